@@ -1,0 +1,46 @@
+//! Request bodies that are small enough to hold, and the JSON in them.
+
+use axum::body::Body;
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+
+use crate::ApiError;
+use crate::units::show_size;
+
+/// The whole body. One that declares more than `limit` bytes is refused unread.
+pub async fn read(mut body: Body, limit: u64) -> Result<Vec<u8>, ApiError> {
+    let too_large = || ApiError::too_large(format!("the body is over {}", show_size(limit)));
+    let declared = body.size_hint().lower();
+    if declared > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(declared as usize);
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame.map_err(incomplete)?.into_data() else {
+            continue;
+        };
+        if (bytes.len() + data.len()) as u64 > limit {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok(bytes)
+}
+
+/// The answer to a body that broke off.
+pub fn incomplete(cause: impl std::fmt::Display) -> ApiError {
+    ApiError::bad_request("incomplete_body", format!("the body broke off: {cause}"))
+}
+
+/// Parses JSON, after a BOM if there is one. The error names the field at fault.
+pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
+    let invalid = |message| ApiError::bad_request("invalid_json", message);
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let mut json = serde_json::Deserializer::from_slice(bytes);
+    let value = serde_path_to_error::deserialize(&mut json)
+        .map_err(|error| invalid(format!("invalid JSON: {error}")))?;
+    json.end()
+        .map_err(|error| invalid(format!("invalid JSON: {error}")))?;
+    Ok(value)
+}

@@ -1,0 +1,26 @@
+//! What Towline's daemons have in common: the tunnel, the wire types and the way they start,
+//! serve and stop. It is an inner part of those programs, with no stable interface of its own.
+
+pub mod body;
+pub mod daemon;
+mod error;
+mod instance_id;
+mod join;
+pub mod limits;
+mod log;
+mod query;
+pub mod server;
+pub mod settings;
+pub mod tunnel;
+pub mod units;
+
+pub use error::{ApiError, Reason};
+pub use instance_id::InstanceId;
+pub use join::{Fingerprint, JoinString, Secret};
+pub use query::Query;
+
+/// The version of both daemons and the command.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Names one request in the logs of both daemons and in its answer.
+pub const TRACE_ID: http::HeaderName = http::HeaderName::from_static("x-trace-id");

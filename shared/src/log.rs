@@ -1,0 +1,87 @@
+//! The log: lines on standard error, written by a thread of their own.
+//!
+//! Both daemons log every request. A write for each line would cost a system call on the request's
+//! path, and a blocked standard error would stall the tunnel.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use tracing::level_filters::LevelFilter;
+
+/// Lines that follow one another within this time share a write.
+const BATCH: Duration = Duration::from_millis(10);
+
+/// What may wait for a blocked standard error. Further lines are counted, and the count is logged.
+const MAX_BACKLOG: usize = 4 * 1024 * 1024;
+
+static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog {
+    lines: Vec::new(),
+    dropped: 0,
+});
+static ARRIVED: Condvar = Condvar::new();
+static WRITING: Mutex<()> = Mutex::new(());
+
+struct Backlog {
+    lines: Vec<u8>,
+    dropped: u64,
+}
+
+pub(crate) fn start(level: LevelFilter) -> io::Result<()> {
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .with_writer(|| Line)
+        .init();
+    let writer = || {
+        loop {
+            ARRIVED.wait_while(&mut BACKLOG.lock(), |backlog| backlog.lines.is_empty());
+            flush();
+            std::thread::sleep(BATCH);
+        }
+    };
+    std::thread::Builder::new()
+        .name("log".into())
+        .spawn(writer)?;
+    Ok(())
+}
+
+/// Writes out what is waiting.
+pub(crate) fn flush() {
+    let _in_order = WRITING.lock();
+    let (lines, dropped) = {
+        let backlog = &mut *BACKLOG.lock();
+        (
+            std::mem::take(&mut backlog.lines),
+            std::mem::take(&mut backlog.dropped),
+        )
+    };
+    // There is nowhere left to report a failure to.
+    let _ = io::stderr().write_all(&lines);
+    if dropped > 0 {
+        tracing::error!(
+            dropped,
+            "log lines were lost: standard error is not read fast enough"
+        );
+    }
+}
+
+/// Takes one whole line in each write, which is how the formatter hands them over.
+struct Line;
+
+impl Write for Line {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut backlog = BACKLOG.lock();
+        if backlog.lines.len() < MAX_BACKLOG {
+            backlog.lines.extend_from_slice(line);
+        } else {
+            backlog.dropped += 1;
+        }
+        ARRIVED.notify_one();
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! A request's query string, read by the rules that every route shares.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use axum::extract::FromRequestParts;
+use http::Uri;
+use http::request::Parts;
+use percent_encoding::percent_decode_str;
+
+use crate::ApiError;
+
+/// The decoded pairs. An empty value counts as not given, and errors name the parameter.
+#[derive(Debug)]
+pub struct Query(Vec<(String, String)>);
+
+impl Query {
+    /// Bytes that are not UTF-8 are refused, since replacing them would name some other file.
+    pub fn of(uri: &Uri) -> Result<Self, ApiError> {
+        let pairs = uri.query().unwrap_or_default().split('&');
+        let pairs = pairs.filter_map(|pair| pair.split_once('='));
+        let pairs = pairs.filter(|(_, value)| !value.is_empty());
+        let decoded = pairs.map(|(name, value)| match (decode(name), decode(value)) {
+            (Some(name), Some(value)) => Ok((name, value)),
+            _ => Err(invalid(name, "it is not percent-encoded UTF-8")),
+        });
+        decoded.collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The first value of `name`.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        let named = self.0.iter().filter(move |(key, _)| key == name);
+        named.map(|(_, value)| value.as_str())
+    }
+
+    pub fn parse<T>(&self, name: &str) -> Result<Option<T>, ApiError>
+    where
+        T: FromStr<Err: Display>,
+    {
+        let parse = |text: &str| {
+            text.parse()
+                .map_err(|cause| invalid(name, format_args!("{text:?}: {cause}")))
+        };
+        self.get(name).map(parse).transpose()
+    }
+
+    /// `true`, `false`, `1` or `0` in any letter case; false when not given.
+    pub fn flag(&self, name: &str) -> Result<bool, ApiError> {
+        match self.get(name).map(str::to_ascii_lowercase).as_deref() {
+            Some("true" | "1") => Ok(true),
+            Some("false" | "0") | None => Ok(false),
+            Some(other) => Err(invalid(
+                name,
+                format_args!("{other:?}: expected true or false"),
+            )),
+        }
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Query {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        Self::of(&parts.uri)
+    }
+}
+
+fn decode(text: &str) -> Option<String> {
+    let spaced = text.replace('+', " ");
+    let decoded = percent_decode_str(&spaced).decode_utf8();
+    decoded.ok().map(Cow::into_owned)
+}
+
+fn invalid(name: &str, cause: impl Display) -> ApiError {
+    ApiError::bad_request("invalid_parameter", format!("invalid {name}: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn query(text: &str) -> Result<Query, ApiError> {
+        Query::of(&format!("/?{text}").parse().unwrap())
+    }
+
+    #[test]
+    fn a_value_that_is_not_utf8_is_refused_by_name() {
+        assert!(
+            query("path=/caf%E9")
+                .unwrap_err()
+                .message()
+                .contains("path")
+        );
+    }
+
+    #[test]
+    fn flags_take_any_letter_case_and_nothing_else() {
+        let query = query("a=TRUE&b=1&c=False&d=0&e=&f=yes").unwrap();
+        let flags = ["a", "b", "c", "d", "e", "absent"].map(|name| query.flag(name).unwrap());
+        assert_eq!(flags, [true, true, false, false, false, false]);
+        assert!(query.flag("f").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_text_round_trips_with_either_spelling_of_a_space(value in ".+", plus: bool) {
+            let encoded = utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string();
+            let encoded = if plus { encoded.replace("%20", "+") } else { encoded };
+            let query = query(&format!("a=1&path={encoded}&b")).unwrap();
+            prop_assert_eq!(query.get("path"), Some(&*value));
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! The one task that owns a tunnel's yamux connection.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures_util::{AsyncWriteExt, FutureExt};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, sleep_until};
+use yamux::{Connection, ConnectionError, Mode};
+
+use super::link::Link;
+use super::{BASE_WINDOW, FRAME_SIZE, Goodbye, MAX_STREAMS, Pulse, Stream, WINDOW_GROWTH, control};
+
+/// Heartbeats in one timeout: two in a row may be lost.
+const HEARTBEATS: u32 = 3;
+
+/// How long an executor gets to hang up after a goodbye. Closing first could reset the connection
+/// and lose the goodbye.
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// yamux drops the whole connection past its own cap, and goes on counting a dropped stream until
+/// its reset is sent. So its cap lies well above [`MAX_STREAMS`], which the frontend enforces.
+const FRONTEND_STREAM_CAP: usize = 2 * MAX_STREAMS;
+
+/// The executor also counts a reset stream while a slow disk holds up its handler.
+const EXECUTOR_STREAM_CAP: usize = 16 * MAX_STREAMS;
+
+/// A tunnel after its handshake.
+pub struct Driver {
+    io: Upgraded,
+    pulse: Pulse,
+    timeout: Duration,
+}
+
+/// Why a tunnel ended.
+#[derive(Debug)]
+pub enum Ending {
+    Goodbye(Goodbye),
+    Closed,
+    Silent(Duration),
+    Broken(String),
+}
+
+/// The frontend's hold on a tunnel.
+#[derive(Debug)]
+pub struct Opener {
+    opens: mpsc::Sender<oneshot::Sender<Stream>>,
+    goodbyes: mpsc::Sender<Goodbye>,
+}
+
+type Yamux = Connection<Link<TokioIo<Upgraded>>>;
+
+impl Driver {
+    /// The tunnel ends when `pulse` has been still for `timeout`.
+    pub fn new(io: Upgraded, pulse: Pulse, timeout: Duration) -> Self {
+        Self { io, pulse, timeout }
+    }
+
+    /// The frontend's end, and the future that runs it. Dropping that ends every stream.
+    pub fn into_frontend(self) -> (Opener, impl Future<Output = Ending>) {
+        let (opens, mut requests) = mpsc::channel::<oneshot::Sender<Stream>>(MAX_STREAMS);
+        let (goodbyes, mut farewell) = mpsc::channel(1);
+        let Self { io, pulse, timeout } = self;
+        let run = async move {
+            let mut yamux = multiplex(io, Mode::Client, FRONTEND_STREAM_CAP);
+            let control = match poll_fn(|cx| yamux.poll_new_outbound(cx)).await {
+                Ok(stream) => Stream::new(stream),
+                Err(error) => return error.into(),
+            };
+            let mut next_open = None;
+            let drive = poll_fn(|cx| {
+                if let Poll::Ready(Err(error)) =
+                    poll_opens(&mut yamux, &mut requests, &mut next_open, cx)
+                {
+                    return Poll::Ready(error.into());
+                }
+                Poll::Ready(match ready!(poll_inbound(&mut yamux, cx)) {
+                    Ok(_) => Ending::Broken("the executor opened a stream".to_owned()),
+                    Err(ending) => ending,
+                })
+            });
+            let (tell, told) = mpsc::channel(1);
+            let mut said = None;
+            let say_goodbye = async {
+                said = farewell.recv().await;
+                if let Some(goodbye) = said {
+                    let _ = tell.try_send(goodbye);
+                    sleep(GOODBYE_TIMEOUT).await;
+                }
+            };
+            let ending = tokio::select! {
+                biased;
+                ending = drive => ending,
+                _ = control::converse(control, timeout / HEARTBEATS, told) => Ending::Closed,
+                () = say_goodbye => Ending::Closed,
+                ending = silence(&pulse, timeout) => ending,
+            };
+            said.map_or(ending, Ending::Goodbye)
+        };
+        (Opener { opens, goodbyes }, run)
+    }
+
+    /// Runs the executor's end, handing each stream that the frontend opens to `accept`. Once
+    /// `hang_up` is ready, sends what the streams have written and closes.
+    pub async fn run_executor(
+        self,
+        mut accept: impl FnMut(Stream),
+        hang_up: impl Future<Output = ()>,
+    ) -> Ending {
+        let Self { io, pulse, timeout } = self;
+        let mut yamux = multiplex(io, Mode::Server, EXECUTOR_STREAM_CAP);
+        let (hand_over, control) = oneshot::channel();
+        let mut hand_over = Some(hand_over);
+        let mut converse = pin!(async {
+            let (_, no_goodbyes) = mpsc::channel(1);
+            control::converse(control.await.ok()?, timeout / HEARTBEATS, no_goodbyes).await
+        });
+        let drive = poll_fn(|cx| {
+            loop {
+                let mut stream = match ready!(poll_inbound(&mut yamux, cx)) {
+                    Ok(stream) => stream,
+                    Err(ending) => return Poll::Ready(ending),
+                };
+                // yamux acknowledges a stream with its first write, and opens no more while 256
+                // are unacknowledged. Slow answers must not count towards that.
+                let _ = stream.write(&[]).now_or_never();
+                match hand_over.take() {
+                    Some(first) => drop(first.send(Stream::new(stream))),
+                    None => accept(Stream::new(stream)),
+                }
+            }
+        });
+        let (ending, goodbye) = tokio::select! {
+            biased;
+            goodbye = &mut converse => (Ending::Closed, goodbye),
+            // A goodbye may have come in just ahead of the close.
+            ending = drive => (ending, converse.now_or_never().flatten()),
+            ending = silence(&pulse, timeout) => (ending, None),
+            () = hang_up => {
+                let close = poll_fn(|cx| yamux.poll_close(cx));
+                let _ = tokio::time::timeout(GOODBYE_TIMEOUT, close).await;
+                (Ending::Closed, None)
+            }
+        };
+        goodbye.map_or(ending, Ending::Goodbye)
+    }
+}
+
+impl Opener {
+    /// A new stream, or `None` if the tunnel has ended. At most [`MAX_STREAMS`] may be open.
+    pub async fn open(&self) -> Option<Stream> {
+        let (reply, stream) = oneshot::channel();
+        self.opens.send(reply).await.ok()?;
+        stream.await.ok()
+    }
+
+    /// Tells the executor why, and ends the tunnel.
+    pub async fn say_goodbye(&self, goodbye: Goodbye) {
+        let _ = self.goodbyes.try_send(goodbye);
+        self.opens.closed().await;
+    }
+}
+
+fn multiplex(io: Upgraded, mode: Mode, stream_cap: usize) -> Yamux {
+    let mut config = yamux::Config::default();
+    // Each setter checks itself against the other's current value.
+    config
+        .set_max_connection_receive_window(None)
+        .set_max_num_streams(stream_cap)
+        .set_max_connection_receive_window(Some(stream_cap * BASE_WINDOW + WINDOW_GROWTH))
+        .set_split_send_size(FRAME_SIZE);
+    // Every window, and a sixteenth more for the frames' headers.
+    let windows = (MAX_STREAMS + 1) * BASE_WINDOW + WINDOW_GROWTH;
+    let link = Link::new(TokioIo::new(io), windows + windows / 16);
+    Connection::new(link, config, mode)
+}
+
+/// Opens a stream for each request, as far as yamux allows. Ready only with an error.
+fn poll_opens(
+    yamux: &mut Yamux,
+    requests: &mut mpsc::Receiver<oneshot::Sender<Stream>>,
+    next: &mut Option<oneshot::Sender<Stream>>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<(), ConnectionError>> {
+    loop {
+        if next.is_none() {
+            let Some(reply) = ready!(requests.poll_recv(cx)) else {
+                return Poll::Pending;
+            };
+            *next = Some(reply);
+        }
+        let stream = ready!(yamux.poll_new_outbound(cx))?;
+        if let Some(reply) = next.take() {
+            let _ = reply.send(Stream::new(stream));
+        }
+    }
+}
+
+/// Moves the connection's frames both ways until the peer opens a stream or the connection ends.
+fn poll_inbound(yamux: &mut Yamux, cx: &mut Context<'_>) -> Poll<Result<yamux::Stream, Ending>> {
+    yamux.poll_next_inbound(cx).map(|inbound| match inbound {
+        Some(stream) => Ok(stream?),
+        None => Err(Ending::Closed),
+    })
+}
+
+async fn silence(pulse: &Pulse, timeout: Duration) -> Ending {
+    while pulse.last().elapsed() < timeout {
+        sleep_until(pulse.last() + timeout).await;
+    }
+    Ending::Silent(timeout)
+}
+
+impl From<ConnectionError> for Ending {
+    fn from(error: ConnectionError) -> Self {
+        use yamux::FrameDecodeError::Io;
+        match error {
+            ConnectionError::Io(error) | ConnectionError::Decode(Io(error)) => match error.kind() {
+                std::io::ErrorKind::UnexpectedEof => Self::Closed,
+                _ => Self::Broken(error.to_string()),
+            },
+            other => Self::Broken(other.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Goodbye(goodbye) => goodbye.fmt(f),
+            Self::Closed => f.write_str("the connection was closed"),
+            Self::Silent(time) => {
+                write!(f, "nothing came for {}", crate::units::show_duration(*time))
+            }
+            Self::Broken(cause) => write!(f, "the connection broke: {cause}"),
+        }
+    }
+}

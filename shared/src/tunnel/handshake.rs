@@ -1,0 +1,140 @@
+//! The one HTTP exchange that turns a TLS connection into a tunnel.
+//!
+//! The executor sends [`Hello`]. The frontend refuses with an ordinary error, or sends [`Welcome`],
+//! after which the connection is yamux.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use http::header::{AUTHORIZATION, CONNECTION, HOST, UPGRADE};
+use http::{HeaderMap, HeaderName, Request, Response, StatusCode};
+
+use crate::{ApiError, InstanceId, Secret};
+
+const PATH: &str = "/tunnel";
+const PROTOCOL: &str = "towline/1";
+
+const INSTANCE: HeaderName = HeaderName::from_static("towline-instance");
+const VERSION: HeaderName = HeaderName::from_static("towline-version");
+const FEATURES: HeaderName = HeaderName::from_static("towline-features");
+const BOOT_ID: HeaderName = HeaderName::from_static("towline-boot-id");
+const TIMEOUT: HeaderName = HeaderName::from_static("towline-timeout-ms");
+
+/// The frontend stores and shows what an executor says of itself, and does not trust it.
+const MAX_WORD: usize = 64;
+const MAX_FEATURES: usize = 64;
+
+/// The reason with which an executor is refused once another has replaced it.
+pub const REPLACED: &str = "replaced";
+
+/// The reason with which an executor is refused once its instance is deleted.
+pub const DELETED: &str = "instance_deleted";
+
+/// Something that an executor can do. Executors outlive frontends, so each route or option that is
+/// added gets a name here, and the frontend answers 501 for an executor that lacks it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Feature(&'static str);
+
+impl Feature {
+    /// Upload, download, list and mkdir.
+    pub const FILES: Self = Self("files");
+    /// Agent input.
+    pub const INPUT: Self = Self("input");
+
+    /// All that an executor of this version has.
+    pub const ALL: &[Self] = &[Self::FILES, Self::INPUT];
+
+    pub fn name(self) -> &'static str {
+        self.0
+    }
+}
+
+/// What an executor says of itself.
+#[derive(Debug, Clone)]
+pub struct Hello {
+    pub instance: InstanceId,
+    pub secret: Secret,
+    pub version: String,
+    pub features: Vec<Feature>,
+    /// Random at each start. It tells a reconnect from a second executor with the same join string.
+    pub boot_id: String,
+}
+
+impl Hello {
+    pub fn to_request(&self, host: &str) -> http::Result<Request<Body>> {
+        let features: Vec<_> = self.features.iter().map(|feature| feature.0).collect();
+        Request::get(PATH)
+            .header(HOST, host)
+            .header(CONNECTION, "upgrade")
+            .header(UPGRADE, PROTOCOL)
+            .header(AUTHORIZATION, format!("Bearer {}", self.secret.expose()))
+            .header(INSTANCE, self.instance.to_string())
+            .header(VERSION, &self.version)
+            .header(FEATURES, features.join(","))
+            .header(BOOT_ID, &self.boot_id)
+            .body(Body::empty())
+    }
+
+    /// Features that this version does not know are left out.
+    pub fn from_headers(headers: &HeaderMap) -> Result<Self, ApiError> {
+        if text(headers, &UPGRADE) != Some(PROTOCOL) {
+            let message = format!("this port takes only executors' tunnels (Upgrade: {PROTOCOL})");
+            return Err(ApiError::new(
+                StatusCode::UPGRADE_REQUIRED,
+                "not_a_tunnel",
+                message,
+            ));
+        }
+        let invalid = |name: &HeaderName| {
+            ApiError::bad_request("invalid_handshake", format!("{name} is missing or invalid"))
+        };
+        let word = |name: &HeaderName| {
+            let word = text(headers, name).filter(|word| (1..=MAX_WORD).contains(&word.len()));
+            word.ok_or_else(|| invalid(name))
+        };
+        let secret = word(&AUTHORIZATION)?.strip_prefix("Bearer ");
+        let named = text(headers, &FEATURES).unwrap_or_default().split(',');
+        let known = |name| Feature::ALL.iter().find(|feature| feature.0 == name);
+        Ok(Self {
+            instance: word(&INSTANCE)?.parse().map_err(|_| invalid(&INSTANCE))?,
+            secret: Secret::new(secret.ok_or_else(|| invalid(&AUTHORIZATION))?),
+            version: word(&VERSION)?.to_owned(),
+            features: named
+                .filter_map(known)
+                .take(MAX_FEATURES)
+                .copied()
+                .collect(),
+            boot_id: word(&BOOT_ID)?.to_owned(),
+        })
+    }
+}
+
+/// The frontend's acceptance.
+#[derive(Debug, Clone, Copy)]
+pub struct Welcome {
+    /// The silence after which either end drops the tunnel. The frontend decides, so that the two
+    /// ends' heartbeats and patience cannot disagree.
+    pub timeout: Duration,
+}
+
+impl Welcome {
+    pub fn to_response(self) -> Response<Body> {
+        let response = Response::builder()
+            .status(StatusCode::SWITCHING_PROTOCOLS)
+            .header(CONNECTION, "upgrade")
+            .header(UPGRADE, PROTOCOL)
+            .header(TIMEOUT, self.timeout.as_millis().max(1) as u64);
+        response.body(Body::empty()).expect("the headers are valid")
+    }
+
+    pub fn from_headers(headers: &HeaderMap) -> Option<Self> {
+        let millis = text(headers, &TIMEOUT)?.parse().ok().filter(|&ms| ms > 0)?;
+        Some(Self {
+            timeout: Duration::from_millis(millis),
+        })
+    }
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}

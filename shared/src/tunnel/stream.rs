@@ -1,0 +1,102 @@
+//! One stream of a tunnel, as a socket for hyper.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use futures_util::{AsyncWrite as _, StreamExt};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+/// Pieces are joined into one frame up to this size, such as a head and a small body.
+const JOIN_SIZE: usize = 8 * 1024;
+
+/// A stream that ends only by being dropped, which resets it.
+///
+/// It is never half-closed: yamux tells the peer nothing when such a stream is dropped, so it would
+/// stay open there. A reset and a lost tunnel both read as a plain end of input, so whatever runs
+/// on a stream must mark its own end, as HTTP does.
+#[derive(Debug)]
+pub struct Stream {
+    inner: yamux::Stream,
+    /// The rest of the last frame. yamux's own `read` wants its buffer zeroed first.
+    unread: Bytes,
+}
+
+impl Stream {
+    pub(super) fn new(inner: yamux::Stream) -> Self {
+        Self {
+            inner,
+            unread: Bytes::new(),
+        }
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buf.filled().len();
+        while buf.remaining() > 0 {
+            if self.unread.is_empty() {
+                let has_data = buf.filled().len() > before;
+                match self.inner.poll_next_unpin(cx) {
+                    Poll::Ready(Some(Ok(frame))) => self.unread = Bytes::from_owner(frame),
+                    Poll::Ready(Some(Err(error))) if !has_data => return Poll::Ready(Err(error)),
+                    Poll::Pending if !has_data => return Poll::Pending,
+                    _ => break,
+                }
+            }
+            let count = self.unread.len().min(buf.remaining());
+            buf.put_slice(&self.unread[..count]);
+            self.unread.advance(count);
+            if self.unread.is_empty() {
+                self.unread = Bytes::new();
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = ready!(Pin::new(&mut self.inner).poll_write(cx, buf));
+        Poll::Ready(written.map_err(|_| io::ErrorKind::BrokenPipe.into()))
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let mut total = 0;
+        let small = bufs.iter().take_while(|buf| {
+            total += buf.len();
+            total <= JOIN_SIZE
+        });
+        let small: Vec<&[u8]> = small.map(|buf| &**buf).collect();
+        match (&small[..], bufs) {
+            ([] | [_], [first, ..]) => self.poll_write(cx, first),
+            _ => self.poll_write(cx, &small.concat()),
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    /// What was written is already the driver's to send, and goes out even if the stream is dropped.
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

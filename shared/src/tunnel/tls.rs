@@ -1,0 +1,26 @@
+//! What both ends agree on about TLS.
+
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::{cipher_suite, default_provider};
+
+/// The name in the frontend's certificate. The pinned authority is what identifies a frontend, so
+/// its address can change without a new certificate.
+pub const SERVER_NAME: &str = "towline-frontend";
+
+/// What rustls may hold unsent: enough for a full frame and what gathered ahead of it to leave in
+/// one system call.
+pub const SEND_BUFFER: usize = 2 * super::FRAME_SIZE;
+
+/// aws-lc-rs with TLS 1.3 only, and the fastest cipher first.
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(CryptoProvider {
+        cipher_suites: vec![
+            cipher_suite::TLS13_AES_128_GCM_SHA256,
+            cipher_suite::TLS13_AES_256_GCM_SHA384,
+            cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
+        ],
+        ..default_provider()
+    })
+}
