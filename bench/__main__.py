@@ -1,0 +1,69 @@
+"""The command: `python3 -m bench [CASE ...] [--rounds N] [--bin-dir D]`."""
+
+import argparse
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from bench import files, report
+from bench.rig import BenchError, Rig, require_programs
+from bench.run import Run
+
+CASES = {case.__name__.replace("_", "-"): case for case in files.CASES}
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+def main() -> None:
+    args = parse_arguments()
+    require_programs()
+    bin_dir = (args.bin_dir or build()).resolve()
+    with Rig() as rig:
+        run = Run(rig, bin_dir, args.rounds)
+        print(report.heading(args.rounds), flush=True)
+        for name in args.cases or CASES:
+            for row in CASES[name](run):
+                print(report.line(row), flush=True)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python3 -m bench",
+        description="Measure Towline beside its peers and print a Markdown table.",
+    )
+    names = ", ".join(CASES)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{names} (default: all)")
+    parser.add_argument("--rounds", type=int, default=5, metavar="N", help="default: 5")
+    parser.add_argument(
+        "--bin-dir", type=Path, metavar="D", help="use these binaries instead of building"
+    )
+    args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    for name in args.cases:
+        if name not in CASES:
+            parser.error(f"no case is named {name}: choose from {names}")
+    return args
+
+
+def build() -> Path:
+    """Build the release binaries and return their folder."""
+    if not shutil.which("cargo"):
+        raise BenchError("cargo is missing: install Rust, or name built binaries with --bin-dir")
+    if subprocess.call(["cargo", "build", "--release"], cwd=REPOSITORY):
+        raise BenchError("`cargo build --release` failed")
+    metadata = subprocess.check_output(
+        ["cargo", "metadata", "--no-deps", "--format-version=1"], cwd=REPOSITORY
+    )
+    return Path(json.loads(metadata)["target_directory"], "release")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BenchError as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,154 @@
+"""A folder in memory and the processes that work in it, none of which outlives the benchmark."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+MB = 1024 * 1024
+MEMORY = Path("/dev/shm")
+# A bulk file, one copy of it, and the audit log.
+ROOM_MB = 2048
+DEADLINE_SECONDS = 120
+DEBIAN_PACKAGES = {
+    "curl": "curl",
+    "nginx": "nginx-light",
+    "setpriv": "util-linux",
+    "ssh": "openssh-client",
+    "sshd": "openssh-server",
+    "wrk": "wrk",
+}
+# The caller's settings and proxies stay out. Servers are in sbin, which a user's PATH lacks.
+ENVIRONMENT = {"PATH": os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])}
+# The kernel signals the program when the benchmark dies, even of SIGKILL.
+TETHER = ("setpriv", "--pdeathsig", "TERM")
+
+
+class BenchError(Exception):
+    """The benchmark cannot go on, for the reason given."""
+
+
+class Rig(ExitStack):
+    """Owns the folder, and whatever is entered on it. Leaving it ends them all."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        if shutil.disk_usage(MEMORY).free < ROOM_MB * MB:
+            raise BenchError(f"{MEMORY} needs {ROOM_MB} MB free (in a container: --shm-size)")
+        self.root = Path(tempfile.mkdtemp(prefix="towline-bench-", dir=MEMORY))
+        # Its input closes however the benchmark ends, and signals to our group miss it.
+        sweeper = ["sh", "-c", 'read _; rm -rf "$0"', str(self.root)]
+        self.enter_context(subprocess.Popen(sweeper, stdin=subprocess.PIPE, start_new_session=True))
+
+    def folder(self, name: str) -> Path:
+        """Make a new, empty folder."""
+        return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.root))
+
+    @contextmanager
+    def start(
+        self, *command: str | Path, env: Mapping[str, str] | None = None
+    ) -> Iterator["Process"]:
+        """Keep a program running for the block. Its input stays open and its output is in files."""
+        name = Path(command[0]).name
+        logs = self.folder(name)
+        with (logs / "stdout").open("w") as stdout, (logs / "stderr").open("w") as stderr:
+            child = subprocess.Popen(
+                [*TETHER, *command],
+                stdin=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
+                env={**ENVIRONMENT, **(env or {})},
+            )
+        with child:
+            try:
+                yield Process(name, child, logs)
+            finally:
+                child.terminate()
+                try:
+                    child.wait(timeout=5)
+                except subprocess.TimeoutExpired:
+                    child.kill()
+
+
+@dataclass(frozen=True)
+class Process:
+    """A program running in the background."""
+
+    name: str
+    child: "subprocess.Popen[bytes]"
+    logs: Path
+
+    def wait_until(self, what: str, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        while not condition():
+            self.check_running()
+            if time.monotonic() > deadline:
+                raise self._failure(f"did not {what} in {DEADLINE_SECONDS} s")
+            time.sleep(0.01)
+
+    def first_line(self) -> str:
+        stdout = self.logs / "stdout"
+        self.wait_until("print a line", lambda: "\n" in stdout.read_text())
+        return stdout.read_text().splitlines()[0]
+
+    def check_running(self) -> None:
+        if self.child.poll() is not None:
+            raise self._failure(f"ended with status {self.child.returncode}")
+
+    def memory_mb(self, field: str) -> float:
+        """Read `VmRSS` (resident now) or `VmHWM` (the most since it started)."""
+        self.check_running()
+        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+    def _failure(self, what: str) -> BenchError:
+        log = (self.logs / "stderr").read_text(errors="replace")
+        return BenchError(f"{self.name} {what}:\n{log[-2000:]}")
+
+
+def output_of(*command: str | Path) -> str:
+    """Run a program to its end and return what it printed."""
+    name = Path(command[0]).name
+    try:
+        done = subprocess.run(
+            [*TETHER, *command],
+            capture_output=True,
+            text=True,
+            env=ENVIRONMENT,
+            timeout=DEADLINE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise BenchError(f"{name} did not finish in {DEADLINE_SECONDS} s") from None
+    if done.returncode:
+        raise BenchError(f"{name} ended with status {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
+def require_programs() -> None:
+    missing = {name: package for name, package in DEBIAN_PACKAGES.items() if not locate(name)}
+    if missing:
+        raise BenchError(
+            f"cannot find {', '.join(missing)}. On Debian: apt install {' '.join(missing.values())}"
+        )
+
+
+def locate(program: str) -> str:
+    """Return the program's absolute path, or an empty string."""
+    return shutil.which(program, path=ENVIRONMENT["PATH"]) or ""
+
+
+def free_port() -> int:
+    """Choose a port for a program that cannot bind port 0."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
