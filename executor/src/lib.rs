@@ -1,1 +1,89 @@
+//! The daemon inside a sandbox. It dials the frontend and serves HTTP on the tunnel's streams.
 
+mod agent;
+mod dial;
+mod files;
+mod multipart;
+mod process;
+mod routes;
+mod trust;
+mod tunnel;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use tokio_util::sync::CancellationToken;
+use towline_shared::units::parse_duration;
+use towline_shared::{JoinString, limits};
+
+use crate::agent::Agent;
+use crate::routes::Routes;
+
+/// The threads that may wait on the disk at once. Further file work queues behind them.
+pub const DISK_THREADS: usize = 64;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Settings {
+    /// The directory that the agent runs in, created if missing
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    workspace: PathBuf,
+    #[command(flatten)]
+    agent: agent::Settings,
+    #[command(flatten)]
+    files: files::Settings,
+    /// How long requests under way get to finish after SIGTERM
+    #[arg(long, default_value = limits::SHUTDOWN_GRACE, value_parser = parse_duration, value_name = "TIME")]
+    shutdown_grace: Duration,
+}
+
+/// Why an executor's work is over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    /// It was asked to stop.
+    Stopped,
+    /// Its instance was deleted.
+    Deleted,
+    /// Another executor joined as its instance.
+    Replaced,
+}
+
+pub struct Executor {
+    agent: Arc<Agent>,
+    routes: Routes,
+    shutdown_grace: Duration,
+}
+
+impl Executor {
+    pub fn new(settings: Settings) -> anyhow::Result<Self> {
+        let workspace = prepare_workspace(&settings.workspace).with_context(|| {
+            let workspace = settings.workspace.display();
+            format!("cannot use {workspace} as the workspace; choose another with --workspace")
+        })?;
+        let agent = Arc::new(Agent::new(settings.agent, workspace));
+        Ok(Self {
+            routes: Routes::new(settings.files, agent.clone()),
+            agent,
+            shutdown_grace: settings.shutdown_grace,
+        })
+    }
+
+    pub fn has_agent(&self) -> bool {
+        self.agent.is_configured()
+    }
+
+    /// Keeps a tunnel to the frontend up until `stop`, or until the frontend says that it is over.
+    pub async fn run(self, join: &JoinString, stop: CancellationToken) -> anyhow::Result<Exit> {
+        let dialer = dial::Dialer::new(join)?;
+        Ok(tunnel::maintain(&dialer, &self.routes, &stop, self.shutdown_grace).await)
+    }
+}
+
+fn prepare_workspace(path: &std::path::Path) -> anyhow::Result<PathBuf> {
+    std::fs::create_dir_all(path)?;
+    let path = path.canonicalize()?;
+    ensure!(path.to_str().is_some(), "its name is not UTF-8");
+    Ok(path)
+}

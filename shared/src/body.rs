@@ -10,10 +10,9 @@ use crate::units::show_size;
 
 /// The whole body. One that declares more than `limit` bytes is refused unread.
 pub async fn read(mut body: Body, limit: u64) -> Result<Vec<u8>, ApiError> {
-    let too_large = || ApiError::too_large(format!("the body is over {}", show_size(limit)));
     let declared = body.size_hint().lower();
     if declared > limit {
-        return Err(too_large());
+        return Err(too_large(limit));
     }
     let mut bytes = Vec::with_capacity(declared as usize);
     while let Some(frame) = body.frame().await {
@@ -21,11 +20,18 @@ pub async fn read(mut body: Body, limit: u64) -> Result<Vec<u8>, ApiError> {
             continue;
         };
         if (bytes.len() + data.len()) as u64 > limit {
-            return Err(too_large());
+            return Err(too_large(limit));
         }
         bytes.extend_from_slice(&data);
     }
     Ok(bytes)
+}
+
+pub fn too_large(limit: u64) -> ApiError {
+    ApiError::too_large(format!(
+        "the body is over the limit of {}",
+        show_size(limit)
+    ))
 }
 
 /// The answer to a body that broke off.

@@ -100,9 +100,11 @@ impl Fingerprint {
     pub fn of(bytes: &[u8]) -> Self {
         Self(URL_SAFE_NO_PAD.encode(digest(&SHA256, bytes)))
     }
+}
 
-    pub fn as_str(&self) -> &str {
-        &self.0
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 

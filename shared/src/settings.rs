@@ -4,6 +4,7 @@
 //! `--turn-timeout`, the variable `TOWLINE_TURN_TIMEOUT` and the key `turn_timeout`. The file's
 //! values become the flags' defaults, so all three go through the same parser.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -90,4 +91,21 @@ fn checked(arg: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
         }
     };
     items.into_iter().map(check).collect()
+}
+
+/// `~/.local/state/towline`, or wherever `XDG_STATE_HOME` moves it.
+pub fn state_home() -> Option<PathBuf> {
+    let moved = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+    let moved = moved.filter(|path| path.is_absolute());
+    let base = moved.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    Some(base.join("towline"))
+}
+
+/// An address to listen on. A name is resolved, and its first address taken.
+pub fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
+    let first = text
+        .to_socket_addrs()
+        .ok()
+        .and_then(|mut found| found.next());
+    first.ok_or("expected an address and a port, such as 127.0.0.1:8888 or [::]:8888")
 }

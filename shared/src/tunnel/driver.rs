@@ -50,7 +50,7 @@ pub enum Ending {
 #[derive(Debug)]
 pub struct Opener {
     opens: mpsc::Sender<oneshot::Sender<Stream>>,
-    goodbyes: mpsc::Sender<Goodbye>,
+    goodbyes: mpsc::Sender<Option<Goodbye>>,
 }
 
 type Yamux = Connection<Link<TokioIo<Upgraded>>>;
@@ -87,7 +87,7 @@ impl Driver {
             let (tell, told) = mpsc::channel(1);
             let mut said = None;
             let say_goodbye = async {
-                said = farewell.recv().await;
+                said = farewell.recv().await.flatten();
                 if let Some(goodbye) = said {
                     let _ = tell.try_send(goodbye);
                     sleep(GOODBYE_TIMEOUT).await;
@@ -159,9 +159,16 @@ impl Opener {
         stream.await.ok()
     }
 
-    /// Tells the executor why, and ends the tunnel.
-    pub async fn say_goodbye(&self, goodbye: Goodbye) {
+    /// Ends the tunnel: at once, or after telling the executor why.
+    pub fn close(&self, goodbye: Option<Goodbye>) {
         let _ = self.goodbyes.try_send(goodbye);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.opens.is_closed()
+    }
+
+    pub async fn ended(&self) {
         self.opens.closed().await;
     }
 }

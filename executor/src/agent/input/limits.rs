@@ -1,0 +1,132 @@
+//! How many attachments an input may have, and how large.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use http::StatusCode;
+use serde::Deserialize;
+use towline_shared::ApiError;
+use towline_shared::limits::MB;
+use towline_shared::units::{parse_size, show_size};
+
+use crate::files::OnPath;
+
+#[derive(Debug, Clone, Copy, clap::Args)]
+#[group(skip)]
+pub(in crate::agent) struct Limits {
+    /// The most files in one input, unless .co/host.yaml says otherwise
+    #[arg(
+        id = "max_files_per_request",
+        long = "max-files-per-request",
+        default_value = "10",
+        value_name = "N"
+    )]
+    pub(in crate::agent) files: usize,
+    /// The largest file in an input, unless .co/host.yaml says otherwise
+    #[arg(id = "max_file_size", long = "max-file-size", default_value = "10MB", value_parser = parse_size, value_name = "SIZE")]
+    pub(in crate::agent) file_size: u64,
+    /// The most images in one input
+    #[arg(
+        id = "max_images",
+        long = "max-images",
+        default_value = "10",
+        value_name = "N"
+    )]
+    images: usize,
+    /// The largest image in an input
+    #[arg(id = "max_image_size", long = "max-image-size", default_value = "10MB", value_parser = parse_size, value_name = "SIZE")]
+    image_size: u64,
+}
+
+/// Which of an input's two lists an attachment came in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    File,
+    Image,
+}
+
+/// The keys that Towline reads of ConnectOnion's host file. It has many more.
+#[derive(Default, Deserialize)]
+struct HostFile {
+    max_files_per_request: Option<usize>,
+    max_file_size: Option<FileSize>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a number of megabytes")]
+enum FileSize {
+    Megabytes(f64),
+    Text(String),
+}
+
+impl Limits {
+    /// These limits with what the host file changes of them. Blocks.
+    pub(super) fn with_host_file(mut self, path: &Path) -> Result<Self, ApiError> {
+        let text = match std::fs::read_to_string(path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(self);
+            }
+            read => read.on("read", path)?,
+        };
+        let broken = |cause: String| {
+            let message = format!("{} is not valid: {cause}", path.display());
+            ApiError::new(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "invalid_host_yaml",
+                message,
+            )
+        };
+        let host = serde_saphyr::from_str::<Option<HostFile>>(&text);
+        let host = host
+            .map_err(|error| broken(error.to_string()))?
+            .unwrap_or_default();
+        self.files = host.max_files_per_request.unwrap_or(self.files);
+        if let Some(size) = host.max_file_size {
+            self.file_size = size
+                .bytes()
+                .map_err(|cause| broken(format!("max_file_size: {cause}")))?;
+        }
+        Ok(self)
+    }
+
+    pub(super) fn check_count(&self, kind: Kind, count: usize) -> Result<(), ApiError> {
+        let (max, reason, noun) = match kind {
+            Kind::File => (self.files, "too_many_files", "files"),
+            Kind::Image => (self.images, "too_many_images", "images"),
+        };
+        if count > max {
+            let message = format!("Too many {noun}: {count} (max: {max})");
+            return Err(ApiError::bad_request(reason, message));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_size(&self, kind: Kind, name: &str, size: u64) -> Result<(), ApiError> {
+        let (max, reason, noun) = match kind {
+            Kind::File => (self.file_size, "file_too_large", "File"),
+            Kind::Image => (self.image_size, "image_too_large", "Image"),
+        };
+        if size > max {
+            let (size, max) = (size as f64 / MB as f64, show_size(max));
+            let message = format!("{noun} too large: {name} ({size:.1}MB, max: {max})");
+            return Err(ApiError::bad_request(reason, message));
+        }
+        Ok(())
+    }
+}
+
+impl FileSize {
+    /// A bare number is megabytes, as ConnectOnion reads it, even in quotes.
+    fn bytes(self) -> Result<u64, String> {
+        match self {
+            Self::Megabytes(size) if size >= 0.0 => Ok((size * MB as f64) as u64),
+            Self::Megabytes(_) => Err("expected a number of megabytes, 0 or more".to_owned()),
+            Self::Text(text) => match text.trim().parse() {
+                Ok(size) => Self::Megabytes(size).bytes(),
+                Err(_) => parse_size(&text),
+            },
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! One attempt at a tunnel: TCP, TLS and the handshake.
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use axum::body::Body;
+use http::uri::Authority;
+use http::{Response, StatusCode};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use serde::Deserialize;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
+use towline_shared::tunnel::handshake::{self, Feature, Hello, Welcome};
+use towline_shared::tunnel::{Driver, Goodbye, Socket, tls};
+use towline_shared::{JoinString, VERSION, body};
+
+use crate::trust;
+
+pub(crate) struct Dialer {
+    address: String,
+    host: ServerName<'static>,
+    tls: TlsConnector,
+    hello: Hello,
+}
+
+/// Why there is no tunnel. The errors say what to do.
+pub(crate) enum Failure {
+    /// Likely to pass: the frontend is restarting, or the network is down.
+    Unreachable(anyhow::Error),
+    /// Likely to need a person.
+    Refused(anyhow::Error),
+    /// For good.
+    Dismissed(Goodbye),
+}
+
+impl Dialer {
+    pub(crate) fn new(join: &JoinString) -> anyhow::Result<Self> {
+        let host = join.address.parse::<Authority>().ok().and_then(|address| {
+            ServerName::try_from(address.host().trim_matches(['[', ']']).to_owned()).ok()
+        });
+        let host = host.with_context(|| {
+            format!(
+                "the join string's address {:?} is not HOST:PORT",
+                join.address
+            )
+        })?;
+        Ok(Self {
+            address: join.address.clone(),
+            host,
+            tls: Arc::new(trust::pinned(join.authority.clone())?).into(),
+            hello: Hello {
+                instance: join.instance,
+                secret: join.secret.clone(),
+                version: VERSION.to_owned(),
+                features: Feature::ALL.to_vec(),
+                boot_id: uuid::Uuid::new_v4().to_string(),
+            },
+        })
+    }
+
+    pub(crate) async fn dial(&self) -> Result<Driver, Failure> {
+        let attempt = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.attempt()).await;
+        let driver = attempt.map_err(|_| self.unreachable("no answer in time"))??;
+        tracing::info!(instance = %self.hello.instance, frontend = self.address, "tunnel up");
+        Ok(driver)
+    }
+
+    async fn attempt(&self) -> Result<Driver, Failure> {
+        let tcp = TcpStream::connect(&self.address).await;
+        let socket = tcp.and_then(Socket::new).map_err(|e| self.unreachable(e))?;
+        let pulse = socket.pulse();
+        let tls = self
+            .tls
+            .connect_with(self.host.clone(), socket, |connection| {
+                connection.set_buffer_limit(Some(tls::SEND_BUFFER));
+            });
+        let tls = tls.await.map_err(|error| self.tls_failure(error))?;
+
+        let handshake = hyper::client::conn::http1::handshake(TokioIo::new(tls)).await;
+        let (mut sender, connection) = handshake.map_err(|e| self.unreachable(e))?;
+        let exchange = async move {
+            let request = self.hello.to_request(&self.address);
+            let request = request.map_err(|error| Failure::Refused(error.into()))?;
+            let response = sender.send_request(request).await;
+            let response = response.map_err(|e| self.unreachable(e))?;
+            let welcome = Welcome::from_headers(response.headers());
+            let (StatusCode::SWITCHING_PROTOCOLS, Some(welcome)) = (response.status(), welcome)
+            else {
+                return Err(self.refusal(response).await);
+            };
+            let io = hyper::upgrade::on(response).await;
+            let io = io.map_err(|e| self.unreachable(e))?;
+            Ok(Driver::new(io, pulse, welcome.timeout))
+        };
+        tokio::join!(exchange, connection.with_upgrades()).0
+    }
+
+    fn unreachable(&self, cause: impl std::fmt::Display) -> Failure {
+        Failure::Unreachable(anyhow!(
+            "cannot reach the frontend at {}: {cause}. Check that it is running and that this \
+             sandbox may connect there. If the address is wrong, set the frontend's --advertise \
+             and rotate the instance for a new join string",
+            self.address
+        ))
+    }
+
+    fn tls_failure(&self, error: std::io::Error) -> Failure {
+        let address = &self.address;
+        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(cause)) => Failure::Refused(anyhow!(
+                "the certificate at {address} is not that of the frontend that made this join \
+                 string ({cause}). Restore that frontend's state directory, or create the \
+                 instance again for a new join string"
+            )),
+            Some(cause) => Failure::Refused(anyhow!(
+                "TLS with {address} failed: {cause}. Check that the frontend's --advertise names \
+                 its tunnel port, not its API port"
+            )),
+            None => self.unreachable(error),
+        }
+    }
+
+    async fn refusal(&self, response: Response<Incoming>) -> Failure {
+        #[derive(Default, Deserialize)]
+        struct Envelope {
+            reason: String,
+            message: String,
+        }
+
+        let status = response.status();
+        let body = body::read(Body::new(response.into_body()), MAX_HEAD_SIZE as u64).await;
+        let envelope = body.and_then(|body| body::parse_json::<Envelope>(&body));
+        let Envelope { reason, message } = envelope.unwrap_or_default();
+        match &*reason {
+            handshake::DELETED => Failure::Dismissed(Goodbye::Deleted),
+            handshake::REPLACED => Failure::Dismissed(Goodbye::Replaced),
+            _ if status.is_server_error() => self.unreachable(format_args!("{status}: {message}")),
+            _ => Failure::Refused(anyhow!(
+                "the frontend at {} refused the tunnel with {status}: {message}",
+                self.address
+            )),
+        }
+    }
+}

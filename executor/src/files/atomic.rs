@@ -1,0 +1,190 @@
+//! The one way that a file is written: staged out of sight, synced, and then given its name.
+//!
+//! Everything here blocks.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rustix::fs::{AtFlags, CWD, OFlags};
+use rustix::io::Errno;
+use tempfile::TempPath;
+
+/// The only way to name an `O_TMPFILE` without privileges goes through `/proc`.
+static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
+
+/// A file that no reader can come across yet. Dropping it leaves nothing.
+pub(crate) struct Staged {
+    file: File,
+    /// `None` for an `O_TMPFILE`, which has no name and so does not outlive even `kill -9`.
+    name: Option<TempPath>,
+}
+
+impl Staged {
+    /// Starts a file for `directory`, with `permissions` less the umask. If the directory does not
+    /// exist yet, the file waits in the nearest one that does, so a failure creates no directories.
+    pub(crate) fn new(directory: &Path, permissions: u32) -> io::Result<Self> {
+        let directory = directory
+            .ancestors()
+            .find(|path| path.exists())
+            .unwrap_or(directory);
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        match HAS_PROC.then(|| rustix::fs::open(directory, flags, permissions.into())) {
+            Some(Ok(fd)) => Ok(Self {
+                file: fd.into(),
+                name: None,
+            }),
+            None | Some(Err(Errno::OPNOTSUPP | Errno::ISDIR)) => {
+                Self::named(directory, permissions)
+            }
+            Some(Err(error)) => Err(error.into()),
+        }
+    }
+
+    fn named(directory: &Path, permissions: u32) -> io::Result<Self> {
+        let permissions = fs::Permissions::from_mode(permissions);
+        let (file, name) = hidden_name()
+            .permissions(permissions)
+            .tempfile_in(directory)?
+            .into_parts();
+        Ok(Self {
+            file,
+            name: Some(name),
+        })
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Puts the file at `path`, in place of whatever is there, and returns once that is on disk.
+    pub(crate) fn replace(mut self, path: &Path) -> io::Result<()> {
+        let directory = path.parent().unwrap_or(path);
+        self.file.sync_all()?;
+        create_directories(directory)?;
+        let name = match self.name.take() {
+            Some(name) => name,
+            None => match self.link(path) {
+                Ok(()) => return sync_directory(directory),
+                // A link cannot replace, so the file takes a passing name to be renamed from.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => hidden_name()
+                    .make_in(directory, |name| self.link(name))?
+                    .into_temp_path(),
+                Err(error) => return Err(error),
+            },
+        };
+        name.persist(path)?;
+        sync_directory(directory)
+    }
+
+    /// Names the file `path`, or fails with `AlreadyExists` and can be tried again. The caller syncs
+    /// the file before and the directory after, which lets several files share the second sync.
+    pub(crate) fn claim(&mut self, path: &Path) -> io::Result<()> {
+        let Some(name) = self.name.take() else {
+            return self.link(path);
+        };
+        name.persist_noclobber(path).map_err(|failure| {
+            self.name = Some(failure.path);
+            failure.error
+        })
+    }
+
+    fn link(&self, path: &Path) -> io::Result<()> {
+        let source = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        Ok(rustix::fs::linkat(
+            CWD,
+            source,
+            CWD,
+            path,
+            AtFlags::SYMLINK_FOLLOW,
+        )?)
+    }
+}
+
+/// Creates `directory` and its missing parents, each synced into its own parent.
+pub(crate) fn create_directories(directory: &Path) -> io::Result<()> {
+    let directory: PathBuf = directory.components().collect();
+    let missing: Vec<_> = directory
+        .ancestors()
+        .take_while(|path| !path.exists())
+        .collect();
+    for path in missing.into_iter().rev() {
+        match fs::create_dir(path) {
+            Err(_) if path.is_dir() => {}
+            created => created?,
+        }
+        sync_directory(path.parent().unwrap_or(path))?;
+    }
+    Ok(())
+}
+
+/// Makes the names in `directory` last through a power cut.
+pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
+    match File::open(directory).and_then(|directory| directory.sync_all()) {
+        // A drop box cannot be opened, and some file systems cannot sync a directory. The change
+        // has been made by now, so calling it a failure would be the worse lie.
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::PermissionDenied | ErrorKind::InvalidInput
+            ) =>
+        {
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+fn hidden_name() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".towline-").suffix(".part").rand_bytes(12);
+    builder
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn names(directory: &Path) -> Vec<String> {
+        let entries = fs::read_dir(directory).unwrap();
+        let mut names: Vec<_> = entries
+            .map(|e| e.unwrap().file_name().into_string().unwrap())
+            .collect();
+        names.sort();
+        names
+    }
+
+    #[test]
+    fn with_or_without_o_tmpfile_only_whole_files_are_left() {
+        for stage in [Staged::new, Staged::named] {
+            let directory = tempfile::tempdir().unwrap();
+            let (a, b) = (directory.path().join("a"), directory.path().join("b"));
+            let staged = |content: &str| {
+                let staged = stage(directory.path(), 0o666).unwrap();
+                staged.file().write_all(content.as_bytes()).unwrap();
+                staged
+            };
+            staged("first").replace(&a).unwrap();
+            staged("second").replace(&a).unwrap();
+            drop(staged("abandoned"));
+            let mut third = staged("third");
+            assert_eq!(
+                third.claim(&a).unwrap_err().kind(),
+                ErrorKind::AlreadyExists
+            );
+            third.claim(&b).unwrap();
+            drop(third);
+
+            assert_eq!(names(directory.path()), ["a", "b"]);
+            assert_eq!(
+                [a, b].map(|p| fs::read_to_string(p).unwrap()),
+                ["second", "third"]
+            );
+        }
+    }
+}

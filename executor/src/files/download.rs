@@ -1,0 +1,164 @@
+//! `GET` and `HEAD /files/download`.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use axum::body::Body;
+use axum::response::Response;
+use headers::{ETag, HeaderMapExt, IfNoneMatch};
+use http::header::{
+    ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG,
+    IF_RANGE, LAST_MODIFIED, RANGE,
+};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimePrinter;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+use tokio::task::spawn_blocking;
+use towline_shared::{ApiError, Query};
+
+use super::item::{etag, timestamp};
+use super::os_error::{OnPath, special_file};
+use super::path::AbsolutePath;
+use super::range::{self, Selection};
+use super::reader::Reader;
+
+pub(super) async fn download(
+    method: Method,
+    query: Query,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let path = AbsolutePath::from_query(&query)?;
+    // Opening, describing and the first read share one trip to the disk's threads.
+    spawn_blocking(move || respond(&path, &method, &headers)).await?
+}
+
+fn respond(path: &Path, method: &Method, request: &HeaderMap) -> Result<Response, ApiError> {
+    let (file, metadata) = open(path)?;
+    let response = Response::builder()
+        .header(
+            CONTENT_TYPE,
+            HeaderValue::from_static("application/octet-stream"),
+        )
+        .header(CONTENT_DISPOSITION, attachment(path));
+    if !has_true_size(&file, &metadata).on("read", path)? {
+        let body = Body::new(Reader::start(file, None).on("read", path)?);
+        return response
+            .header(ACCEPT_RANGES, "none")
+            .body(body)
+            .map_err(ApiError::internal);
+    }
+
+    let size = metadata.len();
+    let version = Version::of(&metadata)?;
+    let response = response
+        .header(ACCEPT_RANGES, HeaderValue::from_static("bytes"))
+        .header(ETAG, &version.etag)
+        .header(LAST_MODIFIED, &version.last_modified);
+    if version.is_cached(request) {
+        let response = response.status(StatusCode::NOT_MODIFIED);
+        return response.body(Body::empty()).map_err(ApiError::internal);
+    }
+    let asked = request.get(RANGE).and_then(|range| range.to_str().ok());
+    let asked = asked.filter(|_| method == Method::GET && version.allows_range(request));
+    let (response, range) = match asked.map_or(Selection::Whole, |text| range::select(text, size)) {
+        Selection::Whole => (response, 0..size),
+        Selection::Part(range) => {
+            let content_range = format!("bytes {}-{}/{size}", range.start, range.end - 1);
+            let response = response.status(StatusCode::PARTIAL_CONTENT);
+            (response.header(CONTENT_RANGE, content_range), range)
+        }
+        Selection::Unsatisfiable => return Err(unsatisfiable(size)),
+    };
+    let response = response.header(CONTENT_LENGTH, range.end - range.start);
+    let body = match *method {
+        Method::HEAD => Body::empty(),
+        _ => Body::new(Reader::start(file, Some(range)).on("read", path)?),
+    };
+    response.body(body).map_err(ApiError::internal)
+}
+
+/// Opens a regular file. Anything else is refused unopened, since opening a FIFO or a device has
+/// effects, and checked for again in case it was swapped in meanwhile.
+fn open(path: &Path) -> Result<(File, Metadata), ApiError> {
+    let regular = |metadata: io::Result<Metadata>| match metadata.on_existing("read", path)? {
+        found if found.is_file() => Ok(found),
+        found if found.is_dir() => Err(Errno::ISDIR).on("read", path),
+        _ => Err(special_file(path)),
+    };
+    regular(fs::metadata(path))?;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = rustix::fs::open(path, flags, rustix::fs::Mode::empty());
+    let file = File::from(file.on_existing("read", path)?);
+    let metadata = regular(file.metadata())?;
+    Ok((file, metadata))
+}
+
+/// Files in `/proc` and `/sys` take up no blocks, and claim a size of nothing or of one page.
+fn has_true_size(file: &File, metadata: &Metadata) -> io::Result<bool> {
+    if metadata.blocks() > 0 {
+        return Ok(true);
+    }
+    // From the last byte on, a true file has that one byte, or none if it is empty.
+    let found = file.read_at(&mut [0; 2], metadata.len().saturating_sub(1))?;
+    Ok(found as u64 == metadata.len().min(1))
+}
+
+/// The validators of RFC 9110.
+struct Version {
+    etag: String,
+    modified: Timestamp,
+    last_modified: String,
+}
+
+impl Version {
+    fn of(metadata: &Metadata) -> Result<Self, ApiError> {
+        let modified = timestamp(metadata.mtime());
+        let last_modified = DateTimePrinter::new().timestamp_to_rfc9110_string(&modified);
+        Ok(Self {
+            etag: etag(metadata),
+            modified,
+            last_modified: last_modified.map_err(ApiError::internal)?,
+        })
+    }
+
+    fn is_cached(&self, request: &HeaderMap) -> bool {
+        request.typed_get::<IfNoneMatch>().is_some_and(|cached| {
+            self.etag
+                .parse::<ETag>()
+                .is_ok_and(|etag| !cached.precondition_passes(&etag))
+        })
+    }
+
+    /// `If-Range` takes only an exact match, and a date only once its second is over.
+    fn allows_range(&self, request: &HeaderMap) -> bool {
+        request.get(IF_RANGE).is_none_or(|condition| {
+            let settled = self.modified.as_second() < Timestamp::now().as_second();
+            *condition == self.etag || (*condition == self.last_modified && settled)
+        })
+    }
+}
+
+fn attachment(path: &Path) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    format!(
+        "attachment; filename*=UTF-8''{}",
+        utf8_percent_encode(&name, ESCAPED)
+    )
+}
+
+fn unsatisfiable(size: u64) -> ApiError {
+    let message = format!("the range selects nothing of the file's {size} bytes");
+    let total = HeaderValue::try_from(format!("bytes */{size}")).expect("digits are valid");
+    ApiError::new(
+        StatusCode::RANGE_NOT_SATISFIABLE,
+        "range_not_satisfiable",
+        message,
+    )
+    .with_header(CONTENT_RANGE, total)
+}

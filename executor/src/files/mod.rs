@@ -1,0 +1,60 @@
+//! The file routes. Whatever touches the disk runs off the tunnel's thread.
+
+mod atomic;
+mod download;
+mod item;
+mod list;
+mod mkdir;
+mod mode;
+mod os_error;
+mod path;
+mod range;
+mod reader;
+mod target;
+mod upload;
+mod walk;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::{get, post};
+use clap::builder::RangedU64ValueParser;
+use towline_shared::limits;
+use towline_shared::units::{parse_duration, parse_size};
+
+pub(crate) use atomic::{Staged, create_directories, sync_directory};
+pub(crate) use os_error::OnPath;
+pub(crate) use writer::Writer;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Files")]
+pub(crate) struct Settings {
+    /// The largest upload
+    #[arg(long, default_value = limits::MAX_UPLOAD_SIZE, value_parser = parse_size, value_name = "SIZE")]
+    max_upload_size: u64,
+    /// The most items in one page of a listing
+    #[arg(long, default_value = "10000", value_parser = at_least_one(), value_name = "N")]
+    max_list_items: usize,
+    /// The deepest that a listing goes
+    #[arg(long, default_value = "20", value_parser = at_least_one(), value_name = "N")]
+    max_list_depth: usize,
+    /// How long one page of a listing may take
+    #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
+    list_timeout: Duration,
+}
+
+pub(crate) fn routes(settings: Settings) -> Router {
+    Router::new()
+        .route("/files/upload", post(upload::form).put(upload::raw))
+        .route("/files/download", get(download::download))
+        .route("/files/list", get(list::list))
+        .route("/files/mkdir", post(mkdir::mkdir))
+        .with_state(Arc::new(settings))
+}
+
+pub(crate) fn at_least_one() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=u64::from(u32::MAX))
+}

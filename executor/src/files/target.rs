@@ -1,0 +1,112 @@
+//! Where an upload lands, and with which owner and permissions.
+//!
+//! Everything here blocks.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use towline_shared::ApiError;
+
+use super::Staged;
+use super::mode::Mode;
+use super::os_error::{OnPath, special_file};
+
+/// The kernel's own bound on a chain of links.
+const MAX_LINKS: usize = 40;
+
+/// A regular file, or a free name, at the end of any links.
+pub(super) struct Target {
+    path: PathBuf,
+    existing: Option<Metadata>,
+}
+
+impl Target {
+    pub(super) fn resolve(given: &Path) -> Result<Self, ApiError> {
+        // The kernel also sees through links such as /dev/stdout, whose text is no path.
+        if fs::metadata(given).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            return Err(special_file(given));
+        }
+        Self::follow_links(given).on("write", given)
+    }
+
+    fn follow_links(given: &Path) -> io::Result<Self> {
+        let mut path = given.to_owned();
+        for _ in 0..MAX_LINKS {
+            let last = path
+                .as_os_str()
+                .as_bytes()
+                .rsplit(|&byte| byte == b'/')
+                .next();
+            if let Some(b"" | b"." | b"..") = last {
+                return Err(Errno::ISDIR.into());
+            }
+            let existing = match fs::symlink_metadata(&path) {
+                Ok(link) if link.is_symlink() => {
+                    let directory = path.parent().unwrap_or(&path);
+                    path = tidy(&directory.join(fs::read_link(&path)?));
+                    continue;
+                }
+                Ok(found) if found.is_dir() => return Err(Errno::ISDIR.into()),
+                Ok(found) => Some(found),
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                Err(error) => return Err(error),
+            };
+            return Ok(Self { path, existing });
+        }
+        Err(Errno::LOOP.into())
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Starts the new content. It is private until `commit`, unless it is to have the default mode.
+    pub(super) fn stage(&self, mode: Option<Mode>) -> Result<Staged, ApiError> {
+        let private = mode.is_some() || self.existing.is_some();
+        let directory = self.path.parent().unwrap_or(&self.path);
+        Staged::new(directory, if private { 0o600 } else { 0o666 }).on("write", &self.path)
+    }
+
+    /// Puts `staged` in place, and returns its metadata.
+    pub(super) fn commit(&self, staged: Staged, mode: Option<Mode>) -> Result<Metadata, ApiError> {
+        let commit = || {
+            // The file may have changed hands during a long upload.
+            let current = fs::symlink_metadata(&self.path)
+                .ok()
+                .filter(Metadata::is_file);
+            let replaced = current.as_ref().or(self.existing.as_ref());
+            // The owner goes first, because changing it clears the special bits.
+            if let Some(replaced) = replaced {
+                keep_owner(staged.file(), replaced);
+            }
+            if let Some(mode) = mode.or(replaced.map(|old| Mode::of(old.mode()).plain())) {
+                staged.file().set_permissions(mode.into())?;
+            }
+            let metadata = staged.file().metadata()?;
+            staged.replace(&self.path)?;
+            io::Result::Ok(metadata)
+        };
+        commit().on("write", &self.path)
+    }
+}
+
+/// Only root can give a file away. Others may still keep its group.
+fn keep_owner(file: &File, replaced: &Metadata) {
+    let (user, group) = (Some(replaced.uid()), Some(replaced.gid()));
+    let _ = fchown(file, user, group).or_else(|_| fchown(file, None, group));
+}
+
+/// The path without the `..` that a relative link brings in, where its directory exists.
+fn tidy(path: &Path) -> PathBuf {
+    let directory = path
+        .parent()
+        .and_then(|directory| directory.canonicalize().ok());
+    match (directory, path.file_name()) {
+        (Some(directory), Some(name)) => directory.join(name),
+        _ => path.to_owned(),
+    }
+}

@@ -1,0 +1,128 @@
+//! `POST` and `PUT /files/upload`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::HeaderMap;
+use http::header::ETAG;
+use http_body::Body as _;
+use serde_json::json;
+use tokio::task::spawn_blocking;
+use towline_shared::limits::{MAX_HEAD_SIZE, UPLOAD_FRAMING};
+use towline_shared::units::show_size;
+use towline_shared::{ApiError, Query, body};
+
+use super::item::etag;
+use super::mode::Mode;
+use super::path::AbsolutePath;
+use super::target::Target;
+use super::{OnPath, Settings, Writer};
+use crate::multipart::{self, Form};
+
+/// The bytes are the body.
+pub(super) async fn raw(
+    State(settings): State<Arc<Settings>>,
+    query: Query,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let (path, mode) = (AbsolutePath::from_query(&query)?, Mode::from_query(&query)?);
+    check_size(body.size_hint().lower(), settings.max_upload_size)?;
+    let mut upload = Upload::begin(path, mode, settings.max_upload_size).await?;
+    let mut chunks = body.into_data_stream();
+    while let Some(chunk) = chunks.next().await {
+        upload.write(chunk.map_err(body::incomplete)?).await?;
+    }
+    upload.commit(mode).await
+}
+
+/// The fields `path`, `mode` and `file`. Nothing is committed before the closing boundary.
+pub(super) async fn form(
+    State(settings): State<Arc<Settings>>,
+    query: Query,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
+    const MAX_FIELD: u64 = MAX_HEAD_SIZE as u64;
+    let limit = settings.max_upload_size;
+    let mut mode = Mode::from_query(&query)?;
+    let mut form = Form::new(&headers, body, limit.saturating_add(UPLOAD_FRAMING))?;
+    let (mut path, mut received) = (None, None);
+    while let Some(mut part) = form.next().await? {
+        match part.name() {
+            name @ ("path" | "file") if received.is_some() => {
+                return Err(multipart::invalid(format_args!(
+                    "the field {name} follows a file; send one path and then one file"
+                )));
+            }
+            "path" => path = Some(AbsolutePath::parse(&part.text(MAX_FIELD).await?)?),
+            "mode" => mode = Mode::parse(&part.text(MAX_FIELD).await?)?.or(mode),
+            "file" => {
+                let path = path.take().ok_or_else(|| {
+                    ApiError::bad_request("invalid_path", "the field path must come before file")
+                })?;
+                let upload = received.insert(Upload::begin(path, mode, limit).await?);
+                while let Some(chunk) = part.chunk().await? {
+                    upload.write(chunk).await?;
+                }
+            }
+            _ => part.skip().await?,
+        }
+    }
+    let upload = received
+        .ok_or_else(|| ApiError::bad_request("missing_file", "the form has no field named file"))?;
+    upload.commit(mode).await
+}
+
+/// An upload under way. Dropping it leaves the target as it was.
+struct Upload {
+    target: Target,
+    writer: Writer,
+    limit: u64,
+}
+
+impl Upload {
+    async fn begin(path: AbsolutePath, mode: Option<Mode>, limit: u64) -> Result<Self, ApiError> {
+        let begin = move || {
+            let target = Target::resolve(&path)?;
+            let writer = Writer::new(target.stage(mode)?);
+            Ok(Self {
+                target,
+                writer,
+                limit,
+            })
+        };
+        spawn_blocking(begin).await?
+    }
+
+    async fn write(&mut self, chunk: Bytes) -> Result<(), ApiError> {
+        check_size(self.writer.size() + chunk.len() as u64, self.limit)?;
+        self.writer
+            .write(chunk)
+            .await
+            .on("write", self.target.path())
+    }
+
+    async fn commit(self, mode: Option<Mode>) -> Result<Response, ApiError> {
+        let Self { target, writer, .. } = self;
+        let staged = writer.finish().await.on("write", target.path())?;
+        let path = target.path().to_string_lossy().into_owned();
+        let written = spawn_blocking(move || target.commit(staged, mode)).await??;
+        let answer = json!({"code": 200, "success": true, "path": path, "size": written.len()});
+        Ok(([(ETAG, etag(&written))], Json(answer)).into_response())
+    }
+}
+
+fn check_size(size: u64, limit: u64) -> Result<(), ApiError> {
+    if size > limit {
+        let limit = show_size(limit);
+        return Err(ApiError::too_large(format!(
+            "the file is over the limit of {limit}"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Filling a staged file from async code, while the next bytes arrive.
+
+use std::io::{self, IoSlice, Write};
+
+use bytes::Bytes;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::Staged;
+
+/// Chunks go to the disk in batches of about this size, to spread the cost of changing threads.
+const BATCH_SIZE: usize = 512 * 1024;
+
+/// A chunk keeps alive the whole buffer that it was read into, so tiny ones are not left to pile up.
+const BATCH_CHUNKS: usize = 64;
+
+/// At most one batch is being written while the next one gathers.
+pub(crate) struct Writer {
+    /// `None` only once it has been given back, or lost to an error.
+    file: Option<Turn>,
+    batch: Vec<Bytes>,
+    batch_size: usize,
+    size: u64,
+}
+
+/// Who has the file.
+enum Turn {
+    Ours(Staged),
+    Disk(JoinHandle<io::Result<Staged>>),
+}
+
+impl Writer {
+    pub(crate) fn new(file: Staged) -> Self {
+        Self {
+            file: Some(Turn::Ours(file)),
+            batch: Vec::new(),
+            batch_size: 0,
+            size: 0,
+        }
+    }
+
+    /// All that has been given to `write`.
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub(crate) async fn write(&mut self, chunk: Bytes) -> io::Result<()> {
+        self.size += chunk.len() as u64;
+        self.batch_size += chunk.len();
+        self.batch.push(chunk);
+        if self.batch_size >= BATCH_SIZE || self.batch.len() >= BATCH_CHUNKS {
+            self.hand_over().await?;
+        }
+        Ok(())
+    }
+
+    /// The file with everything written to it, but not yet synced.
+    pub(crate) async fn finish(mut self) -> io::Result<Staged> {
+        if self.batch_size > 0 {
+            self.hand_over().await?;
+        }
+        self.take_back().await
+    }
+
+    async fn hand_over(&mut self) -> io::Result<()> {
+        let file = self.take_back().await?;
+        let batch = std::mem::take(&mut self.batch);
+        self.batch_size = 0;
+        self.file = Some(Turn::Disk(spawn_blocking(move || {
+            write_all(&file, &batch)?;
+            Ok(file)
+        })));
+        Ok(())
+    }
+
+    async fn take_back(&mut self) -> io::Result<Staged> {
+        match self.file.take() {
+            Some(Turn::Ours(file)) => Ok(file),
+            Some(Turn::Disk(writing)) => writing.await?,
+            None => Err(io::Error::other("an earlier write failed")),
+        }
+    }
+}
+
+impl Drop for Writer {
+    /// Freeing a large file's blocks takes a while, so that too is kept off the tunnel's thread.
+    fn drop(&mut self) {
+        if let (Some(file), Ok(runtime)) = (self.file.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn_blocking(move || drop(file));
+        }
+    }
+}
+
+fn write_all(staged: &Staged, batch: &[Bytes]) -> io::Result<()> {
+    let chunks = batch.iter().filter(|chunk| !chunk.is_empty());
+    let mut slices: Vec<_> = chunks.map(|chunk| IoSlice::new(chunk)).collect();
+    let mut rest = &mut slices[..];
+    while !rest.is_empty() {
+        match staged.file().write_vectored(rest)? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            written => IoSlice::advance_slices(&mut rest, written),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! The executor's HTTP service. Its paths are the frontend's, less `/api/agent/{id}`.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::response::Response;
+use futures_util::future::BoxFuture;
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use tower_service::Service as _;
+use towline_shared::{ApiError, Reason, TRACE_ID, VERSION};
+
+use crate::agent::{self, Agent};
+use crate::files;
+
+#[derive(Clone)]
+pub(crate) struct Routes(Router);
+
+impl Routes {
+    pub(crate) fn new(files: files::Settings, agent: Arc<Agent>) -> Self {
+        let router = Router::new()
+            .merge(files::routes(files))
+            .merge(agent::routes(agent))
+            .fallback(unsupported)
+            .method_not_allowed_fallback(unsupported);
+        Self(router.with_state(()))
+    }
+}
+
+impl hyper::service::Service<Request<Incoming>> for Routes {
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn call(&self, request: Request<Incoming>) -> Self::Future {
+        let trace = request.headers().get(TRACE_ID).cloned();
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let answer = self.0.clone().call(request);
+        Box::pin(async move {
+            let response = answer.await?;
+            tracing::info!(
+                trace = trace.as_ref().and_then(|trace| trace.to_str().ok()),
+                %method,
+                route = uri.path(),
+                status = response.status().as_u16(),
+                reason = response.extensions().get().map(|Reason(reason)| *reason),
+                "served"
+            );
+            Ok(response)
+        })
+    }
+}
+
+/// The frontend passes on only the routes that it knows, so this one is newer than the executor.
+async fn unsupported() -> ApiError {
+    let message = format!("this sandbox's executor ({VERSION}) lacks the route; upgrade it");
+    ApiError::new(StatusCode::NOT_IMPLEMENTED, "executor_too_old", message)
+}

@@ -1,0 +1,136 @@
+//! Keeping a tunnel up, and serving its streams.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use towline_shared::server;
+use towline_shared::tunnel::{Driver, Ending, Goodbye};
+
+use crate::Exit;
+use crate::dial::{Dialer, Failure};
+use crate::routes::Routes;
+
+/// Dials, serves and dials again, until `stop` or a goodbye that is final.
+pub(crate) async fn maintain(
+    dialer: &Dialer,
+    routes: &Routes,
+    stop: &CancellationToken,
+    grace: Duration,
+) -> Exit {
+    let mut backoff = Backoff::default();
+    let mut last_complaint = String::new();
+    loop {
+        let Some(dialled) = stop.run_until_cancelled(dialer.dial()).await else {
+            return Exit::Stopped;
+        };
+        let failure = match dialled {
+            Err(failure) => failure,
+            Ok(driver) => {
+                last_complaint.clear();
+                let since = Instant::now();
+                let ending = serve(driver, routes, stop, grace).await;
+                backoff.note_uptime(since.elapsed());
+                match ending {
+                    _ if stop.is_cancelled() => return Exit::Stopped,
+                    Ending::Goodbye(goodbye) => Failure::Dismissed(goodbye),
+                    lost => Failure::Unreachable(anyhow::anyhow!("tunnel down: {lost}")),
+                }
+            }
+        };
+        let (complaint, pause) = match failure {
+            Failure::Dismissed(goodbye @ Goodbye::Deleted) => {
+                tracing::info!("exiting: {goodbye}");
+                return Exit::Deleted;
+            }
+            Failure::Dismissed(goodbye @ Goodbye::Replaced) => {
+                tracing::error!("exiting: {goodbye}. Give each sandbox an instance of its own");
+                return Exit::Replaced;
+            }
+            Failure::Dismissed(goodbye @ Goodbye::Rotated) => (
+                format!("{goodbye}. Restart this executor with the new one"),
+                Backoff::after_refusal(),
+            ),
+            Failure::Refused(error) => (format!("{error:#}"), Backoff::after_refusal()),
+            Failure::Unreachable(error) => (format!("{error:#}"), backoff.next()),
+        };
+        if complaint != last_complaint {
+            tracing::warn!("{complaint}. Retrying");
+            last_complaint = complaint;
+        }
+        stop.run_until_cancelled(sleep(pause)).await;
+    }
+}
+
+/// Serves one tunnel to its end. After `stop`, requests under way get `grace` to finish.
+async fn serve(
+    driver: Driver,
+    routes: &Routes,
+    stop: &CancellationToken,
+    grace: Duration,
+) -> Ending {
+    let streams = TaskTracker::new();
+    let accept = |stream| {
+        let (routes, stop) = (routes.clone(), stop.clone());
+        streams.spawn(async move { server::serve(stream, routes, None, &stop).await });
+    };
+    let drained = async {
+        stop.cancelled().await;
+        streams.close();
+        let _ = timeout(grace, streams.wait()).await;
+    };
+    driver.run_executor(accept, drained).await
+}
+
+/// The pauses between attempts: none at first, then doubling, each at a random share of its bound
+/// so that a fleet does not return in step.
+#[derive(Default)]
+struct Backoff {
+    bound: Duration,
+}
+
+impl Backoff {
+    const FIRST: Duration = Duration::from_millis(100);
+    const LONGEST: Duration = Duration::from_secs(5);
+    /// A tunnel that drops sooner than this does not reset the pauses.
+    const STEADY: Duration = Duration::from_secs(10);
+    /// A refusal is retried, since a frontend that has lost its database may get it back.
+    const REFUSED: Duration = Duration::from_secs(30);
+
+    fn next(&mut self) -> Duration {
+        let pause = Self::jitter(self.bound);
+        self.bound = (self.bound * 2).clamp(Self::FIRST, Self::LONGEST);
+        pause
+    }
+
+    fn after_refusal() -> Duration {
+        Self::jitter(Self::REFUSED)
+    }
+
+    fn note_uptime(&mut self, uptime: Duration) {
+        if uptime >= Self::STEADY {
+            *self = Self::default();
+        }
+    }
+
+    fn jitter(bound: Duration) -> Duration {
+        bound.mul_f64(rand::random_range(0.5..=1.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_starts_at_once_is_capped_and_resets_only_after_a_steady_tunnel() {
+        let mut backoff = Backoff::default();
+        assert_eq!(backoff.next(), Duration::ZERO);
+        assert!((0..20).all(|_| backoff.next() <= Backoff::LONGEST));
+        backoff.note_uptime(Duration::from_secs(1));
+        assert!(backoff.next() >= Backoff::LONGEST / 2);
+        backoff.note_uptime(Backoff::STEADY);
+        assert_eq!(backoff.next(), Duration::ZERO);
+    }
+}
