@@ -1,1 +1,130 @@
+//! The daemon that callers talk to. It checks a token, finds the instance's tunnel, and streams
+//! bytes both ways. It trusts nothing that comes out of a sandbox.
 
+mod api;
+mod auth;
+mod fleet;
+mod listener;
+mod registry;
+mod settings;
+mod tunnels;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use towline_shared::JoinString;
+
+use crate::api::Api;
+use crate::auth::{Gate, Signer};
+pub use crate::auth::{Grant, Scopes};
+use crate::fleet::Fleet;
+use crate::listener::Listener;
+use crate::registry::Registry;
+use crate::settings::Limits;
+pub use crate::settings::{Settings, Storage};
+use crate::tunnels::{Admission, Authority, Tunnels};
+
+/// A frontend whose registry is open and whose ports are bound.
+pub struct Frontend {
+    callers: Listener,
+    executors: Listener,
+    gate: Gate,
+    signer: Arc<Signer>,
+    admission: Arc<Admission>,
+    fleet: Arc<Fleet>,
+    registry: Registry,
+    limits: Limits,
+}
+
+/// Signs a token with the key in `storage`, whether or not a frontend is running on it.
+pub async fn token(storage: &Storage, grant: &Grant) -> anyhow::Result<String> {
+    let registry = Registry::open(storage).await?;
+    let token = Signer::load(&registry).await?.sign(grant);
+    registry.close().await;
+    token
+}
+
+impl Frontend {
+    pub async fn start(settings: Settings) -> anyhow::Result<Self> {
+        let limits = settings.limits;
+        Gate::check_exposure(&settings)?;
+        listener::raise_descriptor_limit();
+        let callers = Listener::bind(settings.listen, "--listen")?;
+        let executors = Listener::bind(settings.tunnel_listen, "--tunnel-listen")?;
+        let advertised = settings
+            .advertise
+            .clone()
+            .unwrap_or_else(|| executors.public_address());
+
+        let registry = Registry::open(&settings.storage).await?.exclusive()?;
+        let authority = Authority::load(&registry).await?;
+        let signer = Arc::new(Signer::load(&registry).await?);
+        let tunnels = Arc::new(Tunnels::default());
+        let admission = Admission::new(&authority, registry.clone(), tunnels.clone(), limits)?;
+        tracing::info!(api = %callers.address(), tunnel = %executors.address(), advertised, "listening");
+        let fleet = Fleet::new(
+            registry.clone(),
+            tunnels,
+            advertised,
+            &authority,
+            limits.tunnel_wait,
+        );
+        Ok(Self {
+            callers,
+            executors,
+            gate: Gate::new(&settings, signer.clone()),
+            signer,
+            admission: Arc::new(admission),
+            fleet: Arc::new(fleet),
+            registry,
+            limits,
+        })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.callers.address())
+    }
+
+    pub fn tunnel_address(&self) -> SocketAddr {
+        self.executors.address()
+    }
+
+    pub fn token(&self, grant: &Grant) -> anyhow::Result<String> {
+        self.signer.sign(grant)
+    }
+
+    /// A fresh join string for the tenant's instance of that name, which is created if need be.
+    pub async fn provide(&self, tenant: &str, name: &str) -> anyhow::Result<JoinString> {
+        Ok(self.fleet.provide(tenant, name).await?)
+    }
+
+    /// Serves until `stop`. Requests under way then get their grace, and only then do tunnels close.
+    pub async fn run(self, stop: CancellationToken) {
+        let Self {
+            callers,
+            executors,
+            admission,
+            limits,
+            ..
+        } = self;
+        let api = Arc::new(Api::new(self.gate, self.fleet, limits));
+        let drained = CancellationToken::new();
+        let serve_callers = async {
+            let open = callers
+                .serve(&stop, |tcp, peer| {
+                    api.clone().serve(tcp, peer, stop.clone())
+                })
+                .await;
+            let _ = timeout(limits.shutdown_grace, open.wait()).await;
+            drained.cancel();
+        };
+        let serve_executors = async {
+            let admit = |tcp, peer| admission.clone().serve(tcp, peer, drained.child_token());
+            executors.serve(&drained, admit).await.wait().await;
+        };
+        tokio::join!(serve_callers, serve_executors);
+        self.registry.close().await;
+    }
+}

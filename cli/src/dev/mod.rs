@@ -1,0 +1,135 @@
+//! `towline dev`: both daemons in one process, with nothing to set up.
+
+mod welcome;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::{Args, FromArgMatches};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use towline_executor::Executor;
+use towline_frontend::{Frontend, Grant};
+use towline_shared::{daemon, settings};
+
+use self::welcome::Welcome;
+
+const TENANT: &str = "default";
+const INSTANCE_NAME: &str = "dev";
+const TOKEN_TTL: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Where the registry and keys are kept [default: ~/.local/state/towline/dev]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Where the API listens, on loopback
+    #[arg(long, default_value = "127.0.0.1:8888", value_parser = settings::parse_listen, value_name = "ADDRESS")]
+    listen: SocketAddr,
+    /// Serve the API without tokens
+    #[arg(long)]
+    no_auth: bool,
+    /// Print the URL, the instance's ID and a token as one line of JSON when ready
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    daemon: daemon::Settings,
+    #[command(flatten)]
+    executor: towline_executor::Settings,
+}
+
+pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let Arguments {
+        state_dir,
+        listen,
+        no_auth,
+        json,
+        daemon,
+        executor,
+    } = arguments;
+    ensure!(
+        listen.ip().is_loopback(),
+        "towline dev is no sandbox, so it listens only on loopback. To serve {listen}, run towline-frontend"
+    );
+    let state_dir = state_dir.or_else(|| Some(settings::state_home()?.join("dev")));
+    let state_dir =
+        std::path::absolute(state_dir.context("there is no home directory; set --state-dir")?)?;
+    let frontend = frontend_settings(&state_dir, listen, no_auth)?;
+
+    daemon::run(
+        &daemon,
+        tokio::runtime::Builder::new_multi_thread(),
+        async |stop| {
+            let executor = Executor::new(executor)?;
+            let frontend = Frontend::start(frontend).await?;
+            let join = frontend.provide(TENANT, INSTANCE_NAME).await?;
+            let grant = Grant {
+                tenant: TENANT.to_owned(),
+                instance: None,
+                scopes: None,
+                ttl: TOKEN_TTL,
+            };
+            let (url, instance, token) = (frontend.url(), join.instance, frontend.token(&grant)?);
+            let ready = match json {
+                true => json!({"url": url, "instance_id": instance, "token": token}).to_string(),
+                false => {
+                    let (has_agent, scratch) = (executor.has_agent(), state_dir.join("demo"));
+                    Welcome {
+                        url,
+                        instance,
+                        token,
+                        scratch,
+                        has_agent,
+                    }
+                    .to_string()
+                }
+            };
+
+            // The executor outlasts the frontend, so that requests under way can finish.
+            let frontend_done = CancellationToken::new();
+            let serve = async {
+                frontend.run(stop.clone()).await;
+                frontend_done.cancel();
+                anyhow::Ok(())
+            };
+            let work = async {
+                executor.run(&join, frontend_done.clone()).await?;
+                stop.cancel();
+                Ok(())
+            };
+            // Requests wait for the tunnel, so there is no need to.
+            writeln!(std::io::stdout(), "{ready}")?;
+            tokio::try_join!(serve, work)?;
+            Ok(ExitCode::SUCCESS)
+        },
+    )
+}
+
+/// The frontend's own defaults, but for what is given here.
+fn frontend_settings(
+    state_dir: &Path,
+    listen: SocketAddr,
+    no_auth: bool,
+) -> anyhow::Result<towline_frontend::Settings> {
+    let mut flags: Vec<OsString> = vec!["dev".into(), "--tunnel-listen=127.0.0.1:0".into()];
+    flags.extend([
+        "--state-dir".into(),
+        state_dir.into(),
+        format!("--listen={listen}").into(),
+    ]);
+    // The executor is in this process, and its limits are the ones that were set.
+    flags.extend([
+        "--max-upload-size=1PB".into(),
+        "--max-input-size=1PB".into(),
+    ]);
+    flags.extend(no_auth.then(|| "--no-auth".into()));
+    let command = towline_frontend::Settings::augment_args(clap::Command::new("dev"));
+    Ok(towline_frontend::Settings::from_arg_matches(
+        &command.try_get_matches_from(flags)?,
+    )?)
+}

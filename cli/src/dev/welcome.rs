@@ -1,0 +1,63 @@
+//! What `towline dev` prints: a warning, and commands to paste.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use towline_shared::InstanceId;
+
+/// The lines to paste are indented by two spaces, and no others are.
+pub(super) struct Welcome {
+    pub(super) url: String,
+    pub(super) instance: InstanceId,
+    pub(super) token: String,
+    /// Where the example upload goes.
+    pub(super) scratch: PathBuf,
+    pub(super) has_agent: bool,
+}
+
+impl fmt::Display for Welcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            url,
+            instance,
+            token,
+            ..
+        } = self;
+        let scratch = self.scratch.to_string_lossy();
+        let scratch = shlex::try_quote(&scratch).map_err(|_| fmt::Error)?;
+        write!(
+            f,
+            r#"
+Towline is running at {url}. Stop it with Ctrl-C.
+This is no sandbox: whoever can call it reads, writes and runs anything that you can.
+
+Paste this into another terminal:
+
+  export TOWLINE_URL={url}
+  export TOWLINE_TOKEN={token}
+  API="$TOWLINE_URL/api/agent/{instance}" AUTH="X-Auth: $TOWLINE_TOKEN"
+  FILE=/etc/os-release DIR={scratch}
+
+Upload a file, list it, and download it again:
+
+  curl -sS -w '\n' -H "$AUTH" "$API/files/upload" --form-string "path=$DIR/copy" -F "file=@$FILE"
+  curl -sS -w '\n' -H "$AUTH" "$API/files/list" -G --data-urlencode "path=$DIR"
+  curl -sS -H "$AUTH" "$API/files/download" -G --data-urlencode "path=$DIR/copy" | cmp - "$FILE" && echo identical
+
+"#
+        )?;
+        if !self.has_agent {
+            return writeln!(
+                f,
+                "To send prompts too, start it with an agent: any command will do, such as --agent cat"
+            );
+        }
+        write!(
+            f,
+            r#"Hand it to the agent with a prompt:
+
+  printf '{{"prompt":"What is in this file?","files":[{{"name":"%s","data":"%s"}}]}}' "$FILE" "$(base64 -w0 "$FILE")" | curl -sS -w '\n' -H "$AUTH" -H 'Content-Type: application/json' "$API/input" --data-binary @-
+"#
+        )
+    }
+}

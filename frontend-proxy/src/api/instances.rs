@@ -1,0 +1,161 @@
+//! Creating, listing, reading, deleting and rotating instances.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use towline_shared::limits::MB;
+use towline_shared::{ApiError, JoinString, Query, body};
+
+use super::Call;
+use crate::fleet::{Instance, Status};
+use crate::registry::{Description, Search};
+
+const MAX_BODY: u64 = MB;
+/// Of a name, a namespace, and a label's key or value. It is the longest DNS name.
+const MAX_TEXT: usize = 253;
+const MAX_LABELS: usize = 64;
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+#[derive(Default, Deserialize)]
+#[serde(expecting = "an object")]
+struct Creation {
+    name: Option<String>,
+    namespace: Option<String>,
+    labels: Option<BTreeMap<String, String>>,
+    ttl: Option<Value>,
+    runtime_spec: Option<Value>,
+    #[serde(flatten)]
+    ignored: BTreeMap<String, serde::de::IgnoredAny>,
+}
+
+pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
+    let bytes = body::read(call.body, MAX_BODY).await?;
+    let mut creation = match bytes.trim_ascii() {
+        [] => Creation::default(),
+        bytes => body::parse_json(bytes)?,
+    };
+    let ignored: Vec<_> = std::mem::take(&mut creation.ignored).into_keys().collect();
+    let join = call
+        .api
+        .fleet
+        .create(&call.caller.tenant, &creation.describe()?)
+        .await?;
+    let mut answer = joined(&join);
+    if !ignored.is_empty() {
+        answer["ignored"] = ignored.into();
+    }
+    Ok(Json(answer).into_response())
+}
+
+pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
+    let query = Query::of(&call.head.uri)?;
+    let search = Search {
+        tenant: call.caller.only_tenant(),
+        name: query.get("name"),
+        namespace: query.get("namespace"),
+        after: query.parse("after")?,
+    };
+    let limit = query.parse::<std::num::NonZeroUsize>("limit")?;
+    let limit = limit.map_or(DEFAULT_PAGE, |limit| limit.get().min(MAX_PAGE));
+    let status = query.parse::<Status>("status")?;
+    let keep = |instance: &Instance| {
+        let labels = &instance.record.description.labels;
+        let has = |wanted: &str| match wanted.split_once('=') {
+            Some((key, value)) => labels.get(key).is_some_and(|found| found == value),
+            None => labels.contains_key(wanted),
+        };
+        status.is_none_or(|status| status == instance.status) && query.all("label").all(has)
+    };
+    let (instances, next) = call.api.fleet.list(search, limit, keep).await?;
+    let mut answer = json!({"code": 200, "instances": instances});
+    if let Some(next) = next {
+        answer["next"] = next.to_string().into();
+    }
+    Ok(Json(answer).into_response())
+}
+
+pub(super) async fn get(call: Call) -> Result<Response, ApiError> {
+    let id = call.instance()?;
+    let instance = call.api.fleet.get(&call.caller, id).await?;
+    Ok(Json(json!({"code": 200, "instance": instance})).into_response())
+}
+
+pub(super) async fn delete(call: Call) -> Result<Response, ApiError> {
+    let (id, Call { api, caller, .. }) = (call.instance()?, call);
+    to_the_end(async move { api.fleet.delete(&caller, id).await }).await?;
+    Ok(Json(json!({"code": 200, "status": "deleted"})).into_response())
+}
+
+pub(super) async fn rotate(call: Call) -> Result<Response, ApiError> {
+    let (id, Call { api, caller, .. }) = (call.instance()?, call);
+    let join = to_the_end(async move { api.fleet.rotate(&caller, id).await }).await?;
+    Ok(Json(joined(&join)).into_response())
+}
+
+/// Goes on if the caller leaves, so that a change in the registry always reaches the tunnel.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
+) -> Result<T, ApiError> {
+    tokio::spawn(work).await?
+}
+
+fn joined(join: &JoinString) -> Value {
+    json!({"code": 200, "instance_id": join.instance, "join": join.encode()})
+}
+
+impl Creation {
+    fn describe(self) -> Result<Description, ApiError> {
+        if self.runtime_spec.is_some() {
+            let message = "runtime_spec needs a launcher, and this frontend has none";
+            return Err(ApiError::bad_request("no_launcher", message));
+        }
+        if self.ttl.is_some() {
+            return Err(invalid(
+                "ttl is not supported: delete the instance when it is done",
+            ));
+        }
+        let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+        let description = Description {
+            name: given(self.name),
+            namespace: given(self.namespace).unwrap_or(Description::default().namespace),
+            labels: self.labels.unwrap_or_default(),
+        };
+        check_text("name", description.name.as_deref().unwrap_or_default())?;
+        check_text("namespace", &description.namespace)?;
+        if description.labels.len() > MAX_LABELS {
+            return Err(invalid(format!(
+                "labels has more than {MAX_LABELS} entries"
+            )));
+        }
+        for (key, value) in &description.labels {
+            check_text("a key in labels", key)?;
+            check_text("a value in labels", value)?;
+            if key.is_empty() || key.contains('=') {
+                return Err(invalid(format!(
+                    "a key in labels is empty or holds `=`: {key:?}"
+                )));
+            }
+        }
+        Ok(description)
+    }
+}
+
+fn check_text(field: &str, text: &str) -> Result<(), ApiError> {
+    if text.len() > MAX_TEXT {
+        return Err(invalid(format!("{field} is longer than {MAX_TEXT} bytes")));
+    }
+    if text.contains(char::is_control) {
+        return Err(invalid(format!(
+            "{field} holds a control character: {text:?}"
+        )));
+    }
+    Ok(())
+}
+
+fn invalid(message: impl Into<String>) -> ApiError {
+    ApiError::bad_request("invalid_field", message)
+}

@@ -1,0 +1,120 @@
+//! The HTTP API: a request finds its route, shows its right to it, and is answered or passed on.
+
+mod audit;
+mod forward;
+mod health;
+mod instances;
+mod reply;
+mod routes;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use http::request::Parts;
+use http::{HeaderValue, Request};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
+use towline_shared::{ApiError, InstanceId, server};
+
+use self::audit::{Audit, Audited};
+use self::routes::{Action, Routes, Rule};
+use crate::auth::{Caller, Gate};
+use crate::fleet::{self, Fleet};
+use crate::settings::Limits;
+
+pub(crate) struct Api {
+    routes: Routes,
+    gate: Gate,
+    fleet: Arc<Fleet>,
+    limits: Limits,
+}
+
+/// A request whose caller has the scope for its route.
+struct Call {
+    api: Arc<Api>,
+    caller: Arc<Caller>,
+    instance: Option<InstanceId>,
+    trace: HeaderValue,
+    head: Parts,
+    body: Body,
+}
+
+impl Api {
+    pub(crate) fn new(gate: Gate, fleet: Arc<Fleet>, limits: Limits) -> Self {
+        Self {
+            routes: Routes::new(),
+            gate,
+            fleet,
+            limits,
+        }
+    }
+
+    pub(crate) async fn serve(
+        self: Arc<Self>,
+        tcp: TcpStream,
+        peer: SocketAddr,
+        stop: CancellationToken,
+    ) {
+        let head_timeout = Some(self.limits.header_timeout);
+        let service = service_fn(move |request| self.clone().answer(request, peer));
+        server::serve(tcp, service, head_timeout, &stop).await;
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        peer: SocketAddr,
+    ) -> Result<Response<Audited>, Infallible> {
+        let (head, body) = request.into_parts();
+        let (mut audit, body) = Audit::begin(&head, body, peer);
+        let response = self.dispatch(head, body, &mut audit).await;
+        Ok(audit.attach(response.into_response()))
+    }
+
+    async fn dispatch(
+        self: Arc<Self>,
+        head: Parts,
+        body: Body,
+        audit: &mut Audit,
+    ) -> Result<Response, ApiError> {
+        let (route, named) = self.routes.find(&head.method, head.uri.path())?;
+        let (access, action) = match route.rule {
+            Rule::Public(handler) => return Ok(handler(&self)),
+            Rule::Guarded(access, action) => (access, action),
+        };
+        let instance = named.map(|id| id.parse().map_err(|_| fleet::not_found(id)));
+        audit.instance = instance.clone().and_then(Result::ok);
+        let call = async {
+            let caller = self.gate.identify(&head, action.takes_token_in_query())?;
+            audit.caller = Some(caller.clone());
+            caller.require(access)?;
+            let (instance, trace) = (instance.transpose()?, audit.trace().clone());
+            let call = Call {
+                api: self,
+                caller,
+                instance,
+                trace,
+                head,
+                body,
+            };
+            match action {
+                Action::Local(handler) => handler(call).await,
+                Action::Forward(passage) => forward::forward(call, passage).await,
+            }
+        };
+        call.await.map_err(|error| action.shape(error))
+    }
+}
+
+impl Call {
+    /// The instance that the route's path names.
+    fn instance(&self) -> Result<InstanceId, ApiError> {
+        self.instance
+            .ok_or_else(|| ApiError::internal("the route names no instance"))
+    }
+}

@@ -1,0 +1,81 @@
+//! What a sandbox may say to a caller.
+//!
+//! Code in a sandbox can replace its executor. It must not get to redirect a caller, set a cookie
+//! or show a page on the frontend's origin, so only what the contract names passes.
+
+use axum::body::Body;
+use axum::response::Response;
+use http::header::{
+    ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG,
+    LAST_MODIFIED, RETRY_AFTER, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS,
+};
+use http::{HeaderName, HeaderValue, StatusCode};
+use towline_shared::ApiError;
+
+use super::routes::Passage;
+use crate::tunnels::Answer;
+
+const STATUSES: &[u16] = &[
+    200, 202, 206, 304, 400, 401, 404, 409, 412, 413, 416, 429, 500, 501, 502, 503, 504,
+];
+
+const HEADERS: &[HeaderName] = &[
+    ACCEPT_RANGES,
+    CONTENT_DISPOSITION,
+    CONTENT_LENGTH,
+    CONTENT_RANGE,
+    CONTENT_TYPE,
+    ETAG,
+    LAST_MODIFIED,
+    RETRY_AFTER,
+];
+
+pub(super) fn vet(answer: Response<Answer>, passage: Passage) -> Result<Response, ApiError> {
+    let (head, body) = answer.into_parts();
+    if !STATUSES.contains(&head.status.as_u16()) {
+        return Err(unacceptable(format_args!(
+            "the status {}",
+            head.status.as_u16()
+        )));
+    }
+    let mut response = Response::new(Body::new(body));
+    *response.status_mut() = head.status;
+    let headers = response.headers_mut();
+    headers.reserve(HEADERS.len() + 2);
+    // Of a header that is repeated only the last stays, and that is the one checked below.
+    for (name, value) in head
+        .headers
+        .iter()
+        .filter(|(name, _)| HEADERS.contains(name))
+    {
+        headers.insert(name, value.clone());
+    }
+    if head.headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+
+    let value = |name| {
+        headers
+            .get(name)
+            .map(HeaderValue::as_bytes)
+            .unwrap_or_default()
+    };
+    let is_file = passage == Passage::Download && head.status.as_u16() < 400;
+    let acceptable = match value(CONTENT_TYPE) {
+        b"application/json" => !is_file,
+        b"application/octet-stream" => {
+            is_file && value(CONTENT_DISPOSITION).starts_with(b"attachment")
+        }
+        _ => false,
+    };
+    if !acceptable {
+        return Err(unacceptable("a content type that the route does not have"));
+    }
+    Ok(response)
+}
+
+pub(super) fn unacceptable(what: impl std::fmt::Display) -> ApiError {
+    let message = format!("the sandbox's executor gave an answer that is not allowed: {what}");
+    ApiError::new(StatusCode::BAD_GATEWAY, "bad_executor_answer", message)
+}

@@ -1,0 +1,67 @@
+//! A caller whose credential has been checked.
+
+use http::StatusCode;
+use towline_shared::{ApiError, InstanceId};
+
+use super::{Scope, Scopes};
+
+#[derive(Debug)]
+pub(crate) struct Caller {
+    pub(crate) tenant: String,
+    /// The token's `jti`, for the audit line.
+    pub(crate) token_id: Option<String>,
+    pub(super) is_operator: bool,
+    pub(super) confined_to: Option<InstanceId>,
+    pub(super) scopes: Scopes,
+    /// In seconds since 1970.
+    pub(super) expires: u64,
+}
+
+/// What a route asks of its caller.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Access {
+    AnyToken,
+    Scope(Scope),
+}
+
+impl Caller {
+    /// Everyone, where tokens are turned off.
+    pub(super) fn unchecked() -> Self {
+        Self {
+            tenant: "default".to_owned(),
+            token_id: None,
+            is_operator: true,
+            confined_to: None,
+            scopes: Scopes::ALL,
+            expires: u64::MAX,
+        }
+    }
+
+    pub(crate) fn require(&self, access: Access) -> Result<(), ApiError> {
+        let message = match access {
+            Access::Scope(Scope::Instances) if self.confined_to.is_some() => {
+                "a token confined to one instance cannot manage instances".to_owned()
+            }
+            Access::Scope(scope) if !self.scopes.contains(scope) => {
+                format!("the token lacks the scope {}", scope.name())
+            }
+            Access::Scope(_) | Access::AnyToken => return Ok(()),
+        };
+        Err(ApiError::new(
+            StatusCode::FORBIDDEN,
+            "insufficient_scope",
+            message,
+        ))
+    }
+
+    /// Whether this caller may know that the instance exists.
+    pub(crate) fn reaches(&self, instance: InstanceId, tenant: &str) -> bool {
+        self.only_tenant().is_none_or(|own| own == tenant)
+            && self.confined_to.is_none_or(|only| only == instance)
+    }
+
+    /// `None` for the operator.
+    pub(crate) fn only_tenant(&self) -> Option<&str> {
+        (!self.is_operator).then_some(&self.tenant)
+    }
+}

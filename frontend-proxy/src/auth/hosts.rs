@@ -1,0 +1,65 @@
+//! What stands in for tokens under `--no-auth`: keeping out web pages.
+//!
+//! Any page can make a browser send requests to loopback, and by rebinding its own name it can
+//! read the answers too. The first shows in `Origin`, the second in `Host`.
+
+use std::net::IpAddr;
+
+use http::header::{HOST, ORIGIN};
+use http::uri::Authority;
+use http::{HeaderMap, StatusCode, Uri};
+use towline_shared::ApiError;
+
+pub(crate) struct AllowedHosts(Vec<String>);
+
+impl AllowedHosts {
+    pub(super) fn new(names: &[String]) -> Self {
+        Self(names.iter().map(|name| name.trim().to_owned()).collect())
+    }
+
+    pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        let host = headers
+            .get(HOST)
+            .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        let Some(host) = host.filter(|host| is_loopback(host.host()) || self.lists(host)) else {
+            let message = "without tokens, Host must be loopback or one of allowed_hosts";
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                "foreign_host",
+                message,
+            ));
+        };
+        let Some(origin) = headers.get(ORIGIN) else {
+            return Ok(());
+        };
+        let origin = Uri::try_from(origin.as_bytes())
+            .ok()
+            .filter(|origin| origin.scheme().is_some());
+        match origin.as_ref().and_then(Uri::authority) {
+            Some(origin) if *origin == host || self.lists(origin) => Ok(()),
+            _ => {
+                let message = "without tokens, requests from a page of another Origin are refused";
+                Err(ApiError::new(
+                    StatusCode::FORBIDDEN,
+                    "foreign_origin",
+                    message,
+                ))
+            }
+        }
+    }
+
+    /// A name is listed with its port, or without one for every port.
+    fn lists(&self, address: &Authority) -> bool {
+        let spellings = [address.host(), address.as_str()];
+        self.0.iter().any(|name| {
+            spellings
+                .iter()
+                .any(|spelling| name.eq_ignore_ascii_case(spelling))
+        })
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
+}

@@ -1,0 +1,85 @@
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio::runtime::Builder;
+use towline_frontend::{Frontend, Grant, Scopes, Settings};
+use towline_shared::units::parse_duration;
+use towline_shared::{InstanceId, daemon, settings};
+
+/// Checks tokens and routes requests into sandboxes over their Towline tunnels.
+#[derive(clap::Parser)]
+#[command(name = "towline-frontend", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the bound addresses as one line of JSON when ready
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    daemon: daemon::Settings,
+    #[command(flatten)]
+    frontend: Settings,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print a token for the API
+    Token {
+        /// Whose instances it reaches. Tenant 0 is the operator, who reaches all
+        #[arg(long, default_value = "default", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        tenant: String,
+        /// Confine it to one instance
+        #[arg(long, value_name = "ID")]
+        instance: Option<InstanceId>,
+        /// What it allows, of: instances files:read files:write input exec ports [default: all]
+        #[arg(long)]
+        scope: Vec<Scopes>,
+        /// How long it lasts
+        #[arg(long, default_value = "24h", value_parser = parse_duration, value_name = "TIME")]
+        ttl: Duration,
+    },
+}
+
+fn main() -> ExitCode {
+    daemon::finish("towline-frontend", run())
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    let Arguments {
+        command,
+        json,
+        daemon,
+        frontend,
+    } = settings::load()?;
+    daemon::run(&daemon, Builder::new_multi_thread(), async |stop| {
+        match command {
+            Some(Command::Token {
+                tenant,
+                instance,
+                scope,
+                ttl,
+            }) => {
+                let scopes = scope.into_iter().reduce(Scopes::union);
+                let grant = Grant {
+                    tenant,
+                    instance,
+                    scopes,
+                    ttl,
+                };
+                let token = towline_frontend::token(&frontend.storage, &grant).await?;
+                writeln!(std::io::stdout(), "{token}")?;
+            }
+            None => {
+                let frontend = Frontend::start(frontend).await?;
+                if json {
+                    let (url, tunnel) = (frontend.url(), frontend.tunnel_address());
+                    let ready = serde_json::json!({"url": url, "tunnel": tunnel});
+                    writeln!(std::io::stdout(), "{ready}")?;
+                }
+                frontend.run(stop).await;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}

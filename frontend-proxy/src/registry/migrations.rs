@@ -1,0 +1,35 @@
+//! The registry's format, one migration to a version.
+//!
+//! A released migration never changes: its checksum is stored with the data.
+
+use anyhow::bail;
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::{AnyPool, SqlStr};
+
+const MIGRATIONS: &[(&str, &str)] = &[(
+    "instances and keys",
+    include_str!("../../migrations/0001_instances_and_keys.sql"),
+)];
+
+pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {
+    let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, sql))| {
+        Migration::new(
+            version,
+            name.into(),
+            MigrationType::Simple,
+            SqlStr::from_static(sql),
+            false,
+        )
+    });
+    match Migrator::with_migrations(migrations.collect())
+        .run(pool)
+        .await
+    {
+        Err(MigrateError::VersionMissing(version)) => {
+            bail!(
+                "it has format version {version}, from a newer towline-frontend; upgrade this one"
+            )
+        }
+        result => Ok(result?),
+    }
+}

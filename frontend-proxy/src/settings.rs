@@ -1,0 +1,97 @@
+//! The frontend's settings.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::value_parser;
+use http::uri::Authority;
+use towline_shared::limits;
+use towline_shared::settings::{parse_listen, state_home};
+use towline_shared::tunnel::MAX_STREAMS;
+use towline_shared::units::{parse_duration, parse_size};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Settings {
+    #[command(flatten)]
+    pub storage: Storage,
+    /// Where callers reach the API
+    #[arg(long, default_value = "127.0.0.1:8888", value_parser = parse_listen, value_name = "ADDRESS")]
+    pub(crate) listen: SocketAddr,
+    /// Where executors' tunnels arrive
+    #[arg(long, default_value = "0.0.0.0:8443", value_parser = parse_listen, value_name = "ADDRESS")]
+    pub(crate) tunnel_listen: SocketAddr,
+    /// The address that join strings tell executors to dial [default: the tunnel listener's, or
+    /// this host's name if that is bound to every address]
+    #[arg(long, value_parser = parse_advertise, value_name = "HOST:PORT")]
+    pub(crate) advertise: Option<String>,
+    /// Serve the API without tokens
+    #[arg(long)]
+    pub(crate) no_auth: bool,
+    /// Host names that --no-auth answers to besides loopback's, behind a gateway that checks callers
+    #[arg(long, value_delimiter = ',', value_name = "HOSTS")]
+    pub(crate) allowed_hosts: Vec<String>,
+    #[command(flatten)]
+    pub(crate) limits: Limits,
+}
+
+/// Where instances and keys are kept.
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Storage {
+    /// The directory of the registry [default: ~/.local/state/towline/frontend]
+    #[arg(long, global = true, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// The registry's database, in place of the one in the state directory: sqlite://PATH
+    #[arg(long, global = true, value_name = "URL")]
+    pub(crate) database_url: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Limits")]
+pub(crate) struct Limits {
+    /// How long a request waits for a tunnel or a free stream
+    #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) tunnel_wait: Duration,
+    /// The silence after which either end drops a tunnel. Heartbeats come three times as often
+    #[arg(long, default_value = "15s", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) tunnel_timeout: Duration,
+    /// The requests that one tunnel carries at once
+    #[arg(long, default_value_t = MAX_STREAMS as u16, value_parser = value_parser!(u16).range(1..=MAX_STREAMS as i64), value_name = "N")]
+    pub(crate) max_streams: u16,
+    /// The largest upload. Executors have the same setting
+    #[arg(long, default_value = limits::MAX_UPLOAD_SIZE, value_parser = parse_size, value_name = "SIZE")]
+    pub(crate) max_upload_size: u64,
+    /// The largest agent input. Executors have the same setting
+    #[arg(long, default_value = limits::MAX_INPUT_SIZE, value_parser = parse_size, value_name = "SIZE")]
+    pub(crate) max_input_size: u64,
+    /// How long a caller's connection may take to send the head of its next request
+    #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) header_timeout: Duration,
+    /// How long requests under way get to finish after SIGTERM
+    #[arg(long, default_value = limits::SHUTDOWN_GRACE, value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) shutdown_grace: Duration,
+}
+
+impl Storage {
+    pub(crate) fn state_dir(&self) -> anyhow::Result<PathBuf> {
+        let default = || Some(state_home()?.join("frontend"));
+        let directory = self.state_dir.clone().or_else(default);
+        directory.context("there is no home directory to keep the registry in; set --state-dir")
+    }
+}
+
+fn parse_advertise(text: &str) -> Result<String, &'static str> {
+    let is_dialable = |address: &Authority| {
+        address.port_u16().is_some_and(|port| port != 0)
+            && !address.host().is_empty()
+            && !text.contains('@')
+    };
+    let address = text.parse().ok().filter(is_dialable);
+    address
+        .map(|_| text.to_owned())
+        .ok_or("expected HOST:PORT, such as towline.example.com:8443")
+}

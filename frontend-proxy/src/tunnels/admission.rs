@@ -1,0 +1,194 @@
+//! An executor's connection, from its first byte to the end of its tunnel.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::response::IntoResponse;
+use http::{HeaderMap, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use towline_shared::ApiError;
+use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
+use towline_shared::tunnel::handshake::{self, Hello, Welcome};
+use towline_shared::tunnel::{Driver, Ending, Goodbye, Pulse, Socket, tls};
+
+use super::table::Era;
+use super::{Authority, Tunnel, Tunnels};
+use crate::registry::{Registry, Standing};
+use crate::settings::Limits;
+
+pub(crate) struct Admission {
+    tls: TlsAcceptor,
+    registry: Registry,
+    tunnels: Arc<Tunnels>,
+    limits: Limits,
+}
+
+/// An executor whose secret was right as of `era`.
+struct Pass {
+    hello: Hello,
+    tenant: String,
+    era: Era,
+}
+
+impl Admission {
+    pub(crate) fn new(
+        authority: &Authority,
+        registry: Registry,
+        tunnels: Arc<Tunnels>,
+        limits: Limits,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            tls: authority.acceptor()?,
+            registry,
+            tunnels,
+            limits,
+        })
+    }
+
+    pub(crate) async fn serve(
+        self: Arc<Self>,
+        tcp: TcpStream,
+        peer: SocketAddr,
+        stop: CancellationToken,
+    ) {
+        // Boxed, so that a tunnel's task does not carry the handshake's state for life.
+        let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, self.handshake(tcp, peer)));
+        let Some(outcome) = stop.run_until_cancelled(handshake).await else {
+            return;
+        };
+        match outcome.context("it timed out").flatten() {
+            Ok((pass, io, pulse)) => self.run(pass, io, pulse, peer, &stop).await,
+            Err(error) => tracing::debug!(%peer, "no tunnel came of a connection: {error:#}"),
+        }
+    }
+
+    async fn handshake(
+        &self,
+        tcp: TcpStream,
+        peer: SocketAddr,
+    ) -> anyhow::Result<(Pass, Upgraded, Pulse)> {
+        let socket = Socket::new(tcp)?;
+        let pulse = socket.pulse();
+        let tls = self.tls.accept_with(socket, |connection| {
+            connection.set_buffer_limit(Some(tls::SEND_BUFFER));
+        });
+        let passed = Mutex::new(None);
+        let answer = service_fn(|request| {
+            let passed = &passed;
+            async move {
+                Ok::<_, Infallible>(match self.greet(request.headers()).await {
+                    Ok(pass) => {
+                        *passed.lock() = Some((pass, hyper::upgrade::on(request)));
+                        Welcome {
+                            timeout: self.limits.tunnel_timeout,
+                        }
+                        .to_response()
+                    }
+                    Err(error) => {
+                        tracing::warn!(%peer, reason = error.reason(), "tunnel refused: {error}");
+                        error.into_response()
+                    }
+                })
+            }
+        });
+        http1::Builder::new()
+            .max_header_size(MAX_HEAD_SIZE)
+            .serve_connection(TokioIo::new(tls.await?), answer)
+            .with_upgrades()
+            .await?;
+        let (pass, upgrade) = passed.into_inner().context("it was refused")?;
+        Ok((pass, upgrade.await?, pulse))
+    }
+
+    async fn greet(&self, headers: &HeaderMap) -> Result<Pass, ApiError> {
+        self.check(Hello::from_headers(headers)?).await
+    }
+
+    async fn check(&self, hello: Hello) -> Result<Pass, ApiError> {
+        let (id, era) = (hello.instance, self.tunnels.era());
+        let refuse = |status, reason, message: String| Err(ApiError::new(status, reason, message));
+        match self.registry.standing(id, &hello.secret).await? {
+            Standing::Member { .. } if self.tunnels.has_replaced(id, &hello.boot_id) => refuse(
+                StatusCode::CONFLICT,
+                handshake::REPLACED,
+                Goodbye::Replaced.to_string(),
+            ),
+            Standing::Member { tenant } => Ok(Pass { hello, tenant, era }),
+            Standing::Deleted => refuse(
+                StatusCode::GONE,
+                handshake::DELETED,
+                Goodbye::Deleted.to_string(),
+            ),
+            Standing::Stranger => refuse(
+                StatusCode::UNAUTHORIZED,
+                "invalid_join",
+                format!(
+                    "the join string for {id} is unknown here, or was rotated. Get a new one from \
+                     POST /api/agent or POST /api/agent/{id}/rotate"
+                ),
+            ),
+        }
+    }
+
+    async fn run(
+        &self,
+        mut pass: Pass,
+        io: Upgraded,
+        pulse: Pulse,
+        peer: SocketAddr,
+        stop: &CancellationToken,
+    ) {
+        let (opener, driver) =
+            Driver::new(io, pulse.clone(), self.limits.tunnel_timeout).into_frontend();
+        let tunnel = Tunnel::new(
+            &pass.hello,
+            pass.tenant,
+            opener,
+            pulse,
+            self.limits.max_streams,
+        );
+        let registration = loop {
+            if let Some(registered) = self.tunnels.register(&tunnel, pass.era) {
+                break registered;
+            }
+            // Some instance was deleted or rotated since the check, and it may have been this one.
+            match Box::pin(self.check(pass.hello)).await {
+                Ok(again) => pass = again,
+                Err(_) => return,
+            }
+        };
+        let (instance, version) = (tunnel.instance(), tunnel.version());
+        tracing::info!(%instance, %peer, version, "tunnel up");
+        let note_seen = || {
+            Box::pin(self.registry.note_seen(
+                instance,
+                version,
+                Timestamp::now() - tunnel.silence(),
+            ))
+        };
+        let upkeep = async {
+            note_seen().await;
+            tunnel.retire_idle_streams().await
+        };
+        let ending = tokio::select! {
+            biased;
+            ending = driver => ending,
+            () = stop.cancelled() => Ending::Closed,
+            never = upkeep => match never {},
+        };
+        drop(registration);
+        tracing::info!(%instance, %peer, "tunnel down: {ending}");
+        note_seen().await;
+    }
+}

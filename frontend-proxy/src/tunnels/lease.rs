@@ -1,0 +1,155 @@
+//! One request and its answer on a tunnel's stream.
+//!
+//! The stream's HTTP connection has no task of its own. Whoever waits for the answer, or reads its
+//! body, drives it. That saves two wake-ups a request, and dropping either resets the stream.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{Request, Response};
+use http_body::{Body as _, Frame, SizeHint};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::sync::OwnedSemaphorePermit;
+use towline_shared::limits::MAX_HEAD_SIZE;
+use towline_shared::tunnel::Stream;
+
+use super::Tunnel;
+
+/// A stream that has moved more than this at once may have grown its window and its buffers, and
+/// would keep them. It is not used again.
+const MAX_KEPT_TRANSFER: u64 = 64 * 1024;
+
+/// A stream with an HTTP client on it.
+pub(super) struct Channel {
+    sender: SendRequest<Body>,
+    /// `None` once it has ended.
+    connection: Option<Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>>,
+}
+
+/// The right to send one request.
+pub(crate) struct Lease {
+    channel: Channel,
+    tunnel: Arc<Tunnel>,
+    permit: OwnedSemaphorePermit,
+}
+
+/// The body of an executor's answer. Read to its end, it gives the stream back to the tunnel.
+pub(crate) struct Answer {
+    body: Incoming,
+    lease: Option<Lease>,
+    moved: u64,
+    finished: bool,
+}
+
+impl Channel {
+    pub(super) async fn new(stream: Stream) -> Option<Self> {
+        let handshake = http1::Builder::new()
+            .max_header_size(MAX_HEAD_SIZE)
+            .handshake(TokioIo::new(stream));
+        let (sender, connection) = handshake.await.ok()?;
+        Self {
+            sender,
+            connection: Some(Box::pin(connection.with_upgrades())),
+        }
+        .if_ready()
+    }
+
+    /// Itself, if it can take a request now. An executor may have reset it, or sent something
+    /// unasked, while no one was looking.
+    pub(super) fn if_ready(mut self) -> Option<Self> {
+        self.drive(&mut Context::from_waker(Waker::noop()));
+        (self.connection.is_some() && self.sender.is_ready()).then_some(self)
+    }
+
+    /// Errors reach the request or its body, so only the end matters here.
+    fn drive(&mut self, cx: &mut Context<'_>) {
+        self.connection
+            .take_if(|connection| connection.poll_unpin(cx).is_ready());
+    }
+}
+
+impl Lease {
+    pub(super) fn new(channel: Channel, tunnel: Arc<Tunnel>, permit: OwnedSemaphorePermit) -> Self {
+        Self {
+            channel,
+            tunnel,
+            permit,
+        }
+    }
+
+    pub(crate) async fn send(mut self, request: Request<Body>) -> hyper::Result<Response<Answer>> {
+        let moved = request.body().size_hint().upper().unwrap_or(u64::MAX);
+        let mut response = pin!(self.channel.sender.send_request(request));
+        let response = poll_fn(|cx| {
+            self.channel.drive(cx);
+            response.as_mut().poll(cx)
+        });
+        let response = response.await?;
+        Ok(response.map(|body| Answer {
+            body,
+            lease: Some(self),
+            moved,
+            finished: false,
+        }))
+    }
+}
+
+impl http_body::Body for Answer {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let mut polled = Pin::new(&mut self.body).poll_frame(cx);
+        if let (Poll::Pending, Some(lease)) = (&polled, &mut self.lease) {
+            lease.channel.drive(cx);
+            polled = Pin::new(&mut self.body).poll_frame(cx);
+        }
+        let frame = ready!(polled);
+        match &frame {
+            Some(Ok(frame)) => {
+                let size = frame.data_ref().map_or(0, Bytes::len);
+                self.moved = self.moved.saturating_add(size as u64);
+            }
+            Some(Err(_)) => self.lease = None,
+            None => self.finished = true,
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Answer {
+    fn drop(&mut self) {
+        let reusable =
+            (self.finished || self.body.is_end_stream()) && self.moved <= MAX_KEPT_TRANSFER;
+        if let Some(Lease {
+            channel,
+            tunnel,
+            permit,
+        }) = self.lease.take().filter(|_| reusable)
+        {
+            if let Some(channel) = channel.if_ready() {
+                tunnel.keep(channel);
+            }
+            // Only now, so that the next in line finds the stream that was kept.
+            drop(permit);
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The executors' tunnels: letting them in, finding them, and sending requests down them.
+
+mod admission;
+mod authority;
+mod lease;
+mod table;
+mod tunnel;
+
+pub(crate) use admission::Admission;
+pub(crate) use authority::Authority;
+pub(crate) use lease::{Answer, Lease};
+pub(crate) use table::Tunnels;
+pub(crate) use tunnel::Tunnel;

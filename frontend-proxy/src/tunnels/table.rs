@@ -1,0 +1,176 @@
+//! Which tunnel serves which instance.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use towline_shared::InstanceId;
+use towline_shared::tunnel::Goodbye;
+
+use super::Tunnel;
+
+/// The replaced executors that one instance remembers.
+const MAX_REPLACED: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Tunnels(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    live: HashMap<InstanceId, Entry>,
+    /// Dropping a sender wakes those who wait for that instance.
+    awaited: HashMap<InstanceId, watch::Sender<()>>,
+    era: Era,
+}
+
+struct Entry {
+    tunnel: Arc<Tunnel>,
+    /// The boot IDs that it took over from. One that was cut off has missed its goodbye, and must
+    /// not win back the instance as the newest.
+    replaced: Vec<String>,
+}
+
+/// Counts dismissals. A secret that was checked in an earlier era may no longer be good.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Era(u64);
+
+/// A tunnel's place in the table. Dropping it closes the tunnel and unlists it, but no successor.
+pub(super) struct Registration<'a> {
+    tunnels: &'a Tunnels,
+    tunnel: &'a Arc<Tunnel>,
+}
+
+/// An instance has no tunnel.
+pub(crate) struct Absence<'a> {
+    tunnels: &'a Tunnels,
+    id: InstanceId,
+    news: watch::Receiver<()>,
+}
+
+impl Tunnels {
+    pub(crate) fn get(&self, id: InstanceId) -> Option<Arc<Tunnel>> {
+        self.0.lock().open_tunnel(id)
+    }
+
+    /// The instance's tunnel, or the means to wait for one.
+    pub(crate) fn find(&self, id: InstanceId) -> Result<Arc<Tunnel>, Absence<'_>> {
+        let mut table = self.0.lock();
+        table.open_tunnel(id).ok_or_else(|| {
+            let news = table.awaited.entry(id).or_default().subscribe();
+            Absence {
+                tunnels: self,
+                id,
+                news,
+            }
+        })
+    }
+
+    /// Ends the instance's tunnel, after a change in the registry that keeps it from coming back.
+    pub(crate) async fn dismiss(&self, id: InstanceId, goodbye: Goodbye) {
+        let entry = {
+            let mut table = self.0.lock();
+            table.era.0 += 1;
+            table.awaited.remove(&id);
+            table.live.remove(&id)
+        };
+        if let Some(Entry { tunnel, .. }) = entry {
+            tunnel.close(Some(goodbye));
+            tunnel.ended().await;
+        }
+    }
+
+    pub(super) fn era(&self) -> Era {
+        self.0.lock().era
+    }
+
+    pub(super) fn has_replaced(&self, id: InstanceId, boot_id: &str) -> bool {
+        let table = self.0.lock();
+        table
+            .live
+            .get(&id)
+            .is_some_and(|entry| entry.replaced.iter().any(|boot| boot == boot_id))
+    }
+
+    /// Makes `tunnel` the instance's, and ends the one before it. Refuses if `era` has passed.
+    pub(super) fn register<'a>(
+        &'a self,
+        tunnel: &'a Arc<Tunnel>,
+        era: Era,
+    ) -> Option<Registration<'a>> {
+        let mut table = self.0.lock();
+        if table.era != era {
+            return None;
+        }
+        let id = tunnel.instance();
+        let mut replaced = Vec::new();
+        if let Some(previous) = table.live.remove(&id) {
+            replaced = previous.replaced;
+            if previous.tunnel.boot_id() == tunnel.boot_id() {
+                previous.tunnel.close(None);
+            } else {
+                previous.tunnel.close(Some(Goodbye::Replaced));
+                replaced.truncate(MAX_REPLACED - 1);
+                replaced.insert(0, previous.tunnel.boot_id().to_owned());
+            }
+        }
+        table.live.insert(
+            id,
+            Entry {
+                tunnel: tunnel.clone(),
+                replaced,
+            },
+        );
+        table.awaited.remove(&id);
+        Some(Registration {
+            tunnels: self,
+            tunnel,
+        })
+    }
+}
+
+impl Table {
+    fn open_tunnel(&self, id: InstanceId) -> Option<Arc<Tunnel>> {
+        let entry = self
+            .live
+            .get(&id)
+            .filter(|entry| !entry.tunnel.is_closed())?;
+        Some(entry.tunnel.clone())
+    }
+}
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        self.tunnel.close(None);
+        let (id, mut table) = (self.tunnel.instance(), self.tunnels.0.lock());
+        if table
+            .live
+            .get(&id)
+            .is_some_and(|entry| Arc::ptr_eq(&entry.tunnel, self.tunnel))
+        {
+            table.live.remove(&id);
+        }
+    }
+}
+
+impl Absence<'_> {
+    /// Returns once the instance has a tunnel, or has been deleted or rotated.
+    pub(crate) async fn ended(mut self) {
+        let _ = self.news.changed().await;
+    }
+}
+
+impl Drop for Absence<'_> {
+    fn drop(&mut self) {
+        let mut table = self.tunnels.0.lock();
+        // Leave the channel under the lock, so that the last to go sees that no one is left.
+        self.news = watch::channel(()).1;
+        if table
+            .awaited
+            .get(&self.id)
+            .is_some_and(watch::Sender::is_closed)
+        {
+            table.awaited.remove(&self.id);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! One executor's tunnel, and the streams that are kept on it for the next request.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use towline_shared::tunnel::handshake::{Feature, Hello};
+use towline_shared::tunnel::{Goodbye, Opener, Pulse};
+use towline_shared::{ApiError, InstanceId};
+
+use super::lease::{Channel, Lease};
+
+/// Each kept stream holds buffers at both ends.
+const MAX_IDLE: usize = 64;
+const RETIRE_EVERY: Duration = Duration::from_secs(10);
+
+pub(crate) struct Tunnel {
+    instance: InstanceId,
+    tenant: String,
+    version: String,
+    features: Vec<Feature>,
+    boot_id: String,
+    opener: Opener,
+    pulse: Pulse,
+    /// A permit for each request. A stream is opened only when none is idle, so this caps streams.
+    room: Arc<Semaphore>,
+    idle: Mutex<Vec<Channel>>,
+}
+
+impl Tunnel {
+    pub(super) fn new(
+        hello: &Hello,
+        tenant: String,
+        opener: Opener,
+        pulse: Pulse,
+        max_streams: u16,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            instance: hello.instance,
+            tenant,
+            version: hello.version.clone(),
+            features: hello.features.clone(),
+            boot_id: hello.boot_id.clone(),
+            opener,
+            pulse,
+            room: Arc::new(Semaphore::new(max_streams.into())),
+            idle: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn tenant(&self) -> &str {
+        &self.tenant
+    }
+
+    pub(crate) fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// The time since the executor was last heard.
+    pub(crate) fn silence(&self) -> Duration {
+        self.pulse.last().elapsed()
+    }
+
+    pub(crate) fn require(&self, feature: Feature) -> Result<(), ApiError> {
+        if self.features.contains(&feature) {
+            return Ok(());
+        }
+        let (version, feature) = (&self.version, feature.name());
+        let message = format!("this sandbox's executor ({version}) lacks {feature}; upgrade it");
+        Err(ApiError::new(
+            StatusCode::NOT_IMPLEMENTED,
+            "executor_too_old",
+            message,
+        ))
+    }
+
+    /// Waits its turn for a stream. `None` means that the tunnel has ended.
+    pub(crate) async fn lease(self: Arc<Self>) -> Option<Lease> {
+        let permit = self.room.clone().acquire_owned().await.ok()?;
+        let mut kept = std::iter::from_fn(|| self.idle.lock().pop());
+        let channel = match kept.find_map(Channel::if_ready) {
+            Some(channel) => channel,
+            None => Channel::new(self.opener.open().await?).await?,
+        };
+        Some(Lease::new(channel, self, permit))
+    }
+
+    pub(super) fn keep(&self, channel: Channel) {
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE {
+            idle.push(channel);
+        }
+    }
+
+    /// Lets go of kept streams now and then. A busy tunnel soon opens others, and an idle one
+    /// then costs almost nothing.
+    pub(super) async fn retire_idle_streams(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(RETIRE_EVERY).await;
+            let _retired = std::mem::take(&mut *self.idle.lock());
+        }
+    }
+
+    pub(super) fn instance(&self) -> InstanceId {
+        self.instance
+    }
+
+    pub(super) fn boot_id(&self) -> &str {
+        &self.boot_id
+    }
+
+    /// Turns away those who wait for a stream, and ends the tunnel.
+    pub(super) fn close(&self, goodbye: Option<Goodbye>) {
+        self.room.close();
+        self.opener.close(goodbye);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.opener.has_ended()
+    }
+
+    pub(super) async fn ended(&self) {
+        self.opener.ended().await;
+    }
+}
