@@ -36,6 +36,7 @@ pub struct Frontend {
     fleet: Arc<Fleet>,
     registry: Registry,
     limits: Limits,
+    drained: CancellationToken,
 }
 
 /// Signs a token with the key in `storage`, whether or not a frontend is running on it.
@@ -80,6 +81,7 @@ impl Frontend {
             fleet: Arc::new(fleet),
             registry,
             limits,
+            drained: CancellationToken::new(),
         })
     }
 
@@ -100,6 +102,11 @@ impl Frontend {
         Ok(self.fleet.provide(tenant, name).await?)
     }
 
+    /// Cancelled when a frontend that is stopping has no more requests to send down its tunnels.
+    pub fn drained(&self) -> CancellationToken {
+        self.drained.child_token()
+    }
+
     /// Serves until `stop`. Requests under way then get their grace, and only then do tunnels close.
     pub async fn run(self, stop: CancellationToken) {
         let Self {
@@ -107,10 +114,10 @@ impl Frontend {
             executors,
             admission,
             limits,
+            drained,
             ..
         } = self;
         let api = Arc::new(Api::new(self.gate, self.fleet, limits));
-        let drained = CancellationToken::new();
         let serve_callers = async {
             let open = callers
                 .serve(&stop, |tcp, peer| {

@@ -1,1 +1,40 @@
+//! The harness of the end-to-end tests. It starts Towline's real binaries and acts as their user.
+//!
+//! Most tests begin with [`Stack::start`]. Every request is a [`Call`] made from an [`Api`], and
+//! [`Frontend::api`] alone decides where calls enter. A failure is a panic, after which each child
+//! is killed and the end of its log is printed.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod api;
+mod binaries;
+mod call;
+mod content;
+mod dev;
+mod exchange;
+mod executor;
+mod folder;
+mod frontend;
+mod instance;
+mod process;
+mod program;
+mod relay;
+mod reply;
+mod stack;
+mod wait;
+
+pub use api::Api;
+pub use call::Call;
+pub use content::{KB, MB, data_url, multipart, noise};
+pub use dev::Dev;
+pub use exchange::Exchange;
+pub use executor::Executor;
+pub use folder::Folder;
+pub use frontend::Frontend;
+pub use instance::Instance;
+pub use process::Process;
+pub use program::Program;
+pub use relay::Relay;
+pub use reply::Reply;
+pub use stack::Stack;
+pub use wait::{in_time, until};

@@ -12,7 +12,6 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use clap::{Args, FromArgMatches};
 use serde_json::json;
-use tokio_util::sync::CancellationToken;
 use towline_executor::Executor;
 use towline_frontend::{Frontend, Grant};
 use towline_shared::{daemon, settings};
@@ -91,14 +90,13 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             };
 
             // The executor outlasts the frontend, so that requests under way can finish.
-            let frontend_done = CancellationToken::new();
+            let drained = frontend.drained();
             let serve = async {
                 frontend.run(stop.clone()).await;
-                frontend_done.cancel();
                 anyhow::Ok(())
             };
             let work = async {
-                executor.run(&join, frontend_done.clone()).await?;
+                executor.run(&join, drained).await?;
                 stop.cancel();
                 Ok(())
             };

@@ -1,0 +1,92 @@
+//! Many requests on one tunnel.
+
+use futures_util::future::{join, join_all};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SIGCONT, SIGSTOP};
+use towline_tests::{MB, Stack, in_time, noise};
+
+#[tokio::test]
+async fn two_thousand_requests_at_once_all_succeed() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+    let mut stack = Stack::with(&["--tunnel-wait=60s", "--tunnel-timeout=60s"], &[]).await;
+    let content = noise(4000);
+    let path = stack.disk().write("a", &content);
+
+    // With the executor paused, all of the requests are waiting before the first is answered.
+    stack.executor.process.signal(SIGSTOP);
+    let mut waiting = Vec::new();
+    for start in 0..2000 {
+        let download = stack
+            .download(&path)
+            .header("range", &format!("bytes={start}-"));
+        waiting.push(download.begin().await);
+    }
+    stack.executor.process.signal(SIGCONT);
+
+    for (start, download) in waiting.iter_mut().enumerate() {
+        download.reply().await.holds(206, &content[start..]);
+    }
+}
+
+#[tokio::test]
+async fn forty_stalled_downloads_stall_nothing_else() {
+    let stack = Stack::with_agent("cat").await;
+    let big = stack.disk().sparse("big", 1024 * MB);
+    let mut stalled = join_all((0..40).map(|_| stack.download(&big).stream())).await;
+
+    // Streams take turns, so the forty have filled their buffers long before these rounds end.
+    let (path, content) = (stack.path("a"), noise(8 * MB));
+    for _ in 0..4 {
+        stack.put(&path, content.clone()).await.ok();
+        stack.download(&path).await.holds(200, &content);
+        stack.list(&path).await.ok();
+        stack.input(serde_json::json!({"prompt": "hi"})).await.ok();
+    }
+
+    let mut received = 0;
+    while received < 48 * MB {
+        let chunk = in_time("a stalled download resumes", stalled[0].chunk()).await;
+        received += chunk.unwrap().unwrap().len();
+    }
+}
+
+#[tokio::test]
+async fn two_way_load_on_128_streams_does_not_hang() {
+    let stack = Stack::start().await;
+    let content = noise(2 * MB);
+    let source = stack.disk().write("source", &content);
+    let begin = |number| {
+        stack
+            .put(&stack.path(&format!("up/{number}")), content.clone())
+            .begin()
+    };
+    let uploads = join_all((0..64).map(begin)).await;
+
+    let up = uploads
+        .into_iter()
+        .map(async |mut upload| upload.finish().await.ok());
+    let down = (0..64).map(async |_| stack.download(&source).await.holds(200, &content));
+    join(join_all(up), join_all(down)).await;
+
+    for number in 0..64 {
+        assert!(stack.disk().read(&format!("up/{number}")) == content);
+    }
+}
+
+#[tokio::test]
+async fn a_request_past_the_stream_cap_waits_its_turn_and_then_gets_503() {
+    let stack = Stack::with(&["--max-streams=2", "--tunnel-wait=2s"], &[]).await;
+    let big = stack.disk().sparse("big", 1024 * MB);
+    let busy = join_all((0..2).map(|_| stack.download(&big).stream())).await;
+
+    stack
+        .mkdir(&stack.path("refused"))
+        .await
+        .error(503, "no_stream");
+
+    let mut patient = stack.mkdir(&stack.path("served")).begin().await;
+    drop(busy);
+    patient.reply().await.ok();
+    assert!(stack.disk().has("served") && !stack.disk().has("refused"));
+}

@@ -1,0 +1,23 @@
+//! Towline as its users meet it: real binaries, a real tunnel, real clients.
+//!
+//! Tests that need another program or root are ignored by default, and say what they need.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod attachments;
+mod auth;
+mod dev;
+mod download;
+mod early_answers;
+mod input;
+mod instances;
+mod interruptions;
+mod list;
+mod load;
+mod mkdir;
+mod requests;
+mod shutdown;
+mod startup;
+mod tunnel;
+mod upload;
+mod upload_limits;
