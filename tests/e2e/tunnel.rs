@@ -54,6 +54,19 @@ async fn a_request_waits_for_an_executor_that_is_on_its_way() {
 }
 
 #[tokio::test]
+async fn requests_that_wait_for_a_tunnel_all_succeed_the_moment_that_it_is_up() {
+    let (stack, relay) = Stack::relayed(&["--tunnel-wait=60s"], &[]).await;
+    relay.refuse();
+    relay.cut();
+    stack.becomes("disconnected").await;
+    let mut waiting = join_all((0..50).map(|_| stack.info().begin())).await;
+    relay.forward_to(&stack.frontend.tunnel);
+    for request in &mut waiting {
+        request.reply().await.ok();
+    }
+}
+
+#[tokio::test]
 async fn a_request_that_waited_in_vain_is_503_and_never_runs() {
     let (stack, relay) = Stack::relayed(&["--tunnel-wait=200ms"], &[]).await;
     relay.refuse();

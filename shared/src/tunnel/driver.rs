@@ -30,6 +30,10 @@ const FRONTEND_STREAM_CAP: usize = 2 * MAX_STREAMS;
 /// The executor also counts a reset stream while a slow disk holds up its handler.
 const EXECUTOR_STREAM_CAP: usize = 16 * MAX_STREAMS;
 
+/// The ID of the first stream that the frontend opens. It need not be the first to arrive: yamux
+/// announces a stream with its first write, and a request that was waiting may write sooner.
+const CONTROL_STREAM: u32 = 1;
+
 /// A tunnel after its handshake.
 pub struct Driver {
     io: Upgraded,
@@ -129,8 +133,8 @@ impl Driver {
                 // yamux acknowledges a stream with its first write, and opens no more while 256
                 // are unacknowledged. Slow answers must not count towards that.
                 let _ = stream.write(&[]).now_or_never();
-                match hand_over.take() {
-                    Some(first) => drop(first.send(Stream::new(stream))),
+                match hand_over.take_if(|_| stream.id().val() == CONTROL_STREAM) {
+                    Some(control) => drop(control.send(Stream::new(stream))),
                     None => accept(Stream::new(stream)),
                 }
             }
