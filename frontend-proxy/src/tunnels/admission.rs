@@ -162,7 +162,7 @@ impl Admission {
             if let Some(registered) = self.tunnels.register(&tunnel, pass.era) {
                 break registered;
             }
-            // Some instance was deleted or rotated since the check, and it may have been this one.
+            // The instance may have been deleted, rotated or taken over since the check.
             match Box::pin(self.check(pass.hello)).await {
                 Ok(again) => pass = again,
                 Err(_) => return,

@@ -10,25 +10,21 @@ use towline_shared::tunnel::Goodbye;
 
 use super::Tunnel;
 
-/// The replaced executors that one instance remembers.
-const MAX_REPLACED: usize = 8;
+/// The executors that one instance remembers.
+const MAX_BOOTS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Tunnels(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
-    live: HashMap<InstanceId, Entry>,
+    live: HashMap<InstanceId, Arc<Tunnel>>,
+    /// Each instance's boot IDs, newest first. They outlast its tunnels: an executor that was cut
+    /// off gets no goodbye, and must not win the instance back from one that joined after it.
+    boots: HashMap<InstanceId, Vec<String>>,
     /// Dropping a sender wakes those who wait for that instance.
     awaited: HashMap<InstanceId, watch::Sender<()>>,
     era: Era,
-}
-
-struct Entry {
-    tunnel: Arc<Tunnel>,
-    /// The boot IDs that it took over from. One that was cut off has missed its goodbye, and must
-    /// not win back the instance as the newest.
-    replaced: Vec<String>,
 }
 
 /// Counts dismissals. A secret that was checked in an earlier era may no longer be good.
@@ -68,13 +64,14 @@ impl Tunnels {
 
     /// Ends the instance's tunnel, after a change in the registry that keeps it from coming back.
     pub(crate) async fn dismiss(&self, id: InstanceId, goodbye: Goodbye) {
-        let entry = {
+        let tunnel = {
             let mut table = self.0.lock();
             table.era.0 += 1;
             table.awaited.remove(&id);
+            table.boots.remove(&id);
             table.live.remove(&id)
         };
-        if let Some(Entry { tunnel, .. }) = entry {
+        if let Some(tunnel) = tunnel {
             tunnel.close(Some(goodbye));
             tunnel.ended().await;
         }
@@ -85,42 +82,29 @@ impl Tunnels {
     }
 
     pub(super) fn has_replaced(&self, id: InstanceId, boot_id: &str) -> bool {
-        let table = self.0.lock();
-        table
-            .live
-            .get(&id)
-            .is_some_and(|entry| entry.replaced.iter().any(|boot| boot == boot_id))
+        self.0.lock().has_replaced(id, boot_id)
     }
 
-    /// Makes `tunnel` the instance's, and ends the one before it. Refuses if `era` has passed.
+    /// Makes `tunnel` the instance's, and ends the one before it. Refuses if `era` has passed,
+    /// or if a newer executor has joined since the handshake.
     pub(super) fn register<'a>(
         &'a self,
         tunnel: &'a Arc<Tunnel>,
         era: Era,
     ) -> Option<Registration<'a>> {
         let mut table = self.0.lock();
-        if table.era != era {
+        let (id, boot_id) = (tunnel.instance(), tunnel.boot_id());
+        if table.era != era || table.has_replaced(id, boot_id) {
             return None;
         }
-        let id = tunnel.instance();
-        let mut replaced = Vec::new();
-        if let Some(previous) = table.live.remove(&id) {
-            replaced = previous.replaced;
-            if previous.tunnel.boot_id() == tunnel.boot_id() {
-                previous.tunnel.close(None);
-            } else {
-                previous.tunnel.close(Some(Goodbye::Replaced));
-                replaced.truncate(MAX_REPLACED - 1);
-                replaced.insert(0, previous.tunnel.boot_id().to_owned());
-            }
+        if let Some(previous) = table.live.insert(id, tunnel.clone()) {
+            previous.close((previous.boot_id() != boot_id).then_some(Goodbye::Replaced));
         }
-        table.live.insert(
-            id,
-            Entry {
-                tunnel: tunnel.clone(),
-                replaced,
-            },
-        );
+        let boots = table.boots.entry(id).or_default();
+        if !boots.iter().any(|known| known == boot_id) {
+            boots.truncate(MAX_BOOTS - 1);
+            boots.insert(0, boot_id.to_owned());
+        }
         table.awaited.remove(&id);
         Some(Registration {
             tunnels: self,
@@ -131,11 +115,19 @@ impl Tunnels {
 
 impl Table {
     fn open_tunnel(&self, id: InstanceId) -> Option<Arc<Tunnel>> {
-        let entry = self
-            .live
+        self.live
             .get(&id)
-            .filter(|entry| !entry.tunnel.is_closed())?;
-        Some(entry.tunnel.clone())
+            .filter(|tunnel| !tunnel.is_closed())
+            .cloned()
+    }
+
+    /// Whether the instance is held by an executor that first joined after this one did.
+    fn has_replaced(&self, id: InstanceId, boot_id: &str) -> bool {
+        let (Some(holder), Some(boots)) = (self.live.get(&id), self.boots.get(&id)) else {
+            return false;
+        };
+        let from_holder = boots.iter().skip_while(|boot| *boot != holder.boot_id());
+        from_holder.skip(1).any(|older| older == boot_id)
     }
 }
 
@@ -146,7 +138,7 @@ impl Drop for Registration<'_> {
         if table
             .live
             .get(&id)
-            .is_some_and(|entry| Arc::ptr_eq(&entry.tunnel, self.tunnel))
+            .is_some_and(|listed| Arc::ptr_eq(listed, self.tunnel))
         {
             table.live.remove(&id);
         }
