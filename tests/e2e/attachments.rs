@@ -293,7 +293,7 @@ async fn one_bad_attachment_saves_none_and_starts_no_turn() {
     ] {
         let mut input = json!({"prompt": "Read these", "files": [good]});
         input[field] = bad;
-        refusal(stack.input(input).await, 400, "invalid_attachment");
+        refusal(stack.input(input).await, 400, "invalid_input");
     }
     assert!(stack.disk().files().is_empty());
 }

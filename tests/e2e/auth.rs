@@ -200,7 +200,7 @@ async fn each_scope_allows_its_own_routes_and_no_others() {
             if held.split(' ').any(|scope| scope == needed) {
                 assert_eq!(reply.status, 200, "{held}: {reply:?}");
             } else {
-                let message = reply.error(403, "forbidden");
+                let message = reply.error(403, "insufficient_scope");
                 assert!(message.contains(needed), "{message}");
             }
         }
@@ -226,7 +226,7 @@ async fn a_confined_token_reaches_one_instance_and_manages_none() {
         own.api.get("/api/agent"),
         own.api.post("/api/agent"),
     ] {
-        call.await.error(403, "forbidden");
+        call.await.error(403, "insufficient_scope");
     }
 }
 

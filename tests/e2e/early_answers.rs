@@ -96,7 +96,7 @@ async fn a_client_that_sends_everything_before_it_reads_sees_each_refusal() {
     let (path, larger) = (stack.path("a"), noise(LARGE + 2 * MB));
     let large = larger.slice(..LARGE);
     for (status, reason, upload) in [
-        (400, "invalid_parameter", stack.upload("relative", &large)),
+        (400, "invalid_path", stack.upload("relative", &large)),
         (
             401,
             "missing_token",
@@ -121,10 +121,10 @@ async fn with_expect_a_refusal_that_the_head_decides_comes_in_place_of_100() {
             stack.api.instance("absent").put(&path, ""),
             MB,
         ),
-        (400, "invalid_parameter", stack.put("relative", ""), MB),
+        (400, "invalid_path", stack.put("relative", ""), MB),
         (
             400,
-            "invalid_parameter",
+            "invalid_mode",
             stack.upload(&path, "").query("mode", "9"),
             MB,
         ),

@@ -105,6 +105,7 @@ async fn a_list_is_filtered_by_name_namespace_label_and_status() {
         ("namespace=y", &["b", "c"]),
         ("label=tier=gold", &["a", "b"]),
         ("label=tier=gold&label=gpu=a=b", &["b"]),
+        ("label=gpu", &["b"]),
         ("status=running", &["a"]),
         ("status=pending&label=tier=gold", &["b"]),
     ] {
@@ -114,7 +115,7 @@ async fn a_list_is_filtered_by_name_namespace_label_and_status() {
             "{query}"
         );
     }
-    for query in ["status=asleep", "label=tier", "limit=many"] {
+    for query in ["status=asleep", "limit=many"] {
         api.get(&format!("/api/agent?{query}"))
             .await
             .error(400, "invalid_parameter");

@@ -83,7 +83,7 @@ async fn a_request_past_the_stream_cap_waits_its_turn_and_then_gets_503() {
     stack
         .mkdir(&stack.path("refused"))
         .await
-        .error(503, "no_stream");
+        .error(503, "no_free_stream");
 
     let mut patient = stack.mkdir(&stack.path("served")).begin().await;
     drop(busy);

@@ -69,7 +69,7 @@ async fn a_file_in_the_way_is_500() {
         mkdir(&file).await.error(500, "already_exists");
         mkdir(&stack.path("file/below"))
             .await
-            .error(500, "not_a_directory");
+            .error(500, "not_directory");
     }
     assert_eq!(
         (stack.disk().text("file"), stack.disk().mode("file")),

@@ -148,7 +148,7 @@ async fn a_link_is_written_through_and_stays_a_link() {
 async fn a_loop_of_links_is_an_error() {
     let stack = Stack::start().await;
     let link = stack.disk().link("loop", "loop");
-    stack.upload(&link, "x").await.error(500, "too_many_links");
+    stack.upload(&link, "x").await.error(500, "link_loop");
 }
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn a_path_that_is_empty_relative_or_holds_a_nul_is_400_on_every_route() {
             stack.list(path),
             stack.mkdir(path),
         ] {
-            let message = call.await.error(400, "invalid_parameter");
+            let message = call.await.error(400, "invalid_path");
             assert!(message.contains("path"), "{message}");
         }
     }
@@ -214,7 +214,7 @@ async fn a_bad_mode_is_400() {
             stack.put(&path, "x").query("mode", mode),
             stack.mkdir(&path).query("mode", mode),
         ] {
-            let message = call.await.error(400, "invalid_parameter");
+            let message = call.await.error(400, "invalid_mode");
             assert!(message.contains("mode"), "{message}");
         }
     }
@@ -226,15 +226,15 @@ async fn a_form_needs_path_and_then_file() {
     let stack = Stack::start().await;
     let path = stack.path("a");
     let (path, file) = (("path", path.as_bytes()), ("file", &b"x"[..]));
-    for (fields, lacking) in [
-        (&[file][..], "path"),
-        (&[file, path], "path"),
-        (&[path], "file"),
+    for (fields, reason, lacking) in [
+        (&[file][..], "invalid_path", "path"),
+        (&[file, path], "invalid_path", "path"),
+        (&[path], "missing_file", "file"),
     ] {
         let message = stack
             .upload_form(multipart(fields))
             .await
-            .error(400, "invalid_parameter");
+            .error(400, reason);
         assert!(message.contains(lacking), "{message}");
     }
     assert!(stack.disk().files().is_empty());
@@ -278,7 +278,7 @@ async fn a_device_fifo_or_socket_is_400_in_both_directions() {
     ] {
         let [upload, put] = stack.uploads(&path, "x");
         for call in [upload, put, stack.download(&path)] {
-            call.await.error(400, "special_file");
+            call.await.error(400, "not_regular_file");
         }
         assert!(!fs::metadata(&path).unwrap().is_file());
     }
@@ -301,7 +301,7 @@ async fn a_file_in_place_of_a_parent_is_500() {
     stack
         .upload(&stack.path("a/b"), "x")
         .await
-        .error(500, "not_a_directory");
+        .error(500, "not_directory");
     assert_eq!(stack.disk().text("a"), "old");
 }
 
