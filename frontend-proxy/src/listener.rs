@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use rustix::net::sockopt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,11 @@ const BACKLOG: u32 = 65535;
 
 /// After a failed accept, which mostly means that descriptors have run out.
 const PAUSE: Duration = Duration::from_millis(100);
+
+/// A caller whose machine or network goes away sends no close. Without probes, its upload would
+/// hold a stream and a staged file for ever.
+const PROBE_AFTER: Duration = Duration::from_secs(60);
+const PROBE_EVERY: Duration = Duration::from_secs(10);
 
 pub(crate) struct Listener {
     tcp: TcpListener,
@@ -31,8 +37,11 @@ impl Listener {
                 TcpSocket::new_v6()
             }?;
             socket.set_reuseaddr(true)?;
-            // Accepted sockets inherit it.
+            // Accepted sockets inherit these.
             socket.set_nodelay(true)?;
+            socket.set_keepalive(true)?;
+            sockopt::set_tcp_keepidle(&socket, PROBE_AFTER)?;
+            sockopt::set_tcp_keepintvl(&socket, PROBE_EVERY)?;
             socket.bind(address)?;
             let address = socket.local_addr()?;
             std::io::Result::Ok(Self {
@@ -101,5 +110,19 @@ pub(crate) fn raise_descriptor_limit() {
         },
     ) {
         tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_accepted_connection_probes_a_quiet_peer() {
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), "--listen").unwrap();
+        let _caller = TcpStream::connect(listener.address()).await.unwrap();
+        let (accepted, _) = listener.tcp.accept().await.unwrap();
+        assert!(sockopt::socket_keepalive(&accepted).unwrap());
+        assert_eq!(sockopt::tcp_keepidle(&accepted).unwrap(), PROBE_AFTER);
     }
 }
