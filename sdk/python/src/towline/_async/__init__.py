@@ -1,0 +1,1 @@
+"""The clients, and everything that they wait for."""

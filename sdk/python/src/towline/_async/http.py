@@ -1,0 +1,87 @@
+"""Requests to the frontend. Every failure leaves here as a `TowlineError`."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import httpx
+
+from .._errors import from_response, from_transport
+from .._local import Progress, Source
+from .._models import Json
+from .._runtime import async_disk
+
+
+@dataclass
+class Request:
+    """`body` is sent piece after piece. A `patient` request waits for its answer without limit."""
+
+    method: str
+    path: str
+    query: Mapping[str, str | int | list[str] | None] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    json: Json | None = None
+    body: Sequence[Source] = ()
+    progress: Progress | None = None
+    patient: bool = False
+    min_timeout: float = 0
+
+
+class AsyncHttp:
+    def __init__(self, client: httpx.AsyncClient, timeout: float, resume_timeout: float) -> None:
+        self._client = client
+        self._timeout = timeout
+        self.resume_timeout = resume_timeout
+
+    async def json(self, request: Request) -> Json:
+        async with self.open(request) as response:
+            await response.aread()
+        try:
+            answer: Json = response.json()
+        except ValueError:
+            raise from_response(response) from None
+        return answer
+
+    @asynccontextmanager
+    async def open(self, request: Request) -> AsyncIterator[httpx.Response]:
+        """A successful answer whose body is still to be read."""
+        headers, total = dict(request.headers), _total(request.body)
+        if request.body and total is not None:
+            headers["Content-Length"] = str(total)
+        read = None if request.patient else max(self._timeout, request.min_timeout)
+        try:
+            async with self._client.stream(
+                request.method,
+                request.path,
+                params={key: value for key, value in request.query.items() if value is not None},
+                headers=headers,
+                json=request.json,
+                content=_chunks(request.body, request.progress) if request.body else None,
+                timeout=httpx.Timeout(self._timeout, read=read),
+            ) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise from_response(response)
+                yield response
+        except httpx.RequestError as cause:
+            raise from_transport(cause, self._client.base_url) from cause
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+def _total(body: Sequence[Source]) -> int | None:
+    sizes = [source.size for source in body if source.size is not None]
+    return sum(sizes) if len(sizes) == len(body) else None
+
+
+async def _chunks(body: Sequence[Source], progress: Progress | None) -> AsyncIterator[bytes]:
+    sent, total = 0, _total(body)
+    if progress:
+        progress(sent, total)
+    for source in body:
+        while chunk := await async_disk(source.read):
+            yield chunk
+            sent += len(chunk)
+            if progress:
+                progress(sent, total)

@@ -1,0 +1,140 @@
+"""One sandbox: its record, its agent, and the way to its files and sessions."""
+
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import ExitStack, aclosing, contextmanager
+
+from .._attachments import Attachment, Form
+from .._errors import ApiError
+from .._models import Event, Info, InstanceRecord, Reply
+from .events import AsyncFollower
+from .files import AsyncFiles
+from .http import AsyncHttp, Request
+from .sessions import AsyncSessions
+
+
+class AsyncInstance:
+    def __init__(self, http: AsyncHttp, instance_id: str) -> None:
+        self._http = http
+        self._base = f"/api/agent/{instance_id}"
+        self.id = instance_id
+        self.files = AsyncFiles(http, self._base)
+        self.sessions = AsyncSessions(http, self._base)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    async def input(
+        self,
+        prompt: str,
+        *,
+        images: Iterable[Attachment] | None = None,
+        files: Iterable[Attachment] | None = None,
+        session_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Reply:
+        """Runs one turn, however long it takes. The agent's questions are declined."""
+        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+            request.patient = True
+            return Reply.parse(await self._http.json(request))
+
+    async def stream(
+        self,
+        prompt: str,
+        *,
+        images: Iterable[Attachment] | None = None,
+        files: Iterable[Attachment] | None = None,
+        session_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        """Runs one turn and yields its events, each once, across lost connections.
+
+        The last one has the `reply`; a turn that fails raises. Leaving early does not cancel it.
+        """
+        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+            async with aclosing(AsyncFollower(self._http, self._base).start(request)) as events:
+                async for event in events:
+                    yield event
+
+    async def start(
+        self,
+        prompt: str,
+        *,
+        images: Iterable[Attachment] | None = None,
+        files: Iterable[Attachment] | None = None,
+        session_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Starts a turn and returns its session's ID without waiting."""
+        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+            request.headers["Prefer"] = "respond-async"
+            return str((await self._http.json(request))["session_id"])
+
+    async def answer(self, question: Event, answer: object) -> None:
+        """Answers an `ask_user` event with any JSON value."""
+        await self.sessions.answer(question.session_id, answer, request_id=question.id)
+
+    async def info(self) -> Info:
+        """What the executor says of itself."""
+        return Info.parse(await self._http.json(Request("GET", f"{self._base}/info")))
+
+    async def record(self) -> InstanceRecord:
+        """What the frontend knows of it now."""
+        answer = await self._http.json(Request("GET", self._base))
+        return InstanceRecord.parse(answer["instance"])
+
+    async def rotate(self) -> str:
+        """Returns a new join string. The old one and its tunnel stop working."""
+        return str((await self._http.json(Request("POST", f"{self._base}/rotate")))["join"])
+
+    async def delete(self) -> None:
+        await self._http.json(Request("DELETE", self._base))
+
+    @contextmanager
+    def _input(
+        self,
+        prompt: str,
+        images: Iterable[Attachment] | None,
+        files: Iterable[Attachment] | None,
+        session_id: str | None,
+        idempotency_key: str | None,
+    ) -> Iterator[Request]:
+        request = Request("POST", f"{self._base}/input")
+        if idempotency_key is not None:
+            if not (idempotency_key.isascii() and idempotency_key.isprintable()):
+                raise ValueError("idempotency_key must be printable ASCII")
+            request.headers["Idempotency-Key"] = idempotency_key.strip()
+        with ExitStack() as cleanup:
+            if images or files:
+                form = Form(cleanup)
+                form.text("prompt", prompt)
+                if session_id is not None:
+                    form.text("session_id", session_id)
+                form.attach("file", files or ())
+                form.attach("image", images or ())
+                request.headers["Content-Type"] = form.content_type
+                request.body = form.finish()
+            else:
+                request.json = {"prompt": prompt, "session": {"session_id": session_id}}
+            yield request
+
+
+class AsyncCreatedInstance(AsyncInstance):
+    """A new instance, with its `join` string. A `with` block deletes it at the end."""
+
+    def __init__(self, http: AsyncHttp, instance_id: str, join: str) -> None:
+        super().__init__(http, instance_id)
+        self.join = join
+
+    async def rotate(self) -> str:
+        self.join = await super().rotate()
+        return self.join
+
+    async def __aenter__(self) -> "AsyncCreatedInstance":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self.delete()
+        except ApiError as error:
+            if error.reason != "instance_not_found":
+                raise

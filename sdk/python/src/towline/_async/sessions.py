@@ -1,0 +1,52 @@
+"""An instance's sessions, and the turns running in them."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from .._address import segment
+from .._errors import ApiError
+from .._models import Event, Reply, Session
+from .events import AsyncFollower
+from .http import AsyncHttp, Request
+
+
+class AsyncSessions:
+    def __init__(self, http: AsyncHttp, base: str) -> None:
+        self._http = http
+        self._base = base
+
+    async def get(self, session_id: str) -> Session:
+        return Session.parse(await self._http.json(Request("GET", self._path(session_id))))
+
+    def events(
+        self, session_id: str, *, after: str | int | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """The latest turn's events, from its start or after the event with that ID."""
+        last_id = None if after is None else str(int(after))
+        return AsyncFollower(self._http, self._base).join(session_id, last_id)
+
+    async def wait(self, session_id: str) -> Reply:
+        """The latest turn's reply. A question holds it up until someone answers."""
+        async with aclosing(self.events(session_id)) as events:
+            async for event in events:
+                if reply := event.reply:
+                    return reply
+        raise ApiError("the turn's events ended without its result", "unexpected_response")
+
+    async def answer(
+        self, session_id: str, answer: object, *, request_id: str | None = None
+    ) -> None:
+        """Answers the open question; with `request_id`, only if it is that one."""
+        body = {"answer": answer, "request_id": request_id}
+        await self._http.json(Request("POST", f"{self._path(session_id)}/answer", json=body))
+
+    async def cancel(self, session_id: str) -> None:
+        """Ends the running turn and what it started."""
+        await self._http.json(Request("POST", f"{self._path(session_id)}/cancel"))
+
+    async def list(self) -> list[Session]:
+        answer = await self._http.json(Request("GET", f"{self._base}/sessions"))
+        return [Session.parse(record) for record in answer["sessions"]]
+
+    def _path(self, session_id: str) -> str:
+        return f"{self._base}/sessions/{segment(session_id)}"

@@ -1,0 +1,91 @@
+"""The local ends of transfers."""
+
+import io
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+CHUNK_SIZE = 1024 * 1024
+
+LocalPath = str | os.PathLike[str]
+Progress = Callable[[int, int | None], object]
+"""Called with the bytes moved so far, and the total if it is known."""
+
+
+class Source:
+    """Bytes to send, from the file's present position on."""
+
+    def __init__(self, file: IO[bytes], size: int | None) -> None:
+        self._file = file
+        self.size = size
+        self.sent = 0
+
+    def read(self) -> bytes:
+        """The next chunk, or nothing at the end."""
+        chunk = self._file.read(CHUNK_SIZE)
+        self.sent += len(chunk)
+        if self.size is None:
+            return chunk
+        # The last byte completes the request, so growth must be found before it is sent.
+        grew = self.sent > self.size or (self.sent == self.size and self._file.read(1))
+        if grew or (not chunk and self.sent < self.size):
+            name = getattr(self._file, "name", "the file")
+            raise OSError(f"{name} changed size while it was being sent")
+        return chunk
+
+
+@contextmanager
+def open_source(content: LocalPath | bytes | IO[bytes]) -> Iterator[Source]:
+    if isinstance(content, bytes | bytearray | memoryview):
+        yield Source(io.BytesIO(content), memoryview(content).nbytes)
+    elif isinstance(content, str | os.PathLike):
+        with open(content, "rb") as file:
+            # Pipes and the files of /proc claim a size of 0.
+            yield Source(file, os.fstat(file.fileno()).st_size or None)
+    elif isinstance(content, io.TextIOBase):
+        raise TypeError("open the file in binary mode")
+    else:
+        yield Source(content, None)
+
+
+class Destination:
+    """A download, which has a temporary name until `commit`. A link is written through."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = Path(os.path.realpath(path))
+        self._mode = 0o666
+        self._replaces = False
+        with suppress(FileNotFoundError):
+            mode = self._path.stat().st_mode
+            if not stat.S_ISREG(mode):
+                raise OSError(f"cannot download to {path}: it is not a regular file")
+            self._mode, self._replaces = mode & 0o777, True
+        self._temporary = self._path.with_name(f".towline-{secrets.token_hex(8)}.part")
+
+    def __enter__(self) -> "Destination":
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = open(
+            self._temporary, "xb", opener=lambda path, flags: os.open(path, flags, self._mode)
+        )
+        return self
+
+    def write(self, chunk: bytes) -> None:
+        self._file.write(chunk)
+
+    def commit(self) -> None:
+        self._file.flush()
+        if self._replaces:
+            self._temporary.chmod(self._mode)
+        os.fsync(self._file.fileno())
+        self._file.close()
+        self._temporary.replace(self._path)
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._file.close()
+        finally:
+            self._temporary.unlink(missing_ok=True)

@@ -1,0 +1,155 @@
+"""Answers as typed values. Fields that a newer server adds are ignored."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class InstanceRecord:
+    """`status` is `pending`, `running`, `disconnected` or `failed`."""
+
+    id: str
+    name: str | None
+    namespace: str
+    labels: dict[str, str]
+    status: str
+    status_reason: str | None
+    last_seen: str | None
+    executor_version: str | None
+
+    @classmethod
+    def parse(cls, data: Json) -> "InstanceRecord":
+        return cls(
+            data["instance_id"],
+            data.get("name"),
+            data["namespace"],
+            data["labels"],
+            data["status"],
+            data.get("status_reason"),
+            data.get("last_seen"),
+            data.get("executor_version"),
+        )
+
+
+@dataclass(frozen=True)
+class Info:
+    name: str
+    version: str
+    workspace: str
+    accepted_inputs: Json
+
+    @classmethod
+    def parse(cls, data: Json) -> "Info":
+        return cls(data["name"], data["version"], data["workspace"], data["accepted_inputs"])
+
+
+@dataclass(frozen=True)
+class FileItem:
+    name: str
+    path: str
+    size: int
+    is_directory: bool
+    modified_time: datetime
+    mode: str
+    link_target: str | None
+
+    @classmethod
+    def parse(cls, data: Json) -> "FileItem":
+        return cls(
+            data["name"],
+            data["path"],
+            data["size"],
+            data["is_directory"],
+            datetime.fromisoformat(data["modified_time"]),
+            data["mode"],
+            data.get("link_target"),
+        )
+
+
+class Listing(list[FileItem]):
+    """The items found. `unreadable` names the subdirectories whose content is missing."""
+
+    def __init__(self, items: Iterable[FileItem] = ()) -> None:
+        super().__init__(items)
+        self.unreadable: list[str] = []
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    """An attachment, as it lies in the sandbox."""
+
+    name: str
+    path: str
+    size: int
+    mime_type: str | None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The end of a turn that succeeded."""
+
+    text: str
+    session_id: str
+    duration_ms: int
+    files: list[SavedFile]
+    messages: list[Json] = field(repr=False)
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> "Reply":
+        files = [
+            SavedFile(file["name"], file["path"], file["size"], file.get("mime_type"))
+            for file in data["files"]
+        ]
+        messages = data["session"]["messages"]
+        return cls(data["result"], data["session_id"], data["duration_ms"], files, messages)
+
+
+@dataclass(frozen=True)
+class Session:
+    """A session's latest turn: `running`, `done`, `failed`, `cancelled` or `interrupted`."""
+
+    id: str
+    status: str
+    prompt: str
+    result: str | None
+    created: float
+    duration_ms: int | None
+
+    @classmethod
+    def parse(cls, data: Json) -> "Session":
+        return cls(
+            data["session_id"],
+            data["status"],
+            data["prompt"],
+            data.get("result"),
+            data["created"],
+            data.get("duration_ms"),
+        )
+
+
+@dataclass(frozen=True)
+class Event:
+    """One step of a turn. `event["content"]` is short for `event.data["content"]`."""
+
+    type: str
+    id: str | None
+    session_id: str
+    data: Json
+
+    def __getitem__(self, key: str) -> Any:  # noqa: ANN401 - agents choose their events' fields
+        return self.data[key]
+
+    @property
+    def reply(self) -> Reply | None:
+        """The turn's outcome, on the last event alone."""
+        return Reply.parse(self.data) if self.type == "OUTPUT" else None

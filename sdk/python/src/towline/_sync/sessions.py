@@ -1,0 +1,51 @@
+# Written by generate.py from _async/sessions.py. Edit that file.
+"""An instance's sessions, and the turns running in them."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+from .._address import segment
+from .._errors import ApiError
+from .._models import Event, Reply, Session
+from .events import Follower
+from .http import Http, Request
+
+
+class Sessions:
+    def __init__(self, http: Http, base: str) -> None:
+        self._http = http
+        self._base = base
+
+    def get(self, session_id: str) -> Session:
+        return Session.parse(self._http.json(Request("GET", self._path(session_id))))
+
+    def events(
+        self, session_id: str, *, after: str | int | None = None
+    ) -> Generator[Event, None, None]:
+        """The latest turn's events, from its start or after the event with that ID."""
+        last_id = None if after is None else str(int(after))
+        return Follower(self._http, self._base).join(session_id, last_id)
+
+    def wait(self, session_id: str) -> Reply:
+        """The latest turn's reply. A question holds it up until someone answers."""
+        with closing(self.events(session_id)) as events:
+            for event in events:
+                if reply := event.reply:
+                    return reply
+        raise ApiError("the turn's events ended without its result", "unexpected_response")
+
+    def answer(self, session_id: str, answer: object, *, request_id: str | None = None) -> None:
+        """Answers the open question; with `request_id`, only if it is that one."""
+        body = {"answer": answer, "request_id": request_id}
+        self._http.json(Request("POST", f"{self._path(session_id)}/answer", json=body))
+
+    def cancel(self, session_id: str) -> None:
+        """Ends the running turn and what it started."""
+        self._http.json(Request("POST", f"{self._path(session_id)}/cancel"))
+
+    def list(self) -> list[Session]:
+        answer = self._http.json(Request("GET", f"{self._base}/sessions"))
+        return [Session.parse(record) for record in answer["sessions"]]
+
+    def _path(self, session_id: str) -> str:
+        return f"{self._base}/sessions/{segment(session_id)}"

@@ -1,0 +1,73 @@
+import asyncio
+import shlex
+import sys
+import uuid
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+from blocking import Blocking
+from rig import Frontend, Relay, executor
+from towline import AsyncClient, Client
+
+
+@pytest.fixture(scope="session")
+def frontend(tmp_path_factory):
+    with Frontend.start(tmp_path_factory.mktemp("state")) as frontend:
+        yield frontend
+
+
+@pytest.fixture
+def token(frontend):
+    """Of a tenant that no other test has."""
+    return frontend.token(f"--tenant={uuid.uuid4()}")
+
+
+@pytest.fixture(params=["sync", "async"])
+def connect(request, frontend, token):
+    """Makes clients of one kind. Every test that uses it runs with both."""
+    with closing(asyncio.new_event_loop()) as loop, ExitStack() as cleanup:
+        cleanup.callback(lambda: loop.run_until_complete(loop.shutdown_asyncgens()))
+
+        def connect(url=frontend.url, token=token, **options):
+            if request.param == "sync":
+                return cleanup.enter_context(Client(url, token, **options))
+            return cleanup.enter_context(Blocking(AsyncClient(url, token, **options), loop))
+
+        yield connect
+
+
+@pytest.fixture
+def client(connect):
+    return connect()
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return tmp_path.resolve() / "workspace"
+
+
+@pytest.fixture
+def launch(client, workspace):
+    """Makes an instance whose executor has these options."""
+    with ExitStack() as cleanup:
+
+        def launch(*options):
+            instance = client.create()
+            cleanup.enter_context(executor(instance.join, workspace, *options))
+            instance.info()
+            return instance
+
+        yield launch
+
+
+@pytest.fixture
+def agent(launch):
+    command = shlex.join([sys.executable, str(Path(__file__).parent / "agents" / "puppet.py")])
+    return launch("--agent-protocol=jsonl", f"--agent={command}")
+
+
+@pytest.fixture
+def relay(frontend):
+    with closing(Relay(frontend.url)) as relay:
+        yield relay

@@ -1,0 +1,101 @@
+"""Real daemons on loopback, and a relay that cuts connections."""
+
+import json
+import os
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+ROOT = Path(__file__).resolve().parents[3]
+BINARIES = Path(os.environ.get("TOWLINE_BIN_DIR") or ROOT / "target" / "debug").resolve()
+ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("TOWLINE_")}
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
+
+
+@contextmanager
+def running(program, *arguments, **environment):
+    command = [BINARIES / program, *arguments, "--log-level=warn", "--shutdown-grace=1s"]
+    with subprocess.Popen(command, env=ENVIRONMENT | environment, stdout=subprocess.PIPE) as child:
+        try:
+            yield child
+        finally:
+            child.terminate()
+
+
+class Frontend:
+    def __init__(self, url, state):
+        self.url = url
+        self._state = state
+
+    @classmethod
+    @contextmanager
+    def start(cls, state):
+        listeners = ["--listen=127.0.0.1:0", "--tunnel-listen=127.0.0.1:0"]
+        options = [f"--state-dir={state}", *listeners, "--json"]
+        with running("towline-frontend", *options, TOWLINE_SSH_LISTEN="127.0.0.1:0") as child:
+            yield cls(json.loads(child.stdout.readline())["url"], state)
+
+    def token(self, *options):
+        command = [BINARIES / "towline-frontend", "token", f"--state-dir={self._state}", *options]
+        return subprocess.check_output(command, env=ENVIRONMENT, text=True).strip()
+
+
+def executor(join, workspace, *options):
+    return running("towline-executor", f"--workspace={workspace}", *options, TOWLINE_JOIN=join)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+
+
+class Relay:
+    """Passes TCP on to `url`. With `cut_at` set, it drops the next answer that holds those bytes,
+    in the middle of them."""
+
+    def __init__(self, url):
+        self._target = ("127.0.0.1", urlsplit(url).port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets = []
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.cut_at = None
+        self.cuts = 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        _hang_up(self._listener, *self._sockets)
+        for end in [self._listener, *self._sockets]:
+            end.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                caller, _ = self._listener.accept()
+                server = socket.create_connection(self._target)
+                self._sockets += [caller, server]
+                for ends in [(caller, server, False), (server, caller, True)]:
+                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _copy(self, source, sink, is_answer):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                if is_answer and self.cut_at and self.cut_at in data:
+                    end = data.index(self.cut_at) + len(self.cut_at) // 2
+                    self.cut_at = None
+                    self.cuts += 1
+                    sink.sendall(data[:end])
+                    break
+                sink.sendall(data)
+        _hang_up(source, sink)
+
+
+def _hang_up(*sockets):
+    for end in sockets:
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,96 @@
+import pickle
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from towline import ApiError, ConnectionLost, TowlineError
+
+
+def test_the_environment_names_the_frontend(connect, frontend, token, monkeypatch):
+    monkeypatch.setenv("TOWLINE_URL", f"{frontend.url}/")
+    monkeypatch.setenv("TOWLINE_TOKEN", f"{token}\r\n")
+    assert connect(None, None).create("dev").record().name == "dev"
+    monkeypatch.delenv("TOWLINE_URL")
+    with pytest.raises(ValueError, match="TOWLINE_URL"):
+        connect(None, None)
+
+
+def test_an_instance_is_found_by_any_name(client):
+    name = "开发 a&b=c/#?"
+    client.create("other")
+    made = client.create(name)
+    assert client.instance(name).id == made.id
+    with pytest.raises(ApiError) as caught:
+        client.instance("missing")
+    assert (caught.value.status, caught.value.reason) == (404, "instance_not_found")
+
+
+def test_a_name_in_two_namespaces_is_never_guessed(client):
+    client.create("dev", namespace="a")
+    second = client.create("dev", namespace="b")
+    with pytest.raises(TowlineError) as caught:
+        client.instance("dev")
+    assert caught.value.reason == "ambiguous_name"
+    assert client.instance("dev", namespace="b").id == second.id
+
+
+def test_a_confined_token_reaches_its_instance_by_id(connect, frontend):
+    made = connect(token=frontend.token()).create()
+    confined = connect(token=frontend.token(f"--instance={made.id}"))
+    assert confined.instance(made.id.upper()).record().status == "pending"
+    with pytest.raises(ApiError) as caught:
+        list(confined.list())
+    assert caught.value.status == 403
+
+
+def test_listing_follows_pages_and_filters(client):
+    made = [client.create(labels={"odd": str(number % 2)}).id for number in range(5)]
+    assert sorted(record.id for record in client.list(page_size=2)) == sorted(made)
+    odd = client.list(labels={"odd": "1"}, page_size=1)
+    assert {record.id for record in odd} == {made[1], made[3]}
+
+
+def test_a_with_block_deletes_what_it_created(client):
+    with client.create() as made:
+        first = made.join
+        assert made.rotate() == made.join != first
+    with client.create() as made:
+        made.delete()
+    assert list(client.list()) == []
+
+
+def test_an_error_carries_the_envelope(client):
+    with pytest.raises(ApiError) as caught:
+        client.instance(str(uuid.uuid4())).delete()
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.status, error.reason) == (404, "instance_not_found")
+    assert error.message.startswith("instance not found")
+    assert error.trace_id
+
+
+def test_a_broken_token_stays_out_of_the_message(connect):
+    with pytest.raises(ValueError, match="token") as caught:
+        connect(token="secret\nmore")
+    assert "secret" not in str(caught.value)
+
+
+def test_a_lost_frontend_is_an_error_of_this_package(connect, relay):
+    relay.cut_at = b"instances"
+    with pytest.raises(ConnectionLost) as caught:
+        list(connect(relay.url).list())
+    assert (caught.value.status, caught.value.reason) == (None, "connection_lost")
+
+
+def test_a_redirect_is_not_followed(connect, frontend):
+    class Redirect(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(307)
+            self.send_header("Location", frontend.url + self.path)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Redirect) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(ApiError, match="redirect") as caught:
+            list(connect(f"http://127.0.0.1:{server.server_port}").list())
+    assert (caught.value.status, caught.value.reason) == (307, "unexpected_response")
