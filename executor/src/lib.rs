@@ -5,7 +5,10 @@ mod dial;
 mod files;
 mod multipart;
 mod process;
+mod request;
 mod routes;
+mod sse;
+mod streams;
 mod trust;
 mod tunnel;
 
@@ -20,6 +23,7 @@ use towline_shared::{JoinString, limits};
 
 use crate::agent::Agent;
 use crate::routes::Routes;
+use crate::streams::Streams;
 
 /// The threads that may wait on the disk at once. Further file work queues behind them.
 pub const DISK_THREADS: usize = 64;
@@ -30,6 +34,12 @@ pub struct Settings {
     /// The directory that the agent runs in, created if missing
     #[arg(long, default_value = ".", value_name = "DIR")]
     workspace: PathBuf,
+    /// Where the executor keeps what must outlast it [default: .co/towline in the workspace]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The time between pings on the agent's WebSocket. Event streams get a comment twice as often
+    #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
+    ping_interval: Duration,
     #[command(flatten)]
     agent: agent::Settings,
     #[command(flatten)]
@@ -62,7 +72,13 @@ impl Executor {
             let workspace = settings.workspace.display();
             format!("cannot use {workspace} as the workspace; choose another with --workspace")
         })?;
-        let agent = Arc::new(Agent::new(settings.agent, workspace));
+        let data = std::path::absolute(settings.data_dir.unwrap_or(workspace.join(".co/towline")))?;
+        let agent = Arc::new(Agent::new(
+            settings.agent,
+            workspace,
+            &data,
+            settings.ping_interval,
+        ));
         Ok(Self {
             routes: Routes::new(settings.files, agent.clone()),
             agent,
@@ -77,7 +93,11 @@ impl Executor {
     /// Keeps a tunnel to the frontend up until `stop`, or until the frontend says that it is over.
     pub async fn run(self, join: &JoinString, stop: CancellationToken) -> anyhow::Result<Exit> {
         let dialer = dial::Dialer::new(join)?;
-        Ok(tunnel::maintain(&dialer, &self.routes, &stop, self.shutdown_grace).await)
+        let streams = Streams::new(self.routes, stop.clone());
+        tokio::select! {
+            exit = tunnel::maintain(&dialer, &streams, &stop, self.shutdown_grace) => Ok(exit),
+            never = self.agent.expire_uploads() => match never {},
+        }
     }
 }
 

@@ -65,6 +65,16 @@ impl Part {
         self.field.name().unwrap_or_default()
     }
 
+    pub(crate) fn file_name(&self) -> Option<&str> {
+        self.field.file_name()
+    }
+
+    pub(crate) fn mime_type(&self) -> Option<String> {
+        self.field
+            .content_type()
+            .map(|mime| mime.essence_str().to_owned())
+    }
+
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
         let chunk = self.field.chunk().await.map_err(explain)?;
         self.held.store(0, Relaxed);
@@ -84,9 +94,13 @@ impl Part {
             .map_err(|_| invalid(format_args!("the field {} is not UTF-8", self.name())))
     }
 
-    pub(crate) async fn skip(mut self) -> Result<(), ApiError> {
-        while self.chunk().await?.is_some() {}
-        Ok(())
+    /// Discards the rest, and returns how much that was.
+    pub(crate) async fn skip(mut self) -> Result<u64, ApiError> {
+        let mut size = 0;
+        while let Some(chunk) = self.chunk().await? {
+            size += chunk.len() as u64;
+        }
+        Ok(size)
     }
 }
 

@@ -1,21 +1,20 @@
-//! Keeping a tunnel up, and serving its streams.
+//! Keeping a tunnel up.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-use towline_shared::server;
-use towline_shared::tunnel::{Driver, Ending, Goodbye};
+use towline_shared::tunnel::{Ending, Goodbye};
 
 use crate::Exit;
 use crate::dial::{Dialer, Failure};
-use crate::routes::Routes;
+use crate::streams::Streams;
 
 /// Dials, serves and dials again, until `stop` or a goodbye that is final.
 pub(crate) async fn maintain(
     dialer: &Dialer,
-    routes: &Routes,
+    streams: &Arc<Streams>,
     stop: &CancellationToken,
     grace: Duration,
 ) -> Exit {
@@ -30,7 +29,8 @@ pub(crate) async fn maintain(
             Ok(driver) => {
                 last_complaint.clear();
                 let since = Instant::now();
-                let ending = serve(driver, routes, stop, grace).await;
+                let accept = |stream| streams.accept(stream);
+                let ending = driver.run_executor(accept, streams.drained(grace)).await;
                 backoff.note_uptime(since.elapsed());
                 match ending {
                     _ if stop.is_cancelled() => return Exit::Stopped,
@@ -49,38 +49,20 @@ pub(crate) async fn maintain(
                 return Exit::Replaced;
             }
             Failure::Dismissed(goodbye @ Goodbye::Rotated) => (
-                format!("{goodbye}. Restart this executor with the new one"),
+                format!(
+                    "{goodbye}, so this one will be refused. Restart the executor with the new one"
+                ),
                 Backoff::after_refusal(),
             ),
             Failure::Refused(error) => (format!("{error:#}"), Backoff::after_refusal()),
             Failure::Unreachable(error) => (format!("{error:#}"), backoff.next()),
         };
         if complaint != last_complaint {
-            tracing::warn!("{complaint}. Retrying");
+            tracing::warn!(retrying = true, "{complaint}");
             last_complaint = complaint;
         }
         stop.run_until_cancelled(sleep(pause)).await;
     }
-}
-
-/// Serves one tunnel to its end. After `stop`, requests under way get `grace` to finish.
-async fn serve(
-    driver: Driver,
-    routes: &Routes,
-    stop: &CancellationToken,
-    grace: Duration,
-) -> Ending {
-    let streams = TaskTracker::new();
-    let accept = |stream| {
-        let (routes, stop) = (routes.clone(), stop.clone());
-        streams.spawn(async move { server::serve(stream, routes, None, &stop).await });
-    };
-    let drained = async {
-        stop.cancelled().await;
-        streams.close();
-        let _ = timeout(grace, streams.wait()).await;
-    };
-    driver.run_executor(accept, drained).await
 }
 
 /// The pauses between attempts: none at first, then doubling, each at a random share of its bound

@@ -65,13 +65,7 @@ impl Frontend {
         let tunnels = Arc::new(Tunnels::default());
         let admission = Admission::new(&authority, registry.clone(), tunnels.clone(), limits)?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), advertised, "listening");
-        let fleet = Fleet::new(
-            registry.clone(),
-            tunnels,
-            advertised,
-            &authority,
-            limits.tunnel_wait,
-        );
+        let fleet = Fleet::new(registry.clone(), tunnels, advertised, &authority, limits);
         Ok(Self {
             callers,
             executors,

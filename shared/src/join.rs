@@ -92,7 +92,7 @@ impl fmt::Debug for Secret {
 }
 
 /// A SHA-256 digest in unpadded base64url.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Fingerprint(String);
 

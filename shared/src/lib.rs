@@ -13,6 +13,7 @@ pub mod server;
 pub mod settings;
 pub mod tunnel;
 pub mod units;
+pub mod websocket;
 
 pub use error::{ApiError, Reason};
 pub use instance_id::InstanceId;

@@ -3,13 +3,16 @@
 use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http::{Request, Response};
+use futures_util::TryFutureExt;
+use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
-use hyper::service::Service;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
@@ -28,11 +31,22 @@ pub async fn serve<S, B>(
     S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible>,
     B: http_body::Body<Error: Into<axum::BoxError>> + 'static,
 {
+    let upgraded = Arc::new(AtomicBool::new(false));
     let io = Lingering {
         io,
         deadline: None,
         stop: stop.clone(),
+        upgraded: upgraded.clone(),
     };
+    let upgraded = &upgraded;
+    let service = service_fn(move |request| {
+        service.call(request).inspect_ok(move |response| {
+            upgraded.store(
+                response.status() == StatusCode::SWITCHING_PROTOCOLS,
+                Relaxed,
+            );
+        })
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(head_timeout)
@@ -63,6 +77,8 @@ struct Lingering<T> {
     io: T,
     deadline: Option<Pin<Box<Sleep>>>,
     stop: CancellationToken,
+    /// After an upgrade, a shutdown closes only this end's direction.
+    upgraded: Arc<AtomicBool>,
 }
 
 impl<T: AsyncRead + Unpin> AsyncRead for Lingering<T> {
@@ -101,7 +117,15 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Lingering<T> {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { io, deadline, stop } = self.get_mut();
+        let Self {
+            io,
+            deadline,
+            stop,
+            upgraded,
+        } = self.get_mut();
+        if upgraded.load(Relaxed) {
+            return Pin::new(io).poll_shutdown(cx);
+        }
         if deadline.is_none() {
             ready!(Pin::new(&mut *io).poll_shutdown(cx))?;
         }

@@ -289,7 +289,7 @@ async fn one_bad_attachment_saves_none_and_starts_no_turn() {
             "files",
             json!([good, {"name": "bad.txt", "data": "data:text/plain;base64,%%%"}]),
         ),
-        ("images", json!(["not a data URL!"])),
+        ("images", json!(["not a data URL"])),
     ] {
         let mut input = json!({"prompt": "Read these", "files": [good]});
         input[field] = bad;

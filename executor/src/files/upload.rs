@@ -51,7 +51,10 @@ pub(super) async fn form(
     let limit = settings.max_upload_size;
     let mut mode = Mode::from_query(&query)?;
     let mut form = Form::new(&headers, body, limit.saturating_add(UPLOAD_FRAMING))?;
-    let (mut path, mut received) = (None, None);
+    let (mut path, mut received) = (
+        query.get("path").map(AbsolutePath::parse).transpose()?,
+        None,
+    );
     while let Some(mut part) = form.next().await? {
         match part.name() {
             name @ ("path" | "file") if received.is_some() => {
@@ -70,7 +73,7 @@ pub(super) async fn form(
                     upload.write(chunk).await?;
                 }
             }
-            _ => part.skip().await?,
+            _ => drop(part.skip().await?),
         }
     }
     let upload = received

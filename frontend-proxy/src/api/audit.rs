@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
@@ -21,58 +21,60 @@ use crate::auth::Caller;
 
 const MAX_TRACE_ID: usize = 128;
 
-/// Written when it is dropped, which is when the answer ends or the caller leaves.
+/// Written when it is dropped, which is when the answer or its WebSocket ends, or the caller leaves.
 pub(super) struct Audit {
-    pub(super) caller: Option<Arc<Caller>>,
-    pub(super) instance: Option<InstanceId>,
+    pub(super) caller: OnceLock<Arc<Caller>>,
+    pub(super) instance: OnceLock<InstanceId>,
     trace: HeaderValue,
     peer: SocketAddr,
     method: Method,
     uri: Uri,
     started: Instant,
-    received: Option<Arc<Tally>>,
+    received: Tally,
     sent: Tally,
-    status: Option<StatusCode>,
-    reason: Option<&'static str>,
+    outcome: OnceLock<(StatusCode, Option<&'static str>)>,
 }
 
 #[derive(Default)]
-struct Tally {
+pub(super) struct Tally {
     bytes: AtomicU64,
     whole: AtomicBool,
 }
 
 /// A body whose bytes are added to a tally as they pass.
-pub(super) struct Counted<B, T> {
+pub(super) struct Counted<B> {
     body: B,
-    owner: T,
+    audit: Arc<Audit>,
+    tally: fn(&Audit) -> &Tally,
 }
 
-pub(super) type Audited = Counted<Body, Audit>;
-
 impl Audit {
-    pub(super) fn begin(head: &Parts, body: Incoming, peer: SocketAddr) -> (Self, Body) {
-        let received = (!body.is_end_stream()).then(Arc::<Tally>::default);
-        let body = received
-            .clone()
-            .map_or_else(Body::empty, |owner| Body::new(Counted { body, owner }));
+    pub(super) fn begin(head: &Parts, body: Incoming, peer: SocketAddr) -> (Arc<Self>, Body) {
         let given = head.headers.get(TRACE_ID).filter(|id| {
             id.to_str()
                 .is_ok_and(|id| (1..=MAX_TRACE_ID).contains(&id.len()))
         });
-        let audit = Self {
-            caller: None,
-            instance: None,
+        let audit = Arc::new(Self {
+            caller: OnceLock::new(),
+            instance: OnceLock::new(),
             trace: given.cloned().unwrap_or_else(new_trace_id),
             peer,
             method: head.method.clone(),
             uri: head.uri.clone(),
             started: Instant::now(),
-            received,
+            received: Tally::default(),
             sent: Tally::default(),
-            status: None,
-            reason: None,
-        };
+            outcome: OnceLock::new(),
+        });
+        if body.is_end_stream() {
+            audit.received.end();
+            return (audit, Body::empty());
+        }
+        let body = Body::new(Counted {
+            body,
+            audit: audit.clone(),
+            tally: Self::received,
+        });
         (audit, body)
     }
 
@@ -80,23 +82,36 @@ impl Audit {
         &self.trace
     }
 
-    pub(super) fn attach(mut self, mut response: Response) -> Response<Audited> {
-        self.status = Some(response.status());
-        self.reason = response.extensions().get().map(|Reason(reason)| *reason);
-        *self.sent.whole.get_mut() = response.body().is_end_stream() || self.method == Method::HEAD;
-        let refused = response.status().as_u16() >= 400;
+    pub(super) fn received(&self) -> &Tally {
+        &self.received
+    }
+
+    pub(super) fn sent(&self) -> &Tally {
+        &self.sent
+    }
+
+    pub(super) fn attach(self: Arc<Self>, mut response: Response) -> Response<Counted<Body>> {
+        let status = response.status();
+        let _ = self.outcome.set((
+            status,
+            response.extensions().get().map(|Reason(reason)| *reason),
+        ));
+        if !status.is_informational()
+            && (response.body().is_end_stream() || self.method == Method::HEAD)
+        {
+            self.sent.end();
+        }
         let headers = response.headers_mut();
         headers.insert(TRACE_ID, self.trace.clone());
-        if refused
-            && self
-                .received
-                .as_ref()
-                .is_some_and(|body| !body.whole.load(Relaxed))
-        {
+        if status.as_u16() >= 400 && !self.received.whole.load(Relaxed) {
             // The rest of the body will be discarded unparsed, so no request can follow it.
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        response.map(|body| Counted { body, owner: self })
+        response.map(|body| Counted {
+            body,
+            audit: self,
+            tally: Self::sent,
+        })
     }
 }
 
@@ -105,20 +120,20 @@ impl Drop for Audit {
         // The rest of the query is left out, since it can hold a token.
         let pairs = self.uri.query().unwrap_or_default().split('&');
         let file = pairs.filter_map(|pair| pair.strip_prefix("path=")).next();
-        let caller = self.caller.as_deref();
+        let (caller, outcome) = (self.caller.get(), self.outcome.get());
         tracing::info!(
             trace = self.trace.to_str().unwrap_or_default(),
             peer = %self.peer,
             tenant = caller.map(|caller| &*caller.tenant),
             jti = caller.and_then(|caller| caller.token_id.as_deref()),
-            instance = self.instance.map(display),
+            instance = self.instance.get().map(display),
             method = %self.method,
             route = self.uri.path(),
             file,
-            bytes_in = self.received.as_ref().map_or(0, |body| body.bytes.load(Relaxed)),
+            bytes_in = self.received.bytes.load(Relaxed),
             bytes_out = self.sent.bytes.load(Relaxed),
-            status = self.status.map(|status| status.as_u16()),
-            reason = self.reason,
+            status = outcome.map(|(status, _)| status.as_u16()),
+            reason = outcome.and_then(|(_, reason)| *reason),
             complete = self.sent.whole.load(Relaxed),
             ms = self.started.elapsed().as_millis() as u64,
             "audit"
@@ -126,17 +141,17 @@ impl Drop for Audit {
     }
 }
 
-impl AsRef<Tally> for Audit {
-    fn as_ref(&self) -> &Tally {
-        &self.sent
+impl Tally {
+    pub(super) fn add(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(super) fn end(&self) {
+        self.whole.store(true, Relaxed);
     }
 }
 
-impl<B, T> http_body::Body for Counted<B, T>
-where
-    B: http_body::Body<Data = Bytes> + Unpin,
-    T: AsRef<Tally> + Unpin,
-{
+impl<B: http_body::Body<Data = Bytes> + Unpin> http_body::Body for Counted<B> {
     type Data = Bytes;
     type Error = B::Error;
 
@@ -145,14 +160,12 @@ where
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        let tally = self.owner.as_ref();
+        let tally = (self.tally)(&self.audit);
         if let Some(Ok(frame)) = &frame {
-            tally
-                .bytes
-                .fetch_add(frame.data_ref().map_or(0, Bytes::len) as u64, Relaxed);
+            tally.add(frame.data_ref().map_or(0, Bytes::len));
         }
         if frame.is_none() || self.body.is_end_stream() {
-            tally.whole.store(true, Relaxed);
+            tally.end();
         }
         Poll::Ready(frame)
     }

@@ -1,11 +1,14 @@
 //! The HTTP API: a request finds its route, shows its right to it, and is answered or passed on.
 
 mod audit;
+mod bodies;
 mod forward;
 mod health;
 mod instances;
+mod passage;
 mod reply;
 mod routes;
+mod splice;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -13,15 +16,15 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use http::Request;
 use http::request::Parts;
-use http::{HeaderValue, Request};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use towline_shared::{ApiError, InstanceId, server};
 
-use self::audit::{Audit, Audited};
+use self::audit::{Audit, Counted};
 use self::routes::{Action, Routes, Rule};
 use crate::auth::{Caller, Gate};
 use crate::fleet::{self, Fleet};
@@ -39,7 +42,7 @@ struct Call {
     api: Arc<Api>,
     caller: Arc<Caller>,
     instance: Option<InstanceId>,
-    trace: HeaderValue,
+    audit: Arc<Audit>,
     head: Parts,
     body: Body,
 }
@@ -69,10 +72,10 @@ impl Api {
         self: Arc<Self>,
         request: Request<Incoming>,
         peer: SocketAddr,
-    ) -> Result<Response<Audited>, Infallible> {
+    ) -> Result<Response<Counted<Body>>, Infallible> {
         let (head, body) = request.into_parts();
-        let (mut audit, body) = Audit::begin(&head, body, peer);
-        let response = self.dispatch(head, body, &mut audit).await;
+        let (audit, body) = Audit::begin(&head, body, peer);
+        let response = self.dispatch(head, body, &audit).await;
         Ok(audit.attach(response.into_response()))
     }
 
@@ -80,7 +83,7 @@ impl Api {
         self: Arc<Self>,
         head: Parts,
         body: Body,
-        audit: &mut Audit,
+        audit: &Arc<Audit>,
     ) -> Result<Response, ApiError> {
         let (route, named) = self.routes.find(&head.method, head.uri.path())?;
         let (access, action) = match route.rule {
@@ -88,17 +91,19 @@ impl Api {
             Rule::Guarded(access, action) => (access, action),
         };
         let instance = named.map(|id| id.parse().map_err(|_| fleet::not_found(id)));
-        audit.instance = instance.clone().and_then(Result::ok);
+        if let Some(Ok(id)) = instance {
+            let _ = audit.instance.set(id);
+        }
         let call = async {
             let caller = self.gate.identify(&head, action.takes_token_in_query())?;
-            audit.caller = Some(caller.clone());
+            let _ = audit.caller.set(caller.clone());
             caller.require(access)?;
-            let (instance, trace) = (instance.transpose()?, audit.trace().clone());
+            let (instance, audit) = (instance.transpose()?, audit.clone());
             let call = Call {
                 api: self,
                 caller,
                 instance,
-                trace,
+                audit,
                 head,
                 body,
             };

@@ -6,20 +6,22 @@
 use axum::body::Body;
 use axum::response::Response;
 use http::header::{
-    ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG,
-    LAST_MODIFIED, RETRY_AFTER, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS,
+    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
+    ETAG, LAST_MODIFIED, RETRY_AFTER, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS,
 };
 use http::{HeaderName, HeaderValue, StatusCode};
 use towline_shared::ApiError;
 
-use super::routes::Passage;
+use super::passage::{Gives, Passage};
 use crate::tunnels::Answer;
+
+const EVENT_STREAM: &[u8] = b"text/event-stream";
 
 const STATUSES: &[u16] = &[
     200, 202, 206, 304, 400, 401, 404, 409, 412, 413, 416, 429, 500, 501, 502, 503, 504,
 ];
 
-const HEADERS: &[HeaderName] = &[
+static HEADERS: [HeaderName; 10] = [
     ACCEPT_RANGES,
     CONTENT_DISPOSITION,
     CONTENT_LENGTH,
@@ -28,6 +30,8 @@ const HEADERS: &[HeaderName] = &[
     ETAG,
     LAST_MODIFIED,
     RETRY_AFTER,
+    HeaderName::from_static("preference-applied"),
+    HeaderName::from_static("x-session-id"),
 ];
 
 pub(super) fn vet(answer: Response<Answer>, passage: Passage) -> Result<Response, ApiError> {
@@ -61,18 +65,32 @@ pub(super) fn vet(answer: Response<Answer>, passage: Passage) -> Result<Response
             .map(HeaderValue::as_bytes)
             .unwrap_or_default()
     };
-    let is_file = passage == Passage::Download && head.status.as_u16() < 400;
+    let is_file = passage.gives == Gives::File && head.status.as_u16() < 400;
     let acceptable = match value(CONTENT_TYPE) {
         b"application/json" => !is_file,
         b"application/octet-stream" => {
             is_file && value(CONTENT_DISPOSITION).starts_with(b"attachment")
         }
+        EVENT_STREAM => passage.gives == Gives::Events,
         _ => false,
     };
     if !acceptable {
         return Err(unacceptable("a content type that the route does not have"));
     }
+    if is_event_stream(&response) {
+        let headers = response.headers_mut();
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        // Without this, nginx holds events back until its buffer is full.
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    }
     Ok(response)
+}
+
+pub(super) fn is_event_stream(response: &Response) -> bool {
+    response
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|value| value == EVENT_STREAM)
 }
 
 pub(super) fn unacceptable(what: impl std::fmt::Display) -> ApiError {

@@ -9,45 +9,44 @@ use http::{HeaderValue, Method, StatusCode};
 use towline_shared::ApiError;
 use towline_shared::tunnel::handshake::Feature;
 
+use super::passage::{Carriage, Gives, Passage, Takes};
 use super::{Api, Call, health, instances};
 use crate::auth::Access::{self, AnyToken};
-use crate::auth::Scope::{self, FilesRead, FilesWrite, Input, Instances};
+use crate::auth::Scope::{FilesRead, FilesWrite, Input, Instances};
 
 /// The start of every route into a sandbox. Executors see only what follows it.
 const INSTANCE: &str = "/api/agent/{id}";
 
+#[rustfmt::skip]
 fn table() -> Vec<Route> {
     use Method as M;
-    use Passage::{Agent, Download, Files, Prompt, Upload};
-    let scope = |scope: Scope| Access::Scope(scope);
+    let [manage, read, write, input] = [Instances, FilesRead, FilesWrite, Input].map(Access::Scope);
+    let (files, agent) = (Passage::to(Feature::FILES), Passage::to(Feature::INPUT));
     vec![
         public("/healthz", health::alive),
-        local(M::POST, "/api/agent", scope(Instances), |call| {
-            Box::pin(instances::create(call))
-        }),
-        local(M::GET, "/api/agent", scope(Instances), |call| {
-            Box::pin(instances::list(call))
-        }),
-        local(M::GET, INSTANCE, AnyToken, |call| {
-            Box::pin(instances::get(call))
-        }),
-        local(M::DELETE, INSTANCE, scope(Instances), |call| {
-            Box::pin(instances::delete(call))
-        }),
-        local(
-            M::POST,
-            "/api/agent/{id}/rotate",
-            scope(Instances),
-            |call| Box::pin(instances::rotate(call)),
-        ),
-        inside(M::POST, "/files/upload", scope(FilesWrite), Upload),
-        inside(M::PUT, "/files/upload", scope(FilesWrite), Upload),
-        inside(M::GET, "/files/download", scope(FilesRead), Download),
-        inside(M::GET, "/files/list", scope(FilesRead), Files),
-        inside(M::POST, "/files/mkdir", scope(FilesWrite), Files),
-        inside(M::POST, "/input", scope(Input), Prompt),
-        inside(M::GET, "/info", AnyToken, Agent),
-        inside(M::GET, "/health", AnyToken, Agent),
+
+        local(M::POST, "/api/agent", manage, |call| Box::pin(instances::create(call))),
+        local(M::GET, "/api/agent", manage, |call| Box::pin(instances::list(call))),
+        local(M::GET, INSTANCE, AnyToken, |call| Box::pin(instances::get(call))),
+        local(M::DELETE, INSTANCE, manage, |call| Box::pin(instances::delete(call))),
+        local(M::POST, "/api/agent/{id}/rotate", manage, |call| Box::pin(instances::rotate(call))),
+
+        inside(M::POST, "/files/upload", write, files.taking(Takes::Upload)),
+        inside(M::PUT, "/files/upload", write, files.taking(Takes::Upload)),
+        inside(M::GET, "/files/download", read, files.giving(Gives::File)),
+        inside(M::GET, "/files/list", read, files),
+        inside(M::POST, "/files/mkdir", write, files),
+
+        inside(M::POST, "/input", input, agent.taking(Takes::Input).giving(Gives::Events)),
+        inside(M::GET, "/ws", input, agent.giving(Gives::WebSocket)),
+        inside(M::GET, "/ws/input", input, agent.giving(Gives::WebSocket)),
+        inside(M::GET, "/info", AnyToken, agent),
+        inside(M::GET, "/health", AnyToken, agent),
+        inside(M::GET, "/sessions", input, agent),
+        inside(M::GET, "/sessions/{sid}", input, agent),
+        inside(M::GET, "/sessions/{sid}/events", input, agent.giving(Gives::Events)),
+        inside(M::POST, "/sessions/{sid}/cancel", input, agent.by(Carriage::Urgent)),
+        inside(M::POST, "/sessions/{sid}/answer", input, agent.taking(Takes::Input).by(Carriage::Urgent)),
     ]
 }
 
@@ -70,16 +69,6 @@ pub(super) enum Action {
 }
 
 type Handler = fn(Call) -> BoxFuture<'static, Result<Response, ApiError>>;
-
-/// The kinds of request that go into a sandbox. They differ in what may go in and come out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Passage {
-    Files,
-    Upload,
-    Download,
-    Agent,
-    Prompt,
-}
 
 pub(super) struct Routes(matchit::Router<Vec<Route>>);
 
@@ -143,24 +132,15 @@ impl Routes {
 }
 
 impl Action {
-    /// A link cannot carry a header.
+    /// A link cannot carry a header, and nor can a browser's WebSocket.
     pub(super) fn takes_token_in_query(self) -> bool {
-        matches!(self, Self::Forward(Passage::Download))
+        matches!(self, Self::Forward(passage) if matches!(passage.gives, Gives::File | Gives::WebSocket))
     }
 
     pub(super) fn shape(self, error: ApiError) -> ApiError {
         match self {
-            Self::Forward(Passage::Agent | Passage::Prompt) => error.with_error_key(),
+            Self::Forward(passage) if passage.feature == Feature::INPUT => error.with_error_key(),
             _ => error,
-        }
-    }
-}
-
-impl Passage {
-    pub(super) fn feature(self) -> Feature {
-        match self {
-            Self::Files | Self::Upload | Self::Download => Feature::FILES,
-            Self::Agent | Self::Prompt => Feature::INPUT,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A caller whose credential has been checked.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use http::StatusCode;
 use towline_shared::{ApiError, InstanceId};
 
@@ -58,6 +60,16 @@ impl Caller {
     pub(crate) fn reaches(&self, instance: InstanceId, tenant: &str) -> bool {
         self.only_tenant().is_none_or(|own| own == tenant)
             && self.confined_to.is_none_or(|only| only == instance)
+    }
+
+    /// Returns when the token is no longer good. Streams that have no end of their own end then.
+    pub(crate) async fn lapsed(&self) {
+        // In steps, since the wall clock can jump and timers do not follow it.
+        const STEP: Duration = Duration::from_secs(60);
+        let expiry = Duration::from_secs(self.expires);
+        while let Some(left) = expiry.checked_sub(UNIX_EPOCH.elapsed().unwrap_or_default()) {
+            tokio::time::sleep(left.min(STEP)).await;
+        }
     }
 
     /// `None` for the operator.

@@ -117,7 +117,7 @@ fn refusal(error: jsonwebtoken::errors::Error) -> ApiError {
     let cause = match error.kind() {
         ErrorKind::ExpiredSignature => return expired(),
         ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm => {
-            "this frontend did not sign it"
+            "this frontend did not sign it; was it made with the same --state-dir?"
         }
         ErrorKind::ImmatureSignature => "it is not valid yet",
         _ => "it is not a whole JWT with the claims sub and exp",

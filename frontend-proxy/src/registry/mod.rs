@@ -4,8 +4,8 @@ mod instances;
 mod keys;
 mod migrations;
 
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{DirBuilder, File, OpenOptions, Permissions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -85,6 +85,9 @@ async fn connect(file: &Path) -> anyhow::Result<AnyPool> {
         tracing::info!(file = %file.display(), "creating a new registry, with new keys");
         private_file(file)?;
     }
+
+    // It holds the signing keys, and one that was restored from a backup may be open to all.
+    let _ = std::fs::set_permissions(file, Permissions::from_mode(0o600));
 
     sqlx::any::install_default_drivers();
     let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);

@@ -16,9 +16,11 @@ use http_body::{Body as _, Frame, SizeHint};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::OwnedSemaphorePermit;
 use towline_shared::limits::MAX_HEAD_SIZE;
-use towline_shared::tunnel::Stream;
+use towline_shared::tunnel::tether::Tether;
+use towline_shared::websocket::Raw;
 
 use super::Tunnel;
 
@@ -36,8 +38,8 @@ pub(super) struct Channel {
 /// The right to send one request.
 pub(crate) struct Lease {
     channel: Channel,
-    tunnel: Arc<Tunnel>,
-    permit: OwnedSemaphorePermit,
+    /// Where the stream goes back to. A tether is used once.
+    home: Option<(Arc<Tunnel>, OwnedSemaphorePermit)>,
 }
 
 /// The body of an executor's answer. Read to its end, it gives the stream back to the tunnel.
@@ -49,7 +51,9 @@ pub(crate) struct Answer {
 }
 
 impl Channel {
-    pub(super) async fn new(stream: Stream) -> Option<Self> {
+    pub(super) async fn new(
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    ) -> Option<Self> {
         let handshake = http1::Builder::new()
             .max_header_size(MAX_HEAD_SIZE)
             .handshake(TokioIo::new(stream));
@@ -79,9 +83,15 @@ impl Lease {
     pub(super) fn new(channel: Channel, tunnel: Arc<Tunnel>, permit: OwnedSemaphorePermit) -> Self {
         Self {
             channel,
-            tunnel,
-            permit,
+            home: Some((tunnel, permit)),
         }
+    }
+
+    pub(crate) async fn on(tether: Tether) -> Option<Self> {
+        Some(Self {
+            channel: Channel::new(tether).await?,
+            home: None,
+        })
     }
 
     pub(crate) async fn send(mut self, request: Request<Body>) -> hyper::Result<Response<Answer>> {
@@ -99,6 +109,19 @@ impl Lease {
             finished: false,
         }))
     }
+}
+
+/// The tether under an answer of 101.
+pub(crate) async fn upgraded(mut answer: Response<Answer>) -> hyper::Result<Raw> {
+    let mut upgrade = hyper::upgrade::on(&mut answer);
+    let mut lease = answer.body_mut().lease.take();
+    let upgrade = poll_fn(|cx| {
+        if let Some(lease) = &mut lease {
+            lease.channel.drive(cx);
+        }
+        upgrade.poll_unpin(cx)
+    });
+    upgrade.await.map(TokioIo::new)
 }
 
 impl http_body::Body for Answer {
@@ -141,8 +164,7 @@ impl Drop for Answer {
             (self.finished || self.body.is_end_stream()) && self.moved <= MAX_KEPT_TRANSFER;
         if let Some(Lease {
             channel,
-            tunnel,
-            permit,
+            home: Some((tunnel, permit)),
         }) = self.lease.take().filter(|_| reusable)
         {
             if let Some(channel) = channel.if_ready() {

@@ -8,6 +8,6 @@ mod tunnel;
 
 pub(crate) use admission::Admission;
 pub(crate) use authority::Authority;
-pub(crate) use lease::{Answer, Lease};
+pub(crate) use lease::{Answer, Lease, upgraded};
 pub(crate) use table::Tunnels;
-pub(crate) use tunnel::Tunnel;
+pub(crate) use tunnel::{Line, Opened, Tunnel};

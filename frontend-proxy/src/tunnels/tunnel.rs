@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use http::StatusCode;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use towline_shared::tunnel::handshake::{Feature, Hello};
-use towline_shared::tunnel::{Goodbye, Opener, Pulse};
+use towline_shared::tunnel::{Goodbye, Opener, Pulse, Stream};
 use towline_shared::{ApiError, InstanceId};
 
 use super::lease::{Channel, Lease};
@@ -16,6 +16,24 @@ use super::lease::{Channel, Lease};
 /// Each kept stream holds buffers at both ends.
 const MAX_IDLE: usize = 64;
 const RETIRE_EVERY: Duration = Duration::from_secs(10);
+
+/// Streams beyond the cap that only requests to stop work may use, so that they never queue behind
+/// the work that they would stop.
+const RESERVED_STREAMS: usize = 4;
+
+/// Which streams a request may use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Line {
+    Ordinary,
+    Urgent,
+}
+
+/// A new stream, with nothing on it.
+pub(crate) struct Opened {
+    pub(crate) stream: Stream,
+    pub(crate) boot_id: String,
+    pub(crate) permit: OwnedSemaphorePermit,
+}
 
 pub(crate) struct Tunnel {
     instance: InstanceId,
@@ -25,8 +43,9 @@ pub(crate) struct Tunnel {
     boot_id: String,
     opener: Opener,
     pulse: Pulse,
-    /// A permit for each request. A stream is opened only when none is idle, so this caps streams.
+    /// A permit for each request. With the idle ones, this caps the streams.
     room: Arc<Semaphore>,
+    reserve: Arc<Semaphore>,
     idle: Mutex<Vec<Channel>>,
 }
 
@@ -47,6 +66,7 @@ impl Tunnel {
             opener,
             pulse,
             room: Arc::new(Semaphore::new(max_streams.into())),
+            reserve: Arc::new(Semaphore::new(RESERVED_STREAMS)),
             idle: Mutex::default(),
         })
     }
@@ -78,14 +98,28 @@ impl Tunnel {
     }
 
     /// Waits its turn for a stream. `None` means that the tunnel has ended.
-    pub(crate) async fn lease(self: Arc<Self>) -> Option<Lease> {
-        let permit = self.room.clone().acquire_owned().await.ok()?;
+    pub(crate) async fn lease(self: Arc<Self>, line: Line) -> Option<Lease> {
+        let permit = tokio::select! {
+            biased;
+            permit = self.room.clone().acquire_owned() => permit.ok()?,
+            permit = self.reserve.clone().acquire_owned(), if line == Line::Urgent => permit.ok()?,
+        };
         let mut kept = std::iter::from_fn(|| self.idle.lock().pop());
         let channel = match kept.find_map(Channel::if_ready) {
             Some(channel) => channel,
             None => Channel::new(self.opener.open().await?).await?,
         };
         Some(Lease::new(channel, self, permit))
+    }
+
+    /// The same for a stream that will not be kept.
+    pub(crate) async fn open(&self) -> Option<Opened> {
+        let permit = self.room.clone().acquire_owned().await.ok()?;
+        Some(Opened {
+            stream: self.opener.open().await?,
+            boot_id: self.boot_id.clone(),
+            permit,
+        })
     }
 
     pub(super) fn keep(&self, channel: Channel) {

@@ -38,7 +38,7 @@ pub struct Feature(&'static str);
 impl Feature {
     /// Upload, download, list and mkdir.
     pub const FILES: Self = Self("files");
-    /// Agent input.
+    /// Agent input, its sessions and its WebSocket.
     pub const INPUT: Self = Self("input");
 
     /// All that an executor of this version has.

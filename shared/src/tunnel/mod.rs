@@ -3,7 +3,7 @@
 //! From the bottom up: [`Socket`] batches reads and notes when the peer was last heard, TLS and the
 //! [`handshake`] follow, `Link` adapts the result to yamux, and one [`Driver`] task owns the
 //! connection. The frontend opens every [`Stream`]; the first is the control stream, and each of
-//! the others carries HTTP/1.1.
+//! the others carries HTTP/1.1, directly or on a [`tether`].
 
 mod control;
 mod driver;
@@ -11,6 +11,7 @@ pub mod handshake;
 mod link;
 mod socket;
 mod stream;
+pub mod tether;
 pub mod tls;
 
 pub use control::Goodbye;

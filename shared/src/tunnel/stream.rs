@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 use futures_util::{AsyncWrite as _, StreamExt};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 /// Pieces are joined into one frame up to this size, such as a head and a small body.
 const JOIN_SIZE: usize = 8 * 1024;
@@ -51,12 +51,29 @@ impl AsyncRead for Stream {
             }
             let count = self.unread.len().min(buf.remaining());
             buf.put_slice(&self.unread[..count]);
-            self.unread.advance(count);
-            if self.unread.is_empty() {
-                self.unread = Bytes::new();
-            }
+            self.as_mut().consume(count);
         }
         Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncBufRead for Stream {
+    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let this = self.get_mut();
+        while this.unread.is_empty() {
+            match ready!(this.inner.poll_next_unpin(cx)) {
+                Some(frame) => this.unread = Bytes::from_owner(frame?),
+                None => break,
+            }
+        }
+        Poll::Ready(Ok(&this.unread))
+    }
+
+    fn consume(mut self: Pin<&mut Self>, count: usize) {
+        self.unread.advance(count);
+        if self.unread.is_empty() {
+            self.unread = Bytes::new();
+        }
     }
 }
 

@@ -1,10 +1,16 @@
 //! A bound on the memory that all inputs together hold while they are decoded.
 
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use axum::body::Body;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use http_body::Body as _;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use towline_shared::{ApiError, body};
 
@@ -14,14 +20,15 @@ const UNIT: u64 = 1024;
 /// An input this small does not queue, so a plain prompt never waits behind a slow upload.
 const FREE: u64 = 64 * 1024;
 
+#[derive(Clone)]
 pub(super) struct Budget {
     limit: u64,
     room: Arc<Semaphore>,
 }
 
 /// A body in memory, and its share of the budget.
-pub(super) struct Held {
-    bytes: Vec<u8>,
+pub(in crate::agent) struct Held {
+    bytes: Bytes,
     _share: Option<OwnedSemaphorePermit>,
 }
 
@@ -29,6 +36,20 @@ impl Budget {
     pub(super) fn new(limit: u64) -> Self {
         let room = Arc::new(Semaphore::new(units(limit) as usize));
         Self { limit, room }
+    }
+
+    pub(super) fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    pub(super) fn meter<T>(&self, io: T) -> Metered<T> {
+        Metered {
+            io,
+            budget: self.clone(),
+            taken: 0,
+            waiting: None,
+            share: None,
+        }
     }
 
     /// Reads the body once there is room for it. One of unknown size may need all of the room.
@@ -44,14 +65,84 @@ impl Budget {
         };
         let bytes = body::read(body, self.limit).await?;
         Ok(Held {
-            bytes,
+            bytes: bytes.into(),
             _share: share,
         })
     }
 }
 
+/// A WebSocket's connection. A message's size is unknown until it is whole, so reading past [`FREE`]
+/// of one waits for all of the room.
+pub(in crate::agent) struct Metered<T> {
+    io: T,
+    budget: Budget,
+    taken: u64,
+    waiting: Option<BoxFuture<'static, Option<OwnedSemaphorePermit>>>,
+    share: Option<OwnedSemaphorePermit>,
+}
+
+impl<T> Metered<T> {
+    /// Hands what was read so far, which was `message`, its share. The next message starts afresh.
+    pub(in crate::agent) fn settle(&mut self, message: Bytes) -> Held {
+        (self.taken, self.waiting) = (0, None);
+        Held {
+            bytes: message,
+            _share: self.share.take(),
+        }
+    }
+
+    /// The connection, for input that will not be kept.
+    pub(in crate::agent) fn into_inner(self) -> T {
+        self.io
+    }
+}
+
+impl<T: AsyncRead + Unpin> AsyncRead for Metered<T> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let this = self.get_mut();
+        if this.taken > FREE && this.share.is_none() {
+            let waiting = this.waiting.get_or_insert_with(|| {
+                let all = this
+                    .budget
+                    .room
+                    .clone()
+                    .acquire_many_owned(units(this.budget.limit));
+                Box::pin(async { all.await.ok() })
+            });
+            this.share = ready!(waiting.as_mut().poll(cx));
+            this.waiting = None;
+        }
+        let before = buf.filled().len();
+        ready!(Pin::new(&mut this.io).poll_read(cx, buf))?;
+        this.taken += (buf.filled().len() - before) as u64;
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<T: AsyncWrite + Unpin> AsyncWrite for Metered<T> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write(cx, buf)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_shutdown(cx)
+    }
+}
+
 impl Held {
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(in crate::agent) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 }

@@ -1,21 +1,24 @@
 //! An input that has passed its limits, but of which nothing can be seen on disk yet.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
 
-use super::Input;
 use super::limits::{Kind, Limits};
 use super::name::SafeName;
 use super::uploads::{self, Pending};
+use super::{Input, invalid};
+use crate::agent::session::{Message, SessionId};
 use crate::files::{OnPath, Staged};
 
-/// Dropping it leaves nothing behind.
+/// Dropping it leaves nothing behind. Whatever touches a file blocks.
 pub(in crate::agent) struct Draft {
     pub(super) prompt: String,
-    pub(in crate::agent) session_id: Option<String>,
+    pub(super) signer: Option<String>,
+    pub(in crate::agent) session_id: Option<SessionId>,
+    /// The conversation so far, as the caller has it.
+    pub(in crate::agent) history: Vec<Message>,
     pub(super) limits: Limits,
     directory: PathBuf,
     pending: Vec<Pending>,
@@ -25,14 +28,27 @@ impl Draft {
     pub(super) fn new(limits: Limits, directory: PathBuf) -> Self {
         Self {
             prompt: String::new(),
+            signer: None,
             session_id: None,
+            history: Vec::new(),
             limits,
             directory,
             pending: Vec::new(),
         }
     }
 
-    /// Stages an attachment that is in memory. Blocks.
+    pub(super) fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    pub(super) fn check_prompt(&self) -> Result<(), ApiError> {
+        match self.prompt.is_empty() {
+            true => Err(invalid("prompt is missing or empty")),
+            false => Ok(()),
+        }
+    }
+
+    /// Stages an attachment that is in memory.
     pub(super) fn attach(
         &mut self,
         kind: Kind,
@@ -42,11 +58,12 @@ impl Draft {
     ) -> Result<(), ApiError> {
         self.limits
             .check_size(kind, &name.to_string(), content.len() as u64)?;
-        let file = Staged::new(&self.directory, 0o666).on("write in", &self.directory)?;
+        let file = stage(&self.directory)?;
         file.file()
             .write_all(content)
             .on("write in", &self.directory)?;
-        self.pending.push(Pending {
+        self.add(Pending {
+            kind,
             name,
             mime_type,
             file,
@@ -54,22 +71,43 @@ impl Draft {
         Ok(())
     }
 
-    /// Saves every attachment, or none.
-    pub(in crate::agent) async fn save(self) -> Result<Input, ApiError> {
+    pub(super) fn add(&mut self, attachment: Pending) {
+        self.pending.push(attachment);
+    }
+
+    /// The slow half of saving, which needs no turn yet.
+    pub(super) fn synced(self) -> Result<Self, ApiError> {
+        for attachment in &self.pending {
+            attachment
+                .file
+                .file()
+                .sync_all()
+                .on("write in", &self.directory)?;
+        }
+        Ok(self)
+    }
+
+    /// Gives every attachment its name, or none.
+    pub(in crate::agent) fn save(self) -> Result<Input, ApiError> {
         let Self {
             prompt,
+            signer,
             directory,
             pending,
             ..
         } = self;
-        let mut attachments = Vec::new();
-        if !pending.is_empty() {
-            let save = move || uploads::save_all(&directory, pending).on("save in", &directory);
-            attachments = spawn_blocking(save).await??;
-        }
+        let attachments = match pending.is_empty() {
+            true => Vec::new(),
+            false => uploads::save_all(&directory, pending).on("save in", &directory)?,
+        };
         Ok(Input {
             prompt,
+            signer,
             attachments,
         })
     }
+}
+
+pub(super) fn stage(directory: &Path) -> Result<Staged, ApiError> {
+    Staged::new(directory, 0o666).on("write in", directory)
 }

@@ -8,11 +8,13 @@ use serde::Deserialize;
 use towline_shared::{ApiError, body};
 
 use super::draft::Draft;
-use super::invalid;
 use super::limits::Kind;
 use super::name::SafeName;
+use super::{invalid, signature};
+use crate::agent::session::{Message, SessionId};
 
 #[derive(Default, Deserialize)]
+#[serde(expecting = "an object")]
 struct Fields<'a> {
     prompt: Option<String>,
     #[serde(borrow)]
@@ -20,11 +22,13 @@ struct Fields<'a> {
     #[serde(borrow)]
     files: Option<Vec<File<'a>>>,
     session: Option<Session>,
+    session_id: Option<SessionId>,
     #[serde(borrow)]
     payload: Option<Box<Fields<'a>>>,
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "an object with name and data")]
 struct File<'a> {
     name: Option<String>,
     path: Option<String>,
@@ -33,9 +37,20 @@ struct File<'a> {
     mime_type: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(expecting = "an object")]
 struct Session {
-    session_id: Option<String>,
+    session_id: Option<SessionId>,
+    messages: Option<Vec<Message>>,
+}
+
+impl Fields<'_> {
+    /// The session, if anything is said of it. ConnectOnion's clients also name it beside `session`.
+    fn take_session(&mut self) -> Option<Session> {
+        let mut session = self.session.take().unwrap_or_default();
+        session.session_id = session.session_id.or(self.session_id.take());
+        (session.session_id.is_some() || session.messages.is_some()).then_some(session)
+    }
 }
 
 /// serde borrows a `Cow` only where it is a field of its own.
@@ -46,17 +61,20 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 /// Fills `draft` from `bytes`. Blocks.
 pub(super) fn read(bytes: &[u8], mut draft: Draft) -> Result<Draft, ApiError> {
     let mut top: Fields = body::parse_json(bytes)?;
-    let payload = top.payload.take().unwrap_or_default();
+    let signer = signature::check(bytes)?;
+    let mut payload = top.payload.take().unwrap_or_default();
+    let (outer, inner) = (top.take_session(), payload.take_session());
+    let is_all_signed = payload.prompt.is_some()
+        && (payload.files.is_some() || top.files.as_ref().is_none_or(Vec::is_empty))
+        && (payload.images.is_some() || top.images.as_ref().is_none_or(Vec::is_empty))
+        && (inner.is_some() || outer.is_none());
     let files = payload.files.or(top.files).unwrap_or_default();
     let images = payload.images.or(top.images).unwrap_or_default();
+    let session = inner.or(outer).unwrap_or_default();
+    draft.signer = signer.filter(|_| is_all_signed);
     draft.prompt = payload.prompt.or(top.prompt).unwrap_or_default();
-    draft.session_id = payload
-        .session
-        .or(top.session)
-        .and_then(|session| session.session_id);
-    if draft.prompt.is_empty() {
-        return Err(invalid("prompt is missing or empty"));
-    }
+    (draft.session_id, draft.history) = (session.session_id, session.messages.unwrap_or_default());
+    draft.check_prompt()?;
 
     draft.limits.check_count(Kind::File, files.len())?;
     draft.limits.check_count(Kind::Image, images.len())?;
@@ -68,6 +86,11 @@ pub(super) fn read(bytes: &[u8], mut draft: Draft) -> Result<Draft, ApiError> {
     for (index, image) in images.iter().enumerate() {
         let (content, url_type) = decode(&image.0, format_args!("images[{index}]"))?;
         let found = infer::get(&content).map(|kind| kind.extension());
+        if url_type.is_none() && !infer::is_image(&content) {
+            return Err(invalid(format!(
+                "images[{index}] is neither a data URL nor an image in base64"
+            )));
+        }
         let said = url_type
             .as_deref()
             .and_then(|mime| mime.strip_prefix("image/")?.split('+').next());

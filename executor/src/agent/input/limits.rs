@@ -103,10 +103,18 @@ impl Limits {
         Ok(())
     }
 
+    pub(super) fn max_size(&self, kind: Kind) -> u64 {
+        match kind {
+            Kind::File => self.file_size,
+            Kind::Image => self.image_size,
+        }
+    }
+
     pub(super) fn check_size(&self, kind: Kind, name: &str, size: u64) -> Result<(), ApiError> {
-        let (max, reason, noun) = match kind {
-            Kind::File => (self.file_size, "file_too_large", "File"),
-            Kind::Image => (self.image_size, "image_too_large", "Image"),
+        let max = self.max_size(kind);
+        let (reason, noun) = match kind {
+            Kind::File => ("file_too_large", "File"),
+            Kind::Image => ("image_too_large", "Image"),
         };
         if size > max {
             let (size, max) = (size as f64 / MB as f64, show_size(max));

@@ -4,24 +4,33 @@
 //! gives them their names, all or none, and makes it an [`Input`].
 
 mod budget;
+mod canonical;
 mod draft;
+mod form;
 mod json;
 mod limits;
 mod name;
+pub(super) mod signature;
 mod uploads;
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use axum::body::Body;
-use serde::Serialize;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
-use towline_shared::units::parse_size;
+use towline_shared::units::{parse_duration, parse_size};
 
 use budget::Budget;
-use draft::Draft;
+pub(super) use budget::{Held, Metered};
+pub(super) use draft::Draft;
 use limits::Limits;
+pub(super) use uploads::remove_all;
+
+use crate::multipart::Form;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -29,6 +38,9 @@ pub(super) struct Settings {
     /// The largest input as it is sent, and the most that is held in memory for all inputs at once
     #[arg(long, default_value = towline_shared::limits::MAX_INPUT_SIZE, value_parser = parse_size, value_name = "SIZE")]
     max_input_size: u64,
+    /// How long attachments are kept [default: for good]
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    upload_ttl: Option<Duration>,
     #[command(flatten)]
     limits: Limits,
 }
@@ -38,21 +50,26 @@ pub(super) struct Intake {
     budget: Budget,
     host_file: PathBuf,
     uploads: PathBuf,
+    pub(super) upload_ttl: Option<Duration>,
 }
 
 /// What the agent is given.
 pub(super) struct Input {
     pub(super) prompt: String,
+    /// The key that signed all of it.
+    pub(super) signer: Option<String>,
     pub(super) attachments: Vec<Attachment>,
 }
 
 /// A saved file or image.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Attachment {
-    name: String,
-    path: PathBuf,
-    size: u64,
-    mime_type: String,
+    pub(super) name: String,
+    pub(super) path: PathBuf,
+    pub(super) size: u64,
+    pub(super) mime_type: String,
+    #[serde(skip)]
+    pub(super) is_image: bool,
 }
 
 impl Intake {
@@ -62,6 +79,7 @@ impl Intake {
             budget: Budget::new(settings.max_input_size),
             host_file: workspace.join(".co/host.yaml"),
             uploads: workspace.join(".co/uploads"),
+            upload_ttl: settings.upload_ttl,
         }
     }
 
@@ -71,24 +89,49 @@ impl Intake {
         spawn_blocking(move || defaults.with_host_file(&host_file)).await?
     }
 
-    pub(super) async fn read_json(&self, body: Body) -> Result<Draft, ApiError> {
-        let body = self.budget.read(body).await?;
-        let draft = Draft::new(self.limits().await?, self.uploads.clone());
-        spawn_blocking(move || json::read(body.bytes(), draft)).await?
+    pub(super) fn max_size(&self) -> u64 {
+        self.budget.limit()
     }
-}
 
-impl Input {
-    /// The prompt, and then the saved files' paths, one to a line.
-    pub(super) fn as_text(&self) -> String {
-        let mut text = self.prompt.clone();
-        if !self.attachments.is_empty() {
-            text.push_str("\n\nAttached files:\n");
+    /// A form, or else JSON, whatever it is labelled as.
+    pub(super) async fn read_body(
+        &self,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<Draft, ApiError> {
+        let content_type = headers
+            .get(CONTENT_TYPE)
+            .map(|value| value.as_bytes().to_ascii_lowercase());
+        if !content_type.is_some_and(|name| name.starts_with(b"multipart/")) {
+            return self.read_json(self.budget.read(body).await?).await;
         }
-        for attachment in &self.attachments {
-            let _ = writeln!(text, "{}", attachment.path.display());
-        }
-        text
+        let form = Form::new(headers, body, self.max_size())?;
+        let draft = Draft::new(self.limits().await?, self.uploads.clone());
+        let draft = form::read(form, draft).await?;
+        spawn_blocking(|| draft.synced()).await?
+    }
+
+    pub(super) async fn read_json(&self, json: Held) -> Result<Draft, ApiError> {
+        let (defaults, host_file, uploads) =
+            (self.defaults, self.host_file.clone(), self.uploads.clone());
+        let read = move || {
+            let draft = Draft::new(defaults.with_host_file(&host_file)?, uploads);
+            let draft = json::read(json.bytes(), draft)?;
+            drop(json);
+            draft.synced()
+        };
+        spawn_blocking(read).await?
+    }
+
+    /// Puts what is read from a WebSocket's connection on the same budget as bodies.
+    pub(super) fn meter<T>(&self, connection: T) -> Metered<T> {
+        self.budget.meter(connection)
+    }
+
+    pub(super) async fn remove_old_uploads(&self, ttl: Duration, in_use: Vec<PathBuf>) {
+        let directory = self.uploads.clone();
+        // There is no such folder before the first attachment.
+        let _ = spawn_blocking(move || uploads::remove_old(&directory, ttl, &in_use)).await;
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::Attachment;
+use super::limits::Kind;
 use super::name::SafeName;
 use crate::files::{Staged, create_directories, sync_directory};
 
@@ -13,35 +15,50 @@ const SNIFF_SIZE: usize = 8192;
 
 /// An attachment that has no name on disk yet.
 pub(super) struct Pending {
+    pub(super) kind: Kind,
     pub(super) name: SafeName,
     /// What the caller says that it is.
     pub(super) mime_type: Option<String>,
     pub(super) file: Staged,
 }
 
-/// Saves all of `pending` in `directory`, overwriting nothing, or leaves none of them there.
+/// Saves all of `pending`, which is synced, in `directory`, overwriting nothing, or leaves none of them there.
 pub(super) fn save_all(directory: &Path, pending: Vec<Pending>) -> io::Result<Vec<Attachment>> {
-    for attachment in &pending {
-        attachment.file.file().sync_all()?;
-    }
     create_directories(directory)?;
     let mut saved = Vec::new();
     let save = |attachment| save(directory, attachment).map(|one| saved.push(one));
     let result = pending.into_iter().try_for_each(save);
     if let Err(error) = result.and_then(|()| sync_directory(directory)) {
-        for attachment in saved {
-            let _ = std::fs::remove_file(attachment.path);
-        }
+        remove_all(&saved);
         return Err(error);
     }
     Ok(saved)
+}
+
+pub(in crate::agent) fn remove_all(saved: &[Attachment]) {
+    for attachment in saved {
+        let _ = std::fs::remove_file(&attachment.path);
+    }
+}
+
+/// Removes the files that were last written over `ttl` ago, but none that is `in_use`.
+pub(super) fn remove_old(directory: &Path, ttl: Duration, in_use: &[PathBuf]) -> io::Result<()> {
+    for entry in std::fs::read_dir(directory)?.flatten() {
+        let file = entry.metadata().ok().filter(|metadata| metadata.is_file());
+        let age = file.and_then(|file| file.modified().ok()?.elapsed().ok());
+        if age.is_some_and(|age| age > ttl) && !in_use.contains(&entry.path()) {
+            let _ = std::fs::remove_file(entry.path());
+        }
+    }
+    Ok(())
 }
 
 fn save(directory: &Path, mut pending: Pending) -> io::Result<Attachment> {
     let size = pending.file.file().metadata()?.len();
     let mut start = [0; SNIFF_SIZE];
     let count = pending.file.file().read_at(&mut start, 0)?;
-    let mime_type = mime_type(&start[..count], pending.mime_type);
+    let (mime_type, looks_like_image) = mime_type(&start[..count], pending.mime_type);
+    let is_image = looks_like_image || pending.kind == Kind::Image;
     loop {
         let is_taken = |n| {
             directory
@@ -60,14 +77,16 @@ fn save(directory: &Path, mut pending: Pending) -> io::Result<Attachment> {
                     path,
                     size,
                     mime_type,
+                    is_image,
                 });
             }
         }
     }
 }
 
-/// The bytes decide what is an image. For anything else the caller knows best.
-fn mime_type(start: &[u8], given: Option<String>) -> String {
+/// The type, and whether it is an image's. The bytes decide that; for anything else the caller
+/// knows best.
+fn mime_type(start: &[u8], given: Option<String>) -> (String, bool) {
     const UNKNOWN: &str = "application/octet-stream";
     const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
     let found = infer::get(start).map(|kind| kind.mime_type());
@@ -75,7 +94,10 @@ fn mime_type(start: &[u8], given: Option<String>) -> String {
         .as_deref()
         .filter(|given| !matches!(*given, "" | UNKNOWN));
     let image = found.filter(|found| IMAGES.contains(found));
-    image.or(given).or(found).unwrap_or(UNKNOWN).to_owned()
+    (
+        image.or(given).or(found).unwrap_or(UNKNOWN).to_owned(),
+        image.is_some(),
+    )
 }
 
 /// A free number that is 1 or follows a taken one. It doubles and then bisects, so the thousandth

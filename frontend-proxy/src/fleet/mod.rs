@@ -1,28 +1,27 @@
 //! Instances as a whole: what the registry keeps of them, joined with their live tunnels.
 
+mod reach;
+
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
-use tokio::time::{Instant, timeout_at};
 use towline_shared::tunnel::Goodbye;
-use towline_shared::tunnel::handshake::Feature;
-use towline_shared::units::show_duration;
 use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Secret};
 
 use crate::auth::Caller;
 use crate::registry::{Cursor, Description, Record, Registry, Search};
-use crate::tunnels::{Authority, Lease, Tunnel, Tunnels};
+use crate::settings::Limits;
+use crate::tunnels::{Authority, Tunnels};
 
 pub(crate) struct Fleet {
     registry: Registry,
     tunnels: Arc<Tunnels>,
     advertised: String,
     authority: Fingerprint,
-    tunnel_wait: Duration,
+    limits: Limits,
 }
 
 /// An instance as callers see it.
@@ -49,7 +48,7 @@ impl Fleet {
         tunnels: Arc<Tunnels>,
         advertised: String,
         authority: &Authority,
-        tunnel_wait: Duration,
+        limits: Limits,
     ) -> Self {
         let authority = authority.fingerprint();
         Self {
@@ -57,7 +56,7 @@ impl Fleet {
             tunnels,
             advertised,
             authority,
-            tunnel_wait,
+            limits,
         }
     }
 
@@ -143,48 +142,6 @@ impl Fleet {
         match self.registry.search(&search, 1).await?.first() {
             Some(record) => self.replace_secret(record.instance_id).await,
             None => self.create(tenant, &description).await,
-        }
-    }
-
-    /// A stream to the instance's executor, after waiting for a tunnel and for room on it. For a
-    /// connected instance this does not touch the registry.
-    pub(crate) async fn lease(
-        &self,
-        caller: &Caller,
-        id: InstanceId,
-        feature: Feature,
-    ) -> Result<Lease, ApiError> {
-        let deadline = Instant::now() + self.tunnel_wait;
-        let unavailable = |reason, what| {
-            let wait = show_duration(self.tunnel_wait);
-            let message =
-                format!("instance {id} has had {what} for {wait}; the request did not run");
-            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason, message)
-        };
-        loop {
-            let tunnel = timeout_at(deadline, self.tunnel(caller, id)).await;
-            let tunnel = tunnel.map_err(|_| unavailable("no_tunnel", "no tunnel"))??;
-            tunnel.require(feature)?;
-            let lease = timeout_at(deadline, tunnel.lease()).await;
-            // A tunnel that ends before the request is sent costs only more waiting.
-            if let Some(lease) =
-                lease.map_err(|_| unavailable("no_free_stream", "no free stream"))?
-            {
-                return Ok(lease);
-            }
-        }
-    }
-
-    async fn tunnel(&self, caller: &Caller, id: InstanceId) -> Result<Arc<Tunnel>, ApiError> {
-        loop {
-            match self.tunnels.find(id) {
-                Ok(tunnel) if caller.reaches(id, tunnel.tenant()) => return Ok(tunnel),
-                Ok(_) => return Err(not_found(id)),
-                Err(absence) => {
-                    self.get(caller, id).await?;
-                    absence.ended().await;
-                }
-            }
         }
     }
 

@@ -1,0 +1,118 @@
+//! The ways of talking to an agent.
+
+mod acp;
+mod jsonl;
+mod outgoing;
+mod output;
+mod text;
+
+use std::path::PathBuf;
+
+use tokio::net::unix::pipe::Sender;
+use towline_shared::limits::MB;
+use towline_shared::units::show_size;
+
+use super::input::Input;
+use super::session::{Failure, Past};
+use super::turn::Turn;
+use crate::process::{self, Child};
+use output::AgentOutput;
+
+/// A turn's result, and one line of an agent that speaks JSON.
+const MAX_RESULT: u64 = 16 * MB;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(super) struct Settings {
+    /// The agent: a shell command, run in the workspace
+    #[arg(long, value_name = "CMD")]
+    agent: Option<String>,
+    /// How to talk to the agent
+    #[arg(
+        long,
+        default_value = "text",
+        ignore_case = true,
+        value_name = "PROTOCOL"
+    )]
+    agent_protocol: Protocol,
+    /// What becomes of an ACP agent's requests for permission
+    #[arg(long, default_value = "ask", ignore_case = true, value_name = "POLICY")]
+    agent_permissions: acp::Permissions,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Protocol {
+    /// The prompt on standard input, the answer on standard output
+    Text,
+    /// The input as a line of JSON, and events as lines of JSON
+    Jsonl,
+    /// The Agent Client Protocol, with one process for all turns
+    Acp,
+}
+
+pub(super) struct Runner {
+    settings: Settings,
+    workspace: PathBuf,
+    acp: acp::Client,
+}
+
+/// One turn's work.
+pub(super) struct Job<'a> {
+    pub(super) turn: &'a Turn,
+    pub(super) input: &'a Input,
+    pub(super) past: &'a mut Past,
+}
+
+impl Runner {
+    pub(super) fn new(settings: Settings, workspace: PathBuf) -> Self {
+        Self {
+            settings,
+            workspace,
+            acp: acp::Client::default(),
+        }
+    }
+
+    pub(super) fn has_command(&self) -> bool {
+        self.settings
+            .agent
+            .as_ref()
+            .is_some_and(|command| !command.trim().is_empty())
+    }
+
+    /// The turn's result. Once `halt` is ready, the turn and what it started are ended.
+    pub(super) async fn run(
+        &self,
+        job: Job<'_>,
+        halt: impl Future<Output = Failure>,
+    ) -> Result<String, Failure> {
+        let run = match self.settings.agent_protocol {
+            Protocol::Text => futures_util::future::Either::Left(text::run(self, job)),
+            Protocol::Jsonl => futures_util::future::Either::Right(jsonl::run(self, job)),
+            Protocol::Acp => return self.acp.run(self, job, halt).await,
+        };
+        tokio::select! {
+            result = run => result,
+            failure = halt => Err(failure),
+        }
+    }
+
+    fn spawn(&self) -> Result<(AgentOutput, Sender), Failure> {
+        let command = process::shell(
+            self.settings.agent.as_deref().unwrap_or_default(),
+            &self.workspace,
+        );
+        let (child, stdin) = Child::spawn(command)
+            .map_err(|error| Failure::Agent(format!("the agent did not start: {error}")))?;
+        Ok((AgentOutput::new(child), stdin))
+    }
+}
+
+fn check_result_size(size: usize) -> Result<(), Failure> {
+    match size as u64 > MAX_RESULT {
+        true => Err(Failure::Agent(format!(
+            "the agent printed over {}",
+            show_size(MAX_RESULT)
+        ))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,315 @@
+//! One turn as its watchers see it: numbered events, open questions, and its end.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use towline_shared::units::show_size;
+use towline_shared::{ApiError, Fingerprint};
+
+use super::input::Attachment;
+use super::session::{Failure, Message, Record, SessionId};
+
+/// Questions that may wait at once. An agent that asks more is not waiting for answers.
+const MAX_QUESTIONS: usize = 64;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Bounds {
+    /// The newest events that are kept for replay, in bytes.
+    pub(super) kept: u64,
+    /// All of a turn's events, in bytes.
+    pub(super) total: u64,
+}
+
+pub(super) struct Turn {
+    pub(super) session_id: SessionId,
+    pub(super) key: Option<Fingerprint>,
+    pub(super) files: Vec<Attachment>,
+    pub(super) cancel: CancellationToken,
+    /// Whether its caller can hear a question and answer it.
+    is_attended: bool,
+    bounds: Bounds,
+    log: watch::Sender<Log>,
+    questions: Mutex<VecDeque<(u64, oneshot::Sender<Value>)>>,
+    end_was_sent: AtomicBool,
+}
+
+struct Log {
+    /// The number of the turn's first event, and that of the next.
+    first: u64,
+    next: u64,
+    events: VecDeque<Event>,
+    kept: u64,
+    total: u64,
+    outcome: Option<Result<Arc<Value>, Failure>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Event {
+    /// `None` for a notice that is no part of the turn.
+    pub(super) id: Option<u64>,
+    pub(super) json: Arc<str>,
+}
+
+/// A place in a turn's events.
+pub(super) struct Watcher {
+    turn: Arc<Turn>,
+    log: watch::Receiver<Log>,
+    next: u64,
+}
+
+impl Turn {
+    pub(super) fn new(
+        session_id: SessionId,
+        record: &Record,
+        is_attended: bool,
+        bounds: Bounds,
+    ) -> Arc<Self> {
+        let first = record.first_event;
+        Arc::new(Self {
+            session_id,
+            key: record.key.clone(),
+            files: record.files.clone(),
+            cancel: CancellationToken::new(),
+            is_attended,
+            bounds,
+            log: watch::Sender::new(Log {
+                first,
+                next: first,
+                events: VecDeque::new(),
+                kept: 0,
+                total: 0,
+                outcome: None,
+            }),
+            questions: Mutex::default(),
+            end_was_sent: AtomicBool::new(false),
+        })
+    }
+
+    /// A turn that has ended, of which only the last event is left.
+    pub(super) fn restore(
+        session_id: SessionId,
+        record: &Record,
+        messages: &[Message],
+    ) -> Arc<Self> {
+        let turn = Self::new(session_id, record, false, Bounds::default());
+        turn.log.send_modify(|log| {
+            log.next = record.final_event();
+            // How many events an interrupted turn had is not known.
+            log.first = record.last_event.map_or(log.next, |_| log.first);
+        });
+        turn.end(record, messages, None);
+        turn.end_was_sent.store(true, Relaxed);
+        turn
+    }
+
+    /// Adds one of the agent's events, and returns its number.
+    pub(super) fn emit(&self, fields: Map<String, Value>) -> Result<u64, Failure> {
+        let (mut id, mut total) = (0, 0);
+        self.log
+            .send_modify(|log| (id, total) = (self.append(log, fields), log.total));
+        if total > self.bounds.total {
+            let limit = show_size(self.bounds.total);
+            return Err(Failure::Agent(format!(
+                "the agent sent over {limit} of events in one turn"
+            )));
+        }
+        Ok(id)
+    }
+
+    /// Emits a question. What it returns gives the answer, or `None` where no one can give one.
+    pub(super) fn ask(
+        &self,
+        mut fields: Map<String, Value>,
+    ) -> Result<impl Future<Output = Option<Value>> + use<>, Failure> {
+        // ConnectOnion's clients differ in which of the two they read.
+        let question = fields
+            .get("question")
+            .or(fields.get("text"))
+            .cloned()
+            .unwrap_or_default();
+        fields.insert("question".to_owned(), question.clone());
+        fields.insert("text".to_owned(), question);
+        let (answer, answered) = oneshot::channel();
+        let mut questions = self.questions.lock();
+        if questions.len() == MAX_QUESTIONS {
+            return Err(Failure::Agent(format!(
+                "the agent asked over {MAX_QUESTIONS} questions at once"
+            )));
+        }
+        let id = self.emit(fields)?;
+        questions.extend(self.is_attended.then_some((id, answer)));
+        Ok(async { answered.await.ok() })
+    }
+
+    /// Answers the question with that number, or without one the oldest.
+    pub(super) fn answer(&self, question: Option<u64>, answer: Value) -> Result<(), ApiError> {
+        let mut questions = self.questions.lock();
+        let place = questions
+            .iter()
+            .position(|&(id, _)| question.is_none_or(|question| question == id));
+        let (_, waiting) = place
+            .and_then(|place| questions.remove(place))
+            .ok_or_else(no_question)?;
+        waiting.send(answer).map_err(|_| no_question())
+    }
+
+    /// The number that the next event will get.
+    pub(super) fn next_event(&self) -> u64 {
+        self.log.borrow().next
+    }
+
+    /// Adds the last event, from the turn's final `record`.
+    pub(super) fn end(&self, record: &Record, messages: &[Message], warning: Option<String>) {
+        self.questions.lock().clear();
+        let outcome = record.failure.clone().map_or(Ok(()), Err).map(|()| {
+            let mut answer = json!({
+                "session_id": self.session_id,
+                "result": record.result,
+                "duration_ms": record.duration_ms,
+                "files": record.files,
+                "session": {"session_id": self.session_id, "messages": messages},
+            });
+            if let Some(warning) = warning {
+                answer["warning"] = warning.into();
+            }
+            Arc::new(answer)
+        });
+        let last = match &outcome {
+            Ok(answer) => fields("OUTPUT", Value::clone(answer)),
+            Err(failure) => error_fields(&failure.clone().into()),
+        };
+        self.log.send_modify(|log| {
+            self.append(log, last);
+            log.outcome = Some(outcome);
+        });
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.log.borrow().outcome.is_none()
+    }
+
+    /// Whether anyone has been sent its result.
+    pub(super) fn end_was_sent(&self) -> bool {
+        self.end_was_sent.load(Relaxed)
+    }
+
+    /// What its events take up.
+    pub(super) fn size(&self) -> u64 {
+        self.log.borrow().kept
+    }
+
+    pub(super) async fn ended(&self) {
+        let _ = self
+            .log
+            .subscribe()
+            .wait_for(|log| log.outcome.is_some())
+            .await;
+    }
+
+    /// Waits for the end, and gives the fields of the answer.
+    pub(super) async fn outcome(&self) -> Result<Value, ApiError> {
+        self.ended().await;
+        self.end_was_sent.store(true, Relaxed);
+        let outcome = self.log.borrow().outcome.clone();
+        Ok(Arc::unwrap_or_clone(
+            outcome.unwrap_or(Err(Failure::Interrupted))?,
+        ))
+    }
+
+    /// Watches the events that follow the number `after`.
+    pub(super) fn watch(self: Arc<Self>, after: Option<u64>) -> Watcher {
+        let log = self.log.subscribe();
+        let (first, next) = (log.borrow().first, log.borrow().next);
+        // A number that this turn has not reached is from a session that was since forgotten.
+        let after = after.filter(|&after| after < next);
+        Watcher {
+            turn: self,
+            log,
+            next: after.map_or(first, |after| first.max(after + 1)),
+        }
+    }
+
+    fn append(&self, log: &mut Log, mut fields: Map<String, Value>) -> u64 {
+        let id = log.next;
+        // ConnectOnion's clients remember an ID only if it is a string.
+        fields.insert("id".to_owned(), id.to_string().into());
+        fields.insert("session_id".to_owned(), self.session_id.to_string().into());
+        let json: Arc<str> = Value::Object(fields).to_string().into();
+        while let Some(oldest) = log.events.pop_front_if(|_| log.kept > self.bounds.kept) {
+            log.kept -= oldest.json.len() as u64;
+        }
+        log.next += 1;
+        log.kept += json.len() as u64;
+        log.total += json.len() as u64;
+        log.events.push_back(Event { id: Some(id), json });
+        id
+    }
+}
+
+impl Watcher {
+    /// The next event, or `None` after the last. Safe to cancel.
+    pub(super) async fn next(&mut self) -> Option<Event> {
+        let next = self.next;
+        let log = self
+            .log
+            .wait_for(|log| log.next > next || log.outcome.is_some())
+            .await
+            .ok()?;
+        let oldest = log.next - log.events.len() as u64;
+        if next < oldest {
+            self.next = oldest;
+            let notice = json!({"type": "dropped", "count": oldest - next, "session_id": self.turn.session_id});
+            return Some(Event {
+                id: None,
+                json: notice.to_string().into(),
+            });
+        }
+        let event = log.events.get((next - oldest) as usize)?.clone();
+        self.next += 1;
+        if self.next == log.next && log.outcome.is_some() {
+            self.turn.end_was_sent.store(true, Relaxed);
+        }
+        Some(event)
+    }
+
+    pub(super) fn turn(&self) -> &Arc<Turn> {
+        &self.turn
+    }
+}
+
+/// An event of the type `kind`, with the members of the object `rest`.
+pub(super) fn fields(kind: &str, rest: Value) -> Map<String, Value> {
+    let mut fields = match rest {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    };
+    fields.insert("type".to_owned(), kind.into());
+    fields
+}
+
+pub(super) fn error_fields(error: &ApiError) -> Map<String, Value> {
+    let (code, message) = (error.status().as_u16(), error.message());
+    fields(
+        "ERROR",
+        json!({"code": code, "reason": error.reason(), "message": message, "error": message}),
+    )
+}
+
+pub(super) fn no_question() -> ApiError {
+    ApiError::new(
+        StatusCode::CONFLICT,
+        "no_question",
+        "the agent is not waiting for that answer",
+    )
+}
+
+/// An event's number as clients send it back: a string or a number.
+pub(super) fn event_number(id: &Value) -> Option<u64> {
+    id.as_u64().or_else(|| id.as_str()?.parse().ok())
+}

@@ -1,0 +1,29 @@
+//! A child's output as text.
+
+/// How much of `bytes` is left without a last character that the next bytes may complete.
+pub(crate) fn whole_characters(bytes: &[u8]) -> usize {
+    let unfinished = |start: &usize| {
+        let error = std::str::from_utf8(&bytes[*start..]).err();
+        error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (bytes.len().saturating_sub(3)..bytes.len())
+        .find(unfinished)
+        .unwrap_or(bytes.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_anywhere_falls_back_to_a_boundary() {
+        let text = "aé字😀";
+        for cut in 0..=text.len() {
+            assert_eq!(
+                whole_characters(&text.as_bytes()[..cut]),
+                text.floor_char_boundary(cut)
+            );
+        }
+        assert_eq!(whole_characters(b"a\xff"), 2);
+    }
+}

@@ -1,0 +1,107 @@
+//! Serving the streams that the frontend opens: HTTP on the stream itself, or on a tether.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::AsyncBufReadExt;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use towline_shared::server;
+use towline_shared::tunnel::Stream;
+use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
+
+use crate::routes::Routes;
+
+/// What a stopping executor gives a tether to deliver an answer that it has been handed.
+const LAST_DELIVERY: Duration = Duration::from_millis(500);
+
+/// It outlives each tunnel, and so do the tethers in it.
+pub(crate) struct Streams {
+    routes: Routes,
+    stop: CancellationToken,
+    requests: TaskTracker,
+    /// Where to hand a stream that takes over from one that was cut.
+    tethers: Mutex<HashMap<u128, mpsc::Sender<Stream>>>,
+}
+
+impl Streams {
+    pub(crate) fn new(routes: Routes, stop: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
+            routes,
+            stop,
+            requests: TaskTracker::new(),
+            tethers: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn accept(self: &Arc<Self>, stream: Stream) {
+        self.requests.spawn(self.clone().serve(stream));
+    }
+
+    /// Returns after the stop, once requests under way have finished or have had `grace`.
+    pub(crate) async fn drained(&self, grace: Duration) {
+        self.stop.cancelled().await;
+        self.requests.close();
+        let _ = timeout(grace, self.requests.wait()).await;
+    }
+
+    async fn serve(self: Arc<Self>, mut stream: Stream) {
+        if !matches!(stream.fill_buf().await, Ok([Opening::MARK, ..])) {
+            return server::serve(stream, self.routes.clone(), None, &self.stop).await;
+        }
+        match Opening::read(&mut stream).await {
+            Ok(opening) if opening.is_first => Box::pin(self.serve_tether(opening, stream)).await,
+            Ok(opening) => {
+                let tether = self.tethers.lock().get(&opening.id).cloned();
+                let unwanted = match tether {
+                    Some(tether) => tether.send(stream).await.err().map(|returned| returned.0),
+                    None => Some(stream),
+                };
+                if let Some(stream) = unwanted {
+                    Carrier::refuse(stream).await;
+                }
+            }
+            Err(_) => {}
+        }
+    }
+
+    async fn serve_tether(self: Arc<Self>, opening: Opening, stream: Stream) {
+        let (tether, carrier) = Tether::new();
+        let (hand_over, successors) = mpsc::channel(1);
+        self.tethers.lock().insert(opening.id, hand_over);
+        let streams = self.clone();
+        let carrying = tokio::spawn(async move {
+            carry(carrier, stream, successors, opening.patience).await;
+            streams.tethers.lock().remove(&opening.id);
+        });
+        server::serve(tether, self.routes.clone(), None, &self.stop).await;
+        if self.stop.is_cancelled() {
+            let _ = timeout(LAST_DELIVERY, carrying).await;
+        }
+    }
+}
+
+async fn carry(
+    carrier: Carrier,
+    mut stream: Stream,
+    mut successors: mpsc::Receiver<Stream>,
+    patience: Duration,
+) {
+    let mut is_first = true;
+    loop {
+        let next = tokio::select! {
+            // The frontend may notice a cut first.
+            next = successors.recv() => next,
+            carried = carrier.carry(stream, is_first, Vec::new()) => match carried {
+                Carried::ToTheEnd => None,
+                Carried::UntilCut => timeout(patience, successors.recv()).await.ok().flatten(),
+            },
+        };
+        let Some(next) = next else { return };
+        (stream, is_first) = (next, false);
+    }
+}

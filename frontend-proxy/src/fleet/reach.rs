@@ -1,0 +1,131 @@
+//! Reaching an instance's executor: waiting for its tunnel and for room on it. For a connected
+//! instance this does not touch the registry.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+use tokio::time::{Instant, timeout_at};
+use towline_shared::tunnel::handshake::Feature;
+use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
+use towline_shared::units::show_duration;
+use towline_shared::{ApiError, InstanceId};
+
+use super::{Fleet, not_found};
+use crate::auth::Caller;
+use crate::tunnels::{Lease, Line, Opened, Tunnel};
+
+impl Fleet {
+    /// The right to one request on a stream of the tunnel.
+    pub(crate) async fn lease(
+        &self,
+        caller: &Caller,
+        id: InstanceId,
+        feature: Feature,
+        line: Line,
+    ) -> Result<Lease, ApiError> {
+        self.reach(caller, id, |tunnel| async move {
+            tunnel.require(feature)?;
+            Ok(tunnel.lease(line).await)
+        })
+        .await
+    }
+
+    /// The right to one request on a tether, which goes on over the executor's next tunnel if that
+    /// comes within the wait.
+    pub(crate) async fn tether(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        id: InstanceId,
+        feature: Feature,
+    ) -> Result<Lease, ApiError> {
+        let first = self.reach(caller, id, |tunnel| async move {
+            tunnel.require(feature)?;
+            Ok(tunnel.open().await)
+        });
+        let (first, (tether, carrier)) = (first.await?, Tether::new());
+        tokio::spawn(self.clone().carry(carrier, first, caller.clone(), id));
+        Lease::on(tether)
+            .await
+            .ok_or_else(|| ApiError::internal("a new tether takes no request"))
+    }
+
+    async fn carry(
+        self: Arc<Self>,
+        carrier: Carrier,
+        mut opened: Opened,
+        caller: Arc<Caller>,
+        id: InstanceId,
+    ) {
+        // The executor may notice a cut a whole timeout before the frontend does.
+        let mut opening = Opening::new(self.limits.tunnel_timeout + self.limits.tunnel_wait);
+        loop {
+            let Opened {
+                stream,
+                boot_id,
+                permit,
+            } = opened;
+            if carrier
+                .carry(stream, opening.is_first, opening.encode())
+                .await
+                == Carried::ToTheEnd
+            {
+                return;
+            }
+            drop(permit);
+            opening.is_first = false;
+            let cut = Instant::now();
+            match self
+                .reach(&caller, id, |tunnel| async move { Ok(tunnel.open().await) })
+                .await
+            {
+                Ok(next) if next.boot_id == boot_id => opened = next,
+                _ => return,
+            }
+            // An executor that resets every stream must not make this spin.
+            tokio::time::sleep_until(cut + std::time::Duration::from_millis(20)).await;
+        }
+    }
+
+    /// What `take` gets from the instance's tunnel. `None` from it means that the tunnel has ended,
+    /// which before a request is sent costs only more waiting.
+    async fn reach<T, F>(
+        &self,
+        caller: &Caller,
+        id: InstanceId,
+        take: impl Fn(Arc<Tunnel>) -> F,
+    ) -> Result<T, ApiError>
+    where
+        F: Future<Output = Result<Option<T>, ApiError>>,
+    {
+        let deadline = Instant::now() + self.limits.tunnel_wait;
+        let unavailable = |reason, what| {
+            let wait = show_duration(self.limits.tunnel_wait);
+            let message =
+                format!("instance {id} has had {what} for {wait}; the request did not run");
+            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason, message)
+        };
+        loop {
+            let tunnel = timeout_at(deadline, self.tunnel(caller, id)).await;
+            let tunnel = tunnel.map_err(|_| unavailable("no_tunnel", "no tunnel"))??;
+            let taken = timeout_at(deadline, take(tunnel)).await;
+            if let Some(taken) =
+                taken.map_err(|_| unavailable("no_free_stream", "no free stream"))??
+            {
+                return Ok(taken);
+            }
+        }
+    }
+
+    async fn tunnel(&self, caller: &Caller, id: InstanceId) -> Result<Arc<Tunnel>, ApiError> {
+        loop {
+            match self.tunnels.find(id) {
+                Ok(tunnel) if caller.reaches(id, tunnel.tenant()) => return Ok(tunnel),
+                Ok(_) => return Err(not_found(id)),
+                Err(absence) => {
+                    self.get(caller, id).await?;
+                    absence.ended().await;
+                }
+            }
+        }
+    }
+}
