@@ -171,11 +171,25 @@ async fn a_turn_goes_on_when_its_caller_leaves() {
 }
 
 #[tokio::test]
-async fn a_turn_goes_on_when_its_tunnel_is_lost() {
+async fn a_cut_that_heals_is_not_noticed() {
     let (stack, relay) = Stack::relayed(&[], &["--agent", WAITING_AGENT]).await;
     let mut turn = begin_turn(&stack).await;
+    let dials = relay.dials();
+    relay.cut();
+    until("the executor dials again", async || relay.dials() > dials).await;
+    std::fs::remove_file(stack.path("begun")).unwrap();
+    assert_eq!(turn.reply().await.ok()["result"], "done");
+}
+
+#[tokio::test]
+async fn a_cut_that_does_not_heal_is_502_and_the_turn_goes_on() {
+    let (stack, relay) = Stack::relayed(&["--tunnel-wait=1s"], &["--agent", WAITING_AGENT]).await;
+    let mut turn = begin_turn(&stack).await;
+    relay.refuse();
     relay.cut();
     refusal(turn.reply().await, 502, "tunnel_lost");
+    relay.forward_to(&stack.frontend.tunnel);
+    stack.becomes("running").await;
     stack.info().await.ok();
     std::fs::remove_file(stack.path("begun")).unwrap();
     until("the agent finishes", async || stack.disk().has("ended")).await;
