@@ -9,6 +9,8 @@ mod auth;
 mod dev;
 mod download;
 mod early_answers;
+mod example_agents;
+mod foreign_clients;
 mod input;
 mod instances;
 mod interruptions;
