@@ -1,5 +1,6 @@
 //! The agent's WebSocket, in ConnectOnion's dialect. It watches one turn at a time.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
@@ -66,25 +67,32 @@ pub(super) async fn serve(agent: Arc<Agent>, connection: Raw) {
     loop {
         let reply = tokio::select! {
             message = socket.next() => match message {
+                Some(Ok(message)) if !message.is_text() && !message.is_binary() => {
+                    socket.get_mut().overlook(message.len());
+                    continue;
+                }
                 Some(Ok(message)) => {
-                    let is_data = message.is_text() || message.is_binary();
                     let message = socket.get_mut().settle(message.into_data());
-                    if !is_data {
-                        continue;
-                    }
                     match conversation.receive(message).await {
                         Ok(Some(reply)) => reply.to_string(),
                         Ok(None) => continue,
                         Err(error) => error_json(&error),
                     }
                 }
-                Some(Err(Error::Capacity(_))) => return refuse(socket, &body::too_large(limit)).await,
+                Some(Err(Error::Capacity(_))) => return refuse(socket, CloseCode::Size, &body::too_large(limit)).await,
+                Some(Err(Error::Io(error))) if error.kind() == ErrorKind::TimedOut => {
+                    return refuse(socket, CloseCode::Policy, &body::incomplete(error)).await;
+                }
                 Some(Err(_)) | None => break,
             },
             Some(event) = conversation.next_event() => event.json.to_string(),
             _ = pings.tick() => json!({"type": "PING"}).to_string(),
         };
-        if socket.send(Message::text(reply)).await.is_err() {
+        let patience = socket.get_ref().patience();
+        if !matches!(
+            timeout(patience, socket.send(Message::text(reply))).await,
+            Ok(Ok(()))
+        ) {
             break;
         }
     }
@@ -92,11 +100,13 @@ pub(super) async fn serve(agent: Arc<Agent>, connection: Raw) {
 }
 
 /// Ends a socket in the middle of a message, which its client may have to finish before it reads.
-async fn refuse(mut socket: WebSocketStream<Metered<Raw>>, error: &ApiError) {
+async fn refuse(mut socket: WebSocketStream<Metered<Raw>>, code: CloseCode, error: &ApiError) {
+    // Its share is given back before anything is waited for.
+    drop(socket.get_mut().settle(Default::default()));
     let _ = socket.send(Message::text(error_json(error))).await;
     let _ = socket
         .close(Some(CloseFrame {
-            code: CloseCode::Size,
+            code,
             reason: error.message().into(),
         }))
         .await;

@@ -27,6 +27,8 @@ const MAX_ENDED_SIZE: u64 = 16 * MB;
 pub(super) struct Turns {
     /// Each session's latest turn, if that is running or recent. Oldest first.
     recent: Mutex<VecDeque<Arc<Turn>>>,
+    /// The session whose turn is being saved, and is not among those yet.
+    saving: Mutex<Option<SessionId>>,
     /// Held while a turn starts, so that checking a session and claiming it are one step.
     starting: tokio::sync::Mutex<Keys>,
 }
@@ -37,6 +39,9 @@ struct Keys {
     sessions: Option<HashMap<Fingerprint, SessionId>>,
     added: usize,
 }
+
+/// Ends the mark on the session that is being saved.
+struct Saving<'a>(&'a Turns);
 
 impl Agent {
     /// Saves the draft and starts its turn, or finds the turn that had the same `key`.
@@ -69,11 +74,11 @@ impl Agent {
     /// The session as it stands. A turn that is stored as running, and is not, was interrupted.
     pub(super) async fn load(&self, id: &SessionId) -> Result<Option<Session>, ApiError> {
         let (store, wanted) = (self.store.clone(), id.clone());
-        let was_running = self.turns.is_running(id);
+        let was_running = self.turns.is_under_way(id);
         let mut session = spawn_blocking(move || store.load(&wanted)).await??;
         if let Some(session) = session
             .as_mut()
-            .filter(|_| !was_running && !self.turns.is_running(id))
+            .filter(|_| !was_running && !self.turns.is_under_way(id))
         {
             session.latest.note_abandoned();
         }
@@ -119,6 +124,8 @@ impl Agent {
             None => (SessionId::random(), None),
         };
         self.check_room(&id)?;
+        *self.turns.saving.lock() = Some(id.clone());
+        let _saving = Saving(&self.turns);
         let store = self.store.clone();
         let save = move || {
             let history = std::mem::take(&mut draft.history);
@@ -142,8 +149,7 @@ impl Agent {
             keys.added += 1;
         }
         self.turns.add(turn.clone());
-        drop(keys);
-        tokio::spawn(self.run(turn.clone(), session, input));
+        tokio::spawn(self.clone().run(turn.clone(), session, input));
         Ok(turn)
     }
 
@@ -257,6 +263,12 @@ impl Agent {
     }
 }
 
+impl Drop for Saving<'_> {
+    fn drop(&mut self) {
+        *self.0.saving.lock() = None;
+    }
+}
+
 impl Turns {
     pub(super) fn find(&self, id: &SessionId) -> Option<Arc<Turn>> {
         self.recent
@@ -268,6 +280,12 @@ impl Turns {
 
     pub(super) fn is_running(&self, id: &SessionId) -> bool {
         self.find(id).is_some_and(|turn| turn.is_running())
+    }
+
+    /// Its file says `running` a moment before its turn can be found.
+    fn is_under_way(&self, id: &SessionId) -> bool {
+        let is_saving = self.saving.lock().as_ref() == Some(id);
+        is_saving || self.is_running(id)
     }
 
     fn running(&self) -> Vec<Arc<Turn>> {

@@ -4,6 +4,7 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -12,6 +13,8 @@ use futures_util::{StreamExt, stream};
 use http_body::Body as _;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Sleep, sleep, timeout};
+use towline_shared::units::show_duration;
 use towline_shared::{ApiError, body};
 
 /// Permits count kilobytes, since a semaphore hands out only 32 bits' worth at once.
@@ -24,6 +27,8 @@ const FREE: u64 = 64 * 1024;
 pub(super) struct Budget {
     limit: u64,
     room: Arc<Semaphore>,
+    /// The silence after which a sender loses its share, since others may be waiting for it.
+    patience: Duration,
 }
 
 /// A body in memory, and its share of the budget.
@@ -33,9 +38,13 @@ pub(in crate::agent) struct Held {
 }
 
 impl Budget {
-    pub(super) fn new(limit: u64) -> Self {
+    pub(super) fn new(limit: u64, patience: Duration) -> Self {
         let room = Arc::new(Semaphore::new(units(limit) as usize));
-        Self { limit, room }
+        Self {
+            limit,
+            room,
+            patience,
+        }
     }
 
     pub(super) fn limit(&self) -> u64 {
@@ -49,6 +58,7 @@ impl Budget {
             taken: 0,
             waiting: None,
             share: None,
+            silence: None,
         }
     }
 
@@ -63,11 +73,28 @@ impl Budget {
             size if size <= FREE => None,
             size => self.room.clone().acquire_many_owned(units(size)).await.ok(),
         };
-        let bytes = body::read(body, self.limit).await?;
+        let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
+        let mut chunks = body.into_data_stream();
+        let stalled = |_| body::incomplete(self.stall());
+        while let Some(chunk) = timeout(self.patience, chunks.next())
+            .await
+            .map_err(stalled)?
+        {
+            let chunk = chunk.map_err(body::incomplete)?;
+            if (bytes.len() + chunk.len()) as u64 > self.limit {
+                return Err(body::too_large(self.limit));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
         Ok(Held {
             bytes: bytes.into(),
             _share: share,
         })
+    }
+
+    fn stall(&self) -> io::Error {
+        let message = format!("nothing came for {}", show_duration(self.patience));
+        io::Error::new(io::ErrorKind::TimedOut, message)
     }
 }
 
@@ -79,9 +106,27 @@ pub(in crate::agent) struct Metered<T> {
     taken: u64,
     waiting: Option<BoxFuture<'static, Option<OwnedSemaphorePermit>>>,
     share: Option<OwnedSemaphorePermit>,
+    silence: Option<Pin<Box<Sleep>>>,
 }
 
 impl<T> Metered<T> {
+    /// Leaves a control frame out of the count. It may come in the middle of a message.
+    pub(in crate::agent) fn overlook(&mut self, payload: usize) {
+        const HEADER: u64 = 6;
+        self.taken = self.taken.saturating_sub(HEADER + payload as u64);
+        if self.taken <= FREE {
+            (self.waiting, self.share) = (None, None);
+        }
+    }
+
+    /// How long its client may hold it up. Any time will do unless others could be waiting.
+    pub(in crate::agent) fn patience(&self) -> Duration {
+        match self.taken > FREE {
+            true => self.budget.patience,
+            false => Duration::MAX,
+        }
+    }
+
     /// Hands what was read so far, which was `message`, its share. The next message starts afresh.
     pub(in crate::agent) fn settle(&mut self, message: Bytes) -> Held {
         (self.taken, self.waiting) = (0, None);
@@ -117,7 +162,17 @@ impl<T: AsyncRead + Unpin> AsyncRead for Metered<T> {
             this.waiting = None;
         }
         let before = buf.filled().len();
-        ready!(Pin::new(&mut this.io).poll_read(cx, buf))?;
+        if Pin::new(&mut this.io).poll_read(cx, buf)?.is_pending() {
+            if this.share.is_none() {
+                return Poll::Pending;
+            }
+            let patience = this.budget.patience;
+            let silence = this
+                .silence
+                .get_or_insert_with(|| Box::pin(sleep(patience)));
+            return silence.as_mut().poll(cx).map(|()| Err(this.budget.stall()));
+        }
+        this.silence = None;
         this.taken += (buf.filled().len() - before) as u64;
         Poll::Ready(Ok(()))
     }

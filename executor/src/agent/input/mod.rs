@@ -38,6 +38,9 @@ pub(super) struct Settings {
     /// The largest input as it is sent, and the most that is held in memory for all inputs at once
     #[arg(long, default_value = towline_shared::limits::MAX_INPUT_SIZE, value_parser = parse_size, value_name = "SIZE")]
     max_input_size: u64,
+    /// How long an input that is held in memory may send nothing before it is refused
+    #[arg(long, default_value = "60s", value_parser = parse_duration, value_name = "TIME")]
+    input_idle_timeout: Duration,
     /// How long attachments are kept [default: for good]
     #[arg(long, value_parser = parse_duration, value_name = "TIME")]
     upload_ttl: Option<Duration>,
@@ -76,7 +79,7 @@ impl Intake {
     pub(super) fn new(settings: Settings, workspace: &Path) -> Self {
         Self {
             defaults: settings.limits,
-            budget: Budget::new(settings.max_input_size),
+            budget: Budget::new(settings.max_input_size, settings.input_idle_timeout),
             host_file: workspace.join(".co/host.yaml"),
             uploads: workspace.join(".co/uploads"),
             upload_ttl: settings.upload_ttl,

@@ -69,7 +69,7 @@ impl Connection {
             let failure = tokio::select! {
                 failure = read(&mut output, &routes, &lines) => failure,
                 failure = write => failure,
-                () = kill.cancelled() => Failure::Agent("the agent was killed, since it did not stop a turn that was cancelled".to_owned()),
+                () = kill.cancelled() => Failure::Agent("the agent was killed, since it hung in another turn".to_owned()),
             };
             drop(output);
             died.send_replace(Some(failure));

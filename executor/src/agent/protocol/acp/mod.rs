@@ -53,14 +53,19 @@ impl Client {
         halt: impl Future<Output = Failure>,
     ) -> Result<String, Failure> {
         let mut halt = pin!(halt);
-        let prepare = async {
-            let peer = self.peer(runner).await?;
-            let session = peer.open_session(runner, &mut job).await?;
-            Ok((peer, session))
-        };
-        let (peer, (session, knows_history)) = tokio::select! {
-            prepared = prepare => prepared?,
+        let peer = tokio::select! {
+            peer = self.peer(runner) => peer?,
             failure = &mut halt => return Err(failure),
+        };
+        let (session, knows_history) = tokio::select! {
+            opened = peer.open_session(runner, &mut job) => opened?,
+            failure = &mut halt => {
+                // Left alone, an agent that hangs here would time out every later turn too.
+                if matches!(failure, Failure::Timeout(_)) {
+                    peer.connection.kill();
+                }
+                return Err(failure);
+            }
         };
         let (blocks, inserts) = peer.prompt(&job, knows_history);
         let connection = &peer.connection;
