@@ -4,22 +4,30 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod acp;
 mod attachments;
 mod auth;
 mod dev;
 mod download;
 mod early_answers;
+mod events;
 mod example_agents;
 mod foreign_clients;
 mod input;
 mod instances;
 mod interruptions;
+mod jsonl;
 mod list;
 mod load;
 mod mkdir;
+mod multipart_input;
 mod requests;
+mod sessions;
 mod shutdown;
+mod signatures;
 mod startup;
 mod tunnel;
+mod turns;
 mod upload;
 mod upload_limits;
+mod websocket;

@@ -7,7 +7,7 @@ use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 
 use crate::content::BOUNDARY;
-use crate::{Exchange, KB, Reply, in_time};
+use crate::{Events, Exchange, KB, Reply, Socket, in_time};
 
 #[must_use = "a call is sent when it is awaited"]
 pub struct Call(RequestBuilder);
@@ -63,6 +63,16 @@ impl Call {
     pub async fn stream(self) -> Response {
         let response = in_time("an answer begins", self.0.send()).await;
         response.expect("the request is answered")
+    }
+
+    /// Asks for server-sent events, and expects them.
+    pub async fn events(self) -> Events {
+        Events::new(self.header("accept", "text/event-stream").stream().await)
+    }
+
+    /// Sends it as the upgrade to a WebSocket. An error is the refusal.
+    pub async fn socket(self) -> Result<Socket, Reply> {
+        Socket::open(self.0.build().unwrap()).await
     }
 
     /// Sends only the head, and leaves the body to the test.
