@@ -1,4 +1,4 @@
-"""The command: `python3 -m bench [CASE ...] [--rounds N] [--bin-dir D]`."""
+"""The command: `python3 -m bench [CASE ...] [--rounds N] [--bin-dir D] [--disk D]`."""
 
 import argparse
 import json
@@ -8,11 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import files, report
+from bench import agent, files, listings, memory, report
 from bench.rig import BenchError, Rig, require_programs
 from bench.run import Run
 
-CASES = {case.__name__.replace("_", "-"): case for case in files.CASES}
+CASES = {
+    case.__name__.replace("_", "-"): case
+    for case in (*files.CASES, *memory.CASES, *listings.CASES, *agent.CASES)
+}
 REPOSITORY = Path(__file__).resolve().parent.parent
 
 
@@ -20,8 +23,8 @@ def main() -> None:
     args = parse_arguments()
     require_programs()
     bin_dir = (args.bin_dir or build()).resolve()
-    with Rig() as rig:
-        run = Run(rig, bin_dir, args.rounds)
+    with Rig(bin_dir) as rig:
+        run = Run(rig, args.rounds, args.disk.resolve())
         print(report.heading(args.rounds), flush=True)
         for name in args.cases or CASES:
             for row in CASES[name](run):
@@ -39,7 +42,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--bin-dir", type=Path, metavar="D", help="use these binaries instead of building"
     )
+    parser.add_argument(
+        "--disk",
+        type=Path,
+        default=Path("/var/tmp"),
+        metavar="D",
+        help="a folder on a real disk (default: /var/tmp)",
+    )
     args = parser.parse_args()
+    if not args.disk.is_dir():
+        parser.error(f"--disk names {args.disk}, which is not a folder")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     for name in args.cases:

@@ -1,6 +1,7 @@
 """The callers, curl and wrk, which are the same for Towline and its peers."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from pathlib import Path
 from bench.rig import BenchError, Rig, output_of
 
 CURL = ("curl", "--disable", "--silent", "--show-error", "--fail")
-LOAD_SECONDS = 3
+JSON = ("-H", "Content-Type: application/json")
+LOAD_SECONDS = 2
 WRK_SCRIPT = Path(__file__).with_name("wrk.lua")
 
 # A URL and then its options, as command-line arguments. Both callers take `-H`.
@@ -28,11 +30,26 @@ class Load:
     p99_ms: float
 
 
-def transfer(request: Request) -> Transfer:
-    """Make one request, discard the answer, and time it to the answer's end."""
-    figures = ["--output", "/dev/null", "--write-out", "%{size_download} %{time_total}"]
+def transfer(request: Request, output: Path = Path("/dev/null")) -> Transfer:
+    """Make one request, and time it to the answer's end."""
+    figures = ["--output", str(output), "--write-out", "%{size_download} %{time_total}"]
     received, seconds = output_of(*CURL, *figures, *request).split()
     return Transfer(int(received), float(seconds))
+
+
+def repeat(request: Request, times: int) -> list[tuple[str, float]]:
+    """Make a request over and over on one connection. Return each one-line answer and its time."""
+    url, *options = request
+    figures = ["--fail-early", "--write-out", r"\t%{time_total}\n"]
+    lines = output_of(*CURL, *figures, f"{url}#[1-{times}]", *options).splitlines()
+    return [(answer, float(took)) for answer, took in (line.rsplit("\t", 1) for line in lines)]
+
+
+def wall_seconds(*command: str | Path) -> float:
+    """Time a whole command, its start included."""
+    started = time.perf_counter()
+    output_of(*command)
+    return time.perf_counter() - started
 
 
 def load(request: Request, expected: Path, connections: int) -> Load:

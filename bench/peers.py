@@ -1,41 +1,46 @@
-"""What a user could rig up instead of Towline: nginx in the sandbox, reached through `ssh -R`."""
+"""What a user could rig up instead of Towline: nginx in the sandbox, reached through a tunnel."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.clients import Request
+from bench.link import Link
 from bench.rig import Rig, accepts, free_port, locate, output_of
+
+SSH = "nginx behind `ssh -R`"
+RATHOLE = "nginx behind rathole"
 
 
 @dataclass(frozen=True)
 class Nginx:
     """Serves `root`. It checks no token, logs no request and syncs no upload."""
 
-    url: str
+    port: int
     root: Path
 
     def download(self, file: Path) -> Request:
-        return [f"{self.url}/{file.relative_to(self.root)}"]
+        return [f"http://127.0.0.1:{self.port}/{file.relative_to(self.root)}"]
 
     def upload(self, source: Path, target: Path) -> Request:
         return [*self.download(target), "--upload-file", str(source)]
 
 
-def start_nginx_behind_ssh(rig: Rig, root: Path) -> Nginx:
-    """Run nginx, an sshd and the reverse tunnel between them, until the rig ends."""
-    nginx_port = _start_nginx(rig, root)
-    ssh = _start_sshd(rig)
-    port = free_port()
-    forward = ["-o", "ExitOnForwardFailure=yes", "-R", f"127.0.0.1:{port}:127.0.0.1:{nginx_port}"]
-    # With -N instead of a command, ssh leaves Nagle's algorithm on and is unfairly slow.
-    tunnel = rig.enter_context(rig.start(*ssh, *forward, "127.0.0.1", "echo ready; exec cat"))
-    tunnel.first_line()
-    tunnel.wait_until("forward its port", lambda: accepts(port))
-    return Nginx(f"http://127.0.0.1:{port}", root)
+@contextmanager
+def behind_tunnels(rig: Rig, nginx: Nginx, link: Link) -> Iterator[dict[str, Nginx]]:
+    """Reach nginx across `link` through ssh, and through rathole where it is installed."""
+    tunnels = {SSH: _ssh_tunnel, **({RATHOLE: _rathole_tunnel} if locate("rathole") else {})}
+    with ExitStack() as stack:
+        yield {
+            name: replace(nginx, port=stack.enter_context(tunnel(rig, nginx.port, link)))
+            for name, tunnel in tunnels.items()
+        }
 
 
-def _start_nginx(rig: Rig, root: Path) -> int:
+@contextmanager
+def start_nginx(rig: Rig, root: Path) -> Iterator[Nginx]:
     home, port = rig.folder("nginx"), free_port()
     # Root's worker would otherwise become `nobody`, who cannot enter the rig's folder.
     user = "user root;" if os.geteuid() == 0 else ""
@@ -63,17 +68,56 @@ def _start_nginx(rig: Rig, root: Path) -> int:
             }}
         }}
     """)
-    nginx = rig.enter_context(rig.start("nginx", "-p", home, "-c", "nginx.conf"))
-    nginx.wait_until("listen", lambda: accepts(port))
-    return port
+    with rig.start("nginx", "-p", home, "-c", "nginx.conf") as nginx:
+        nginx.wait_until("listen", lambda: accepts(port))
+        yield Nginx(port, root)
 
 
-def _start_sshd(rig: Rig) -> list[str]:
-    """Run an sshd with keys of its own, and return the `ssh` command, less the host, to use it."""
+@contextmanager
+def _ssh_tunnel(rig: Rig, target: int, link: Link) -> Iterator[int]:
+    port = free_port()
+    forward = ["-o", "ExitOnForwardFailure=yes", "-R", f"127.0.0.1:{port}:127.0.0.1:{target}"]
+    with (
+        _sshd(rig, link) as ssh,
+        # With -N instead of a command, ssh leaves Nagle's algorithm on and is unfairly slow.
+        rig.start(*ssh, *forward, "127.0.0.1", "echo ready; exec cat") as tunnel,
+    ):
+        tunnel.first_line()
+        tunnel.wait_until("forward its port", lambda: accepts(port))
+        yield port
+
+
+@contextmanager
+def _rathole_tunnel(rig: Rig, target: int, link: Link) -> Iterator[int]:
+    config, control, port = rig.folder("rathole") / "config.toml", free_port(), free_port()
+    # Encrypted like the others. The pattern that needs no keys differs only in its handshake.
+    noise = '{ type = "noise", noise = { pattern = "Noise_NN_25519_ChaChaPoly_BLAKE2s" } }'
+    token = os.urandom(16).hex()
+    with link.to(rig, control) as dialled:
+        config.write_text(f"""
+            [server]
+            bind_addr = "127.0.0.1:{control}"
+            transport = {noise}
+            services.files = {{ token = "{token}", bind_addr = "127.0.0.1:{port}" }}
+            [client]
+            remote_addr = "127.0.0.1:{dialled}"
+            transport = {noise}
+            services.files = {{ token = "{token}", local_addr = "127.0.0.1:{target}" }}
+        """)
+        with rig.start("rathole", "--server", config) as server:
+            server.wait_until("listen", lambda: accepts(control))
+            with rig.start("rathole", "--client", config) as client:
+                client.wait_until("forward its port", lambda: accepts(port))
+                yield port
+
+
+@contextmanager
+def _sshd(rig: Rig, link: Link) -> Iterator[list[str]]:
+    """Run an sshd with keys of its own, and yield the `ssh` command, less the host, to use it."""
     home, port = rig.folder("sshd"), free_port()
     for key in ("host", "user"):
         output_of("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / key)
-    (home / "known_hosts").write_text(f"[127.0.0.1]:{port} {(home / 'host.pub').read_text()}")
+    (home / "known_hosts").write_text(f"bench {(home / 'host.pub').read_text()}")
     (home / "sshd_config").write_text(f"""
         ListenAddress 127.0.0.1:{port}
         HostKey {home}/host
@@ -86,10 +130,13 @@ def _start_sshd(rig: Rig) -> list[str]:
     if os.geteuid() == 0:
         # Root's sshd needs this empty folder, which only Debian's service would make.
         Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
-    sshd = rig.enter_context(rig.start(locate("sshd"), "-D", "-e", "-f", home / "sshd_config"))
-    sshd.wait_until("listen", lambda: accepts(port))
-    return [
-        *("ssh", "-F", "none", "-p", str(port), "-i", f"{home}/user"),
-        *("-c", "aes128-gcm@openssh.com", "-o", "BatchMode=yes"),
-        *("-o", f"UserKnownHostsFile={home}/known_hosts"),
-    ]
+    with (
+        rig.start(locate("sshd"), "-D", "-e", "-f", home / "sshd_config") as sshd,
+        link.to(rig, port) as dialled,
+    ):
+        sshd.wait_until("listen", lambda: accepts(port))
+        yield [
+            *("ssh", "-F", "none", "-p", str(dialled), "-i", f"{home}/user"),
+            *("-c", "aes128-gcm@openssh.com", "-o", "BatchMode=yes"),
+            *("-o", f"UserKnownHostsFile={home}/known_hosts", "-o", "HostKeyAlias=bench"),
+        ]

@@ -2,69 +2,74 @@
 
 import os
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from bench.rig import MB
 
+TOWLINE = "Towline"
 
-@dataclass(frozen=True)
-class Samples:
-    """One figure a round from each side. `peer` is empty where Towline is measured alone."""
-
-    towline: list[float]
-    peer: list[float]
-
-    @property
-    def ratio(self) -> float:
-        return median(self.towline) / median(self.peer)
+# One figure a round, by the name of the side that was measured.
+Samples = dict[str, list[float]]
 
 
 @dataclass(frozen=True)
 class Row:
     work: str
     unit: str
-    samples: Samples
-    target: str
-    met: bool
+    towline: list[float]
+    peer_name: str = ""
+    peer: Sequence[float] = ()
+    target: str = ""
+    met: bool = True
 
 
-def ratio_at_least(bound: float, work: str, unit: str, samples: Samples) -> Row:
-    return Row(work, unit, samples, f"ratio ≥ {bound:.2f}", samples.ratio >= bound)
+def ratio_at_least(bound: float, work: str, unit: str, samples: Samples, peer: str) -> Row:
+    ours, theirs = samples[TOWLINE], samples[peer]
+    return Row(work, unit, ours, peer, theirs, f"≥ {bound:.2f}", _ratio(ours, theirs) >= bound)
 
 
-def ratio_at_most(bound: float, work: str, unit: str, samples: Samples) -> Row:
-    return Row(work, unit, samples, f"ratio ≤ {bound:.2f}", samples.ratio <= bound)
+def ratio_at_most(bound: float, work: str, unit: str, samples: Samples, peer: str) -> Row:
+    ours, theirs = samples[TOWLINE], samples[peer]
+    return Row(work, unit, ours, peer, theirs, f"≤ {bound:.2f}", _ratio(ours, theirs) <= bound)
 
 
 def never_above(bound: float, work: str, unit: str, figures: list[float]) -> Row:
     """A ceiling on Towline alone, which the worst round has to meet."""
-    return Row(work, unit, Samples(figures, []), f"≤ {bound:g} {unit}", max(figures) <= bound)
+    return Row(work, unit, figures, target=f"≤ {bound:g} {unit}", met=max(figures) <= bound)
 
 
 def heading(rounds: int) -> str:
     return (
-        f"{_hardware()}. Loopback, files in memory.\n"
+        f"{_hardware()}.\n"
         f"Interleaved rounds: {rounds}. Each figure is the median (lowest to highest).\n\n"
-        "| Work | Towline | nginx behind `ssh -R` | Ratio | Target | Met |\n"
-        "|---|--:|--:|--:|---|---|"
+        "| Work | Towline | Beside | Its figure | Ratio | Target | Met |\n"
+        "|---|--:|---|--:|--:|---|---|"
     )
 
 
 def line(row: Row) -> str:
     cells = [
         f"{row.work}, {row.unit}",
-        _spread(row.samples.towline),
-        _spread(row.samples.peer) if row.samples.peer else "",
-        f"{row.samples.ratio:.2f}" if row.samples.peer else "",
+        _spread(row.towline),
+        row.peer_name,
+        _spread(row.peer) if row.peer else "",
+        f"{_ratio(row.towline, row.peer):.2f}" if row.peer else "",
         row.target,
-        "yes" if row.met else "**no**",
+        ("yes" if row.met else "**no**") if row.target else "",
     ]
     return f"| {' | '.join(cells)} |"
 
 
-def _spread(figures: list[float]) -> str:
+def _ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    return median(ours) / median(theirs)
+
+
+def _spread(figures: Sequence[float]) -> str:
+    if len(figures) == 1:
+        return _number(figures[0])
     return f"{_number(median(figures))} ({_number(min(figures))} to {_number(max(figures))})"
 
 

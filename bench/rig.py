@@ -13,7 +13,7 @@ from pathlib import Path
 
 MB = 1024 * 1024
 MEMORY = Path("/dev/shm")
-# A bulk file, one copy of it, and the audit log.
+# The bulk files, one copy, and the audit log.
 ROOM_MB = 2048
 DEADLINE_SECONDS = 120
 DEBIAN_PACKAGES = {
@@ -37,14 +37,26 @@ class BenchError(Exception):
 class Rig(ExitStack):
     """Owns the folder, and whatever is entered on it. Leaving it ends them all."""
 
-    def __init__(self) -> None:
+    def __init__(self, bin_dir: Path) -> None:
         super().__init__()
+        self.bin_dir = bin_dir
         if shutil.disk_usage(MEMORY).free < ROOM_MB * MB:
             raise BenchError(f"{MEMORY} needs {ROOM_MB} MB free (in a container: --shm-size)")
-        self.root = Path(tempfile.mkdtemp(prefix="towline-bench-", dir=MEMORY))
-        # Its input closes however the benchmark ends, and signals to our group miss it.
-        sweeper = ["sh", "-c", 'read _; rm -rf "$0"', str(self.root)]
+        self.root = self.swept_folder(MEMORY)
+
+    def swept_folder(self, parent: Path) -> Path:
+        """Make a folder in `parent` that is removed however the benchmark ends."""
+        folder = tempfile.mkdtemp(prefix="towline-bench-", dir=parent)
+        # Its input closes when we are gone, and signals to our group miss it.
+        sweeper = ["sh", "-c", 'read _; rm -rf "$0"', folder]
         self.enter_context(subprocess.Popen(sweeper, stdin=subprocess.PIPE, start_new_session=True))
+        return Path(folder)
+
+    def built(self, name: str) -> Path:
+        """Find a program of this repository."""
+        if not (self.bin_dir / name).is_file():
+            raise BenchError(f"{self.bin_dir} holds no {name}: leave out --bin-dir to build it")
+        return self.bin_dir / name
 
     def folder(self, name: str) -> Path:
         """Make a new, empty folder."""

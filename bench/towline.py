@@ -7,49 +7,56 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
-from bench.clients import CURL, Request
-from bench.rig import BenchError, Process, Rig, output_of
+from bench.clients import CURL, JSON, Request
+from bench.link import LOOPBACK, Link
+from bench.rig import Process, Rig, free_port, output_of
 
 
 @dataclass(frozen=True)
 class Towline:
     frontend: Process
     executor: Process
-    instance_url: str
+    instances_url: str
+    instance_id: str
     auth: list[str]
 
     def download(self, file: Path) -> Request:
-        return [f"{self.instance_url}/files/download?{urlencode({'path': file})}", *self.auth]
+        return self.request(f"files/download?{urlencode({'path': file})}")
 
     def upload(self, source: Path, target: Path) -> Request:
         form = ["--form-string", f"path={target}", "--form", f"file=@{source}"]
-        return [f"{self.instance_url}/files/upload", *self.auth, *form]
+        return [*self.request("files/upload"), *form]
+
+    def listing(self, folder: Path) -> Request:
+        return self.request(f"files/list?{urlencode({'path': folder, 'recursive': 'true'})}")
+
+    def input(self) -> Request:
+        return self.request("input")
+
+    def request(self, route: str) -> Request:
+        return [f"{self.instances_url}/{self.instance_id}/{route}", *self.auth]
 
 
 @contextmanager
-def start_towline(rig: Rig, bin_dir: Path) -> Iterator[Towline]:
-    """Run a new frontend and one executor, with the tunnel between them up."""
-    frontend_program = _program(bin_dir, "towline-frontend")
-    executor_program = _program(bin_dir, "towline-executor")
+def start_towline(rig: Rig, *executor_options: str, link: Link = LOOPBACK) -> Iterator[Towline]:
+    """Run a new frontend and one executor, with the tunnel between them up across `link`."""
+    frontend_program, tunnel_port = rig.built("towline-frontend"), free_port()
     state = ["--state-dir", str(rig.folder("state"))]
-    listen = ["--listen", "127.0.0.1:0", "--tunnel-listen", "127.0.0.1:0"]
-    with rig.start(frontend_program, *state, *listen, "--json") as frontend:
+    listen = ["--listen", "127.0.0.1:0", "--tunnel-listen", f"127.0.0.1:{tunnel_port}", "--json"]
+    with (
+        link.to(rig, tunnel_port) as port,
+        rig.start(frontend_program, *state, *listen, f"--advertise=127.0.0.1:{port}") as frontend,
+    ):
         instances = json.loads(frontend.first_line())["url"] + "/api/agent"
         auth = ["-H", "X-Auth: " + output_of(frontend_program, "token", *state).strip()]
-        body = ["-H", "Content-Type: application/json", "--data", "{}"]
-        created = json.loads(output_of(*CURL, instances, *auth, *body))
+        created = json.loads(output_of(*CURL, instances, *auth, *JSON, "--data", "{}"))
         url = f"{instances}/{created['instance_id']}"
 
         def running() -> bool:
             return bool(json.loads(output_of(*CURL, url, *auth))["instance"]["status"] == "running")
 
-        join = {"TOWLINE_JOIN": created["join"]}
-        with rig.start(executor_program, "--workspace", rig.folder("work"), env=join) as executor:
+        options = ["--workspace", str(rig.folder("work")), *executor_options]
+        env = {"TOWLINE_JOIN": created["join"], "HOME": str(rig.folder("home"))}
+        with rig.start(rig.built("towline-executor"), *options, env=env) as executor:
             executor.wait_until("join the frontend", running)
-            yield Towline(frontend, executor, url, auth)
-
-
-def _program(bin_dir: Path, name: str) -> Path:
-    if not (bin_dir / name).is_file():
-        raise BenchError(f"{bin_dir} holds no {name}: leave out --bin-dir to build it")
-    return bin_dir / name
+            yield Towline(frontend, executor, instances, created["instance_id"], auth)
