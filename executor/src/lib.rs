@@ -4,6 +4,7 @@ mod agent;
 mod dial;
 mod files;
 mod multipart;
+mod ports;
 mod process;
 mod request;
 mod routes;
@@ -22,6 +23,7 @@ use towline_shared::units::parse_duration;
 use towline_shared::{JoinString, limits};
 
 use crate::agent::Agent;
+use crate::process::Processes;
 use crate::routes::Routes;
 use crate::streams::Streams;
 
@@ -37,13 +39,15 @@ pub struct Settings {
     /// Where the executor keeps what must outlast it [default: .co/towline in the workspace]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// The time between pings on the agent's WebSocket. Event streams get a comment twice as often
+    /// The time between pings on a WebSocket. Event streams get a comment twice as often
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     ping_interval: Duration,
     #[command(flatten)]
     agent: agent::Settings,
     #[command(flatten)]
     files: files::Settings,
+    #[command(flatten)]
+    processes: process::Settings,
     /// How long requests under way get to finish after SIGTERM
     #[arg(long, default_value = limits::SHUTDOWN_GRACE, value_parser = parse_duration, value_name = "TIME")]
     shutdown_grace: Duration,
@@ -73,6 +77,11 @@ impl Executor {
             format!("cannot use {workspace} as the workspace; choose another with --workspace")
         })?;
         let data = std::path::absolute(settings.data_dir.unwrap_or(workspace.join(".co/towline")))?;
+        let processes = Processes::new(
+            settings.processes,
+            workspace.clone(),
+            settings.ping_interval,
+        );
         let agent = Arc::new(Agent::new(
             settings.agent,
             workspace,
@@ -80,7 +89,12 @@ impl Executor {
             settings.ping_interval,
         ));
         Ok(Self {
-            routes: Routes::new(settings.files, agent.clone()),
+            routes: Routes::new([
+                files::routes(settings.files),
+                agent::routes(agent.clone()),
+                process::routes(processes),
+                ports::routes(settings.ping_interval),
+            ]),
             agent,
             shutdown_grace: settings.shutdown_grace,
         })

@@ -1,7 +1,6 @@
 //! The executor's HTTP service. Its paths are the frontend's, less `/api/agent/{id}`.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 
 use axum::Router;
 use axum::response::Response;
@@ -11,17 +10,14 @@ use hyper::body::Incoming;
 use tower_service::Service as _;
 use towline_shared::{ApiError, Reason, TRACE_ID, VERSION};
 
-use crate::agent::{self, Agent};
-use crate::files;
-
 #[derive(Clone)]
 pub(crate) struct Routes(Router);
 
 impl Routes {
-    pub(crate) fn new(files: files::Settings, agent: Arc<Agent>) -> Self {
-        let router = Router::new()
-            .merge(files::routes(files))
-            .merge(agent::routes(agent))
+    pub(crate) fn new(parts: impl IntoIterator<Item = Router>) -> Self {
+        let router = parts
+            .into_iter()
+            .fold(Router::new(), Router::merge)
             .fallback(unsupported)
             .method_not_allowed_fallback(unsupported);
         Self(router.with_state(()))

@@ -8,6 +8,7 @@ mod instance_id;
 mod join;
 pub mod limits;
 mod log;
+pub mod process;
 mod query;
 pub mod server;
 pub mod settings;
@@ -18,7 +19,7 @@ pub mod websocket;
 pub use error::{ApiError, Reason};
 pub use instance_id::InstanceId;
 pub use join::{Fingerprint, JoinString, Secret};
-pub use query::Query;
+pub use query::{Query, parse_port};
 
 /// The version of both daemons and the command.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -18,9 +18,18 @@ pub struct Query(Vec<(String, String)>);
 impl Query {
     /// Bytes that are not UTF-8 are refused, since replacing them would name some other file.
     pub fn of(uri: &Uri) -> Result<Self, ApiError> {
+        Self::read(uri, |_| true)
+    }
+
+    /// Only the parameters `names`, where the rest are for someone else.
+    pub fn named(uri: &Uri, names: &[&str]) -> Result<Self, ApiError> {
+        Self::read(uri, |name| names.contains(&name))
+    }
+
+    fn read(uri: &Uri, is_wanted: impl Fn(&str) -> bool) -> Result<Self, ApiError> {
         let pairs = uri.query().unwrap_or_default().split('&');
         let pairs = pairs.filter_map(|pair| pair.split_once('='));
-        let pairs = pairs.filter(|(_, value)| !value.is_empty());
+        let pairs = pairs.filter(|(name, value)| !value.is_empty() && is_wanted(name));
         let decoded = pairs.map(|(name, value)| match (decode(name), decode(value)) {
             (Some(name), Some(value)) => Ok((name, value)),
             _ => Err(invalid(name, "it is not percent-encoded UTF-8")),
@@ -68,6 +77,16 @@ impl<S: Sync> FromRequestParts<S> for Query {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
         Self::of(&parts.uri)
     }
+}
+
+pub fn parse_port(text: &str) -> Result<u16, ApiError> {
+    let port = text.parse().ok().filter(|&port| port != 0);
+    port.ok_or_else(|| {
+        invalid(
+            "port",
+            format_args!("{text:?}: expected a number from 1 to 65535"),
+        )
+    })
 }
 
 fn decode(text: &str) -> Option<String> {

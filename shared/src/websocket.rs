@@ -1,14 +1,18 @@
-//! The HTTP side of a WebSocket: checking an upgrade, and answering it.
+//! Upgraded connections: WebSockets, and the raw streams that the frontend opens for SSH.
 
 use axum::body::Body;
 use axum::extract::FromRequestParts;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use http::header::{CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
 use crate::ApiError;
 
@@ -19,6 +23,14 @@ pub type Raw = TokioIo<Upgraded>;
 pub struct Upgrade {
     accept: String,
     connection: OnUpgrade,
+}
+
+/// The frontend's request for a plain byte stream, which half-closes.
+pub struct RawUpgrade(OnUpgrade);
+
+pub fn ask_for(headers: &mut HeaderMap) {
+    headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
 }
 
 pub fn is_asked_for(headers: &HeaderMap) -> bool {
@@ -62,15 +74,65 @@ impl Upgrade {
     /// The answer to send. `talk` then gets the connection, in a task that ends when it does.
     pub fn then<F>(self, talk: impl FnOnce(Raw) -> F + Send + 'static) -> Response
     where
-        F: Future<Output = ()> + Send,
+        F: Future<Output = ()> + Send + 'static,
     {
         let (response, connection) = self.accept();
-        tokio::spawn(async move {
-            if let Ok(connection) = connection.await {
-                talk(TokioIo::new(connection)).await;
-            }
-        });
+        tokio::spawn(hand_over(connection, talk));
         response
+    }
+}
+
+impl RawUpgrade {
+    pub const PROTOCOL: &str = "towline-raw";
+
+    /// As [`Upgrade::then`].
+    pub fn then<F>(self, talk: impl FnOnce(Raw) -> F + Send + 'static) -> Response
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        tokio::spawn(hand_over(self.0, talk));
+        (
+            StatusCode::SWITCHING_PROTOCOLS,
+            [(CONNECTION, "upgrade"), (UPGRADE, Self::PROTOCOL)],
+        )
+            .into_response()
+    }
+}
+
+/// The server's end of a WebSocket whose messages may hold up to `limit` bytes.
+pub async fn server<T: AsyncRead + AsyncWrite + Unpin>(
+    connection: T,
+    limit: usize,
+) -> WebSocketStream<T> {
+    let config = WebSocketConfig::default().read_buffer_size(32 * 1024);
+    let config = config
+        .max_frame_size(Some(limit))
+        .max_message_size(Some(limit));
+    WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await
+}
+
+/// Sends `frame`, waits for the peer's, and ends the connection.
+pub async fn close(mut socket: WebSocketStream<Raw>, frame: CloseFrame) {
+    let _ = socket.close(Some(frame)).await;
+    while let Some(Ok(_)) = socket.next().await {}
+    let _ = socket.get_mut().shutdown().await;
+}
+
+async fn hand_over<F: Future<Output = ()>>(connection: OnUpgrade, talk: impl FnOnce(Raw) -> F) {
+    if let Ok(connection) = connection.await {
+        talk(TokioIo::new(connection)).await;
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for RawUpgrade {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        request
+            .extensions
+            .remove()
+            .map(Self)
+            .ok_or_else(|| ApiError::internal("a raw route was called without an upgrade"))
     }
 }
 

@@ -1,8 +1,94 @@
-//! Child processes.
+//! Child processes, for the agent and for callers.
+//!
+//! A [`Child`] is one process and what it starts. [`exec`] runs one for an answer, [`live`] runs one
+//! for as long as its caller stays, and [`table`] keeps those that outlive their callers.
 
+mod attach;
 mod child;
+mod exec;
+mod launch;
+mod live;
+mod log;
+mod modes;
+mod peer;
 mod pipe;
+mod routes;
+mod table;
+mod terminal;
 mod text;
 
-pub(crate) use child::{Child, Output, shell};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::spawn_blocking;
+use towline_shared::ApiError;
+use towline_shared::process::Spec;
+use towline_shared::units::parse_size;
+
+pub(crate) use child::{Child, Output};
+pub(crate) use launch::shell;
+pub(crate) use routes::routes;
 pub(crate) use text::whole_characters;
+
+use crate::files::at_least_one;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Commands")]
+pub(crate) struct Settings {
+    /// The commands, processes and shells that may run at once
+    #[arg(long, default_value = "256", value_parser = at_least_one(), value_name = "N")]
+    max_processes: usize,
+    /// How much of each process's newest output is kept
+    #[arg(long, default_value = "1MB", value_parser = parse_size, value_name = "SIZE")]
+    process_buffer: u64,
+}
+
+pub(crate) struct Processes {
+    settings: Settings,
+    workspace: PathBuf,
+    ping_interval: Duration,
+    room: Arc<Semaphore>,
+    table: table::Table,
+}
+
+/// A child that counts against the limit until this is dropped.
+struct Started {
+    child: Child,
+    input: child::Input,
+    permit: OwnedSemaphorePermit,
+}
+
+impl Processes {
+    pub(crate) fn new(settings: Settings, workspace: PathBuf, ping_interval: Duration) -> Self {
+        let room = Arc::new(Semaphore::new(settings.max_processes));
+        Self {
+            settings,
+            workspace,
+            ping_interval,
+            room,
+            table: table::Table::default(),
+        }
+    }
+
+    async fn start(&self, spec: Spec) -> Result<Started, ApiError> {
+        let permit = self.room.clone().try_acquire_owned().map_err(|_| {
+            let message = format!(
+                "the instance is at its limit of {} processes",
+                self.settings.max_processes
+            );
+            ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too_many_processes", message)
+        })?;
+        let workspace = self.workspace.clone();
+        // Starting a program reads the disk.
+        let (child, input) = spawn_blocking(move || launch::start(&spec, &workspace)).await??;
+        Ok(Started {
+            child,
+            input,
+            permit,
+        })
+    }
+}

@@ -15,6 +15,7 @@ const READ_SIZE: usize = 64 * 1024;
 const MAX_DRAIN: usize = 1024 * 1024;
 
 /// Standard output or standard error, until its end.
+#[derive(Default)]
 pub(super) struct Source {
     pipe: Option<Receiver>,
     drained: usize,
@@ -30,7 +31,8 @@ impl Source {
         })
     }
 
-    /// The next bytes, or `None` once the other end is closed. Safe to cancel.
+    /// The next bytes, or `None` once the other end is closed, which a terminal says with an error.
+    /// Safe to cancel.
     pub(super) async fn read(&mut self) -> Option<Bytes> {
         let bytes = read(self.pipe.as_ref()?).await;
         if bytes.is_none() {

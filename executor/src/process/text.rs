@@ -11,6 +11,15 @@ pub(crate) fn whole_characters(bytes: &[u8]) -> usize {
         .unwrap_or(bytes.len())
 }
 
+/// How many bytes at the start belong to a character that began before them.
+pub(super) fn leading_fragment(bytes: &[u8]) -> usize {
+    bytes
+        .iter()
+        .take(3)
+        .take_while(|&&byte| byte & 0xc0 == 0x80)
+        .count()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,13 +3,12 @@
 use axum::body::Body;
 use axum::response::Response;
 use http::header::{
-    ACCEPT, CONNECTION, CONTENT_TYPE, EXPECT, IF_NONE_MATCH, IF_RANGE, RANGE, SEC_WEBSOCKET_KEY,
-    UPGRADE,
+    ACCEPT, CONTENT_TYPE, EXPECT, IF_NONE_MATCH, IF_RANGE, RANGE, SEC_WEBSOCKET_KEY,
 };
-use http::{HeaderName, HeaderValue, Request, StatusCode};
+use http::{HeaderName, Request, StatusCode};
 use http_body::Body as _;
 use towline_shared::limits::UPLOAD_FRAMING;
-use towline_shared::websocket::Upgrade;
+use towline_shared::websocket::{self, Upgrade};
 use towline_shared::{ApiError, TRACE_ID, body};
 
 use super::passage::{Carriage, Gives, Passage, Takes};
@@ -17,7 +16,7 @@ use super::routes::inner_path;
 use super::{Call, bodies, reply, splice};
 use crate::auth::query_without_token;
 use crate::settings::Limits;
-use crate::tunnels::Line;
+use crate::tunnels::{Line, explain};
 
 /// The only headers that a sandbox gets, so none that could hold a credential.
 const PASSED: [HeaderName; 9] = [
@@ -79,8 +78,7 @@ pub(super) async fn forward(call: Call, passage: Passage) -> Result<Response, Ap
         headers.append(name, value.clone());
     }
     if upgrade.is_some() {
-        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
-        headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+        websocket::ask_for(headers);
     }
     let expect = head.headers.get(EXPECT);
     if let Some(expect) =
@@ -116,15 +114,4 @@ fn admit(body: Body, takes: Takes, limits: &Limits) -> Result<Body, ApiError> {
         return Err(body::too_large(limit));
     }
     Ok(body)
-}
-
-fn explain(error: hyper::Error) -> ApiError {
-    if error.is_user() {
-        return body::incomplete(error);
-    }
-    if error.is_parse() {
-        return reply::unacceptable(error);
-    }
-    let message = "the tunnel was lost before the answer; the request may have run";
-    ApiError::new(StatusCode::BAD_GATEWAY, "tunnel_lost", message)
 }

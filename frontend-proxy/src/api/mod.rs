@@ -6,6 +6,7 @@ mod forward;
 mod health;
 mod instances;
 mod passage;
+mod ports;
 mod reply;
 mod routes;
 mod splice;
@@ -95,7 +96,9 @@ impl Api {
             let _ = audit.instance.set(id);
         }
         let call = async {
-            let caller = self.gate.identify(&head, action.takes_token_in_query())?;
+            let caller = self
+                .gate
+                .identify(&head, action.takes_token_in_query(&head.headers))?;
             let _ = audit.caller.set(caller.clone());
             caller.require(access)?;
             let (instance, audit) = (instance.transpose()?, audit.clone());
@@ -108,7 +111,7 @@ impl Api {
                 body,
             };
             match action {
-                Action::Local(handler) => handler(call).await,
+                Action::Local(handler) | Action::Port(handler) => handler(call).await,
                 Action::Forward(passage) => forward::forward(call, passage).await,
             }
         };

@@ -9,11 +9,11 @@ use http::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
     ETAG, LAST_MODIFIED, RETRY_AFTER, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS,
 };
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue};
 use towline_shared::ApiError;
 
 use super::passage::{Gives, Passage};
-use crate::tunnels::Answer;
+use crate::tunnels::{Answer, unacceptable};
 
 const EVENT_STREAM: &[u8] = b"text/event-stream";
 
@@ -90,10 +90,5 @@ pub(super) fn is_event_stream(response: &Response) -> bool {
     response
         .headers()
         .get(CONTENT_TYPE)
-        .is_some_and(|value| value == EVENT_STREAM)
-}
-
-pub(super) fn unacceptable(what: impl std::fmt::Display) -> ApiError {
-    let message = format!("the sandbox's executor gave an answer that is not allowed: {what}");
-    ApiError::new(StatusCode::BAD_GATEWAY, "bad_executor_answer", message)
+        .is_some_and(|value| value.as_bytes().starts_with(EVENT_STREAM))
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use axum::response::Response;
 use futures_util::future::BoxFuture;
 use http::header::ALLOW;
-use http::{HeaderValue, Method, StatusCode};
-use towline_shared::ApiError;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use towline_shared::tunnel::handshake::Feature;
+use towline_shared::{ApiError, websocket};
 
 use super::passage::{Carriage, Gives, Passage, Takes};
-use super::{Api, Call, health, instances};
+use super::{Api, Call, health, instances, ports};
 use crate::auth::Access::{self, AnyToken};
-use crate::auth::Scope::{FilesRead, FilesWrite, Input, Instances};
+use crate::auth::Scope::{Exec, FilesRead, FilesWrite, Input, Instances, Ports};
 
 /// The start of every route into a sandbox. Executors see only what follows it.
 const INSTANCE: &str = "/api/agent/{id}";
@@ -20,8 +20,9 @@ const INSTANCE: &str = "/api/agent/{id}";
 #[rustfmt::skip]
 fn table() -> Vec<Route> {
     use Method as M;
-    let [manage, read, write, input] = [Instances, FilesRead, FilesWrite, Input].map(Access::Scope);
+    let [manage, read, write, input, exec] = [Instances, FilesRead, FilesWrite, Input, Exec].map(Access::Scope);
     let (files, agent) = (Passage::to(Feature::FILES), Passage::to(Feature::INPUT));
+    let processes = Passage::to(Feature::EXEC);
     vec![
         public("/healthz", health::alive),
 
@@ -47,11 +48,28 @@ fn table() -> Vec<Route> {
         inside(M::GET, "/sessions/{sid}/events", input, agent.giving(Gives::Events)),
         inside(M::POST, "/sessions/{sid}/cancel", input, agent.by(Carriage::Urgent)),
         inside(M::POST, "/sessions/{sid}/answer", input, agent.taking(Takes::Input).by(Carriage::Urgent)),
+
+        inside(M::POST, "/exec", exec, processes.taking(Takes::Input).by(Carriage::Tether)),
+        inside(M::GET, "/exec", exec, processes.giving(Gives::WebSocket)),
+        inside(M::POST, "/processes", exec, processes.taking(Takes::Input).by(Carriage::Tether)),
+        inside(M::GET, "/processes", exec, processes),
+        inside(M::GET, "/processes/{pid}", exec, processes),
+        inside(M::DELETE, "/processes/{pid}", exec, processes.by(Carriage::Urgent)),
+        inside(M::GET, "/processes/{pid}/output", exec, processes),
+        inside(M::GET, "/processes/{pid}/attach", exec, processes.giving(Gives::WebSocket)),
+        inside(M::POST, "/processes/{pid}/signal", exec, processes.by(Carriage::Urgent)),
+
+        inside(M::GET, "/tcp/{port}", Access::Scope(Ports), Passage::to(Feature::PORTS).giving(Gives::WebSocket)),
+        port(None, "/api/agent/{id}/ports/{port}/{*path}", |call| Box::pin(ports::of_instance(call))),
+        port(None, "/serverless/v1/http/{*path}", |call| Box::pin(ports::serverless(call))),
+        port(Some(M::GET), "/serverless/v1/ws/{*path}", |call| Box::pin(ports::serverless(call))),
     ]
 }
 
+#[derive(Clone)]
 pub(super) struct Route {
-    method: Method,
+    /// `None` takes any.
+    method: Option<Method>,
     path: String,
     pub(super) rule: Rule,
 }
@@ -66,6 +84,7 @@ pub(super) enum Rule {
 pub(super) enum Action {
     Local(Handler),
     Forward(Passage),
+    Port(Handler),
 }
 
 type Handler = fn(Call) -> BoxFuture<'static, Result<Response, ApiError>>;
@@ -76,7 +95,15 @@ impl Routes {
     pub(super) fn new() -> Self {
         let mut by_path = BTreeMap::<_, Vec<_>>::new();
         for route in table() {
-            by_path.entry(route.path.clone()).or_default().push(route);
+            // A wildcard does not match nothing, so its two empty spellings are paths of their own.
+            let stem = route.path.strip_suffix("/{*path}");
+            for path in stem
+                .into_iter()
+                .flat_map(|stem| [stem.to_owned(), format!("{stem}/")])
+                .chain([route.path.clone()])
+            {
+                by_path.entry(path).or_default().push(route.clone());
+            }
         }
         let mut router = matchit::Router::new();
         for (path, routes) in by_path {
@@ -108,12 +135,12 @@ impl Routes {
         let route = found
             .value
             .iter()
-            .find(|route| route.method == wanted)
+            .find(|route| route.method.as_ref().is_none_or(|method| method == wanted))
             .ok_or_else(|| {
                 let allowed: Vec<_> = found
                     .value
                     .iter()
-                    .map(|route| route.method.as_str())
+                    .filter_map(|route| route.method.as_ref().map(Method::as_str))
                     .collect();
                 let allowed = allowed.join(", ");
                 let message = format!("{path} takes {allowed}, not {method}");
@@ -133,8 +160,12 @@ impl Routes {
 
 impl Action {
     /// A link cannot carry a header, and nor can a browser's WebSocket.
-    pub(super) fn takes_token_in_query(self) -> bool {
-        matches!(self, Self::Forward(passage) if matches!(passage.gives, Gives::File | Gives::WebSocket))
+    pub(super) fn takes_token_in_query(self, headers: &HeaderMap) -> bool {
+        match self {
+            Self::Forward(passage) => matches!(passage.gives, Gives::File | Gives::WebSocket),
+            Self::Port(_) => websocket::is_asked_for(headers),
+            Self::Local(_) => false,
+        }
     }
 
     pub(super) fn shape(self, error: ApiError) -> ApiError {
@@ -155,7 +186,7 @@ pub(super) fn inner_path(path: &str) -> &str {
 
 fn public(path: &str, handler: fn(&Api) -> Response) -> Route {
     Route {
-        method: Method::GET,
+        method: Some(Method::GET),
         path: path.to_owned(),
         rule: Rule::Public(handler),
     }
@@ -163,15 +194,23 @@ fn public(path: &str, handler: fn(&Api) -> Response) -> Route {
 
 fn local(method: Method, path: &str, access: Access, handler: Handler) -> Route {
     Route {
-        method,
+        method: Some(method),
         path: path.to_owned(),
         rule: Rule::Guarded(access, Action::Local(handler)),
     }
 }
 
-fn inside(method: Method, path: &str, access: Access, passage: Passage) -> Route {
+fn port(method: Option<Method>, path: &str, handler: Handler) -> Route {
     Route {
         method,
+        path: path.to_owned(),
+        rule: Rule::Guarded(Access::Scope(Ports), Action::Port(handler)),
+    }
+}
+
+fn inside(method: Method, path: &str, access: Access, passage: Passage) -> Route {
+    Route {
+        method: Some(method),
         path: format!("{INSTANCE}{path}"),
         rule: Rule::Guarded(access, Action::Forward(passage)),
     }

@@ -8,34 +8,67 @@ use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Uri};
 use percent_encoding::percent_decode_str;
-use towline_shared::Query;
 
 const X_AUTH: HeaderName = HeaderName::from_static("x-auth");
 const PARAMETER: &str = "token";
 
-pub(super) fn find(request: &Parts, in_query: bool) -> Option<Cow<'_, str>> {
-    let from_query = || {
-        let query = in_query.then(|| Query::of(&request.uri))?.ok()?;
-        Some(query.get(PARAMETER)?.to_owned().into())
-    };
+/// What may be a token, in the order to try. A server in the sandbox can have a use of its own for
+/// `Authorization` or `?token=`.
+pub(super) fn candidates(request: &Parts, in_query: bool) -> impl Iterator<Item = Cow<'_, str>> {
     let x_auth = text(&request.headers, X_AUTH).map(|value| after_bearer(value).unwrap_or(value));
-    x_auth
+    let from_query = pairs(&request.uri)
+        .filter(move |(_, name, value)| in_query && name == PARAMETER && !value.is_empty());
+    let from_headers = x_auth
         .map(Cow::from)
-        .or_else(|| from_authorization(&request.headers))
-        .or_else(from_query)
+        .into_iter()
+        .chain(from_authorization(&request.headers));
+    from_headers.chain(from_query.map(|(.., value)| value).take(1))
 }
 
-/// The query string as a sandbox may see it.
+/// Takes `tokens` out of the headers, wherever they are. Returns the query without them, and
+/// without the parameters `also`.
+pub(super) fn remove(request: &mut Parts, tokens: &[String], also: &[&str]) -> String {
+    let holds_one = |text: &str| tokens.iter().any(|token| text.contains(token));
+    let headers = &mut request.headers;
+    headers.remove(X_AUTH);
+    if from_authorization(headers).is_some_and(|password| holds_one(&password)) {
+        headers.remove(AUTHORIZATION);
+    }
+    // Such as a Referer.
+    let tainted = headers
+        .iter()
+        .filter(|(_, value)| holds_one(&String::from_utf8_lossy(value.as_bytes())));
+    for name in tainted.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+    query_where(&request.uri, |name, value| {
+        !also.contains(&name) && !holds_one(value)
+    })
+}
+
+/// The query string as the executor's own routes may see it.
 pub(crate) fn query_without_token(uri: &Uri) -> String {
-    let is_token = |pair: &str| {
-        let name = pair.split('=').next().unwrap_or_default();
-        percent_decode_str(name).eq(PARAMETER.bytes())
-    };
-    let pairs = uri.query().unwrap_or_default().split('&');
-    pairs
-        .filter(|pair| !is_token(pair))
-        .collect::<Vec<_>>()
-        .join("&")
+    query_where(uri, |name, _| name != PARAMETER)
+}
+
+fn query_where(uri: &Uri, keep: impl Fn(&str, &str) -> bool) -> String {
+    let kept = pairs(uri).filter(|(_, name, value)| keep(name, value));
+    kept.map(|(pair, ..)| pair).collect::<Vec<_>>().join("&")
+}
+
+/// Each parameter as it was written, and its decoded name and value.
+fn pairs(uri: &Uri) -> impl Iterator<Item = (&str, Cow<'_, str>, Cow<'_, str>)> {
+    uri.query()
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .map(|pair| {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            (
+                pair,
+                percent_decode_str(name).decode_utf8_lossy(),
+                percent_decode_str(value).decode_utf8_lossy(),
+            )
+        })
 }
 
 fn from_authorization(headers: &HeaderMap) -> Option<Cow<'_, str>> {

@@ -6,6 +6,7 @@ mod hosts;
 mod scope;
 mod token;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::ensure;
@@ -62,15 +63,28 @@ impl Gate {
         match self {
             Self::Open(hosts, caller) => hosts.check(&request.headers).map(|()| caller.clone()),
             Self::Tokens(signer) => {
-                let token = credential::find(request, in_query).ok_or_else(|| {
+                let mut verdicts =
+                    credential::candidates(request, in_query).map(|token| signer.verify(&token));
+                let first = verdicts.next().ok_or_else(|| {
                     unauthorized(
                         "missing_token",
                         "no token: send one as `Authorization: Bearer TOKEN` or in X-Auth",
                     )
                 })?;
-                signer.verify(&token)
+                first.or_else(|refusal| verdicts.find_map(Result::ok).ok_or(refusal))
             }
         }
+    }
+
+    /// Takes every token of this frontend's out of a request that is bound for a port, and returns
+    /// its query without them and without the parameters `also`.
+    pub(crate) fn remove_tokens(&self, request: &mut Parts, also: &[&str]) -> String {
+        let is_ours = |token: &Cow<'_, str>| matches!(self, Self::Tokens(signer) if signer.verify(token).is_ok());
+        let tokens: Vec<_> = credential::candidates(request, true)
+            .filter(is_ours)
+            .map(Cow::into_owned)
+            .collect();
+        credential::remove(request, &tokens, also)
     }
 }
 

@@ -3,16 +3,21 @@
 
 use std::sync::Arc;
 
-use http::StatusCode;
+use axum::body::Body;
+use http::header::{CONNECTION, UPGRADE};
+use http::{Request, StatusCode};
+use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
+use towline_shared::limits::MAX_HEAD_SIZE;
 use towline_shared::tunnel::handshake::Feature;
 use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
 use towline_shared::units::show_duration;
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::websocket::{Raw, RawUpgrade};
+use towline_shared::{ApiError, InstanceId, body};
 
 use super::{Fleet, not_found};
 use crate::auth::Caller;
-use crate::tunnels::{Lease, Line, Opened, Tunnel};
+use crate::tunnels::{Lease, Line, Opened, Tunnel, explain, unacceptable, upgraded};
 
 impl Fleet {
     /// The right to one request on a stream of the tunnel.
@@ -47,6 +52,43 @@ impl Fleet {
         Lease::on(tether)
             .await
             .ok_or_else(|| ApiError::internal("a new tether takes no request"))
+    }
+
+    /// A raw stream to one of the executor's `/raw` routes, which only the frontend calls.
+    pub(crate) async fn open(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        id: InstanceId,
+        feature: Feature,
+        target: &str,
+    ) -> Result<Raw, ApiError> {
+        #[derive(Deserialize)]
+        struct Refusal {
+            message: String,
+        }
+
+        let request = Request::get(target)
+            .header(CONNECTION, "upgrade")
+            .header(UPGRADE, RawUpgrade::PROTOCOL);
+        let request = request.body(Body::empty()).map_err(ApiError::internal)?;
+        let answer = self
+            .tether(caller, id, feature)
+            .await?
+            .send(request)
+            .await
+            .map_err(explain)?;
+        if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return upgraded(answer).await.map_err(explain);
+        }
+        let refusal = body::read(Body::new(answer.into_body()), MAX_HEAD_SIZE as u64).await;
+        let Refusal { message } = refusal
+            .and_then(|json| body::parse_json(&json))
+            .map_err(unacceptable)?;
+        Err(ApiError::new(
+            StatusCode::BAD_GATEWAY,
+            "refused_by_sandbox",
+            message,
+        ))
     }
 
     async fn carry(

@@ -2,12 +2,14 @@
 
 mod admission;
 mod authority;
+mod fault;
 mod lease;
 mod table;
 mod tunnel;
 
 pub(crate) use admission::Admission;
 pub(crate) use authority::Authority;
+pub(crate) use fault::{explain, unacceptable};
 pub(crate) use lease::{Answer, Lease, upgraded};
 pub(crate) use table::Tunnels;
 pub(crate) use tunnel::{Line, Opened, Tunnel};

@@ -41,8 +41,13 @@ impl Feature {
     /// Agent input, its sessions and its WebSocket.
     pub const INPUT: Self = Self("input");
 
+    /// Commands, processes and SFTP.
+    pub const EXEC: Self = Self("exec");
+    /// HTTP and TCP to ports.
+    pub const PORTS: Self = Self("ports");
+
     /// All that an executor of this version has.
-    pub const ALL: &[Self] = &[Self::FILES, Self::INPUT];
+    pub const ALL: &[Self] = &[Self::FILES, Self::INPUT, Self::EXEC, Self::PORTS];
 
     pub fn name(self) -> &'static str {
         self.0

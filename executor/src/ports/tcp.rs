@@ -1,0 +1,135 @@
+//! Raw TCP to a port. When one side breaks off, the other sees a failure and not an end.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::response::Response;
+use bytes::BytesMut;
+use futures_util::{SinkExt, StreamExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::protocol::CloseFrame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_util::sync::CancellationToken;
+use towline_shared::limits::LINGER;
+use towline_shared::process::{Control, Frame, MAX_FRAME};
+use towline_shared::websocket::{self, Raw, RawUpgrade, Upgrade};
+use towline_shared::{ApiError, Query, parse_port};
+
+use super::{COPY_SIZE, connect, join};
+use crate::request::Segment;
+
+/// For SSH's forwarding, which may name any host that the sandbox can reach.
+pub(super) async fn raw(query: Query, upgrade: RawUpgrade) -> Result<Response, ApiError> {
+    let mut tcp = connect(
+        query.get("host"),
+        parse_port(query.get("port").unwrap_or_default())?,
+    )
+    .await?;
+    Ok(upgrade.then(|mut connection| async move {
+        if !join(&mut connection, &mut tcp).await {
+            let _ = tcp.set_zero_linger();
+        }
+    }))
+}
+
+pub(super) async fn in_websocket(
+    State(ping_interval): State<Duration>,
+    Segment(port): Segment,
+    query: Query,
+    upgrade: Upgrade,
+) -> Result<Response, ApiError> {
+    let hears_eof = query.flag("half_close")?;
+    let tcp = connect(None, parse_port(&port)?).await?;
+    Ok(upgrade.then(move |connection| relay(connection, tcp, hears_eof, ping_interval)))
+}
+
+/// The text frame `eof` ends the caller's direction. The port's end closes the socket, or, if the
+/// caller `hears_eof`, is sent as `eof` too.
+async fn relay(connection: Raw, mut tcp: TcpStream, hears_eof: bool, ping_interval: Duration) {
+    let (mut outlet, mut inlet) = websocket::server(connection, MAX_FRAME).await.split();
+    let (mut from_port, mut to_port) = tcp.split();
+    let caller_is_done = CancellationToken::new();
+    let inward = async {
+        loop {
+            match inlet
+                .next()
+                .await
+                .ok_or_else(|| "the connection was lost".to_owned())?
+                .map_err(|error| error.to_string())?
+            {
+                Message::Binary(bytes) => to_port
+                    .write_all(&bytes)
+                    .await
+                    .map_err(|error| error.to_string())?,
+                Message::Close(_) => return Ok(()),
+                other => match Frame::from_message(other) {
+                    Ok(Frame::Ping) => {}
+                    Ok(Frame::Control(Control::Eof)) => {
+                        let _ = to_port.shutdown().await;
+                        caller_is_done.cancel();
+                    }
+                    _ => return Err(r#"the only text frame is {"type":"eof"}"#.to_owned()),
+                },
+            }
+        }
+    };
+    let outward = async {
+        let mut buffer = BytesMut::new();
+        loop {
+            buffer.reserve(COPY_SIZE);
+            let message = match timeout(ping_interval, from_port.read_buf(&mut buffer)).await {
+                Err(_) => Frame::Ping.into_message(),
+                Ok(Ok(0)) => break,
+                Ok(read) => read
+                    .map(|_| Message::Binary(buffer.split().freeze()))
+                    .map_err(|error| error.to_string())?,
+            };
+            outlet
+                .send(message)
+                .await
+                .map_err(|error| error.to_string())?;
+        }
+        let mut next = Frame::from(Control::Eof);
+        while hears_eof
+            && outlet.send(next.into_message()).await.is_ok()
+            && timeout(ping_interval, caller_is_done.cancelled())
+                .await
+                .is_err()
+        {
+            next = Frame::Ping;
+        }
+        Ok(())
+    };
+    let outcome: Result<(), String> = tokio::select! {
+        outcome = inward => outcome,
+        outcome = outward => outcome,
+    };
+    let (code, reason) = match outcome {
+        Ok(()) => (CloseCode::Normal, String::new()),
+        Err(cause) => {
+            let _ = tcp.set_zero_linger();
+            // A close frame's reason holds 123 bytes.
+            (
+                CloseCode::Error,
+                cause[..cause.floor_char_boundary(123)].to_owned(),
+            )
+        }
+    };
+    drop(tcp);
+    if let Ok(socket) = outlet.reunite(inlet) {
+        let _ = timeout(
+            LINGER,
+            websocket::close(
+                socket,
+                CloseFrame {
+                    code,
+                    reason: reason.into(),
+                },
+            ),
+        )
+        .await;
+    }
+}

@@ -1,0 +1,20 @@
+//! A request to an executor that went wrong, as the caller hears of it.
+
+use http::StatusCode;
+use towline_shared::{ApiError, body};
+
+pub(crate) fn explain(error: hyper::Error) -> ApiError {
+    if error.is_user() {
+        return body::incomplete(error);
+    }
+    if error.is_parse() {
+        return unacceptable(error);
+    }
+    let message = "the tunnel was lost before the answer; the request may have run";
+    ApiError::new(StatusCode::BAD_GATEWAY, "tunnel_lost", message)
+}
+
+pub(crate) fn unacceptable(what: impl std::fmt::Display) -> ApiError {
+    let message = format!("the sandbox's executor gave an answer that is not allowed: {what}");
+    ApiError::new(StatusCode::BAD_GATEWAY, "bad_executor_answer", message)
+}
