@@ -130,3 +130,18 @@ async fn a_broken_host_yaml_is_refused_each_way_with_its_field() {
         }
     }
 }
+
+#[tokio::test]
+async fn host_yaml_may_quote_its_numbers_and_its_errors_quote_no_line() {
+    let stack = Stack::with_agent("true").await;
+    let write = |text: &str| stack.disk().write(".co/host.yaml", text);
+    write("\u{feff}max_files_per_request: \"3\"\r\nmax_file_size: '2'\r\n");
+    let limits = json!({"max_file_size_mb": 2, "max_files_per_request": 3});
+    assert_eq!(stack.info().await.ok()["accepted_inputs"]["files"], limits);
+    write("invite_code: hidden\nport: 1: 2\n");
+    let message = refusal(stack.info().await, 500, "invalid_host_yaml");
+    assert!(
+        message.contains("line 2") && !message.contains("hidden"),
+        "{message}"
+    );
+}

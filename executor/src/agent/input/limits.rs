@@ -5,6 +5,7 @@ use std::path::Path;
 
 use http::StatusCode;
 use serde::Deserialize;
+use serde_json::Value;
 use towline_shared::ApiError;
 use towline_shared::limits::MB;
 use towline_shared::units::{parse_size, show_size};
@@ -48,15 +49,8 @@ pub(super) enum Kind {
 /// The keys that Towline reads of ConnectOnion's host file. It has many more.
 #[derive(Default, Deserialize)]
 struct HostFile {
-    max_files_per_request: Option<usize>,
-    max_file_size: Option<FileSize>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a number of megabytes")]
-enum FileSize {
-    Megabytes(f64),
-    Text(String),
+    max_files_per_request: Option<Value>,
+    max_file_size: Option<Value>,
 }
 
 impl Limits {
@@ -79,13 +73,17 @@ impl Limits {
             )
         };
         let host = serde_saphyr::from_str::<Option<HostFile>>(&text);
+        // The lines around a mistake could hold a secret, and any token may ask for these limits.
         let host = host
-            .map_err(|error| broken(error.to_string()))?
+            .map_err(|error| broken(error.without_snippet().to_string()))?
             .unwrap_or_default();
-        self.files = host.max_files_per_request.unwrap_or(self.files);
+        if let Some(count) = host.max_files_per_request {
+            self.files = as_written(&count).parse().map_err(|_| {
+                broken("max_files_per_request: expected a whole number, 0 or more".to_owned())
+            })?;
+        }
         if let Some(size) = host.max_file_size {
-            self.file_size = size
-                .bytes()
+            self.file_size = file_size(&as_written(&size))
                 .map_err(|cause| broken(format!("max_file_size: {cause}")))?;
         }
         Ok(self)
@@ -125,16 +123,18 @@ impl Limits {
     }
 }
 
-impl FileSize {
-    /// A bare number is megabytes, as ConnectOnion reads it, even in quotes.
-    fn bytes(self) -> Result<u64, String> {
-        match self {
-            Self::Megabytes(size) if size >= 0.0 => Ok((size * MB as f64) as u64),
-            Self::Megabytes(_) => Err("expected a number of megabytes, 0 or more".to_owned()),
-            Self::Text(text) => match text.trim().parse() {
-                Ok(size) => Self::Megabytes(size).bytes(),
-                Err(_) => parse_size(&text),
-            },
-        }
+/// A number means the same in quotes.
+fn as_written(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), |text| text.trim().to_owned())
+}
+
+/// A bare number is megabytes, as ConnectOnion reads it.
+fn file_size(text: &str) -> Result<u64, String> {
+    match text.parse::<f64>() {
+        Ok(size) if size >= 0.0 => Ok((size * MB as f64) as u64),
+        Ok(_) => Err("expected a number of megabytes, 0 or more".to_owned()),
+        Err(_) => parse_size(text),
     }
 }
