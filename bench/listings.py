@@ -35,7 +35,7 @@ def tree(run: Run) -> Iterator[Row]:
         return seconds * 1000
 
     def find() -> float:
-        fields = r"%p\t%f\t%s\t%y\t%TY-%Tm-%TdT%TT%Tz\t%m\n"
+        fields = r"%p\t%f\t%s\t%y\t%T+\t%m\n"
         seconds = wall_seconds("find", root, "-mindepth", "1", "-fprintf", printed, fields)
         _check(sorted(line.split("\t")[0] for line in printed.read_text().splitlines()), expected)
         return seconds * 1000

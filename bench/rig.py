@@ -25,7 +25,8 @@ DEBIAN_PACKAGES = {
     "wrk": "wrk",
 }
 # The caller's settings and proxies stay out. Servers are in sbin, which a user's PATH lacks.
-ENVIRONMENT = {"PATH": os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])}
+# Without TZ, find would look at /etc/localtime for every time that it prints.
+ENVIRONMENT = {"PATH": os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]), "TZ": "UTC0"}
 # The kernel signals the program when the benchmark dies, even of SIGKILL.
 TETHER = ("setpriv", "--pdeathsig", "TERM")
 
