@@ -43,6 +43,7 @@ def start_towline(rig: Rig, *executor_options: str, link: Link = LOOPBACK) -> It
     frontend_program, tunnel_port = rig.built("towline-frontend"), free_port()
     state = ["--state-dir", str(rig.folder("state"))]
     listen = ["--listen", "127.0.0.1:0", "--tunnel-listen", f"127.0.0.1:{tunnel_port}", "--json"]
+    listen += ["--ssh-listen", "127.0.0.1:0"]
     with (
         link.to(rig, tunnel_port) as port,
         rig.start(frontend_program, *state, *listen, f"--advertise=127.0.0.1:{port}") as frontend,

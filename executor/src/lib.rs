@@ -8,6 +8,7 @@ mod ports;
 mod process;
 mod request;
 mod routes;
+mod sftp;
 mod sse;
 mod streams;
 mod trust;
@@ -84,7 +85,7 @@ impl Executor {
         );
         let agent = Arc::new(Agent::new(
             settings.agent,
-            workspace,
+            workspace.clone(),
             &data,
             settings.ping_interval,
         ));
@@ -94,6 +95,7 @@ impl Executor {
                 agent::routes(agent.clone()),
                 process::routes(processes),
                 ports::routes(settings.ping_interval),
+                sftp::routes(&workspace),
             ]),
             agent,
             shutdown_grace: settings.shutdown_grace,

@@ -7,6 +7,7 @@ mod fleet;
 mod listener;
 mod registry;
 mod settings;
+mod ssh;
 mod tunnels;
 
 use std::net::SocketAddr;
@@ -24,12 +25,15 @@ use crate::listener::Listener;
 use crate::registry::Registry;
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
+use crate::ssh::Ssh;
 use crate::tunnels::{Admission, Authority, Tunnels};
 
 /// A frontend whose registry is open and whose ports are bound.
 pub struct Frontend {
     callers: Listener,
     executors: Listener,
+    ssh_clients: Listener,
+    ssh: Arc<Ssh>,
     gate: Gate,
     signer: Arc<Signer>,
     admission: Arc<Admission>,
@@ -54,6 +58,7 @@ impl Frontend {
         listener::raise_descriptor_limit();
         let callers = Listener::bind(settings.listen, "--listen")?;
         let executors = Listener::bind(settings.tunnel_listen, "--tunnel-listen")?;
+        let ssh_clients = Listener::bind(settings.ssh_listen, "--ssh-listen")?;
         let advertised = settings
             .advertise
             .clone()
@@ -64,15 +69,20 @@ impl Frontend {
         let signer = Arc::new(Signer::load(&registry).await?);
         let tunnels = Arc::new(Tunnels::default());
         let admission = Admission::new(&authority, registry.clone(), tunnels.clone(), limits)?;
-        tracing::info!(api = %callers.address(), tunnel = %executors.address(), advertised, "listening");
+        tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
         let fleet = Fleet::new(registry.clone(), tunnels, advertised, &authority, limits);
+        let fleet = Arc::new(fleet);
+        let ssh_gate = Gate::for_ssh(&settings, signer.clone());
+        let ssh = Ssh::new(&registry, ssh_gate, fleet.clone(), limits).await?;
         Ok(Self {
             callers,
             executors,
+            ssh_clients,
+            ssh: Arc::new(ssh),
             gate: Gate::new(&settings, signer.clone()),
             signer,
             admission: Arc::new(admission),
-            fleet: Arc::new(fleet),
+            fleet,
             registry,
             limits,
             drained: CancellationToken::new(),
@@ -85,6 +95,10 @@ impl Frontend {
 
     pub fn tunnel_address(&self) -> SocketAddr {
         self.executors.address()
+    }
+
+    pub fn ssh_address(&self) -> SocketAddr {
+        self.ssh_clients.address()
     }
 
     pub fn token(&self, grant: &Grant) -> anyhow::Result<String> {
@@ -106,19 +120,32 @@ impl Frontend {
         let Self {
             callers,
             executors,
+            ssh_clients,
+            ssh,
             admission,
             limits,
             drained,
             ..
         } = self;
-        let api = Arc::new(Api::new(self.gate, self.fleet, limits));
+        let api = Arc::new(Api::new(self.gate, self.fleet, ssh.keys(), limits));
         let serve_callers = async {
-            let open = callers
-                .serve(&stop, |tcp, peer| {
-                    api.clone().serve(tcp, peer, stop.clone())
-                })
-                .await;
-            let _ = timeout(limits.shutdown_grace, open.wait()).await;
+            let (requests, logins) = tokio::join!(
+                callers.serve(&stop, |tcp, peer| api.clone().serve(
+                    tcp,
+                    peer,
+                    stop.clone()
+                )),
+                ssh_clients.serve(&stop, |tcp, peer| ssh.clone().serve(
+                    tcp,
+                    peer,
+                    stop.clone()
+                )),
+            );
+            // SSH connections keep to the same grace by themselves, and then say why they end.
+            let _ = tokio::join!(
+                timeout(limits.shutdown_grace, requests.wait()),
+                logins.wait()
+            );
             drained.cancel();
         };
         let serve_executors = async {

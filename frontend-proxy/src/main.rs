@@ -74,7 +74,8 @@ fn run() -> anyhow::Result<ExitCode> {
                 let frontend = Frontend::start(frontend).await?;
                 if json {
                     let (url, tunnel) = (frontend.url(), frontend.tunnel_address());
-                    let ready = serde_json::json!({"url": url, "tunnel": tunnel});
+                    let ssh = frontend.ssh_address();
+                    let ready = serde_json::json!({"url": url, "tunnel": tunnel, "ssh": ssh});
                     writeln!(std::io::stdout(), "{ready}")?;
                 }
                 frontend.run(stop).await;

@@ -23,6 +23,9 @@ pub struct Settings {
     /// Where executors' tunnels arrive
     #[arg(long, default_value = "0.0.0.0:8443", value_parser = parse_listen, value_name = "ADDRESS")]
     pub(crate) tunnel_listen: SocketAddr,
+    /// Where SSH clients connect
+    #[arg(long, default_value = "127.0.0.1:2222", value_parser = parse_listen, value_name = "ADDRESS")]
+    pub(crate) ssh_listen: SocketAddr,
     /// The address that join strings tell executors to dial [default: the tunnel listener's, or
     /// this host's name if that is bound to every address]
     #[arg(long, value_parser = parse_advertise, value_name = "HOST:PORT")]
@@ -71,6 +74,9 @@ pub(crate) struct Limits {
     /// How long a caller's connection may take to send the head of its next request
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) header_timeout: Duration,
+    /// How long an SSH client may take to log in
+    #[arg(long, default_value = "50s", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) ssh_login_timeout: Duration,
     /// How long requests under way get to finish after SIGTERM
     #[arg(long, default_value = limits::SHUTDOWN_GRACE, value_parser = parse_duration, value_name = "TIME")]
     pub(crate) shutdown_grace: Duration,

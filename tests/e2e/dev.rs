@@ -85,6 +85,8 @@ async fn the_lines_that_it_prints_work_when_pasted() {
     let lines: Vec<_> = printed
         .lines()
         .filter_map(|line| line.strip_prefix("  "))
+        // That one asks for a password, and is among the tests of SSH.
+        .filter(|line| !line.starts_with("ssh "))
         .collect();
     let bash = Program::system("bash").args(&["-e", "-o", "pipefail", "-c", &lines.join("\n")]);
     let output = bash.output().await;

@@ -25,6 +25,7 @@ mod requests;
 mod sessions;
 mod shutdown;
 mod signatures;
+mod ssh;
 mod startup;
 mod tunnel;
 mod turns;

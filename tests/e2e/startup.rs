@@ -35,7 +35,7 @@ async fn a_flag_beats_a_variable_which_beats_the_file() {
 async fn the_frontend_and_its_token_command_share_a_file_of_settings() {
     let folder = Folder::empty();
     let settings = format!(
-        "state_dir = '{}'\nlisten = '127.0.0.1:0'\ntunnel_listen = '127.0.0.1:0'\njson = true\n",
+        "state_dir = '{}'\nlisten = '127.0.0.1:0'\ntunnel_listen = '127.0.0.1:0'\nssh_listen = '127.0.0.1:0'\njson = true\n",
         folder.path("not/yet/there")
     );
     let config = ["--config", &folder.write("frontend.toml", settings)];
@@ -94,6 +94,7 @@ async fn a_port_in_use_is_named_with_the_flag_that_moves_it() {
     for (flag, address) in [
         ("--listen", first.address()),
         ("--tunnel-listen", &first.tunnel),
+        ("--ssh-listen", &first.ssh),
     ] {
         let message = Frontend::program(&state)
             .args(&[flag, address])

@@ -26,6 +26,7 @@ impl Dev {
         std::fs::create_dir_all(home.path("workspace")).unwrap();
         Program::towline("towline")
             .env("TOWLINE_LISTEN", "127.0.0.1:0")
+            .env("TOWLINE_SSH_LISTEN", "127.0.0.1:0")
             .args(&["dev"])
             .args(&["--state-dir", &home.path("state")])
             .args(&["--workspace", &home.path("workspace")])

@@ -9,6 +9,8 @@ pub struct Frontend {
     pub state: Folder,
     /// Where it takes tunnels.
     pub tunnel: String,
+    /// Where it takes SSH clients.
+    pub ssh: String,
     program: Program,
     api: Api,
 }
@@ -25,6 +27,7 @@ impl Frontend {
             process,
             state,
             tunnel: text(&ready["tunnel"]),
+            ssh: text(&ready["ssh"]),
             program,
             api: Api::at(&text(&ready["url"])).with_token(&token),
         }
@@ -36,6 +39,7 @@ impl Frontend {
             .env("TOWLINE_STATE_DIR", state.root())
             .env("TOWLINE_LISTEN", "127.0.0.1:0")
             .env("TOWLINE_TUNNEL_LISTEN", "127.0.0.1:0")
+            .env("TOWLINE_SSH_LISTEN", "127.0.0.1:0")
             .args(&["--json"])
     }
 
@@ -45,6 +49,7 @@ impl Frontend {
         self.process = program
             .env("TOWLINE_LISTEN", self.address())
             .env("TOWLINE_TUNNEL_LISTEN", &self.tunnel)
+            .env("TOWLINE_SSH_LISTEN", &self.ssh)
             .spawn();
         self.process.ready().await;
     }

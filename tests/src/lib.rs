@@ -22,6 +22,7 @@ mod program;
 mod relay;
 mod reply;
 mod socket;
+mod ssh;
 mod stack;
 mod wait;
 
@@ -40,5 +41,6 @@ pub use program::Program;
 pub use relay::Relay;
 pub use reply::Reply;
 pub use socket::Socket;
+pub use ssh::Desk;
 pub use stack::Stack;
 pub use wait::{in_time, until};

@@ -4,7 +4,7 @@ mod welcome;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -20,6 +20,7 @@ use self::welcome::Welcome;
 
 const TENANT: &str = "default";
 const INSTANCE_NAME: &str = "dev";
+const SSH_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 2222);
 const TOKEN_TTL: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(clap::Args)]
@@ -30,10 +31,13 @@ pub(crate) struct Arguments {
     /// Where the API listens, on loopback
     #[arg(long, default_value = "127.0.0.1:8888", value_parser = settings::parse_listen, value_name = "ADDRESS")]
     listen: SocketAddr,
-    /// Serve the API without tokens
+    /// Where SSH listens, on loopback [default: 127.0.0.1:2222, or a free port if that is taken]
+    #[arg(long, value_parser = settings::parse_listen, value_name = "ADDRESS")]
+    ssh_listen: Option<SocketAddr>,
+    /// Serve the API and SSH without tokens
     #[arg(long)]
     no_auth: bool,
-    /// Print the URL, the instance's ID and a token as one line of JSON when ready
+    /// Print the URL, the instance's ID, a token and the SSH address as one line of JSON when ready
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -46,19 +50,23 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Arguments {
         state_dir,
         listen,
+        ssh_listen,
         no_auth,
         json,
         daemon,
         executor,
     } = arguments;
-    ensure!(
-        listen.ip().is_loopback(),
-        "towline dev is no sandbox, so it listens only on loopback. To serve {listen}, run towline-frontend"
-    );
+    let ssh_listen = ssh_listen.unwrap_or_else(|| or_any_port(SSH_LISTEN));
+    for listen in [listen, ssh_listen] {
+        ensure!(
+            listen.ip().is_loopback(),
+            "towline dev is no sandbox, so it listens only on loopback. To serve {listen}, run towline-frontend"
+        );
+    }
     let state_dir = state_dir.or_else(|| Some(settings::state_home()?.join("dev")));
     let state_dir =
         std::path::absolute(state_dir.context("there is no home directory; set --state-dir")?)?;
-    let frontend = frontend_settings(&state_dir, listen, no_auth)?;
+    let frontend = frontend_settings(&state_dir, listen, ssh_listen, no_auth)?;
 
     daemon::run(
         &daemon,
@@ -74,12 +82,15 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
                 ttl: TOKEN_TTL,
             };
             let (url, instance, token) = (frontend.url(), join.instance, frontend.token(&grant)?);
+            let ssh = frontend.ssh_address();
             let ready = match json {
-                true => json!({"url": url, "instance_id": instance, "token": token}).to_string(),
+                true => json!({"url": url, "instance_id": instance, "token": token, "ssh": ssh})
+                    .to_string(),
                 false => {
                     let (has_agent, scratch) = (executor.has_agent(), state_dir.join("demo"));
                     Welcome {
                         url,
+                        ssh,
                         instance,
                         token,
                         scratch,
@@ -108,10 +119,16 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     )
 }
 
+/// Virtual machines often hold port 2222, and that should not stop someone who never wanted SSH.
+fn or_any_port(wanted: SocketAddr) -> SocketAddr {
+    TcpListener::bind(wanted).map_or(SocketAddr::new(wanted.ip(), 0), |_| wanted)
+}
+
 /// The frontend's own defaults, but for what is given here.
 fn frontend_settings(
     state_dir: &Path,
     listen: SocketAddr,
+    ssh_listen: SocketAddr,
     no_auth: bool,
 ) -> anyhow::Result<towline_frontend::Settings> {
     let mut flags: Vec<OsString> = vec!["dev".into(), "--tunnel-listen=127.0.0.1:0".into()];
@@ -119,6 +136,7 @@ fn frontend_settings(
         "--state-dir".into(),
         state_dir.into(),
         format!("--listen={listen}").into(),
+        format!("--ssh-listen={ssh_listen}").into(),
     ]);
     // The executor is in this process, and its limits are the ones that were set.
     flags.extend([
@@ -130,4 +148,16 @@ fn frontend_settings(
     Ok(towline_frontend::Settings::from_arg_matches(
         &command.try_get_matches_from(flags)?,
     )?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_taken_port_gives_way_to_any_free_one() {
+        let holder = TcpListener::bind("127.0.0.1:0").unwrap();
+        let taken = holder.local_addr().unwrap();
+        assert_eq!(or_any_port(taken), SocketAddr::new(taken.ip(), 0));
+    }
 }

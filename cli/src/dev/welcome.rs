@@ -1,6 +1,7 @@
 //! What `towline dev` prints: a warning, and commands to paste.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use towline_shared::InstanceId;
@@ -8,6 +9,7 @@ use towline_shared::InstanceId;
 /// The lines to paste are indented by two spaces, and no others are.
 pub(super) struct Welcome {
     pub(super) url: String,
+    pub(super) ssh: SocketAddr,
     pub(super) instance: InstanceId,
     pub(super) token: String,
     /// Where the example upload goes.
@@ -23,6 +25,7 @@ impl fmt::Display for Welcome {
             token,
             ..
         } = self;
+        let (host, port, name) = (self.ssh.ip(), self.ssh.port(), super::INSTANCE_NAME);
         let scratch = self.scratch.to_string_lossy();
         let scratch = shlex::try_quote(&scratch).map_err(|_| fmt::Error)?;
         write!(
@@ -43,6 +46,10 @@ Upload a file, list it, and download it again:
   curl -sS -w '\n' -H "$AUTH" "$API/files/upload" --form-string "path=$DIR/copy" -F "file=@$FILE"
   curl -sS -w '\n' -H "$AUTH" "$API/files/list" -G --data-urlencode "path=$DIR"
   curl -sS -H "$AUTH" "$API/files/download" -G --data-urlencode "path=$DIR/copy" | cmp - "$FILE" && echo identical
+
+Open a shell, with the token as the password:
+
+  ssh -p {port} {name}@{host}
 
 "#
         )?;

@@ -10,6 +10,7 @@ mod ports;
 mod reply;
 mod routes;
 mod splice;
+mod ssh_keys;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -30,11 +31,13 @@ use self::routes::{Action, Routes, Rule};
 use crate::auth::{Caller, Gate};
 use crate::fleet::{self, Fleet};
 use crate::settings::Limits;
+use crate::ssh;
 
 pub(crate) struct Api {
     routes: Routes,
     gate: Gate,
     fleet: Arc<Fleet>,
+    ssh_keys: ssh::Keys,
     limits: Limits,
 }
 
@@ -49,11 +52,12 @@ struct Call {
 }
 
 impl Api {
-    pub(crate) fn new(gate: Gate, fleet: Arc<Fleet>, limits: Limits) -> Self {
+    pub(crate) fn new(gate: Gate, fleet: Arc<Fleet>, ssh_keys: ssh::Keys, limits: Limits) -> Self {
         Self {
             routes: Routes::new(),
             gate,
             fleet,
+            ssh_keys,
             limits,
         }
     }

@@ -10,7 +10,7 @@ use towline_shared::tunnel::handshake::Feature;
 use towline_shared::{ApiError, websocket};
 
 use super::passage::{Carriage, Gives, Passage, Takes};
-use super::{Api, Call, health, instances, ports};
+use super::{Api, Call, health, instances, ports, ssh_keys};
 use crate::auth::Access::{self, AnyToken};
 use crate::auth::Scope::{Exec, FilesRead, FilesWrite, Input, Instances, Ports};
 
@@ -31,6 +31,10 @@ fn table() -> Vec<Route> {
         local(M::GET, INSTANCE, AnyToken, |call| Box::pin(instances::get(call))),
         local(M::DELETE, INSTANCE, manage, |call| Box::pin(instances::delete(call))),
         local(M::POST, "/api/agent/{id}/rotate", manage, |call| Box::pin(instances::rotate(call))),
+
+        local(M::POST, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::add(call))),
+        local(M::GET, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::list(call))),
+        local(M::DELETE, "/api/ssh-keys/{key}", Access::Full, |call| Box::pin(ssh_keys::delete(call))),
 
         inside(M::POST, "/files/upload", write, files.taking(Takes::Upload)),
         inside(M::PUT, "/files/upload", write, files.taking(Takes::Upload)),

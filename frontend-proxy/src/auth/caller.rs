@@ -24,6 +24,8 @@ pub(crate) struct Caller {
 pub(crate) enum Access {
     AnyToken,
     Scope(Scope),
+    /// Every scope, on every instance of the tenant.
+    Full,
 }
 
 impl Caller {
@@ -39,6 +41,20 @@ impl Caller {
         }
     }
 
+    /// The holder of a registered SSH key.
+    pub(crate) fn of_key(tenant: String, is_operator: bool) -> Self {
+        Self {
+            tenant,
+            is_operator,
+            ..Self::unchecked()
+        }
+    }
+
+    /// Whether this is the operator by a token, and not merely because tokens are turned off.
+    pub(crate) fn is_proven_operator(&self) -> bool {
+        self.is_operator && self.tenant == super::token::OPERATOR
+    }
+
     pub(crate) fn require(&self, access: Access) -> Result<(), ApiError> {
         let message = match access {
             Access::Scope(Scope::Instances) if self.confined_to.is_some() => {
@@ -47,7 +63,10 @@ impl Caller {
             Access::Scope(scope) if !self.scopes.contains(scope) => {
                 format!("the token lacks the scope {}", scope.name())
             }
-            Access::Scope(_) | Access::AnyToken => return Ok(()),
+            Access::Full if self.confined_to.is_some() || self.scopes != Scopes::ALL => {
+                "this needs a token that has every scope and is not confined".to_owned()
+            }
+            Access::Scope(_) | Access::AnyToken | Access::Full => return Ok(()),
         };
         Err(ApiError::new(
             StatusCode::FORBIDDEN,

@@ -54,6 +54,31 @@ impl Gate {
         }
     }
 
+    /// A gateway that checks HTTP callers does not check these, so `--no-auth` opens SSH only on
+    /// loopback.
+    pub(crate) fn for_ssh(settings: &Settings, signer: Arc<Signer>) -> Self {
+        match settings.ssh_listen.ip().is_loopback() {
+            true => Self::new(settings, signer),
+            false => Self::Tokens(signer),
+        }
+    }
+
+    /// The caller that needs no credential, if there is one.
+    pub(crate) fn anyone(&self) -> Option<Arc<Caller>> {
+        match self {
+            Self::Open(_, caller) => Some(caller.clone()),
+            Self::Tokens(_) => None,
+        }
+    }
+
+    /// For a token that came outside HTTP.
+    pub(crate) fn verify(&self, token: &str) -> Result<Arc<Caller>, ApiError> {
+        match self {
+            Self::Open(_, caller) => Ok(caller.clone()),
+            Self::Tokens(signer) => signer.verify(token),
+        }
+    }
+
     /// `in_query` lets the token be `?token=`, for callers that cannot set a header.
     pub(crate) fn identify(
         &self,

@@ -15,7 +15,7 @@ use towline_shared::{ApiError, InstanceId, Secret};
 use super::{Caller, Scopes, unauthorized};
 use crate::registry::Registry;
 
-const OPERATOR: &str = "0";
+pub(super) const OPERATOR: &str = "0";
 
 /// Tokens that are remembered once verified. When this fills up, it starts afresh.
 const MAX_REMEMBERED: usize = 4096;

@@ -6,10 +6,16 @@ use anyhow::bail;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, SqlStr};
 
-const MIGRATIONS: &[(&str, &str)] = &[(
-    "instances and keys",
-    include_str!("../../migrations/0001_instances_and_keys.sql"),
-)];
+const MIGRATIONS: &[(&str, &str)] = &[
+    (
+        "instances and keys",
+        include_str!("../../migrations/0001_instances_and_keys.sql"),
+    ),
+    (
+        "ssh keys",
+        include_str!("../../migrations/0002_ssh_keys.sql"),
+    ),
+];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {
     let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, sql))| {

@@ -3,6 +3,7 @@
 mod instances;
 mod keys;
 mod migrations;
+mod ssh_keys;
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -17,6 +18,7 @@ use sqlx::{AnyPool, Executor};
 use towline_shared::ApiError;
 
 pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
+pub(crate) use ssh_keys::SshKey;
 
 use crate::Storage;
 

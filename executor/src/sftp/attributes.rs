@@ -1,0 +1,151 @@
+//! A file's size, owner, mode and times, as the protocol has them.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, FileTimes, Metadata, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown};
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use bytes::BufMut;
+use jiff::Timestamp;
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Timespec, Timestamps};
+
+use super::request::Fields;
+
+const SIZE: u32 = 1;
+const OWNER: u32 = 2;
+const MODE: u32 = 4;
+const TIMES: u32 = 8;
+
+/// The attributes that a client wants set.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Changes {
+    size: Option<u64>,
+    owner: Option<(u32, u32)>,
+    pub(super) mode: Option<u32>,
+    /// Of access and of modification.
+    times: Option<(u32, u32)>,
+}
+
+impl Changes {
+    /// Extended attributes end the packet, and are left unread.
+    pub(super) fn parse(fields: &mut Fields) -> Option<Self> {
+        let (given, mut changes) = (fields.u32()?, Self::default());
+        if given & SIZE != 0 {
+            changes.size = Some(fields.u64()?);
+        }
+        if given & OWNER != 0 {
+            changes.owner = Some((fields.u32()?, fields.u32()?));
+        }
+        if given & MODE != 0 {
+            changes.mode = Some(fields.u32()? & 0o7777);
+        }
+        if given & TIMES != 0 {
+            changes.times = Some((fields.u32()?, fields.u32()?));
+        }
+        Some(changes)
+    }
+
+    /// In this order, since a new size changes the time and a new owner clears special bits.
+    pub(super) fn apply_to_path(&self, path: &Path) -> io::Result<()> {
+        if let Some(size) = self.size {
+            let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+            File::from(rustix::fs::open(path, flags, Mode::empty())?).set_len(size)?;
+        }
+        if let Some((user, group)) = self.owner {
+            chown(path, Some(user), Some(group))?;
+        }
+        if let Some(mode) = self.mode {
+            fs::set_permissions(path, Permissions::from_mode(mode))?;
+        }
+        if let Some((accessed, modified)) = self.times {
+            let time = |seconds: u32| Timespec {
+                tv_sec: seconds.into(),
+                tv_nsec: 0,
+            };
+            let times = Timestamps {
+                last_access: time(accessed),
+                last_modification: time(modified),
+            };
+            rustix::fs::utimensat(CWD, path, &times, AtFlags::empty())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply_to_file(&self, file: &File) -> io::Result<()> {
+        if let Some(size) = self.size {
+            file.set_len(size)?;
+        }
+        if let Some((user, group)) = self.owner {
+            fchown(file, Some(user), Some(group))?;
+        }
+        if let Some(mode) = self.mode {
+            file.set_permissions(Permissions::from_mode(mode))?;
+        }
+        if let Some((accessed, modified)) = self.times {
+            let time = |seconds: u32| UNIX_EPOCH + Duration::from_secs(seconds.into());
+            let times = FileTimes::new().set_accessed(time(accessed));
+            file.set_times(times.set_modified(time(modified)))?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn encode(metadata: Option<&Metadata>, to: &mut Vec<u8>) {
+    let Some(metadata) = metadata else {
+        return to.put_u32(0);
+    };
+    to.put_u32(SIZE | OWNER | MODE | TIMES);
+    to.put_u64(metadata.len());
+    to.put_u32(metadata.uid());
+    to.put_u32(metadata.gid());
+    to.put_u32(metadata.mode());
+    for seconds in [metadata.atime(), metadata.mtime()] {
+        to.put_u32(seconds.clamp(0, u32::MAX.into()) as u32);
+    }
+}
+
+/// The entry's line in `ls -ln`, in UTC. Clients show it as it is.
+pub(super) fn long_name(name: &OsStr, metadata: &Metadata) -> Vec<u8> {
+    const HALF_A_YEAR: u64 = 182 * 24 * 3600;
+    let modified = Timestamp::from_second(metadata.mtime()).unwrap_or_default();
+    let time = match Timestamp::now().as_second().abs_diff(metadata.mtime()) {
+        ..HALF_A_YEAR => modified.strftime("%b %e %H:%M"),
+        _ => modified.strftime("%b %e  %Y"),
+    };
+    let columns = format!(
+        "{} {:>4} {:<8} {:<8} {:>8} {time} ",
+        mode_letters(metadata.mode()),
+        metadata.nlink(),
+        metadata.uid(),
+        metadata.gid(),
+        metadata.len(),
+    );
+    [columns.as_bytes(), name.as_bytes()].concat()
+}
+
+fn mode_letters(mode: u32) -> String {
+    let mut letters = String::from(match FileType::from_raw_mode(mode) {
+        FileType::Directory => 'd',
+        FileType::Symlink => 'l',
+        FileType::Fifo => 'p',
+        FileType::Socket => 's',
+        FileType::CharacterDevice => 'c',
+        FileType::BlockDevice => 'b',
+        _ => '-',
+    });
+    for (shift, special, letter) in [(6, 0o4000, 's'), (3, 0o2000, 's'), (0, 0o1000, 't')] {
+        let has = |bit: u32| mode & (bit << shift) != 0;
+        letters.push(if has(4) { 'r' } else { '-' });
+        letters.push(if has(2) { 'w' } else { '-' });
+        letters.push(match (mode & special != 0, has(1)) {
+            (true, true) => letter,
+            (true, false) => letter.to_ascii_uppercase(),
+            (false, true) => 'x',
+            (false, false) => '-',
+        });
+    }
+    letters
+}

@@ -1,0 +1,80 @@
+//! An SFTP version 3 server, for the frontend's SSH channels.
+//!
+//! All the requests that have arrived go to a blocking thread in one hop, and the thread is given
+//! back when they are answered. Meanwhile the stream's own buffers fill and drain, so the network
+//! and the disk work at once.
+
+mod attributes;
+mod handles;
+mod paths;
+mod reply;
+mod request;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use axum::Router;
+use axum::routing::get;
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use towline_shared::websocket::RawUpgrade;
+
+use self::reply::Replies;
+use self::session::Session;
+
+/// The longest packet in either direction. OpenSSH's client takes no more.
+const MAX_PACKET: usize = 256 * 1024;
+
+/// The content of one read or write, which leaves room for the rest of its packet.
+const MAX_DATA: usize = MAX_PACKET - 1024;
+
+/// About how many bytes of requests go to a thread at once, and of replies come back.
+const BATCH: usize = 512 * 1024;
+
+pub(crate) fn routes(workspace: &Path) -> Router {
+    let workspace = workspace.to_owned();
+    let upgrade = async move |upgrade: RawUpgrade| {
+        upgrade.then(|stream| async move {
+            if let Err(error) = serve(stream, workspace).await {
+                tracing::info!(%error, "an SFTP session broke off");
+            }
+        })
+    };
+    Router::new().route("/raw/sftp", get(upgrade))
+}
+
+/// Shuts `stream` down only when the client has ended its side and every request is answered.
+async fn serve(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    workspace: PathBuf,
+) -> io::Result<()> {
+    let mut session = Session::new(workspace);
+    let (mut input, mut replies) = (BytesMut::new(), Replies::default());
+    loop {
+        while request::whole_packet(&input)?.is_none() {
+            if input.capacity() - input.len() < MAX_PACKET {
+                input.reserve(BATCH);
+            }
+            match stream.read_buf(&mut input).await? {
+                0 if input.is_empty() => return stream.shutdown().await,
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                _ => {}
+            }
+        }
+        let batch = move || {
+            while replies.bytes().len() < BATCH
+                && let Ok(Some(length)) = request::whole_packet(&input)
+            {
+                session.answer(&input.split_to(length), &mut replies);
+            }
+            (session, input, replies)
+        };
+        (session, input, replies) = tokio::task::spawn_blocking(batch).await?;
+        stream.write_all(replies.bytes()).await?;
+        stream.flush().await?;
+        replies.clear();
+    }
+}

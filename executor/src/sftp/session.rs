@@ -1,0 +1,150 @@
+//! Carrying out requests, in the order that they came. Everything here blocks.
+
+use std::fs::{self, DirBuilder, File, ReadDir};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, FileExt, symlink};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags, RenameFlags, renameat_with};
+
+use super::handles::{Handles, MAX_HANDLES, Open};
+use super::reply::{Replies, Reply};
+use super::request::{self, Request};
+use super::{MAX_DATA, MAX_PACKET, paths};
+
+/// With the longest names, this many still fit in a packet.
+const ENTRIES_AT_ONCE: usize = 256;
+
+pub(super) struct Session {
+    workspace: PathBuf,
+    handles: Handles,
+}
+
+impl Session {
+    pub(super) fn new(workspace: PathBuf) -> Self {
+        Self {
+            workspace,
+            handles: Handles::default(),
+        }
+    }
+
+    /// Adds exactly one reply.
+    pub(super) fn answer(&mut self, packet: &[u8], replies: &mut Replies) {
+        match request::parse(packet) {
+            (id, Some(request)) => replies.push(id, self.perform(request)),
+            (id, None) => replies.push(id, Ok(Reply::Malformed)),
+        }
+    }
+
+    fn perform(&mut self, request: Request) -> io::Result<Reply<'_>> {
+        let Self { workspace, handles } = self;
+        // An empty path must not stand for the workspace in a removal.
+        let at = |path: &Path| match path.as_os_str().is_empty() {
+            true => PathBuf::new(),
+            false => workspace.join(path),
+        };
+        let done = |result: io::Result<()>| result.map(|()| Reply::Done);
+        match request {
+            Request::Init => Ok(Reply::Version),
+            Request::Open(path, flags, changes) => handles
+                .add(|| open(&at(path), flags, changes.mode).map(Open::File))
+                .map(Reply::Handle),
+            Request::OpenDirectory(path) => handles
+                .add(|| fs::read_dir(workspace.join(path)).map(Open::Directory))
+                .map(Reply::Handle),
+            Request::Close(handle) => done(handles.close(handle)),
+            Request::Read(handle, offset, length) => {
+                Ok(Reply::Content(handles.file(handle)?, offset, length))
+            }
+            // Linux ignores the offset on a file opened to append, as the protocol wants.
+            Request::Write(handle, offset, data) => {
+                done(handles.file(handle)?.write_all_at(data, offset))
+            }
+            Request::Sync(handle) => done(handles.file(handle)?.sync_all()),
+            Request::ReadDirectory(handle) => next_entries(handles.directory(handle)?),
+
+            Request::Stat(path) => fs::metadata(at(path)).map(Reply::Attributes),
+            Request::LinkStat(path) => fs::symlink_metadata(at(path)).map(Reply::Attributes),
+            Request::HandleStat(handle) => handles.file(handle)?.metadata().map(Reply::Attributes),
+            Request::SetStat(path, changes) => done(changes.apply_to_path(&at(path))),
+            Request::HandleSetStat(handle, changes) => {
+                done(changes.apply_to_file(handles.file(handle)?))
+            }
+
+            Request::Remove(path) => done(fs::remove_file(at(path))),
+            Request::RemoveDirectory(path) => done(fs::remove_dir(at(path))),
+            Request::MakeDirectory(path, changes) => {
+                let mode = changes.mode.unwrap_or(0o777);
+                done(DirBuilder::new().mode(mode).create(at(path)))
+            }
+            Request::Rename(from, to) => {
+                renameat_with(CWD, at(from), CWD, at(to), RenameFlags::NOREPLACE)?;
+                Ok(Reply::Done)
+            }
+            Request::PosixRename(from, to) => done(fs::rename(at(from), at(to))),
+            Request::Symlink(target, link) => done(symlink(target, at(link))),
+            Request::HardLink(target, link) => done(fs::hard_link(at(target), at(link))),
+
+            Request::ReadLink(path) => fs::read_link(at(path)).map(Reply::Path),
+            Request::RealPath(path) => paths::real(&workspace.join(path)).map(Reply::Path),
+            Request::ExpandPath(path) => paths::expand(path, workspace).map(Reply::Path),
+            Request::StatVfs(path) => file_system(&at(path)).map(Reply::Numbers),
+            Request::Limits => {
+                let limits = [MAX_PACKET, MAX_DATA, MAX_DATA, MAX_HANDLES];
+                Ok(Reply::Numbers(limits.map(|limit| limit as u64).into()))
+            }
+            Request::Unsupported => Err(ErrorKind::Unsupported.into()),
+        }
+    }
+}
+
+fn open(path: &Path, wanted: u32, mode: Option<u32>) -> io::Result<File> {
+    let access = match wanted & 3 {
+        3 => OFlags::RDWR,
+        2 => OFlags::WRONLY,
+        _ => OFlags::RDONLY,
+    };
+    // Without NONBLOCK, a FIFO would hold the thread for ever.
+    let mut flags = access | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    for (bit, flag) in [
+        (4, OFlags::APPEND),
+        (8, OFlags::CREATE),
+        (16, OFlags::TRUNC),
+        (32, OFlags::EXCL),
+    ] {
+        flags.set(flag, wanted & bit != 0);
+    }
+    let mode = Mode::from_raw_mode(mode.unwrap_or(0o666));
+    Ok(rustix::fs::open(path, flags, mode)?.into())
+}
+
+/// An entry that cannot be examined is still named, so that a copy does not skip it in silence.
+fn next_entries(directory: &mut ReadDir) -> io::Result<Reply<'static>> {
+    let entries = directory
+        .take(ENTRIES_AT_ONCE)
+        .map(|entry| entry.map(|entry| (entry.file_name(), entry.metadata().ok())))
+        .collect::<io::Result<Vec<_>>>()?;
+    Ok(match entries.is_empty() {
+        true => Reply::End,
+        false => Reply::Entries(entries),
+    })
+}
+
+fn file_system(path: &Path) -> io::Result<Vec<u64>> {
+    // The protocol has only "read-only" and "no setuid", with Linux's values.
+    const KNOWN_FLAGS: u64 = 3;
+    let found = rustix::fs::statvfs(path)?;
+    Ok(vec![
+        found.f_bsize,
+        found.f_frsize,
+        found.f_blocks,
+        found.f_bfree,
+        found.f_bavail,
+        found.f_files,
+        found.f_ffree,
+        found.f_favail,
+        found.f_fsid,
+        found.f_flag.bits() & KNOWN_FLAGS,
+        found.f_namemax,
+    ])
+}

@@ -1,0 +1,76 @@
+//! A forwarded connection (`ssh -L`, `-D` or `-W`). It leaves from the sandbox.
+
+use std::pin::pin;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use russh::server::ChannelOpenHandle;
+use towline_shared::ApiError;
+use towline_shared::tunnel::handshake::Feature;
+use towline_shared::websocket::Raw;
+
+use super::channel::{Channel, Input};
+use crate::auth::Scope;
+
+/// The longest DNS name.
+const MAX_HOST: usize = 253;
+
+pub(super) async fn run(
+    channel: Channel,
+    mut input: Input,
+    opening: ChannelOpenHandle,
+    host: String,
+    port: u32,
+) {
+    let _ = channel.audit.kind.set("forward");
+    let stream = match connect(&channel, &host, port).await {
+        Ok(stream) => stream,
+        Err(error) => return channel.refuse(opening, error).await,
+    };
+    opening.accept().await;
+    if let Err(error) = carry(&channel, &mut input, stream).await {
+        let _ = channel.audit.reason.set(error.reason());
+    }
+    // Without an EOF before it, this is the nearest that SSH has to a reset.
+    let _ = channel.output.close().await;
+}
+
+async fn connect(channel: &Channel, host: &str, port: u32) -> Result<Raw, ApiError> {
+    if host.len() > MAX_HOST {
+        let message = format!("the host's name is longer than {MAX_HOST} bytes");
+        return Err(ApiError::bad_request("invalid_parameter", message));
+    }
+    let _ = channel.audit.target.set(format!("{host}:{port}"));
+    channel.require(Scope::Ports)?;
+    let host = utf8_percent_encode(host, NON_ALPHANUMERIC);
+    let target = format!("/raw/tcp?host={host}&port={port}");
+    channel.open(Feature::PORTS, &target).await
+}
+
+/// Returns when both directions have ended, or the client has closed the channel.
+async fn carry(channel: &Channel, input: &mut Input, stream: Raw) -> Result<(), ApiError> {
+    let (from, to) = tokio::io::split(stream);
+    let mut outward = pin!(async {
+        channel.copy_out(from).await?;
+        let _ = channel.output.eof().await;
+        Ok(())
+    });
+    let received = {
+        let mut inward = pin!(channel.copy_in(input, to));
+        tokio::select! {
+            sent = &mut outward => {
+                sent?;
+                return inward.await.map(drop);
+            }
+            received = &mut inward => received,
+        }
+    };
+    match received {
+        Ok(true) => tokio::select! {
+            sent = outward => sent,
+            () = channel.closed(input) => Ok(()),
+        },
+        Ok(false) => Ok(()),
+        // A server that answers and closes without reading is still heard.
+        Err(error) => outward.await.and(Err(error)),
+    }
+}

@@ -1,0 +1,112 @@
+//! Who has logged in, and to which instance.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+use russh::keys::PublicKey;
+use towline_shared::{ApiError, InstanceId};
+
+use super::Ssh;
+use crate::auth::Caller;
+use crate::fleet;
+use crate::registry::Search;
+
+pub(super) struct Login {
+    pub(super) caller: Arc<Caller>,
+    pub(super) instance: InstanceId,
+    pub(super) key_id: Option<String>,
+}
+
+impl Ssh {
+    pub(super) async fn login(&self, caller: Arc<Caller>, user: &str) -> Result<Login, ApiError> {
+        Ok(Login {
+            instance: self.instance(&caller, user).await?,
+            caller,
+            key_id: None,
+        })
+    }
+
+    /// Of the tenants that registered `key`, takes the one that has the instance.
+    pub(super) async fn login_by_key(
+        &self,
+        key: &PublicKey,
+        user: &str,
+    ) -> Result<Login, ApiError> {
+        let mut found = Err(ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            "unknown_key",
+            "the key is not registered",
+        ));
+        for key in self.keys.registrations(key).await? {
+            let caller = Arc::new(Caller::of_key(key.tenant, key.is_operator));
+            match (self.login(caller, user).await, &found) {
+                (Ok(login), Ok(Login { instance, .. })) if login.instance != *instance => {
+                    return Err(ambiguous(user));
+                }
+                (Ok(login), Err(_)) => {
+                    let key_id = Some(key.key_id);
+                    found = Ok(Login { key_id, ..login });
+                }
+                // Passing over this tenant could send the user into another's sandbox.
+                (Err(error), _) if error.status() != StatusCode::NOT_FOUND => return Err(error),
+                (Err(error), Err(_)) => found = Err(error),
+                (_, Ok(_)) => {}
+            }
+        }
+        found
+    }
+
+    /// Returns, with the reason, when the login's credential is no longer good.
+    pub(super) async fn lapsed(&self, login: &Login) -> &'static str {
+        match &login.key_id {
+            Some(id) => {
+                self.keys.gone(id).await;
+                "the SSH key was deleted"
+            }
+            None => {
+                login.caller.lapsed().await;
+                "the token has expired or was revoked"
+            }
+        }
+    }
+
+    async fn instance(&self, caller: &Caller, user: &str) -> Result<InstanceId, ApiError> {
+        if let Some(id) = id_in(user) {
+            return self.fleet.get(caller, id).await.map(|_| id);
+        }
+        if user.contains(char::is_control) {
+            return Err(fleet::not_found(user.escape_debug()));
+        }
+        let search = Search {
+            tenant: caller.only_tenant(),
+            name: Some(user),
+            namespace: None,
+            after: None,
+        };
+        let in_reach = |found: &fleet::Instance| {
+            caller.reaches(found.record.instance_id, &found.record.tenant)
+        };
+        match &self.fleet.list(search, 2, in_reach).await?.0[..] {
+            [] => Err(fleet::not_found(user)),
+            [only] => Ok(only.record.instance_id),
+            _ => Err(ambiguous(user)),
+        }
+    }
+}
+
+/// `ID` or `yr:instance:ID[:port=N]`. The port is that of an sshd, which no sandbox needs here.
+fn id_in(user: &str) -> Option<InstanceId> {
+    let user = user.to_ascii_lowercase();
+    let Some(rest) = user.strip_prefix("yr:instance:") else {
+        return user.parse().ok();
+    };
+    match rest.split_once(":port=") {
+        Some((id, port)) => port.parse::<u16>().ok().and(id.parse().ok()),
+        None => rest.parse().ok(),
+    }
+}
+
+fn ambiguous(name: &str) -> ApiError {
+    let message = format!("several instances are named {name}; log in with the ID");
+    ApiError::new(StatusCode::CONFLICT, "ambiguous_name", message)
+}

@@ -1,0 +1,237 @@
+//! A session channel: a shell, a command or SFTP.
+
+use std::future::pending;
+
+use bytes::Bytes;
+use russh::server::ChannelOpenHandle;
+use russh::{ChannelMsg, Sig};
+use towline_shared::ApiError;
+use towline_shared::process::{self, Command, Control, Frame, Pty, Spec};
+use towline_shared::tunnel::handshake::Feature;
+
+use super::channel::{Channel, Input, lost};
+use crate::auth::Scope;
+
+pub(super) const SFTP: &str = "sftp";
+
+/// What OpenSSH's client exits with for failures of its own.
+const FAILED: i32 = 255;
+
+/// The size of one frame of input.
+const PIECE: usize = 32 * 1024;
+
+/// Linux's signals, from 1 on.
+const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
+    STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+
+/// A return code, or `None` if the client closed the channel first.
+type Outcome = Result<Option<i32>, ApiError>;
+
+pub(super) async fn run(channel: Channel, mut input: Input, opening: ChannelOpenHandle) {
+    if let Err(error) = channel.require(Scope::Exec) {
+        return channel.refuse(opening, error).await;
+    }
+    opening.accept().await;
+    let mut pty = None;
+    let returncode = match serve(&channel, &mut input, &mut pty).await {
+        Ok(None) => return,
+        Ok(Some(returncode)) => returncode,
+        Err(error) => {
+            let _ = channel.audit.reason.set(error.reason());
+            let end = if pty.is_some() { "\r\n" } else { "\n" };
+            let message = format!("towline: {error}{end}");
+            channel.send_stderr(message.into()).await;
+            FAILED
+        }
+    };
+    finish(&channel, returncode).await;
+}
+
+/// Gathers the terminal and the environment, up to the request that starts something.
+async fn serve(channel: &Channel, input: &mut Input, pty: &mut Option<Pty>) -> Outcome {
+    let mut spec = Spec {
+        login: true,
+        ..Spec::default()
+    };
+    while let Some(message) = channel.next(input).await {
+        match message {
+            ChannelMsg::RequestPty {
+                term,
+                col_width,
+                row_height,
+                terminal_modes,
+                ..
+            } => {
+                let (cols, rows) = size(col_width, row_height);
+                let modes = terminal_modes.into_iter();
+                let modes = modes.map(|(mode, value)| (mode as u8, value));
+                let modes = modes.filter(|&(opcode, _)| opcode != 0).collect();
+                *pty = Some(Pty { cols, rows, modes });
+                if !term.is_empty() {
+                    spec.env.insert("TERM".into(), term);
+                }
+            }
+            ChannelMsg::WindowChange {
+                col_width,
+                row_height,
+                ..
+            } => {
+                if let Some(pty) = pty {
+                    (pty.cols, pty.rows) = size(col_width, row_height);
+                }
+            }
+            ChannelMsg::SetEnv {
+                variable_name,
+                variable_value,
+                ..
+            } => drop(spec.env.insert(variable_name, variable_value)),
+            ChannelMsg::RequestShell { .. } => {
+                let _ = channel.audit.kind.set("shell");
+                return execute(
+                    channel,
+                    input,
+                    Spec {
+                        pty: pty.clone(),
+                        ..spec
+                    },
+                )
+                .await;
+            }
+            ChannelMsg::Exec { command, .. } => {
+                let _ = channel.audit.kind.set("command");
+                let command = String::from_utf8(command).map_err(|_| {
+                    ApiError::bad_request("invalid_field", "the command is not UTF-8")
+                })?;
+                spec.command = Some(Command::Shell(command));
+                return execute(
+                    channel,
+                    input,
+                    Spec {
+                        pty: pty.clone(),
+                        ..spec
+                    },
+                )
+                .await;
+            }
+            ChannelMsg::RequestSubsystem { name, .. } if name == SFTP => {
+                let _ = channel.audit.kind.set(SFTP);
+                return transfer(channel, input).await;
+            }
+            ChannelMsg::Data { .. } | ChannelMsg::Eof => {
+                let message = "input came before a shell or a command was asked for";
+                return Err(ApiError::bad_request("invalid_field", message));
+            }
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
+    let has_terminal = spec.pty.is_some();
+    let stream = channel.open(Feature::EXEC, "/raw/exec").await?;
+    let (mut sender, mut receiver) = process::split(stream);
+    let start = Frame::Control(Control::Start(spec));
+    sender.send(start).await.map_err(lost)?;
+    let inward = async {
+        while let Some(message) = channel.next(input).await {
+            for frame in frames(message, has_terminal) {
+                // The process may have exited, and only its output can tell.
+                let _ = sender.send(frame).await;
+            }
+        }
+    };
+    let outward = async {
+        loop {
+            match receiver.next().await.map_err(lost)? {
+                Frame::Stdout(data) => channel.send(data).await,
+                Frame::Stderr(data) => channel.send_stderr(data).await,
+                Frame::Control(Control::Exit { returncode }) => return Ok(Some(returncode)),
+                Frame::Control(Control::Error { message, .. }) => {
+                    return Err(ApiError::bad_request("not_started", message));
+                }
+                _ => {}
+            }
+        }
+    };
+    tokio::select! {
+        outcome = outward => outcome,
+        () = inward => Ok(None),
+    }
+}
+
+async fn transfer(channel: &Channel, input: &mut Input) -> Outcome {
+    let (from, to) = tokio::io::split(channel.open(Feature::EXEC, "/raw/sftp").await?);
+    let inward = async {
+        match channel.copy_in(input, to).await {
+            Ok(true) => channel.closed(input).await,
+            Ok(false) => {}
+            // The replies that did arrive go first, and end in the same error.
+            Err(_) => pending().await,
+        }
+    };
+    tokio::select! {
+        sent = channel.copy_out(from) => sent.map(|()| Some(0)),
+        () = inward => Ok(None),
+    }
+}
+
+fn frames(message: ChannelMsg, has_terminal: bool) -> Vec<Frame> {
+    let control = match message {
+        ChannelMsg::Data { data } => {
+            let piece = |piece| Frame::Stdin(Bytes::slice_ref(&data, piece));
+            return data.chunks(PIECE).map(piece).collect();
+        }
+        // As with sshd, a terminal stays open when the client's input ends.
+        ChannelMsg::Eof if !has_terminal => Control::Eof,
+        ChannelMsg::WindowChange {
+            col_width,
+            row_height,
+            ..
+        } if has_terminal => {
+            let (cols, rows) = size(col_width, row_height);
+            Control::Resize { cols, rows }
+        }
+        ChannelMsg::Signal { signal } => {
+            let signal = match signal {
+                Sig::Custom(name) => name,
+                named => format!("{named:?}"),
+            };
+            if !SIGNALS.split(' ').any(|known| known == signal) {
+                return Vec::new();
+            }
+            Control::Signal { signal }
+        }
+        _ => return Vec::new(),
+    };
+    vec![Frame::Control(control)]
+}
+
+/// A client that has no terminal of its own sends zeros.
+fn size(cols: u32, rows: u32) -> (u16, u16) {
+    let fit = |given: u32, usual| match given {
+        0 => usual,
+        _ => given.try_into().unwrap_or(u16::MAX),
+    };
+    (fit(cols, 80), fit(rows, 24))
+}
+
+async fn finish(channel: &Channel, returncode: i32) {
+    let _ = channel.audit.returncode.set(returncode);
+    let Channel {
+        output, connection, ..
+    } = channel;
+    // These fail only when the client has left.
+    if let Ok(status) = returncode.try_into() {
+        let _ = output.exit_status(status).await;
+    } else {
+        let number = returncode.unsigned_abs() as usize;
+        let name = SIGNALS.split(' ').nth(number - 1);
+        let signal = Sig::Custom(name.map_or_else(|| number.to_string(), str::to_owned));
+        let (message, language) = Default::default();
+        let told = connection.exit_signal_request(output.id(), signal, false, message, language);
+        let _ = told.await;
+    }
+    let _ = output.eof().await;
+    let _ = output.close().await;
+}

@@ -1,0 +1,110 @@
+//! SFTP, and the tools that copy over SSH.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use towline_tests::{Desk, MB, noise};
+
+use super::start;
+
+/// A script that lists the names, modes and times of the files in a tree.
+const DESCRIBE: &str = r#"describe() { (cd "$1"; find . -type f -printf '%p %m %Ts\n' | sort); }"#;
+
+async fn plant_tree(desk: &Desk) {
+    desk.folder.write("tree/deep/er/large", noise(6 * MB + 1));
+    desk.folder.write("tree/résumé 報告.txt", "text\r\n");
+    desk.folder.write("tree/empty", "");
+    for number in 0..300 {
+        desk.folder.write(&format!("tree/many/{number}"), "x");
+    }
+    desk.run("chmod 751 tree/empty; touch -d 2020-02-02 tree/empty")
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSSH"]
+async fn scp_copies_a_tree_there_and_back_with_modes_and_times() {
+    let (stack, desk) = start().await;
+    plant_tree(&desk).await;
+    let there = stack.path("new");
+    desk.run(&format!(
+        "{DESCRIBE}
+        scp -rp tree box:new; diff -r tree {there}
+        scp -rp box:{there} back; diff -r tree back
+        diff <(describe tree) <(describe back)
+        scp -O key.pub box:old; cmp key.pub {there}/../old"
+    ))
+    .await;
+    let output = desk.run("! scp box:absent . 2>&1").await;
+    assert!(output.contains("absent: No such file"), "{output}");
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSSH"]
+async fn sftp_has_every_command_of_the_stock_client() {
+    let (stack, desk) = start().await;
+    let (disk, content) = (stack.disk(), noise(MB));
+    desk.folder.write("whole", &content);
+    disk.write("resumed", &content[..1000]);
+    disk.write("replaced", "old");
+    disk.fifo("fifo");
+    let batch = "pwd\nmkdir d\nput -f whole d/a\nreput whole resumed\nchmod 4640 d/a\n\
+        ln -s a d/soft\nln d/a d/hard\nput whole new\nrename new replaced\n\
+        put key.pub gone\nrm gone\nmkdir e\nrmdir e\n-rmdir d\n-get fifo\n\
+        cd d\nls -l\ndf\nget soft fetched\n";
+    desk.folder.write("batch", batch);
+    let output = desk.run("sftp -o BatchMode=no -b batch box").await;
+
+    for expected in [disk.root(), "-rwSr-----", "lrwxrwxrwx", "Avail"] {
+        assert!(output.contains(expected), "no {expected} in {output}");
+    }
+    for name in ["d/a", "resumed", "replaced"] {
+        assert!(disk.read(name) == content, "{name}");
+    }
+    assert!(desk.folder.read("fetched") == content);
+    assert_eq!(fs::read_link(disk.path("d/soft")).unwrap(), *"a");
+    assert_eq!(fs::metadata(disk.path("d/hard")).unwrap().nlink(), 2);
+    assert!(!disk.has("gone") && !disk.has("e") && !disk.has("new"));
+    stack.executor.closes_its_files().await;
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSSH and unshare"]
+async fn a_full_disk_fails_the_copy() {
+    let stack = towline_tests::Stack::with_small_disk(&[]).await;
+    let desk = Desk::of(&stack).await;
+    desk.folder.write("large", noise(3 * MB));
+    let output = desk.run("! scp large box: 2>&1").await;
+    assert!(output.contains("write remote"), "{output}");
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSSH and rsync"]
+async fn rsync_mirrors_a_tree_both_ways() {
+    let (stack, desk) = start().await;
+    plant_tree(&desk).await;
+    desk.run(&format!(
+        "{DESCRIBE}
+        ln -s empty tree/link; rsync -a tree/ box:mirror
+        rm -r tree/many; echo more >> tree/deep/er/large; rsync -a --delete tree/ box:mirror
+        rsync -a box:mirror/ back; diff -r --no-dereference tree back
+        diff <(describe tree) <(describe back)"
+    ))
+    .await;
+    assert!(stack.disk().has("mirror/empty") && !stack.disk().has("mirror/many"));
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSSH and git"]
+async fn git_pushes_and_clones() {
+    let (_stack, desk) = start().await;
+    plant_tree(&desk).await;
+    desk.run(
+        "ssh box git init -q --bare -b main project.git
+        git -C tree init -q -b main; git -C tree add .
+        git -C tree -c user.name=Test -c user.email=test@example.com commit -qm First
+        git -C tree push -q box:project.git main
+        git clone -q box:project.git back; diff -r -x .git tree back",
+    )
+    .await;
+}
