@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use axum::body::Body;
-use http::uri::Authority;
 use http::{Response, StatusCode};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
@@ -12,15 +11,18 @@ use rustls::pki_types::ServerName;
 use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_tungstenite::tungstenite::protocol::Role;
 use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
-use towline_shared::tunnel::handshake::{self, Feature, Hello, Welcome};
+use towline_shared::tunnel::handshake::{self, Enrolment, Feature, Hello, Welcome};
 use towline_shared::tunnel::{Driver, Goodbye, Socket, tls};
-use towline_shared::{JoinString, VERSION, body};
+use towline_shared::{InstanceId, JoinString, Secret, TunnelAddress, VERSION, body};
 
-use crate::trust;
+use crate::proxy::Proxy;
+use crate::{Route, trust};
 
 pub(crate) struct Dialer {
-    address: String,
+    address: TunnelAddress,
+    proxy: Option<Proxy>,
     host: ServerName<'static>,
     tls: TlsConnector,
     hello: Hello,
@@ -37,40 +39,74 @@ pub(crate) enum Failure {
 }
 
 impl Dialer {
-    pub(crate) fn new(join: &JoinString) -> anyhow::Result<Self> {
-        let host = join.address.parse::<Authority>().ok().and_then(|address| {
-            ServerName::try_from(address.host().trim_matches(['[', ']']).to_owned()).ok()
-        });
-        let host = host.with_context(|| {
+    pub(crate) fn new(join: &JoinString, route: Route) -> anyhow::Result<Self> {
+        let invalid = || {
             format!(
-                "the join string's address {:?} is not HOST:PORT",
+                "the join string's address {:?} is not HOST:PORT or an https:// URL",
                 join.address
             )
-        })?;
-        Ok(Self {
-            address: join.address.clone(),
-            host,
-            tls: Arc::new(trust::pinned(join.authority.clone())?).into(),
+        };
+        let address: TunnelAddress = join.address.parse().ok().with_context(invalid)?;
+        let tls = match address.prefix {
+            None => trust::pinned(join.authority.clone())?,
+            Some(_) => trust::system()?,
+        };
+        let host = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
+        let mut dialer = Self {
+            host: ServerName::try_from(address.host.clone()).with_context(invalid)?,
+            proxy: (route == Route::ByEnvironment)
+                .then(|| Proxy::from_environment(&address))
+                .transpose()?
+                .flatten(),
+            address,
+            tls: Arc::new(tls).into(),
             hello: Hello {
                 instance: join.instance,
                 secret: join.secret.clone(),
                 version: VERSION.to_owned(),
                 features: Feature::ALL.to_vec(),
                 boot_id: uuid::Uuid::new_v4().to_string(),
+                enrolment: join.is_shared.then(|| Enrolment {
+                    key_id: join.instance,
+                    key: join.secret.clone(),
+                    host,
+                }),
             },
-        })
+        };
+        dialer.start_afresh();
+        Ok(dialer)
     }
 
-    pub(crate) async fn dial(&self) -> Result<Driver, Failure> {
+    /// With a join key, becomes a new instance. That is never stored, since an image or a volume
+    /// that is copied would then make many executors one.
+    fn start_afresh(&mut self) {
+        if self.hello.enrolment.is_some() {
+            self.hello.secret = Secret::random();
+            self.hello.instance = InstanceId::of(&self.hello.secret);
+        }
+    }
+
+    pub(crate) async fn dial(&mut self) -> Result<Driver, Failure> {
         let attempt = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.attempt()).await;
         let driver = attempt.map_err(|_| self.unreachable("no answer in time"))??;
-        tracing::info!(instance = %self.hello.instance, frontend = self.address, "tunnel up");
+        tracing::info!(instance = %self.hello.instance, frontend = %self.address, "tunnel up");
         Ok(driver)
     }
 
-    async fn attempt(&self) -> Result<Driver, Failure> {
-        let tcp = TcpStream::connect(&self.address).await;
-        let socket = tcp.and_then(Socket::new).map_err(|e| self.unreachable(e))?;
+    async fn attempt(&mut self) -> Result<Driver, Failure> {
+        let tcp = match &self.proxy {
+            Some(proxy) => proxy
+                .connect()
+                .await
+                .map_err(|error| self.unreachable(format_args!("{error:#}")))?,
+            None => TcpStream::connect((&*self.address.host, self.address.port))
+                .await
+                .map_err(|e| self.unreachable(e))?,
+        };
+        let socket = Socket::new(tcp).map_err(|e| self.unreachable(e))?;
         let pulse = socket.pulse();
         let tls = self
             .tls
@@ -91,9 +127,13 @@ impl Dialer {
             else {
                 return Err(self.refusal(response).await);
             };
-            let io = hyper::upgrade::on(response).await;
-            let io = io.map_err(|e| self.unreachable(e))?;
-            Ok(Driver::new(io, pulse, welcome.timeout))
+            let io = hyper::upgrade::on(response)
+                .await
+                .map_err(|e| self.unreachable(e))?;
+            Ok(match self.address.prefix {
+                None => Driver::new(io, pulse, welcome.timeout),
+                Some(_) => Driver::in_websocket(io, Role::Client, welcome.timeout).await,
+            })
         };
         tokio::join!(exchange, connection.with_upgrades()).0
     }
@@ -110,6 +150,10 @@ impl Dialer {
     fn tls_failure(&self, error: std::io::Error) -> Failure {
         let address = &self.address;
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(cause) if address.prefix.is_some() => Failure::Refused(anyhow!(
+                "TLS with {address} failed: {cause}. If its certificate is from a private authority, \
+                 name that authority's certificate in SSL_CERT_FILE"
+            )),
             Some(rustls::Error::InvalidCertificate(cause)) => Failure::Refused(anyhow!(
                 "the certificate at {address} is not that of the frontend that made this join \
                  string ({cause}). Restore that frontend's state directory, or create the \
@@ -123,7 +167,7 @@ impl Dialer {
         }
     }
 
-    async fn refusal(&self, response: Response<Incoming>) -> Failure {
+    async fn refusal(&mut self, response: Response<Incoming>) -> Failure {
         #[derive(Default, Deserialize)]
         struct Envelope {
             reason: String,
@@ -137,6 +181,19 @@ impl Dialer {
         match &*reason {
             handshake::DELETED => Failure::Dismissed(Goodbye::Deleted),
             handshake::REPLACED => Failure::Dismissed(Goodbye::Replaced),
+            handshake::LAPSED => {
+                self.start_afresh();
+                Failure::Unreachable(anyhow!("{message}; joining as a new one"))
+            }
+            // Its instances come and go.
+            _ if status == StatusCode::TOO_MANY_REQUESTS => {
+                Failure::Unreachable(anyhow!("the frontend refused the tunnel: {message}"))
+            }
+            "" if !status.is_server_error() => Failure::Refused(anyhow!(
+                "{} answered {status}, and is not a Towline frontend. Check that --advertise names one, \
+                 and that any ingress passes WebSocket upgrades to /tunnel",
+                self.address
+            )),
             _ if status.is_server_error() => self.unreachable(format_args!("{status}: {message}")),
             _ => Failure::Refused(anyhow!(
                 "the frontend at {} refused the tunnel with {status}: {message}",

@@ -6,6 +6,7 @@ mod files;
 mod multipart;
 mod ports;
 mod process;
+mod proxy;
 mod request;
 mod routes;
 mod sftp;
@@ -65,6 +66,14 @@ pub enum Exit {
     Replaced,
 }
 
+/// How the executor reaches its frontend.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    Direct,
+    /// Through `HTTPS_PROXY` if that is set, unless `NO_PROXY` names the frontend.
+    ByEnvironment,
+}
+
 pub struct Executor {
     agent: Arc<Agent>,
     routes: Routes,
@@ -107,11 +116,16 @@ impl Executor {
     }
 
     /// Keeps a tunnel to the frontend up until `stop`, or until the frontend says that it is over.
-    pub async fn run(self, join: &JoinString, stop: CancellationToken) -> anyhow::Result<Exit> {
-        let dialer = dial::Dialer::new(join)?;
+    pub async fn run(
+        self,
+        join: &JoinString,
+        route: Route,
+        stop: CancellationToken,
+    ) -> anyhow::Result<Exit> {
+        let mut dialer = dial::Dialer::new(join, route)?;
         let streams = Streams::new(self.routes, stop.clone());
         tokio::select! {
-            exit = tunnel::maintain(&dialer, &streams, &stop, self.shutdown_grace) => Ok(exit),
+            exit = tunnel::maintain(&mut dialer, &streams, &stop, self.shutdown_grace) => Ok(exit),
             never = self.agent.expire_uploads() => match never {},
         }
     }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use towline_executor::{Executor, Exit};
+use towline_executor::{Executor, Exit, Route};
 use towline_shared::{JoinString, daemon, settings};
 
 const JOIN_VARIABLE: &str = "TOWLINE_JOIN";
@@ -33,10 +33,12 @@ fn run() -> anyhow::Result<ExitCode> {
     runtime.max_blocking_threads(towline_executor::DISK_THREADS);
     daemon::run(&arguments.daemon, runtime, async |stop| {
         let executor = Executor::new(arguments.executor)?;
-        Ok(match executor.run(&join, stop).await? {
-            Exit::Stopped | Exit::Deleted => ExitCode::SUCCESS,
-            Exit::Replaced => ExitCode::from(3),
-        })
+        Ok(
+            match executor.run(&join, Route::ByEnvironment, stop).await? {
+                Exit::Stopped | Exit::Deleted => ExitCode::SUCCESS,
+                Exit::Replaced => ExitCode::from(3),
+            },
+        )
     })
 }
 

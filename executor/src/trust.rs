@@ -1,4 +1,5 @@
-//! Which frontend to trust: the one whose authority has the fingerprint in the join string.
+//! Which frontend to trust: the one whose authority has the fingerprint in the join string, or at
+//! an `https://` URL the one that the system trusts.
 
 use std::sync::Arc;
 
@@ -23,6 +24,29 @@ pub(crate) fn pinned(authority: Fingerprint) -> Result<ClientConfig, Error> {
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth())
+}
+
+/// The system's roots, or those in `SSL_CERT_FILE` or `SSL_CERT_DIR`. An ingress may have only TLS 1.2.
+pub(crate) fn system() -> anyhow::Result<ClientConfig> {
+    let found = rustls_native_certs::load_native_certs();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    let cause = found
+        .errors
+        .first()
+        .map(|error| format!(" ({error})"))
+        .unwrap_or_default();
+    anyhow::ensure!(
+        !roots.is_empty(),
+        "found no certificate authorities{cause}. Install ca-certificates, or set SSL_CERT_FILE"
+    );
+    let builder = ClientConfig::builder_with_provider(Arc::new(
+        rustls::crypto::aws_lc_rs::default_provider(),
+    ));
+    Ok(builder
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
         .with_no_client_auth())
 }
 

@@ -13,7 +13,7 @@ use crate::streams::Streams;
 
 /// Dials, serves and dials again, until `stop` or a goodbye that is final.
 pub(crate) async fn maintain(
-    dialer: &Dialer,
+    dialer: &mut Dialer,
     streams: &Arc<Streams>,
     stop: &CancellationToken,
     grace: Duration,

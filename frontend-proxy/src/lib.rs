@@ -61,14 +61,22 @@ impl Frontend {
         let ssh_clients = Listener::bind(settings.ssh_listen, "--ssh-listen")?;
         let advertised = settings
             .advertise
-            .clone()
+            .as_ref()
+            .map(ToString::to_string)
             .unwrap_or_else(|| executors.public_address());
 
         let registry = Registry::open(&settings.storage).await?.exclusive()?;
         let authority = Authority::load(&registry).await?;
         let signer = Arc::new(Signer::load(&registry).await?);
         let tunnels = Arc::new(Tunnels::default());
-        let admission = Admission::new(&authority, registry.clone(), tunnels.clone(), limits)?;
+        let drained = CancellationToken::new();
+        let admission = Admission::new(
+            &authority,
+            registry.clone(),
+            tunnels.clone(),
+            limits,
+            drained.clone(),
+        )?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
         let fleet = Fleet::new(registry.clone(), tunnels, advertised, &authority, limits);
         let fleet = Arc::new(fleet);
@@ -85,7 +93,7 @@ impl Frontend {
             fleet,
             registry,
             limits,
-            drained: CancellationToken::new(),
+            drained,
         })
     }
 
@@ -127,7 +135,13 @@ impl Frontend {
             drained,
             ..
         } = self;
-        let api = Arc::new(Api::new(self.gate, self.fleet, ssh.keys(), limits));
+        let api = Arc::new(Api::new(
+            self.gate,
+            self.fleet.clone(),
+            ssh.keys(),
+            admission.clone(),
+            limits,
+        ));
         let serve_callers = async {
             let (requests, logins) = tokio::join!(
                 callers.serve(&stop, |tcp, peer| api.clone().serve(
@@ -149,10 +163,14 @@ impl Frontend {
             drained.cancel();
         };
         let serve_executors = async {
-            let admit = |tcp, peer| admission.clone().serve(tcp, peer, drained.child_token());
+            let admit = |tcp, peer| admission.clone().serve(tcp, peer);
             executors.serve(&drained, admit).await.wait().await;
         };
-        tokio::join!(serve_callers, serve_executors);
+        tokio::join!(
+            serve_callers,
+            serve_executors,
+            drained.run_until_cancelled(self.fleet.upkeep())
+        );
         self.registry.close().await;
     }
 }

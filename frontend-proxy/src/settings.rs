@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::value_parser;
-use http::uri::Authority;
-use towline_shared::limits;
 use towline_shared::settings::{parse_listen, state_home};
 use towline_shared::tunnel::MAX_STREAMS;
 use towline_shared::units::{parse_duration, parse_size};
+use towline_shared::{TunnelAddress, limits};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -26,10 +25,11 @@ pub struct Settings {
     /// Where SSH clients connect
     #[arg(long, default_value = "127.0.0.1:2222", value_parser = parse_listen, value_name = "ADDRESS")]
     pub(crate) ssh_listen: SocketAddr,
-    /// The address that join strings tell executors to dial [default: the tunnel listener's, or
+    /// The address that join strings tell executors to dial, or the https:// URL of the API for a
+    /// tunnel in a WebSocket [default: the tunnel listener's, or
     /// this host's name if that is bound to every address]
-    #[arg(long, value_parser = parse_advertise, value_name = "HOST:PORT")]
-    pub(crate) advertise: Option<String>,
+    #[arg(long, value_name = "HOST:PORT or URL")]
+    pub(crate) advertise: Option<TunnelAddress>,
     /// Serve the API without tokens
     #[arg(long)]
     pub(crate) no_auth: bool,
@@ -62,6 +62,9 @@ pub(crate) struct Limits {
     /// The silence after which either end drops a tunnel. Heartbeats come three times as often
     #[arg(long, default_value = "15s", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) tunnel_timeout: Duration,
+    /// How long an instance from a join key may have no tunnel before it is deleted
+    #[arg(long, default_value = "10m", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) join_key_absence: Duration,
     /// The requests that one tunnel carries at once
     #[arg(long, default_value_t = MAX_STREAMS as u16, value_parser = value_parser!(u16).range(1..=MAX_STREAMS as i64), value_name = "N")]
     pub(crate) max_streams: u16,
@@ -88,16 +91,4 @@ impl Storage {
         let directory = self.state_dir.clone().or_else(default);
         directory.context("there is no home directory to keep the registry in; set --state-dir")
     }
-}
-
-fn parse_advertise(text: &str) -> Result<String, &'static str> {
-    let is_dialable = |address: &Authority| {
-        address.port_u16().is_some_and(|port| port != 0)
-            && !address.host().is_empty()
-            && !text.contains('@')
-    };
-    let address = text.parse().ok().filter(is_dialable);
-    address
-        .map(|_| text.to_owned())
-        .ok_or("expected HOST:PORT, such as towline.example.com:8443")
 }

@@ -18,7 +18,7 @@ const PREFIX: &str = "towline1_";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JoinString {
-    /// Where the frontend takes tunnels, as `HOST:PORT`.
+    /// Where the frontend takes tunnels, as `HOST:PORT` or an `https://` URL.
     #[serde(rename = "at")]
     pub address: String,
     #[serde(rename = "id")]
@@ -28,6 +28,9 @@ pub struct JoinString {
     /// Of the certificate of the frontend's authority.
     #[serde(rename = "ca")]
     pub authority: Fingerprint,
+    /// Whether the ID and the secret are a join key's, for any number of executors.
+    #[serde(rename = "shared", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
 }
 
 impl JoinString {
@@ -121,6 +124,7 @@ mod tests {
             instance: InstanceId::random(),
             secret: Secret::random(),
             authority: Fingerprint::of(b"authority"),
+            is_shared: false,
         }
     }
 

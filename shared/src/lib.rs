@@ -1,6 +1,7 @@
 //! What Towline's daemons have in common: the tunnel, the wire types and the way they start,
 //! serve and stop. It is an inner part of those programs, with no stable interface of its own.
 
+mod address;
 pub mod body;
 pub mod daemon;
 mod error;
@@ -16,6 +17,7 @@ pub mod tunnel;
 pub mod units;
 pub mod websocket;
 
+pub use address::TunnelAddress;
 pub use error::{ApiError, Reason};
 pub use instance_id::InstanceId;
 pub use join::{Fingerprint, JoinString, Secret};

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use clap::{Args, FromArgMatches};
 use serde_json::json;
-use towline_executor::Executor;
+use towline_executor::{Executor, Route};
 use towline_frontend::{Frontend, Grant};
 use towline_shared::{daemon, settings};
 
@@ -107,7 +107,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
                 anyhow::Ok(())
             };
             let work = async {
-                executor.run(&join, drained).await?;
+                executor.run(&join, Route::Direct, drained).await?;
                 stop.cancel();
                 Ok(())
             };

@@ -26,7 +26,7 @@ pub(super) struct Audit {
     pub(super) caller: OnceLock<Arc<Caller>>,
     pub(super) instance: OnceLock<InstanceId>,
     trace: HeaderValue,
-    peer: SocketAddr,
+    pub(super) peer: SocketAddr,
     method: Method,
     uri: Uri,
     started: Instant,

@@ -1,4 +1,4 @@
-//! Creating, listing, reading, deleting and rotating instances.
+//! Creating, listing, reading, deleting, renewing and rotating instances.
 
 use std::collections::BTreeMap;
 
@@ -6,38 +6,30 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use towline_shared::limits::MB;
-use towline_shared::{ApiError, JoinString, Query, body};
+use towline_shared::{ApiError, JoinString, Query};
 
 use super::Call;
+use super::fields::{self, Ttl, check_text};
 use crate::fleet::{Instance, Status};
 use crate::registry::{Description, Search};
 
-const MAX_BODY: u64 = MB;
-/// Of a name, a namespace, and a label's key or value. It is the longest DNS name.
-const MAX_TEXT: usize = 253;
-const MAX_LABELS: usize = 64;
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(expecting = "an object")]
 struct Creation {
     name: Option<String>,
     namespace: Option<String>,
     labels: Option<BTreeMap<String, String>>,
-    ttl: Option<Value>,
+    ttl: Option<Ttl>,
     runtime_spec: Option<Value>,
     #[serde(flatten)]
     ignored: BTreeMap<String, serde::de::IgnoredAny>,
 }
 
 pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
-    let bytes = body::read(call.body, MAX_BODY).await?;
-    let mut creation = match bytes.trim_ascii() {
-        [] => Creation::default(),
-        bytes => body::parse_json(bytes)?,
-    };
+    let mut creation: Creation = fields::read(call.body).await?;
     let ignored: Vec<_> = std::mem::take(&mut creation.ignored).into_keys().collect();
     let join = call
         .api
@@ -90,6 +82,21 @@ pub(super) async fn delete(call: Call) -> Result<Response, ApiError> {
     Ok(Json(json!({"code": 200, "status": "deleted"})).into_response())
 }
 
+pub(super) async fn renew(call: Call) -> Result<Response, ApiError> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields, expecting = "an object")]
+    struct Renewal {
+        ttl: Option<Ttl>,
+    }
+
+    let (id, query) = (call.instance()?, Query::of(&call.head.uri)?);
+    // To overlook a `ttl` in the body would be to let the instance live for good.
+    let Renewal { ttl } = fields::read(call.body).await?;
+    let expires_at = query.parse("ttl")?.or(ttl).map(Ttl::end);
+    call.api.fleet.renew(&call.caller, id, expires_at).await?;
+    Ok(Json(json!({"code": 200, "instance_id": id, "expires_at": expires_at})).into_response())
+}
+
 pub(super) async fn rotate(call: Call) -> Result<Response, ApiError> {
     let (id, Call { api, caller, .. }) = (call.instance()?, call);
     let join = to_the_end(async move { api.fleet.rotate(&caller, id).await }).await?;
@@ -113,49 +120,17 @@ impl Creation {
             let message = "runtime_spec needs a launcher, and this frontend has none";
             return Err(ApiError::bad_request("no_launcher", message));
         }
-        if self.ttl.is_some() {
-            return Err(invalid(
-                "ttl is not supported: delete the instance when it is done",
-            ));
-        }
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
         let description = Description {
             name: given(self.name),
             namespace: given(self.namespace).unwrap_or(Description::default().namespace),
             labels: self.labels.unwrap_or_default(),
+            expires_at: self.ttl.map(Ttl::end),
+            join_key: None,
         };
         check_text("name", description.name.as_deref().unwrap_or_default())?;
         check_text("namespace", &description.namespace)?;
-        if description.labels.len() > MAX_LABELS {
-            return Err(invalid(format!(
-                "labels has more than {MAX_LABELS} entries"
-            )));
-        }
-        for (key, value) in &description.labels {
-            check_text("a key in labels", key)?;
-            check_text("a value in labels", value)?;
-            if key.is_empty() || key.contains('=') {
-                return Err(invalid(format!(
-                    "a key in labels is empty or holds `=`: {key:?}"
-                )));
-            }
-        }
+        fields::check_labels(&description.labels)?;
         Ok(description)
     }
-}
-
-fn check_text(field: &str, text: &str) -> Result<(), ApiError> {
-    if text.len() > MAX_TEXT {
-        return Err(invalid(format!("{field} is longer than {MAX_TEXT} bytes")));
-    }
-    if text.contains(char::is_control) {
-        return Err(invalid(format!(
-            "{field} holds a control character: {text:?}"
-        )));
-    }
-    Ok(())
-}
-
-fn invalid(message: impl Into<String>) -> ApiError {
-    ApiError::bad_request("invalid_field", message)
 }

@@ -2,9 +2,11 @@
 
 mod audit;
 mod bodies;
+mod fields;
 mod forward;
 mod health;
 mod instances;
+mod join_keys;
 mod passage;
 mod ports;
 mod reply;
@@ -32,12 +34,14 @@ use crate::auth::{Caller, Gate};
 use crate::fleet::{self, Fleet};
 use crate::settings::Limits;
 use crate::ssh;
+use crate::tunnels::Admission;
 
 pub(crate) struct Api {
     routes: Routes,
     gate: Gate,
     fleet: Arc<Fleet>,
     ssh_keys: ssh::Keys,
+    admission: Arc<Admission>,
     limits: Limits,
 }
 
@@ -52,12 +56,19 @@ struct Call {
 }
 
 impl Api {
-    pub(crate) fn new(gate: Gate, fleet: Arc<Fleet>, ssh_keys: ssh::Keys, limits: Limits) -> Self {
+    pub(crate) fn new(
+        gate: Gate,
+        fleet: Arc<Fleet>,
+        ssh_keys: ssh::Keys,
+        admission: Arc<Admission>,
+        limits: Limits,
+    ) -> Self {
         Self {
             routes: Routes::new(),
             gate,
             fleet,
             ssh_keys,
+            admission,
             limits,
         }
     }
@@ -93,6 +104,13 @@ impl Api {
         let (route, named) = self.routes.find(&head.method, head.uri.path())?;
         let (access, action) = match route.rule {
             Rule::Public(handler) => return Ok(handler(&self)),
+            Rule::Tunnel => {
+                return self
+                    .admission
+                    .clone()
+                    .accept_websocket(head, audit.peer)
+                    .await;
+            }
             Rule::Guarded(access, action) => (access, action),
         };
         let instance = named.map(|id| id.parse().map_err(|_| fleet::not_found(id)));

@@ -6,11 +6,11 @@ use axum::response::Response;
 use futures_util::future::BoxFuture;
 use http::header::ALLOW;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use towline_shared::tunnel::handshake::Feature;
+use towline_shared::tunnel::handshake::{self, Feature};
 use towline_shared::{ApiError, websocket};
 
 use super::passage::{Carriage, Gives, Passage, Takes};
-use super::{Api, Call, health, instances, ports, ssh_keys};
+use super::{Api, Call, health, instances, join_keys, ports, ssh_keys};
 use crate::auth::Access::{self, AnyToken};
 use crate::auth::Scope::{Exec, FilesRead, FilesWrite, Input, Instances, Ports};
 
@@ -25,12 +25,17 @@ fn table() -> Vec<Route> {
     let processes = Passage::to(Feature::EXEC);
     vec![
         public("/healthz", health::alive),
+        Route { method: Some(M::GET), path: handshake::PATH.to_owned(), rule: Rule::Tunnel },
 
         local(M::POST, "/api/agent", manage, |call| Box::pin(instances::create(call))),
         local(M::GET, "/api/agent", manage, |call| Box::pin(instances::list(call))),
         local(M::GET, INSTANCE, AnyToken, |call| Box::pin(instances::get(call))),
         local(M::DELETE, INSTANCE, manage, |call| Box::pin(instances::delete(call))),
         local(M::POST, "/api/agent/{id}/rotate", manage, |call| Box::pin(instances::rotate(call))),
+        local(M::POST, "/api/agent/{id}/renew", manage, |call| Box::pin(instances::renew(call))),
+        local(M::POST, "/api/join-keys", manage, |call| Box::pin(join_keys::create(call))),
+        local(M::GET, "/api/join-keys", manage, |call| Box::pin(join_keys::list(call))),
+        local(M::DELETE, "/api/join-keys/{key}", manage, |call| Box::pin(join_keys::delete(call))),
 
         local(M::POST, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::add(call))),
         local(M::GET, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::list(call))),
@@ -81,6 +86,8 @@ pub(super) struct Route {
 #[derive(Clone, Copy)]
 pub(super) enum Rule {
     Public(fn(&Api) -> Response),
+    /// For executors, who show a join string's secret and no token.
+    Tunnel,
     Guarded(Access, Action),
 }
 

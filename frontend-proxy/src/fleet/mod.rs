@@ -1,6 +1,8 @@
 //! Instances as a whole: what the registry keeps of them, joined with their live tunnels.
 
+mod join_keys;
 mod reach;
+mod upkeep;
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use towline_shared::tunnel::Goodbye;
 use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Secret};
 
 use crate::auth::Caller;
-use crate::registry::{Cursor, Description, Record, Registry, Search};
+use crate::registry::{Cursor, Description, End, Record, Registry, Search};
 use crate::settings::Limits;
 use crate::tunnels::{Authority, Tunnels};
 
@@ -111,11 +113,37 @@ impl Fleet {
 
     pub(crate) async fn delete(&self, caller: &Caller, id: InstanceId) -> Result<(), ApiError> {
         self.get(caller, id).await?;
-        if !self.registry.delete(id).await? {
-            return Err(not_found(id));
+        self.remove(id, End::Asked)
+            .await?
+            .then_some(())
+            .ok_or_else(|| not_found(id))
+    }
+
+    pub(crate) async fn renew(
+        &self,
+        caller: &Caller,
+        id: InstanceId,
+        until: Option<Timestamp>,
+    ) -> Result<(), ApiError> {
+        self.get(caller, id).await?;
+        self.registry
+            .set_expiry(id, until)
+            .await?
+            .then_some(())
+            .ok_or_else(|| not_found(id))
+    }
+
+    /// Every deletion goes through here. Whether it was this call that deleted the instance.
+    async fn remove(&self, id: InstanceId, end: End) -> Result<bool, ApiError> {
+        if !self.registry.delete(id, end).await? {
+            return Ok(false);
         }
-        self.tunnels.dismiss(id, Goodbye::Deleted).await;
-        Ok(())
+        tracing::info!(instance = %id, why = ?end, "instance deleted");
+        // One that lapses just as its executor comes back must be free to join afresh.
+        self.tunnels
+            .dismiss(id, (end != End::Lapsed).then_some(Goodbye::Deleted))
+            .await;
+        Ok(true)
     }
 
     pub(crate) async fn rotate(
@@ -150,7 +178,7 @@ impl Fleet {
         if !self.registry.set_secret(id, &join.secret).await? {
             return Err(not_found(id));
         }
-        self.tunnels.dismiss(id, Goodbye::Rotated).await;
+        self.tunnels.dismiss(id, Some(Goodbye::Rotated)).await;
         Ok(join)
     }
 
@@ -160,6 +188,7 @@ impl Fleet {
             instance,
             secret: Secret::random(),
             authority: self.authority.clone(),
+            is_shared: false,
         }
     }
 

@@ -8,10 +8,10 @@ use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 use sqlx::any::AnyRow;
-use sqlx::{AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
+use sqlx::{AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
 use towline_shared::{ApiError, InstanceId, Secret};
 
-use super::{Registry, now, unavailable};
+use super::{Registry, columns, now, unavailable};
 
 /// What a caller says of an instance when creating it.
 #[derive(Debug, Serialize)]
@@ -19,6 +19,8 @@ pub(crate) struct Description {
     pub(crate) name: Option<String>,
     pub(crate) namespace: String,
     pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) join_key: Option<InstanceId>,
 }
 
 #[derive(Debug, Serialize)]
@@ -48,6 +50,7 @@ pub(crate) struct Cursor(i64, InstanceId);
 pub(crate) enum Standing {
     Member { tenant: String },
     Deleted,
+    Lapsed,
     Stranger,
 }
 
@@ -59,36 +62,18 @@ impl Registry {
         description: &Description,
         secret: &Secret,
     ) -> Result<(), ApiError> {
-        let Description {
-            name,
-            namespace,
-            labels,
-        } = description;
-        let inserted = query(
-            "INSERT INTO instances (id, tenant, namespace, name, labels, secret_hash, created_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)",
-        )
-        .bind(id.to_string())
-        .bind(tenant)
-        .bind(namespace)
-        .bind(name)
-        .bind(serde_json::to_string(labels).map_err(ApiError::internal)?)
-        .bind(secret.fingerprint().to_string())
-        .bind(now())
-        .execute(&self.pool)
-        .await;
-        match (inserted, name) {
-            (Err(sqlx::Error::Database(error)), Some(name)) if error.is_unique_violation() => {
-                let message = format!("the name {name:?} is taken in the namespace {namespace:?}");
-                Err(ApiError::new(StatusCode::CONFLICT, "name_taken", message))
-            }
-            (result, _) => result.map(drop).map_err(unavailable),
-        }
+        let mut transaction = self.pool.begin().await.map_err(unavailable)?;
+        insert(&mut transaction, id, tenant, description, secret).await?;
+        transaction.commit().await.map_err(unavailable)
     }
 
     pub(crate) async fn get(&self, id: InstanceId) -> Result<Option<Record>, ApiError> {
         let select = query_as("SELECT * FROM instances WHERE id = $1").bind(id.to_string());
-        select.fetch_optional(&self.pool).await.map_err(unavailable)
+        let record = select
+            .fetch_optional(&self.pool)
+            .await
+            .map_err(unavailable)?;
+        Ok(record.map(|record| self.with_sighting(record)))
     }
 
     /// The oldest `limit` matches.
@@ -97,13 +82,13 @@ impl Registry {
         search: &Search<'_>,
         limit: usize,
     ) -> Result<Vec<Record>, ApiError> {
-        let columns = [
+        let filters = [
             ("tenant", search.tenant),
             ("name", search.name),
             ("namespace", search.namespace),
         ];
         let given = || {
-            columns
+            filters
                 .iter()
                 .filter_map(|&(column, value)| Some((column, value?)))
         };
@@ -122,25 +107,11 @@ impl Registry {
             .bind(time)
             .bind(id);
         let select = given().fold(select, |select, (_, value)| select.bind(value));
-        select.fetch_all(&self.pool).await.map_err(unavailable)
-    }
-
-    /// Whether there was such an instance.
-    pub(crate) async fn delete(&self, id: InstanceId) -> Result<bool, ApiError> {
-        let delete = async {
-            let mut transaction = self.pool.begin().await?;
-            let delete = query("DELETE FROM instances WHERE id = $1").bind(id.to_string());
-            if delete.execute(&mut *transaction).await?.rows_affected() == 0 {
-                return Ok(false);
-            }
-            query("INSERT INTO tombstones (id, deleted_at) VALUES ($1, $2)")
-                .bind(id.to_string())
-                .bind(now())
-                .execute(&mut *transaction)
-                .await?;
-            transaction.commit().await.map(|()| true)
-        };
-        delete.await.map_err(unavailable)
+        let records = select.fetch_all(&self.pool).await.map_err(unavailable)?;
+        Ok(records
+            .into_iter()
+            .map(|record| self.with_sighting(record))
+            .collect())
     }
 
     /// Whether there was such an instance.
@@ -176,24 +147,60 @@ impl Registry {
         {
             return Ok(Standing::Member { tenant });
         }
-        let tombstone = query("SELECT id FROM tombstones WHERE id = $1").bind(id.to_string());
-        let tombstone = tombstone
-            .fetch_optional(&self.pool)
-            .await
-            .map_err(unavailable)?;
-        Ok(tombstone.map_or(Standing::Stranger, |_| Standing::Deleted))
-    }
-
-    /// Notes that an executor was heard from. A failure is logged, and costs only that note.
-    pub(crate) async fn note_seen(&self, id: InstanceId, version: &str, time: Timestamp) {
-        let update = query(
-            "UPDATE instances SET last_seen = $2, executor_version = $3
-             WHERE id = $1 AND (last_seen IS NULL OR last_seen < $2)",
+        let tombstone =
+            query_scalar("SELECT lapsed FROM tombstones WHERE id = $1").bind(id.to_string());
+        Ok(
+            match tombstone
+                .fetch_optional(&self.pool)
+                .await
+                .map_err(unavailable)?
+            {
+                None => Standing::Stranger,
+                Some(0_i64) => Standing::Deleted,
+                Some(_) => Standing::Lapsed,
+            },
         )
-        .bind(id.to_string())
-        .bind(time.as_microsecond())
-        .bind(version);
-        let _ = update.execute(&self.pool).await.map_err(unavailable);
+    }
+}
+
+pub(super) async fn insert(
+    connection: &mut AnyConnection,
+    id: InstanceId,
+    tenant: &str,
+    description: &Description,
+    secret: &Secret,
+) -> Result<(), ApiError> {
+    let Description {
+        name,
+        namespace,
+        labels,
+        expires_at,
+        join_key,
+    } = description;
+    let inserted = query(
+        "INSERT INTO instances (id, tenant, namespace, name, labels, secret_hash, created_at, expires_at, join_key)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+    )
+    .bind(id.to_string())
+    .bind(tenant)
+    .bind(namespace)
+    .bind(name)
+    .bind(serde_json::to_string(labels).map_err(ApiError::internal)?)
+    .bind(secret.fingerprint().to_string())
+    .bind(now())
+    .bind(expires_at.map(Timestamp::as_microsecond))
+    .bind(join_key.map(|key| key.to_string()))
+    .execute(connection)
+    .await;
+    match inserted {
+        Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
+            let message = match name {
+                Some(name) => format!("the name {name:?} is taken in the namespace {namespace:?}"),
+                None => format!("the instance {id} exists, and has had its join string rotated"),
+            };
+            Err(ApiError::new(StatusCode::CONFLICT, "name_taken", message))
+        }
+        result => result.map(drop).map_err(unavailable),
     }
 }
 
@@ -203,6 +210,8 @@ impl Default for Description {
             name: None,
             namespace: "default".to_owned(),
             labels: BTreeMap::new(),
+            expires_at: None,
+            join_key: None,
         }
     }
 }
@@ -215,25 +224,18 @@ impl Record {
 
 impl FromRow<'_, AnyRow> for Record {
     fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
-        let time =
-            |microseconds| Timestamp::from_microsecond(microseconds).map_err(sqlx::Error::decode);
         Ok(Self {
-            instance_id: row
-                .try_get::<&str, _>("id")?
-                .parse()
-                .map_err(sqlx::Error::decode)?,
+            instance_id: columns::id(row, "id")?,
             tenant: row.try_get("tenant")?,
             description: Description {
                 name: row.try_get("name")?,
                 namespace: row.try_get("namespace")?,
-                labels: serde_json::from_str(row.try_get("labels")?)
-                    .map_err(sqlx::Error::decode)?,
+                labels: columns::json(row, "labels")?,
+                expires_at: columns::optional(row, "expires_at", columns::time)?,
+                join_key: columns::optional(row, "join_key", columns::id)?,
             },
-            created_at: time(row.try_get("created_at")?)?,
-            last_seen: row
-                .try_get::<Option<i64>, _>("last_seen")?
-                .map(time)
-                .transpose()?,
+            created_at: columns::time(row, "created_at")?,
+            last_seen: columns::optional(row, "last_seen", columns::time)?,
             executor_version: row.try_get("executor_version")?,
         })
     }

@@ -15,6 +15,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "ssh keys",
         include_str!("../../migrations/0002_ssh_keys.sql"),
     ),
+    (
+        "lifetimes and join keys",
+        include_str!("../../migrations/0003_lifetimes_and_join_keys.sql"),
+    ),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

@@ -1,8 +1,12 @@
 //! Instances and the frontend's keys, in SQL.
 
+mod columns;
 mod instances;
+mod join_keys;
 mod keys;
+mod lifetimes;
 mod migrations;
+mod sightings;
 mod ssh_keys;
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
@@ -18,6 +22,8 @@ use sqlx::{AnyPool, Executor};
 use towline_shared::ApiError;
 
 pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
+pub(crate) use join_keys::JoinKey;
+pub(crate) use lifetimes::End;
 pub(crate) use ssh_keys::SshKey;
 
 use crate::Storage;
@@ -25,6 +31,7 @@ use crate::Storage;
 #[derive(Clone)]
 pub(crate) struct Registry {
     pool: AnyPool,
+    sightings: Arc<sightings::Sightings>,
     file: PathBuf,
     _claim: Option<Arc<File>>,
 }
@@ -51,6 +58,7 @@ impl Registry {
         })?;
         Ok(Self {
             pool,
+            sightings: Arc::default(),
             file,
             _claim: None,
         })
@@ -69,6 +77,7 @@ impl Registry {
 
     /// Folds the write-ahead log into the database file.
     pub(crate) async fn close(&self) {
+        self.write_sightings().await;
         self.pool.close().await;
     }
 }

@@ -5,22 +5,24 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
+use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
+use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
-use towline_shared::ApiError;
 use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
 use towline_shared::tunnel::handshake::{self, Hello, Welcome};
-use towline_shared::tunnel::{Driver, Ending, Goodbye, Pulse, Socket, tls};
+use towline_shared::tunnel::{Driver, Ending, Goodbye, Socket, tls};
+use towline_shared::websocket::Upgrade;
+use towline_shared::{ApiError, InstanceId};
 
 use super::table::Era;
 use super::{Authority, Tunnel, Tunnels};
@@ -32,6 +34,8 @@ pub(crate) struct Admission {
     registry: Registry,
     tunnels: Arc<Tunnels>,
     limits: Limits,
+    /// Ends every tunnel.
+    stop: CancellationToken,
 }
 
 /// An executor whose secret was right as of `era`.
@@ -47,37 +51,47 @@ impl Admission {
         registry: Registry,
         tunnels: Arc<Tunnels>,
         limits: Limits,
+        stop: CancellationToken,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             tls: authority.acceptor()?,
             registry,
             tunnels,
             limits,
+            stop,
         })
     }
 
-    pub(crate) async fn serve(
-        self: Arc<Self>,
-        tcp: TcpStream,
-        peer: SocketAddr,
-        stop: CancellationToken,
-    ) {
+    pub(crate) async fn serve(self: Arc<Self>, tcp: TcpStream, peer: SocketAddr) {
+        let stop = self.stop.child_token();
         // Boxed, so that a tunnel's task does not carry the handshake's state for life.
         let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, self.handshake(tcp, peer)));
         let Some(outcome) = stop.run_until_cancelled(handshake).await else {
             return;
         };
         match outcome.context("it timed out").flatten() {
-            Ok((pass, io, pulse)) => self.run(pass, io, pulse, peer, &stop).await,
+            Ok((pass, driver)) => self.run(pass, driver, peer, &stop).await,
             Err(error) => tracing::debug!(%peer, "no tunnel came of a connection: {error:#}"),
         }
     }
 
-    async fn handshake(
-        &self,
-        tcp: TcpStream,
+    /// Answers a request to the API listener for a tunnel in a WebSocket.
+    pub(crate) async fn accept_websocket(
+        self: Arc<Self>,
+        mut request: Parts,
         peer: SocketAddr,
-    ) -> anyhow::Result<(Pass, Upgraded, Pulse)> {
+    ) -> Result<Response, ApiError> {
+        let upgrade = Upgrade::of(&mut request)?;
+        let pass = self.greet(&request.headers, peer).await?;
+        let (timeout, stop) = (self.limits.tunnel_timeout, self.stop.child_token());
+        let response = upgrade.then(move |connection| async move {
+            let driver = Driver::in_websocket(connection.into_inner(), Role::Server, timeout).await;
+            self.run(pass, driver, peer, &stop).await;
+        });
+        Ok(Welcome { timeout }.add_to(response))
+    }
+
+    async fn handshake(&self, tcp: TcpStream, peer: SocketAddr) -> anyhow::Result<(Pass, Driver)> {
         let socket = Socket::new(tcp)?;
         let pulse = socket.pulse();
         let tls = self.tls.accept_with(socket, |connection| {
@@ -87,7 +101,11 @@ impl Admission {
         let answer = service_fn(|request| {
             let passed = &passed;
             async move {
-                Ok::<_, Infallible>(match self.greet(request.headers()).await {
+                let greet = async {
+                    Hello::check_protocol(request.headers())?;
+                    self.greet(request.headers(), peer).await
+                };
+                Ok::<_, Infallible>(match greet.await {
                     Ok(pass) => {
                         *passed.lock() = Some((pass, hyper::upgrade::on(request)));
                         Welcome {
@@ -95,10 +113,7 @@ impl Admission {
                         }
                         .to_response()
                     }
-                    Err(error) => {
-                        tracing::warn!(%peer, reason = error.reason(), "tunnel refused: {error}");
-                        error.into_response()
-                    }
+                    Err(error) => error.into_response(),
                 })
             }
         });
@@ -108,17 +123,30 @@ impl Admission {
             .with_upgrades()
             .await?;
         let (pass, upgrade) = passed.into_inner().context("it was refused")?;
-        Ok((pass, upgrade.await?, pulse))
+        Ok((
+            pass,
+            Driver::new(upgrade.await?, pulse, self.limits.tunnel_timeout),
+        ))
     }
 
-    async fn greet(&self, headers: &HeaderMap) -> Result<Pass, ApiError> {
-        self.check(Hello::from_headers(headers)?).await
+    async fn greet(&self, headers: &HeaderMap, peer: SocketAddr) -> Result<Pass, ApiError> {
+        let checked = async { self.check(Hello::from_headers(headers)?).await };
+        checked.await.inspect_err(
+            |error| tracing::warn!(%peer, reason = error.reason(), "tunnel refused: {error}"),
+        )
     }
 
     async fn check(&self, hello: Hello) -> Result<Pass, ApiError> {
         let (id, era) = (hello.instance, self.tunnels.era());
         let refuse = |status, reason, message: String| Err(ApiError::new(status, reason, message));
-        match self.registry.standing(id, &hello.secret).await? {
+        let mut standing = self.registry.standing(id, &hello.secret).await?;
+        if let (Standing::Stranger, Some(enrolment)) = (&standing, &hello.enrolment)
+            && id == InstanceId::of(&hello.secret)
+        {
+            self.registry.enrol(enrolment, &hello.secret).await?;
+            standing = self.registry.standing(id, &hello.secret).await?;
+        }
+        match standing {
             Standing::Member { .. } if self.tunnels.has_replaced(id, &hello.boot_id) => refuse(
                 StatusCode::CONFLICT,
                 handshake::REPLACED,
@@ -129,6 +157,11 @@ impl Admission {
                 StatusCode::GONE,
                 handshake::DELETED,
                 Goodbye::Deleted.to_string(),
+            ),
+            Standing::Lapsed => refuse(
+                StatusCode::GONE,
+                handshake::LAPSED,
+                format!("the instance {id} was deleted for having no tunnel"),
             ),
             Standing::Stranger => refuse(
                 StatusCode::UNAUTHORIZED,
@@ -144,13 +177,12 @@ impl Admission {
     async fn run(
         &self,
         mut pass: Pass,
-        io: Upgraded,
-        pulse: Pulse,
+        driver: Driver,
         peer: SocketAddr,
         stop: &CancellationToken,
     ) {
-        let (opener, driver) =
-            Driver::new(io, pulse.clone(), self.limits.tunnel_timeout).into_frontend();
+        let pulse = driver.pulse();
+        let (opener, driver) = driver.into_frontend();
         let tunnel = Tunnel::new(
             &pass.hello,
             pass.tenant,
@@ -171,24 +203,18 @@ impl Admission {
         let (instance, version) = (tunnel.instance(), tunnel.version());
         tracing::info!(%instance, %peer, version, "tunnel up");
         let note_seen = || {
-            Box::pin(self.registry.note_seen(
-                instance,
-                version,
-                Timestamp::now() - tunnel.silence(),
-            ))
+            self.registry
+                .note_seen(instance, version, Timestamp::now() - tunnel.silence())
         };
-        let upkeep = async {
-            note_seen().await;
-            tunnel.retire_idle_streams().await
-        };
+        note_seen();
         let ending = tokio::select! {
             biased;
             ending = driver => ending,
             () = stop.cancelled() => Ending::Closed,
-            never = upkeep => match never {},
+            never = tunnel.retire_idle_streams() => match never {},
         };
+        note_seen();
         drop(registration);
         tracing::info!(%instance, %peer, "tunnel down: {ending}");
-        note_seen().await;
     }
 }

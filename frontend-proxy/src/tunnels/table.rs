@@ -63,7 +63,7 @@ impl Tunnels {
     }
 
     /// Ends the instance's tunnel, after a change in the registry that keeps it from coming back.
-    pub(crate) async fn dismiss(&self, id: InstanceId, goodbye: Goodbye) {
+    pub(crate) async fn dismiss(&self, id: InstanceId, goodbye: Option<Goodbye>) {
         let tunnel = {
             let mut table = self.0.lock();
             table.era.0 += 1;
@@ -72,7 +72,7 @@ impl Tunnels {
             table.live.remove(&id)
         };
         if let Some(tunnel) = tunnel {
-            tunnel.close(Some(goodbye));
+            tunnel.close(goodbye);
             tunnel.ended().await;
         }
     }

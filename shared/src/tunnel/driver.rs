@@ -9,11 +9,14 @@ use std::time::Duration;
 use futures_util::{AsyncWriteExt, FutureExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, sleep_until};
+use tokio_tungstenite::tungstenite::protocol::Role;
 use yamux::{Connection, ConnectionError, Mode};
 
 use super::link::Link;
+use super::wrapped::Wrapped;
 use super::{BASE_WINDOW, FRAME_SIZE, Goodbye, MAX_STREAMS, Pulse, Stream, WINDOW_GROWTH, control};
 
 /// Heartbeats in one timeout: two in a row may be lost.
@@ -36,7 +39,7 @@ const CONTROL_STREAM: u32 = 1;
 
 /// A tunnel after its handshake.
 pub struct Driver {
-    io: Upgraded,
+    io: Box<dyn Io>,
     pulse: Pulse,
     timeout: Duration,
 }
@@ -57,12 +60,30 @@ pub struct Opener {
     goodbyes: mpsc::Sender<Option<Goodbye>>,
 }
 
-type Yamux = Connection<Link<TokioIo<Upgraded>>>;
+trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
+
+type Yamux = Connection<Link<Box<dyn Io>>>;
 
 impl Driver {
     /// The tunnel ends when `pulse` has been still for `timeout`.
     pub fn new(io: Upgraded, pulse: Pulse, timeout: Duration) -> Self {
+        Self {
+            io: Box::new(TokioIo::new(io)),
+            pulse,
+            timeout,
+        }
+    }
+
+    /// The same on a connection that was upgraded to a WebSocket.
+    pub async fn in_websocket(io: Upgraded, role: Role, timeout: Duration) -> Self {
+        let pulse = Pulse::new();
+        let io = Box::new(Wrapped::new(TokioIo::new(io), role, pulse.clone()).await);
         Self { io, pulse, timeout }
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        self.pulse.clone()
     }
 
     /// The frontend's end, and the future that runs it. Dropping that ends every stream.
@@ -177,7 +198,7 @@ impl Opener {
     }
 }
 
-fn multiplex(io: Upgraded, mode: Mode, stream_cap: usize) -> Yamux {
+fn multiplex(io: Box<dyn Io>, mode: Mode, stream_cap: usize) -> Yamux {
     let mut config = yamux::Config::default();
     // Each setter checks itself against the other's current value.
     config
@@ -187,7 +208,7 @@ fn multiplex(io: Upgraded, mode: Mode, stream_cap: usize) -> Yamux {
         .set_split_send_size(FRAME_SIZE);
     // Every window, and a sixteenth more for the frames' headers.
     let windows = (MAX_STREAMS + 1) * BASE_WINDOW + WINDOW_GROWTH;
-    let link = Link::new(TokioIo::new(io), windows + windows / 16);
+    let link = Link::new(io, windows + windows / 16);
     Connection::new(link, config, mode)
 }
 

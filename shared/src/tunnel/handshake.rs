@@ -1,23 +1,30 @@
 //! The one HTTP exchange that turns a TLS connection into a tunnel.
 //!
 //! The executor sends [`Hello`]. The frontend refuses with an ordinary error, or sends [`Welcome`],
-//! after which the connection is yamux.
+//! after which the connection is yamux: as it is on the tunnel listener, and inside a WebSocket on
+//! the API listener.
 
 use std::time::Duration;
 
 use axum::body::Body;
-use http::header::{AUTHORIZATION, CONNECTION, HOST, UPGRADE};
+use http::header::{
+    AUTHORIZATION, CONNECTION, HOST, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE,
+};
 use http::{HeaderMap, HeaderName, Request, Response, StatusCode};
+use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 
-use crate::{ApiError, InstanceId, Secret};
+use crate::{ApiError, InstanceId, Secret, TunnelAddress};
 
-const PATH: &str = "/tunnel";
+pub const PATH: &str = "/tunnel";
 const PROTOCOL: &str = "towline/1";
 
 const INSTANCE: HeaderName = HeaderName::from_static("towline-instance");
 const VERSION: HeaderName = HeaderName::from_static("towline-version");
 const FEATURES: HeaderName = HeaderName::from_static("towline-features");
 const BOOT_ID: HeaderName = HeaderName::from_static("towline-boot-id");
+const JOIN_KEY: HeaderName = HeaderName::from_static("towline-join-key");
+const HOST_NAME: HeaderName = HeaderName::from_static("towline-host-name");
 const TIMEOUT: HeaderName = HeaderName::from_static("towline-timeout-ms");
 
 /// The frontend stores and shows what an executor says of itself, and does not trust it.
@@ -29,6 +36,9 @@ pub const REPLACED: &str = "replaced";
 
 /// The reason with which an executor is refused once its instance is deleted.
 pub const DELETED: &str = "instance_deleted";
+
+/// The reason with which it is refused if that was for a long absence. It may then join afresh.
+pub const LAPSED: &str = "instance_lapsed";
 
 /// Something that an executor can do. Executors outlive frontends, so each route or option that is
 /// added gets a name here, and the frontend answers 501 for an executor that lacks it.
@@ -63,15 +73,35 @@ pub struct Hello {
     pub features: Vec<Feature>,
     /// Random at each start. It tells a reconnect from a second executor with the same join string.
     pub boot_id: String,
+    pub enrolment: Option<Enrolment>,
+}
+
+/// The join key by which the instance is to be made, if it does not exist yet.
+#[derive(Debug, Clone)]
+pub struct Enrolment {
+    pub key_id: InstanceId,
+    pub key: Secret,
+    pub host: String,
 }
 
 impl Hello {
-    pub fn to_request(&self, host: &str) -> http::Result<Request<Body>> {
+    pub fn to_request(&self, frontend: &TunnelAddress) -> http::Result<Request<Body>> {
         let features: Vec<_> = self.features.iter().map(|feature| feature.0).collect();
-        Request::get(PATH)
-            .header(HOST, host)
+        let mut request = match &frontend.prefix {
+            None => Request::get(PATH).header(UPGRADE, PROTOCOL),
+            Some(prefix) => Request::get(format!("{prefix}{PATH}"))
+                .header(UPGRADE, "websocket")
+                .header(SEC_WEBSOCKET_VERSION, "13")
+                .header(SEC_WEBSOCKET_KEY, generate_key()),
+        };
+        if let Some(Enrolment { key_id, key, host }) = &self.enrolment {
+            request = request
+                .header(JOIN_KEY, format!("{key_id} {}", key.expose()))
+                .header(HOST_NAME, utf8_percent_encode(host, CONTROLS).to_string());
+        }
+        request
+            .header(HOST, &frontend.authority)
             .header(CONNECTION, "upgrade")
-            .header(UPGRADE, PROTOCOL)
             .header(AUTHORIZATION, format!("Bearer {}", self.secret.expose()))
             .header(INSTANCE, self.instance.to_string())
             .header(VERSION, &self.version)
@@ -80,8 +110,8 @@ impl Hello {
             .body(Body::empty())
     }
 
-    /// Features that this version does not know are left out.
-    pub fn from_headers(headers: &HeaderMap) -> Result<Self, ApiError> {
+    /// For a request to the tunnel listener.
+    pub fn check_protocol(headers: &HeaderMap) -> Result<(), ApiError> {
         if text(headers, &UPGRADE) != Some(PROTOCOL) {
             let message = format!("this port takes only executors' tunnels (Upgrade: {PROTOCOL})");
             return Err(ApiError::new(
@@ -90,6 +120,11 @@ impl Hello {
                 message,
             ));
         }
+        Ok(())
+    }
+
+    /// Features that this version does not know are left out.
+    pub fn from_headers(headers: &HeaderMap) -> Result<Self, ApiError> {
         let invalid = |name: &HeaderName| {
             ApiError::bad_request("invalid_handshake", format!("{name} is missing or invalid"))
         };
@@ -100,7 +135,25 @@ impl Hello {
         let secret = word(&AUTHORIZATION)?.strip_prefix("Bearer ");
         let named = text(headers, &FEATURES).unwrap_or_default().split(',');
         let known = |name| Feature::ALL.iter().find(|feature| feature.0 == name);
+        let enrolment = text(headers, &JOIN_KEY).map(|join_key| {
+            let (key_id, key) = join_key.split_once(' ')?;
+            let host = percent_decode_str(text(headers, &HOST_NAME).unwrap_or_default())
+                .decode_utf8_lossy();
+            let host = host
+                .chars()
+                .filter(|c| !c.is_control())
+                .take(MAX_WORD)
+                .collect();
+            Some(Enrolment {
+                key_id: key_id.parse().ok()?,
+                key: Secret::new(key),
+                host,
+            })
+        });
         Ok(Self {
+            enrolment: enrolment
+                .map(|given| given.ok_or_else(|| invalid(&JOIN_KEY)))
+                .transpose()?,
             instance: word(&INSTANCE)?.parse().map_err(|_| invalid(&INSTANCE))?,
             secret: Secret::new(secret.ok_or_else(|| invalid(&AUTHORIZATION))?),
             version: word(&VERSION)?.to_owned(),
@@ -127,9 +180,16 @@ impl Welcome {
         let response = Response::builder()
             .status(StatusCode::SWITCHING_PROTOCOLS)
             .header(CONNECTION, "upgrade")
-            .header(UPGRADE, PROTOCOL)
-            .header(TIMEOUT, self.timeout.as_millis().max(1) as u64);
-        response.body(Body::empty()).expect("the headers are valid")
+            .header(UPGRADE, PROTOCOL);
+        self.add_to(response.body(Body::empty()).expect("the headers are valid"))
+    }
+
+    /// Makes `response`, which accepts an upgrade, a welcome.
+    pub fn add_to(self, mut response: Response<Body>) -> Response<Body> {
+        response
+            .headers_mut()
+            .insert(TIMEOUT, (self.timeout.as_millis().max(1) as u64).into());
+        response
     }
 
     pub fn from_headers(headers: &HeaderMap) -> Option<Self> {

@@ -13,6 +13,7 @@ mod socket;
 mod stream;
 pub mod tether;
 pub mod tls;
+mod wrapped;
 
 pub use control::Goodbye;
 pub use driver::{Driver, Ending, Opener};

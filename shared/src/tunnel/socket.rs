@@ -43,8 +43,12 @@ impl Socket {
 pub struct Pulse(Arc<Mutex<Instant>>);
 
 impl Pulse {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(Arc::new(Mutex::new(Instant::now())))
+    }
+
+    pub(super) fn beat(&self) {
+        *self.0.lock() = Instant::now();
     }
 
     pub fn last(&self) -> Instant {
@@ -65,7 +69,7 @@ impl AsyncRead for Socket {
             batch.reserve(READ_SIZE);
             ready!(poll_read_buf(Pin::new(tcp), cx, &mut batch))?;
             *unread = batch;
-            *pulse.0.lock() = Instant::now();
+            pulse.beat();
         }
         let count = unread.len().min(buf.remaining());
         buf.put_slice(&unread[..count]);

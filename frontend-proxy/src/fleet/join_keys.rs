@@ -1,0 +1,42 @@
+//! Join keys: one join string for many identical sandboxes.
+
+use http::StatusCode;
+use towline_shared::{ApiError, JoinString};
+
+use super::Fleet;
+use crate::auth::Caller;
+use crate::registry::JoinKey;
+
+impl Fleet {
+    pub(crate) async fn create_join_key(&self, key: &JoinKey) -> Result<JoinString, ApiError> {
+        let join = JoinString {
+            is_shared: true,
+            ..self.join_string(key.key_id)
+        };
+        self.registry.insert_join_key(key, &join.secret).await?;
+        Ok(join)
+    }
+
+    pub(crate) async fn join_keys(&self, caller: &Caller) -> Result<Vec<JoinKey>, ApiError> {
+        self.registry.join_keys(caller.only_tenant()).await
+    }
+
+    /// The instances that came from it stay.
+    pub(crate) async fn delete_join_key(&self, caller: &Caller, id: &str) -> Result<(), ApiError> {
+        match id.parse() {
+            Ok(id)
+                if self
+                    .registry
+                    .delete_join_key(id, caller.only_tenant())
+                    .await? =>
+            {
+                Ok(())
+            }
+            _ => Err(ApiError::new(
+                StatusCode::NOT_FOUND,
+                "key_not_found",
+                format!("join key not found: {id}"),
+            )),
+        }
+    }
+}

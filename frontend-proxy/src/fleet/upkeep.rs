@@ -1,0 +1,49 @@
+//! What happens to instances as time passes.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+use towline_shared::ApiError;
+
+use super::Fleet;
+use crate::registry::End;
+
+const TICK: Duration = Duration::from_millis(500);
+
+impl Fleet {
+    /// A failure of the registry is logged there, and the next round tries again.
+    pub(crate) async fn upkeep(&self) -> Infallible {
+        let patience = self.limits.join_key_absence;
+        // Absence counts only while this frontend is up.
+        let mut next_roll_call = Instant::now() + patience;
+        loop {
+            let _ = self.remove_expired().await;
+            sleep(TICK).await;
+            self.registry.write_sightings().await;
+            if Instant::now() >= next_roll_call {
+                let _ = self.remove_absent(Timestamp::now() - patience).await;
+                next_roll_call = Instant::now() + patience / 20;
+            }
+        }
+    }
+
+    async fn remove_expired(&self) -> Result<(), ApiError> {
+        let expired = self.registry.expired().await?;
+        // Together, since each waits for its executor to hang up.
+        let removals = expired.into_iter().map(|id| self.remove(id, End::Expired));
+        stream::iter(removals).buffer_unordered(16).count().await;
+        Ok(())
+    }
+
+    async fn remove_absent(&self, since: Timestamp) -> Result<(), ApiError> {
+        for id in self.registry.enrolled_and_unseen(since).await? {
+            if self.tunnels.get(id).is_none() && !self.registry.has_unwritten_sighting(id) {
+                self.remove(id, End::Lapsed).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,29 @@
+//! Columns that are stored as plain text or numbers, which every database has.
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use sqlx::any::AnyRow;
+use sqlx::{Error, Result, Row, ValueRef};
+use towline_shared::InstanceId;
+
+pub(super) fn id(row: &AnyRow, name: &str) -> Result<InstanceId> {
+    row.try_get::<&str, _>(name)?.parse().map_err(Error::decode)
+}
+
+pub(super) fn time(row: &AnyRow, name: &str) -> Result<Timestamp> {
+    Timestamp::from_microsecond(row.try_get(name)?).map_err(Error::decode)
+}
+
+pub(super) fn json<T: DeserializeOwned>(row: &AnyRow, name: &str) -> Result<T> {
+    serde_json::from_str(row.try_get(name)?).map_err(Error::decode)
+}
+
+pub(super) fn optional<T>(
+    row: &AnyRow,
+    name: &str,
+    read: fn(&AnyRow, &str) -> Result<T>,
+) -> Result<Option<T>> {
+    (!row.try_get_raw(name)?.is_null())
+        .then(|| read(row, name))
+        .transpose()
+}

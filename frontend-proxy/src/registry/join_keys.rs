@@ -1,0 +1,152 @@
+//! The table of join keys.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use jiff::Timestamp;
+use serde::Serialize;
+use sqlx::any::AnyRow;
+use sqlx::{FromRow, Row, query, query_as};
+use towline_shared::tunnel::handshake::Enrolment;
+use towline_shared::{ApiError, InstanceId, Secret};
+
+use super::instances::insert;
+use super::{Description, Registry, columns, now, unavailable};
+
+/// The label that holds an enrolled executor's host name.
+const HOST_LABEL: &str = "hostname";
+
+#[derive(Debug, Serialize)]
+pub(crate) struct JoinKey {
+    pub(crate) key_id: InstanceId,
+    pub(crate) tenant: String,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) max_instances: Option<i64>,
+    /// Those that came from it and have not been deleted.
+    pub(crate) instances: i64,
+    pub(crate) created_at: Timestamp,
+    pub(crate) expires_at: Option<Timestamp>,
+}
+
+impl Registry {
+    pub(crate) async fn insert_join_key(
+        &self,
+        key: &JoinKey,
+        secret: &Secret,
+    ) -> Result<(), ApiError> {
+        let insert = query(
+            "INSERT INTO join_keys (id, tenant, labels, max_instances, secret_hash, created_at, expires_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        )
+        .bind(key.key_id.to_string())
+        .bind(&key.tenant)
+        .bind(serde_json::to_string(&key.labels).map_err(ApiError::internal)?)
+        .bind(key.max_instances)
+        .bind(secret.fingerprint().to_string())
+        .bind(key.created_at.as_microsecond())
+        .bind(key.expires_at.map(Timestamp::as_microsecond));
+        insert
+            .execute(&self.pool)
+            .await
+            .map(drop)
+            .map_err(unavailable)
+    }
+
+    /// The keys that still work: one tenant's, or everyone's.
+    pub(crate) async fn join_keys(&self, tenant: Option<&str>) -> Result<Vec<JoinKey>, ApiError> {
+        let select = query_as(
+            "SELECT *, (SELECT COUNT(*) FROM instances WHERE join_key = join_keys.id) AS instances FROM join_keys
+             WHERE tenant = COALESCE($1, tenant) AND (expires_at IS NULL OR expires_at > $2) ORDER BY created_at",
+        );
+        select
+            .bind(tenant)
+            .bind(now())
+            .fetch_all(&self.pool)
+            .await
+            .map_err(unavailable)
+    }
+
+    /// Whether there was such a key.
+    pub(crate) async fn delete_join_key(
+        &self,
+        id: InstanceId,
+        tenant: Option<&str>,
+    ) -> Result<bool, ApiError> {
+        let delete = query("DELETE FROM join_keys WHERE id = $1 AND tenant = COALESCE($2, tenant)");
+        let deleted = delete
+            .bind(id.to_string())
+            .bind(tenant)
+            .execute(&self.pool)
+            .await;
+        Ok(deleted.map_err(unavailable)?.rows_affected() > 0)
+    }
+
+    /// Makes the instance that `secret` stands for, from a join key.
+    pub(crate) async fn enrol(
+        &self,
+        enrolment: &Enrolment,
+        secret: &Secret,
+    ) -> Result<(), ApiError> {
+        let mut transaction = self.pool.begin().await.map_err(unavailable)?;
+        let id = enrolment.key_id.to_string();
+        // A write, so that executors which join at once are counted one after another.
+        let lock = query("UPDATE join_keys SET tenant = tenant WHERE id = $1").bind(&id);
+        lock.execute(&mut *transaction).await.map_err(unavailable)?;
+        let select = query_as(
+            "SELECT *, (SELECT COUNT(*) FROM instances WHERE join_key = $1) AS instances FROM join_keys
+             WHERE id = $1 AND secret_hash = $2 AND (expires_at IS NULL OR expires_at > $3)",
+        );
+        let select = select
+            .bind(&id)
+            .bind(enrolment.key.fingerprint().to_string())
+            .bind(now());
+        let key: JoinKey = select.fetch_optional(&mut *transaction).await.map_err(unavailable)?.ok_or_else(|| {
+            let message = format!("the join key {id} is unknown here, deleted or expired. Get a new one from POST /api/join-keys");
+            ApiError::new(StatusCode::UNAUTHORIZED, "invalid_join", message)
+        })?;
+        if key.max_instances.is_some_and(|max| key.instances >= max) {
+            let message = format!(
+                "the join key {id} has all of its {} instances",
+                key.instances
+            );
+            return Err(ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "join_key_full",
+                message,
+            ));
+        }
+        let mut description = Description {
+            labels: key.labels,
+            join_key: Some(key.key_id),
+            ..Description::default()
+        };
+        // The key's own labels are the tenant's word, and a sandbox cannot change them.
+        description
+            .labels
+            .entry(HOST_LABEL.to_owned())
+            .or_insert(enrolment.host.clone());
+        insert(
+            &mut transaction,
+            InstanceId::of(secret),
+            &key.tenant,
+            &description,
+            secret,
+        )
+        .await?;
+        transaction.commit().await.map_err(unavailable)
+    }
+}
+
+impl FromRow<'_, AnyRow> for JoinKey {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            key_id: columns::id(row, "id")?,
+            tenant: row.try_get("tenant")?,
+            labels: columns::json(row, "labels")?,
+            max_instances: row.try_get("max_instances")?,
+            instances: row.try_get("instances")?,
+            created_at: columns::time(row, "created_at")?,
+            expires_at: columns::optional(row, "expires_at", columns::time)?,
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! When instances end.
+
+use jiff::Timestamp;
+use sqlx::any::AnyRow;
+use sqlx::query;
+use towline_shared::{ApiError, InstanceId};
+
+use super::{Registry, columns, now, unavailable};
+
+/// Why an instance is deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum End {
+    Asked,
+    /// Holds only if it has not been renewed meanwhile.
+    Expired,
+    /// It came from a join key and has had no tunnel for too long.
+    Lapsed,
+}
+
+impl Registry {
+    /// Whether this call deleted it.
+    pub(crate) async fn delete(&self, id: InstanceId, end: End) -> Result<bool, ApiError> {
+        let delete = async {
+            let mut transaction = self.pool.begin().await?;
+            let delete = match end {
+                End::Expired => query("DELETE FROM instances WHERE id = $1 AND expires_at <= $2")
+                    .bind(id.to_string())
+                    .bind(now()),
+                End::Asked | End::Lapsed => {
+                    query("DELETE FROM instances WHERE id = $1").bind(id.to_string())
+                }
+            };
+            if delete.execute(&mut *transaction).await?.rows_affected() == 0 {
+                return Ok(false);
+            }
+            query("INSERT INTO tombstones (id, deleted_at, lapsed) VALUES ($1, $2, $3)")
+                .bind(id.to_string())
+                .bind(now())
+                .bind(i64::from(end == End::Lapsed))
+                .execute(&mut *transaction)
+                .await?;
+            transaction.commit().await.map(|()| true)
+        };
+        delete.await.map_err(unavailable)
+    }
+
+    /// Whether there was such an instance. `None` lets it live for good.
+    pub(crate) async fn set_expiry(
+        &self,
+        id: InstanceId,
+        expires_at: Option<Timestamp>,
+    ) -> Result<bool, ApiError> {
+        let update = query("UPDATE instances SET expires_at = $2 WHERE id = $1");
+        let update = update
+            .bind(id.to_string())
+            .bind(expires_at.map(Timestamp::as_microsecond));
+        Ok(update
+            .execute(&self.pool)
+            .await
+            .map_err(unavailable)?
+            .rows_affected()
+            > 0)
+    }
+
+    pub(crate) async fn expired(&self) -> Result<Vec<InstanceId>, ApiError> {
+        let select = query("SELECT id FROM instances WHERE expires_at <= $1").bind(now());
+        select
+            .try_map(|row: AnyRow| columns::id(&row, "id"))
+            .fetch_all(&self.pool)
+            .await
+            .map_err(unavailable)
+    }
+
+    /// The instances from join keys that were last recorded as seen before `time`.
+    pub(crate) async fn enrolled_and_unseen(
+        &self,
+        time: Timestamp,
+    ) -> Result<Vec<InstanceId>, ApiError> {
+        let select = query(
+            "SELECT id FROM instances WHERE join_key IS NOT NULL AND COALESCE(last_seen, created_at) < $1",
+        );
+        let select = select
+            .bind(time.as_microsecond())
+            .try_map(|row: AnyRow| columns::id(&row, "id"));
+        select.fetch_all(&self.pool).await.map_err(unavailable)
+    }
+}

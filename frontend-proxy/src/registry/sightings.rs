@@ -1,0 +1,79 @@
+//! When executors were last heard from. Notes are written in batches, since a whole fleet comes and
+//! goes at once when a frontend restarts, and each transaction costs a sync.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use sqlx::query;
+use towline_shared::InstanceId;
+
+use super::{Record, Registry, unavailable};
+
+/// The notes that the database does not have yet.
+#[derive(Default)]
+pub(super) struct Sightings(Mutex<HashMap<InstanceId, Sighting>>);
+
+#[derive(Clone, PartialEq)]
+struct Sighting {
+    time: Timestamp,
+    version: String,
+}
+
+impl Registry {
+    pub(crate) fn note_seen(&self, id: InstanceId, version: &str, time: Timestamp) {
+        let mut sightings = self.sightings.0.lock();
+        if sightings.get(&id).is_none_or(|known| known.time < time) {
+            sightings.insert(
+                id,
+                Sighting {
+                    time,
+                    version: version.to_owned(),
+                },
+            );
+        }
+    }
+
+    pub(crate) fn has_unwritten_sighting(&self, id: InstanceId) -> bool {
+        self.sightings.0.lock().contains_key(&id)
+    }
+
+    /// A failure is logged, and the notes wait for the next time.
+    pub(crate) async fn write_sightings(&self) {
+        let batch = self.sightings.0.lock().clone();
+        let write = async {
+            let mut transaction = self.pool.begin().await?;
+            // In one order, so that two frontends cannot deadlock.
+            let mut ordered: Vec<_> = batch
+                .iter()
+                .map(|(id, sighting)| (id.to_string(), sighting))
+                .collect();
+            ordered.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+            for (id, Sighting { time, version }) in ordered {
+                let update = query(
+                    "UPDATE instances SET last_seen = $2, executor_version = $3
+                     WHERE id = $1 AND (last_seen IS NULL OR last_seen < $2)",
+                );
+                update
+                    .bind(id)
+                    .bind(time.as_microsecond())
+                    .bind(version)
+                    .execute(&mut *transaction)
+                    .await?;
+            }
+            transaction.commit().await
+        };
+        if !batch.is_empty() && write.await.map_err(unavailable).is_ok() {
+            let mut sightings = self.sightings.0.lock();
+            sightings.retain(|id, sighting| batch.get(id) != Some(sighting));
+            sightings.shrink_to_fit();
+        }
+    }
+
+    pub(super) fn with_sighting(&self, mut record: Record) -> Record {
+        if let Some(Sighting { time, version }) = self.sightings.0.lock().get(&record.instance_id) {
+            (record.last_seen, record.executor_version) = (Some(*time), Some(version.clone()));
+        }
+        record
+    }
+}
