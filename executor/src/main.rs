@@ -1,4 +1,8 @@
-use std::path::PathBuf;
+mod init;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+mod nss;
+
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
@@ -6,10 +10,11 @@ use towline_executor::{Executor, Exit, Route};
 use towline_shared::{JoinString, daemon, settings};
 
 const JOIN_VARIABLE: &str = "TOWLINE_JOIN";
+const JOIN_CREDENTIAL: &str = "towline.join";
 
 /// Runs in a sandbox and serves it to a Towline frontend over one outbound connection.
 ///
-/// The join string comes from TOWLINE_JOIN or from --join-file.
+/// The join string comes from --join-file, TOWLINE_JOIN or the systemd credential towline.join.
 #[derive(clap::Parser)]
 #[command(name = "towline-executor", version)]
 struct Arguments {
@@ -27,24 +32,35 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<ExitCode> {
+    if let Some(code) = init::split().context("cannot act as the container's init")? {
+        return Ok(code);
+    }
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    nss::use_built_in_modules();
     let arguments: Arguments = settings::load()?;
     let join = read_join(arguments.join_file)?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.max_blocking_threads(towline_executor::DISK_THREADS);
     daemon::run(&arguments.daemon, runtime, async |stop| {
         let executor = Executor::new(arguments.executor)?;
-        Ok(
-            match executor.run(&join, Route::ByEnvironment, stop).await? {
-                Exit::Stopped | Exit::Deleted => ExitCode::SUCCESS,
-                Exit::Replaced => ExitCode::from(3),
-            },
-        )
+        // Ready without a frontend, so that a boot never waits for the network.
+        daemon::supervisor::status("connecting");
+        daemon::supervisor::ready();
+        let exit = executor.run(&join, Route::ByEnvironment, stop).await?;
+        Ok(match exit {
+            Exit::Stopped | Exit::Deleted => ExitCode::SUCCESS,
+            Exit::Replaced => ExitCode::from(3),
+        })
     })
 }
 
 fn read_join(file: Option<PathBuf>) -> anyhow::Result<JoinString> {
     const WHERE_FROM: &str = "it is the `join` in the frontend's answer to POST /api/agent";
-    let (text, source) = match (file, std::env::var(JOIN_VARIABLE)) {
+    let variable = std::env::var(JOIN_VARIABLE)
+        .ok()
+        .filter(|text| !text.is_empty());
+    let file = file.or_else(|| credential().filter(|_| variable.is_none()));
+    let (text, source) = match (file, variable) {
         (Some(file), _) => {
             let source = file.display().to_string();
             let text = std::fs::read_to_string(file);
@@ -53,10 +69,18 @@ fn read_join(file: Option<PathBuf>) -> anyhow::Result<JoinString> {
                 source,
             )
         }
-        (None, Ok(text)) if !text.is_empty() => (text, JOIN_VARIABLE.to_owned()),
-        (None, _) => bail!("no join string: set {JOIN_VARIABLE} or --join-file; {WHERE_FROM}"),
+        (None, Some(text)) => (text, JOIN_VARIABLE.to_owned()),
+        (None, None) => bail!(
+            "no join string: set {JOIN_VARIABLE} or --join-file, or under systemd the credential {JOIN_CREDENTIAL}; {WHERE_FROM}"
+        ),
     };
     text.parse().or_else(|cause| {
         bail!("the join string in {source} is not valid: {cause}. Copy it whole; {WHERE_FROM}")
     })
+}
+
+/// The file in which systemd has put the join string, if it was given one.
+fn credential() -> Option<PathBuf> {
+    let directory = std::env::var_os("CREDENTIALS_DIRECTORY")?;
+    Some(Path::new(&directory).join(JOIN_CREDENTIAL)).filter(|file| file.exists())
 }

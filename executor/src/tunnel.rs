@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use towline_shared::daemon::supervisor;
 use towline_shared::tunnel::{Ending, Goodbye};
 
 use crate::Exit;
@@ -28,6 +29,7 @@ pub(crate) async fn maintain(
             Err(failure) => failure,
             Ok(driver) => {
                 last_complaint.clear();
+                supervisor::status("tunnel up");
                 let since = Instant::now();
                 let accept = |stream| streams.accept(stream);
                 let ending = driver.run_executor(accept, streams.drained(grace)).await;
@@ -42,10 +44,12 @@ pub(crate) async fn maintain(
         let (complaint, pause) = match failure {
             Failure::Dismissed(goodbye @ Goodbye::Deleted) => {
                 tracing::info!("exiting: {goodbye}");
+                supervisor::status(&goodbye.to_string());
                 return Exit::Deleted;
             }
             Failure::Dismissed(goodbye @ Goodbye::Replaced) => {
                 tracing::error!("exiting: {goodbye}. Give each sandbox an instance of its own");
+                supervisor::status(&goodbye.to_string());
                 return Exit::Replaced;
             }
             Failure::Dismissed(goodbye @ Goodbye::Rotated) => (
@@ -59,6 +63,7 @@ pub(crate) async fn maintain(
         };
         if complaint != last_complaint {
             tracing::warn!(retrying = true, "{complaint}");
+            supervisor::status(&complaint);
             last_complaint = complaint;
         }
         stop.run_until_cancelled(sleep(pause)).await;

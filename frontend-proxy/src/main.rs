@@ -78,6 +78,9 @@ fn run() -> anyhow::Result<ExitCode> {
                     let ready = serde_json::json!({"url": url, "tunnel": tunnel, "ssh": ssh});
                     writeln!(std::io::stdout(), "{ready}")?;
                 }
+                let (url, tunnel) = (frontend.url(), frontend.tunnel_address());
+                daemon::supervisor::status(&format!("API at {url}, tunnels at {tunnel}"));
+                daemon::supervisor::ready();
                 frontend.run(stop).await;
             }
         }

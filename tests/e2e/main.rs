@@ -7,6 +7,7 @@
 mod acp;
 mod attachments;
 mod auth;
+mod containers;
 mod dev;
 mod download;
 mod early_answers;
@@ -21,6 +22,7 @@ mod list;
 mod load;
 mod mkdir;
 mod multipart_input;
+mod notify;
 mod requests;
 mod sessions;
 mod shutdown;

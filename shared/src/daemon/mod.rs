@@ -1,5 +1,7 @@
 //! What surrounds a daemon's work: its log, its runtime, its signals and its last words.
 
+pub mod supervisor;
+
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -41,12 +43,14 @@ pub fn run(
         let signals = async {
             next_signal().await;
             tracing::info!("stopping");
+            supervisor::stopping();
             stop.cancel();
             next_signal().await;
         };
         tokio::select! {
             result = work(stop.clone()) => result,
             () = signals => Ok(ExitCode::FAILURE),
+            never = supervisor::feed_watchdog() => match never {},
         }
     });
     // Dropping the tasks ends child processes and removes temporary files. A thread stuck on a

@@ -1,0 +1,53 @@
+//! What a daemon tells systemd. Under any other parent these calls do nothing.
+
+use sd_notify::NotifyState;
+
+/// The start is over: units ordered after this one may begin.
+pub fn ready() {
+    send(&[NotifyState::Ready]);
+}
+
+/// The line that `systemctl status` shows.
+pub fn status(text: &str) {
+    send(&[NotifyState::Status(&one_line(text))]);
+}
+
+pub(super) fn stopping() {
+    send(&[NotifyState::Stopping, NotifyState::Status("stopping")]);
+}
+
+/// Feeds the watchdog for as long as the runtime gets work done.
+pub(super) async fn feed_watchdog() -> std::convert::Infallible {
+    let Some(timeout) = sd_notify::watchdog_enabled() else {
+        return std::future::pending().await;
+    };
+    loop {
+        // This future runs on the main thread and the task on a worker, so both must be alive.
+        let _ = tokio::spawn(async { send(&[NotifyState::Watchdog]) }).await;
+        tokio::time::sleep(timeout / 3).await;
+    }
+}
+
+/// A status may quote a peer. A second line would be a command, and systemd drops a long message.
+fn one_line(text: &str) -> String {
+    const LONGEST: usize = 500;
+    let printable = |c: char| if c.is_control() { ' ' } else { c };
+    text.chars().take(LONGEST).map(printable).collect()
+}
+
+fn send(states: &[NotifyState]) {
+    if let Err(error) = sd_notify::notify(states) {
+        tracing::warn!("cannot notify systemd: {error}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_stays_one_short_line() {
+        assert_eq!(one_line("né\r\nMAINPID=1\0"), "né  MAINPID=1 ");
+        assert!(one_line(&"🚢".repeat(5000)).len() < 4000);
+    }
+}
