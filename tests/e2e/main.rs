@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod acp;
+mod attach;
 mod attachments;
 mod auth;
 mod containers;
@@ -13,6 +14,7 @@ mod download;
 mod early_answers;
 mod events;
 mod example_agents;
+mod exec;
 mod foreign_clients;
 mod input;
 mod instances;
@@ -23,12 +25,15 @@ mod load;
 mod mkdir;
 mod multipart_input;
 mod notify;
+mod ports;
+mod processes;
 mod requests;
 mod sessions;
 mod shutdown;
 mod signatures;
 mod ssh;
 mod startup;
+mod tcp;
 mod tunnel;
 mod turns;
 mod upload;

@@ -55,6 +55,21 @@ impl Socket {
         }
     }
 
+    /// Passes over what is left. The close frame's code, or `None` if it broke off without one.
+    pub async fn close_code(&mut self) -> Option<u16> {
+        loop {
+            if let Message::Close(frame) = in_time("a socket ends", self.0.next()).await?.ok()? {
+                return Some(frame.map_or(1005, |frame| frame.code.into()));
+            }
+        }
+    }
+
+    /// Expects a ping frame before anything else.
+    pub async fn is_pinged(&mut self) {
+        let message = in_time("a ping comes", self.0.next()).await;
+        assert!(matches!(message, Some(Ok(Message::Ping(_)))), "{message:?}");
+    }
+
     pub async fn next(&mut self) -> Value {
         let message = self.message().await.expect("the socket is open");
         serde_json::from_str(message.to_text().unwrap()).expect("a message is JSON")

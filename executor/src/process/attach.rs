@@ -20,7 +20,13 @@ pub(super) struct Reader {
 
 impl Reader {
     pub(super) fn new(process: Arc<Process>, position: u64) -> Self {
-        process.readers.send_modify(|readers| readers.count += 1);
+        process.readers.send_modify(|readers| {
+            // How far those who have left had read says nothing about this one.
+            if readers.count == 0 {
+                readers.furthest = position;
+            }
+            readers.count += 1;
+        });
         Self {
             log: process.log.subscribe(),
             process,

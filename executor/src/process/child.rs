@@ -2,12 +2,12 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use nix::sys::signal::{SigHandler, Signal, kill, killpg};
-use nix::unistd::{Pid, getsid};
+use nix::sys::signal::{SigHandler, Signal, killpg};
+use nix::unistd::{Pid, getpgid, getsid};
 use rustix::fs::{Mode, OFlags};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
@@ -42,6 +42,8 @@ pub(super) struct Controls {
     terminal: parking_lot::Mutex<Option<Terminal>>,
     /// Once it has been reaped, its ID may be another process's.
     is_over: AtomicBool,
+    /// While one of these is still in the session, the ID cannot have been given out again.
+    survivors: OnceLock<Vec<Pid>>,
 }
 
 /// A child's standard input.
@@ -113,6 +115,7 @@ impl Child {
             leader,
             terminal: terminal.into(),
             is_over: AtomicBool::new(false),
+            survivors: OnceLock::new(),
         });
         Ok(Self {
             child,
@@ -165,7 +168,8 @@ impl Controls {
     /// Signals the child's group and its terminal's foreground job. SIGKILL reaches its whole
     /// session, since shells and `timeout` put their children in groups of their own.
     pub(super) fn signal(&self, signal: Signal) {
-        if self.is_over.load(Relaxed) {
+        let mut survivors = self.survivors.get().into_iter().flatten();
+        if self.is_over.load(Relaxed) && !survivors.any(|&process| self.holds(process)) {
             return;
         }
         let foreground = self.terminal.lock().as_ref().and_then(Terminal::foreground);
@@ -177,14 +181,31 @@ impl Controls {
             let _ = killpg(group, signal);
         }
         if signal == Signal::SIGKILL {
-            let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-            let all = entries
-                .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-                .map(Pid::from_raw);
-            for member in all.filter(|&process| getsid(Some(process)) == Ok(self.leader)) {
-                let _ = kill(member, signal);
+            // By group, so that a fork at this moment does not escape.
+            for group in self
+                .members()
+                .filter_map(|member| getpgid(Some(member)).ok())
+            {
+                let _ = killpg(group, signal);
             }
         }
+    }
+
+    /// Called at the exit, it lets signals go on reaching what the child left in the background.
+    pub(super) fn note_survivors(&self) {
+        let _ = self.survivors.set(self.members().collect());
+    }
+
+    fn members(&self) -> impl Iterator<Item = Pid> {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .map(Pid::from_raw)
+            .filter(|&process| self.holds(process))
+    }
+
+    fn holds(&self, process: Pid) -> bool {
+        getsid(Some(process)) == Ok(self.leader)
     }
 
     /// Does nothing without a terminal.

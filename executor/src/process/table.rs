@@ -1,5 +1,6 @@
 //! The processes that outlive their callers.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use super::child::{Controls, Input};
 use super::log::{Channel, Log};
 use super::{Output, Processes, Started};
 
-/// The processes that are remembered after their exit. Older ones are forgotten.
+/// The processes that are remembered after their exit. Those that exited earlier are forgotten.
 const MAX_EXITED: usize = 64;
 
 /// How long a process waits for attached readers that have all stopped, before it leaves them behind.
@@ -25,6 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub(super) struct Table {
     /// Oldest first.
     processes: Mutex<Vec<Arc<Process>>>,
+    /// IDs, in the order of their exits.
+    exited: Mutex<VecDeque<String>>,
     /// Held while one starts, so that two requests with one key start one process.
     starting: tokio::sync::Mutex<()>,
 }
@@ -93,10 +96,11 @@ impl Processes {
                 running.keep_pace(capacity / 2, &mut left_behind).await;
             };
             drop(permit);
+            running.controls.note_survivors();
+            processes.table.note_exit(&running.id);
             running
                 .log
                 .send_modify(|log| log.returncode = Some(returncode));
-            processes.table.forget_old();
             *running.input.lock().await = Input::default();
         });
         Ok(process)
@@ -128,17 +132,15 @@ impl Table {
         self.processes.lock().retain(|process| process.id != id);
     }
 
-    fn forget_old(&self) {
-        let mut processes = self.processes.lock();
-        let has_exited = |process: &Arc<Process>| process.log.borrow().returncode.is_some();
-        if processes
-            .iter()
-            .filter(|process| has_exited(process))
-            .count()
-            > MAX_EXITED
-            && let Some(oldest) = processes.iter().position(has_exited)
+    fn note_exit(&self, id: &str) {
+        let mut exited = self.exited.lock();
+        exited.push_back(id.to_owned());
+        let listed = self.all();
+        exited.retain(|id| listed.iter().any(|process| process.id == *id));
+        if exited.len() > MAX_EXITED
+            && let Some(earliest) = exited.pop_front()
         {
-            processes.remove(oldest);
+            self.forget(&earliest);
         }
     }
 }
