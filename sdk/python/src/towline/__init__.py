@@ -3,8 +3,10 @@
 from ._async.client import AsyncClient
 from ._async.files import AsyncFiles
 from ._async.instance import AsyncCreatedInstance, AsyncInstance
+from ._async.processes import AsyncProcesses
 from ._async.sessions import AsyncSessions
 from ._attachments import Attachment, InlineFile
+from ._commands import Completed, Output, ProcessRecord
 from ._errors import ApiError, ConnectionLost, TowlineError
 from ._local import Progress
 from ._models import (
@@ -21,6 +23,7 @@ from ._models import (
 from ._sync.client import Client
 from ._sync.files import Files
 from ._sync.instance import CreatedInstance, Instance
+from ._sync.processes import Processes
 from ._sync.sessions import Sessions
 
 __all__ = [
@@ -29,9 +32,11 @@ __all__ = [
     "AsyncCreatedInstance",
     "AsyncFiles",
     "AsyncInstance",
+    "AsyncProcesses",
     "AsyncSessions",
     "Attachment",
     "Client",
+    "Completed",
     "ConnectionLost",
     "CreatedInstance",
     "Event",
@@ -42,6 +47,9 @@ __all__ = [
     "Instance",
     "InstanceRecord",
     "Listing",
+    "Output",
+    "ProcessRecord",
+    "Processes",
     "Progress",
     "Reply",
     "SavedFile",

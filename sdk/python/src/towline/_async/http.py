@@ -70,6 +70,15 @@ class AsyncHttp:
         await self._client.aclose()
 
 
+def idempotency(key: str | None) -> dict[str, str]:
+    """The header that carries `key`, if there is one."""
+    if key is None:
+        return {}
+    if not (key.isascii() and key.isprintable()):
+        raise ValueError("idempotency_key must be printable ASCII")
+    return {"Idempotency-Key": key.strip()}
+
+
 def _total(body: Sequence[Source]) -> int | None:
     sizes = [source.size for source in body if source.size is not None]
     return sum(sizes) if len(sizes) == len(body) else None

@@ -1,16 +1,21 @@
 # Written by generate.py from _async/instance.py. Edit that file.
-"""One sandbox: its record, its agent, and the way to its files and sessions."""
+"""One sandbox: its record, its agent, and the way to its files, sessions and processes."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
 from .._attachments import Attachment, Form
+from .._commands import Command, Completed, spec
 from .._errors import ApiError
 from .._models import Event, Info, InstanceRecord, Reply
 from .events import Follower
 from .files import Files
-from .http import Http, Request
+from .http import Http, Request, idempotency
+from .processes import Processes
 from .sessions import Sessions
+
+# The server's default, and what an answer gets beyond it for a tunnel to come back.
+_EXEC_TIMEOUT, _EXEC_SLACK = 300.0, 60.0
 
 
 class Instance:
@@ -19,6 +24,7 @@ class Instance:
         self._base = f"/api/agent/{instance_id}"
         self.id = instance_id
         self.files = Files(http, self._base)
+        self.processes = Processes(http, self._base)
         self.sessions = Sessions(http, self._base)
 
     def __repr__(self) -> str:
@@ -73,6 +79,24 @@ class Instance:
         """Answers an `ask_user` event with any JSON value."""
         self.sessions.answer(question.session_id, answer, request_id=question.id)
 
+    def exec(
+        self,
+        command: Command,
+        *,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | None = None,
+        timeout: float = _EXEC_TIMEOUT,
+        max_output: int | None = None,
+    ) -> Completed:
+        """Runs a shell command or a list of arguments. Its failure or timeout does not raise."""
+        body = spec(command, cwd, env)
+        body |= {"stdin": stdin, "timeout": timeout, "max_output": max_output}
+        request = Request(
+            "POST", f"{self._base}/exec", json=body, min_timeout=timeout + _EXEC_SLACK
+        )
+        return Completed.parse(self._http.json(request))
+
     def info(self) -> Info:
         """What the executor says of itself."""
         return Info.parse(self._http.json(Request("GET", f"{self._base}/info")))
@@ -98,11 +122,7 @@ class Instance:
         session_id: str | None,
         idempotency_key: str | None,
     ) -> Iterator[Request]:
-        request = Request("POST", f"{self._base}/input")
-        if idempotency_key is not None:
-            if not (idempotency_key.isascii() and idempotency_key.isprintable()):
-                raise ValueError("idempotency_key must be printable ASCII")
-            request.headers["Idempotency-Key"] = idempotency_key.strip()
+        request = Request("POST", f"{self._base}/input", headers=idempotency(idempotency_key))
         with ExitStack() as cleanup:
             if images or files:
                 form = Form(cleanup)

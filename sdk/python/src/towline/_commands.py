@@ -1,0 +1,61 @@
+"""What a command is, and what comes of one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ._models import Json
+
+Command = str | Sequence[str]
+
+
+def spec(command: Command | None, cwd: str | None, env: Mapping[str, str] | None) -> Json:
+    words = command if command is None or isinstance(command, str) else list(command)
+    return {"command": words, "cwd": cwd, "env": dict(env or {})}
+
+
+@dataclass(frozen=True)
+class Completed:
+    """A command that has ended. Death by signal N is a `returncode` of `-N`."""
+
+    returncode: int
+    stdout: str
+    stderr: str
+    timed_out: bool
+    truncated: bool
+
+    @classmethod
+    def parse(cls, data: Json) -> "Completed":
+        return cls(
+            data["returncode"], data["stdout"], data["stderr"], data["timed_out"], data["truncated"]
+        )
+
+
+@dataclass(frozen=True)
+class ProcessRecord:
+    """`status` is `running` or `exited`. A login shell has no `command`."""
+
+    id: str
+    command: str | list[str] | None
+    status: str
+    returncode: int | None
+
+    @classmethod
+    def parse(cls, data: Json) -> "ProcessRecord":
+        return cls(data["process_id"], data["command"], data["status"], data["returncode"])
+
+
+@dataclass(frozen=True)
+class Output:
+    """A process's new output. `dropped` bytes before it are lost, and `next` resumes after it."""
+
+    stdout: str
+    stderr: str
+    next: int
+    dropped: int
+    returncode: int | None
+
+    @classmethod
+    def parse(cls, data: Json) -> "Output":
+        return cls(
+            data["stdout"], data["stderr"], data["next"], data["dropped"], data["returncode"]
+        )
