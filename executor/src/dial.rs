@@ -178,23 +178,34 @@ impl Dialer {
         let body = body::read(Body::new(response.into_body()), MAX_HEAD_SIZE as u64).await;
         let envelope = body.and_then(|body| body::parse_json::<Envelope>(&body));
         let Envelope { reason, message } = envelope.unwrap_or_default();
+        // A full join key has room again when one of its instances goes.
+        let passes = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
         match &*reason {
             handshake::DELETED => Failure::Dismissed(Goodbye::Deleted),
             handshake::REPLACED => Failure::Dismissed(Goodbye::Replaced),
+            // An instance from a join key may since have been given a join string of its own.
+            handshake::LAPSED if self.hello.enrolment.is_none() => {
+                Failure::Dismissed(Goodbye::Deleted)
+            }
             handshake::LAPSED => {
                 self.start_afresh();
                 Failure::Unreachable(anyhow!("{message}; joining as a new one"))
             }
-            // Its instances come and go.
-            _ if status == StatusCode::TOO_MANY_REQUESTS => {
-                Failure::Unreachable(anyhow!("the frontend refused the tunnel: {message}"))
-            }
-            "" if !status.is_server_error() => Failure::Refused(anyhow!(
+            "route_not_found" | "websocket_required" => Failure::Refused(anyhow!(
+                "the frontend at {} answered {status}: {message}. Check that the ingress passes \
+                 WebSocket upgrades to /tunnel, with any path prefix taken off",
+                self.address
+            )),
+            "" if passes => self.unreachable(format_args!("the answer was {status}")),
+            "" => Failure::Refused(anyhow!(
                 "{} answered {status}, and is not a Towline frontend. Check that --advertise names one, \
                  and that any ingress passes WebSocket upgrades to /tunnel",
                 self.address
             )),
-            _ if status.is_server_error() => self.unreachable(format_args!("{status}: {message}")),
+            _ if passes => Failure::Unreachable(anyhow!(
+                "the frontend at {} cannot take the tunnel now: {message}",
+                self.address
+            )),
             _ => Failure::Refused(anyhow!(
                 "the frontend at {} refused the tunnel with {status}: {message}",
                 self.address

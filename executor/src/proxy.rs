@@ -33,28 +33,38 @@ impl Proxy {
             true => format!("[{}]:{}", frontend.host, frontend.port),
             false => format!("{}:{}", frontend.host, frontend.port),
         };
+        let exceptions = variable("NO_PROXY").unwrap_or_default();
+        Self::choose(url.trim(), &exceptions, target)
+    }
+
+    fn choose(url: &str, exceptions: &str, target: String) -> anyhow::Result<Option<Self>> {
+        // The value is left out, since it can hold a password.
+        const FORM: &str = "HTTPS_PROXY must have the form http://[USER:PASSWORD@]HOST:PORT, \
+                            with any of `@/?#` in the user or password percent-encoded";
+
         let destination: Uri = format!("https://{target}").parse()?;
         let find = |url: &str, exceptions: &str| {
-            Matcher::builder()
-                .https(url)
-                .no(exceptions)
-                .build()
-                .intercept(&destination)
+            let matcher = Matcher::builder().https(url).no(exceptions).build();
+            matcher.intercept(&destination)
         };
-        if find("http://any", &variable("NO_PROXY").unwrap_or_default()).is_none() {
+        // The matcher knows no ports, and its `*` leaves out IP addresses.
+        let mut entries = exceptions.split(',').map(str::trim);
+        if entries.any(|entry| entry == "*" || entry.eq_ignore_ascii_case(&target))
+            || find("http://any", exceptions).is_none()
+        {
             return Ok(None);
         }
-        // The message leaves the value out, since it can hold a password.
-        let proxy = find(url.trim(), "").filter(|proxy| proxy.uri().scheme_str() == Some("http"));
-        let proxy =
-            proxy.context("HTTPS_PROXY must have the form http://[USER:PASSWORD@]HOST:PORT")?;
-        let uri = proxy.uri();
+        // Otherwise part of the password would be taken for the host, and be dialled and logged.
+        let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+        let (credentials, _) = rest.rsplit_once('@').unwrap_or_default();
+        ensure!(!credentials.contains(['@', '/', '?', '#']), FORM);
+        let proxy = find(url, "").filter(|proxy| proxy.uri().scheme_str() == Some("http"));
+        let proxy = proxy.context(FORM)?;
+        let authority = proxy.uri().authority().context(FORM)?;
+        let usual_port = (authority.as_str() == authority.host()).then_some(80);
+        let port = authority.port_u16().or(usual_port).context(FORM)?;
         Ok(Some(Self {
-            address: format!(
-                "{}:{}",
-                uri.host().unwrap_or_default(),
-                uri.port_u16().unwrap_or(80)
-            ),
+            address: format!("{}:{port}", authority.host()),
             credentials: proxy.basic_auth().cloned(),
             target,
         }))
@@ -97,5 +107,21 @@ impl Proxy {
             "what it reached does not speak TLS"
         );
         Ok(parts.io.into_inner())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_missing_port_means_80() {
+        let address = |url| {
+            let proxy = Proxy::choose(url, "", "frontend.invalid:8443".to_owned());
+            proxy.ok().flatten().map(|proxy| proxy.address)
+        };
+        assert_eq!(address("http://u:p@a/").as_deref(), Some("a:80"));
+        assert_eq!(address("[::1]:3128").as_deref(), Some("[::1]:3128"));
+        assert_eq!(address("http://a:99999"), None);
     }
 }

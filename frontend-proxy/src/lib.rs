@@ -165,6 +165,7 @@ impl Frontend {
         let serve_executors = async {
             let admit = |tcp, peer| admission.clone().serve(tcp, peer);
             executors.serve(&drained, admit).await.wait().await;
+            admission.websockets_ended().await;
         };
         tokio::join!(
             serve_callers,

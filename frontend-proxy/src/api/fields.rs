@@ -12,6 +12,8 @@ use towline_shared::limits::MB;
 use towline_shared::units::parse_duration;
 use towline_shared::{ApiError, body};
 
+use crate::registry;
+
 /// Of a name, a namespace, and a label's key or value. It is the longest DNS name.
 const MAX_TEXT: usize = 253;
 const MAX_LABELS: usize = 64;
@@ -30,7 +32,7 @@ pub(super) async fn read<T: DeserializeOwned>(body: Body) -> Result<T, ApiError>
 
 impl Ttl {
     pub(super) fn end(self) -> Timestamp {
-        Timestamp::now() + self.0
+        registry::as_stored(Timestamp::now() + self.0)
     }
 }
 

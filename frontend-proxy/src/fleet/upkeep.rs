@@ -40,7 +40,7 @@ impl Fleet {
 
     async fn remove_absent(&self, since: Timestamp) -> Result<(), ApiError> {
         for id in self.registry.enrolled_and_unseen(since).await? {
-            if self.tunnels.get(id).is_none() && !self.registry.has_unwritten_sighting(id) {
+            if !self.tunnels.lists(id) && !self.registry.has_unwritten_sighting(id) {
                 self.remove(id, End::Lapsed).await?;
             }
         }

@@ -14,6 +14,11 @@ pub(super) fn time(row: &AnyRow, name: &str) -> Result<Timestamp> {
     Timestamp::from_microsecond(row.try_get(name)?).map_err(Error::decode)
 }
 
+/// `time` as it will read back, so that an answer does not change once it has been written.
+pub(crate) fn as_stored(time: Timestamp) -> Timestamp {
+    Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
+}
+
 pub(super) fn json<T: DeserializeOwned>(row: &AnyRow, name: &str) -> Result<T> {
     serde_json::from_str(row.try_get(name)?).map_err(Error::decode)
 }

@@ -21,6 +21,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, Executor};
 use towline_shared::ApiError;
 
+pub(crate) use columns::as_stored;
 pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
 pub(crate) use join_keys::JoinKey;
 pub(crate) use lifetimes::End;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sqlx::query;
 use towline_shared::InstanceId;
 
-use super::{Record, Registry, unavailable};
+use super::{Record, Registry, as_stored, unavailable};
 
 /// The notes that the database does not have yet.
 #[derive(Default)]
@@ -22,6 +22,7 @@ struct Sighting {
 
 impl Registry {
     pub(crate) fn note_seen(&self, id: InstanceId, version: &str, time: Timestamp) {
+        let time = as_stored(time);
         let mut sightings = self.sightings.0.lock();
         if sightings.get(&id).is_none_or(|known| known.time < time) {
             sightings.insert(

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
 use towline_shared::tunnel::handshake::{self, Hello, Welcome};
 use towline_shared::tunnel::{Driver, Ending, Goodbye, Socket, tls};
@@ -36,6 +37,8 @@ pub(crate) struct Admission {
     limits: Limits,
     /// Ends every tunnel.
     stop: CancellationToken,
+    /// The tunnels in WebSockets, which no listener waits for.
+    websockets: TaskTracker,
 }
 
 /// An executor whose secret was right as of `era`.
@@ -59,6 +62,7 @@ impl Admission {
             tunnels,
             limits,
             stop,
+            websockets: TaskTracker::new(),
         })
     }
 
@@ -84,11 +88,19 @@ impl Admission {
         let upgrade = Upgrade::of(&mut request)?;
         let pass = self.greet(&request.headers, peer).await?;
         let (timeout, stop) = (self.limits.tunnel_timeout, self.stop.child_token());
+        let tracked = self.websockets.token();
         let response = upgrade.then(move |connection| async move {
+            let _tracked = tracked;
             let driver = Driver::in_websocket(connection.into_inner(), Role::Server, timeout).await;
             self.run(pass, driver, peer, &stop).await;
         });
         Ok(Welcome { timeout }.add_to(response))
+    }
+
+    /// Returns once the tunnels in WebSockets have ended, and noted their last sightings.
+    pub(crate) async fn websockets_ended(&self) {
+        self.websockets.close();
+        self.websockets.wait().await;
     }
 
     async fn handshake(&self, tcp: TcpStream, peer: SocketAddr) -> anyhow::Result<(Pass, Driver)> {
@@ -143,8 +155,12 @@ impl Admission {
         if let (Standing::Stranger, Some(enrolment)) = (&standing, &hello.enrolment)
             && id == InstanceId::of(&hello.secret)
         {
-            self.registry.enrol(enrolment, &hello.secret).await?;
+            let enrolled = self.registry.enrol(enrolment, &hello.secret).await;
             standing = self.registry.standing(id, &hello.secret).await?;
+            // An attempt that the executor gave up on may have made the instance meanwhile.
+            if matches!(standing, Standing::Stranger) {
+                enrolled?;
+            }
         }
         match standing {
             Standing::Member { .. } if self.tunnels.has_replaced(id, &hello.boot_id) => refuse(

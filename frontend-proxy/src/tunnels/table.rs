@@ -49,6 +49,11 @@ impl Tunnels {
         self.0.lock().open_tunnel(id)
     }
 
+    /// Also true of a tunnel that has ended, until its last sighting has been noted.
+    pub(crate) fn lists(&self, id: InstanceId) -> bool {
+        self.0.lock().live.contains_key(&id)
+    }
+
     /// The instance's tunnel, or the means to wait for one.
     pub(crate) fn find(&self, id: InstanceId) -> Result<Arc<Tunnel>, Absence<'_>> {
         let mut table = self.0.lock();

@@ -11,7 +11,7 @@ use http::header::{
     AUTHORIZATION, CONNECTION, HOST, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, Request, Response, StatusCode};
-use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 
 use crate::{ApiError, InstanceId, Secret, TunnelAddress};
@@ -97,7 +97,10 @@ impl Hello {
         if let Some(Enrolment { key_id, key, host }) = &self.enrolment {
             request = request
                 .header(JOIN_KEY, format!("{key_id} {}", key.expose()))
-                .header(HOST_NAME, utf8_percent_encode(host, CONTROLS).to_string());
+                .header(
+                    HOST_NAME,
+                    utf8_percent_encode(host, NON_ALPHANUMERIC).to_string(),
+                );
         }
         request
             .header(HOST, &frontend.authority)

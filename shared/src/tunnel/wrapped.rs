@@ -8,6 +8,7 @@ use bytes::{Buf, Bytes};
 use futures_util::{SinkExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::error::ProtocolError;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
@@ -140,6 +141,10 @@ impl AsyncWrite for Heard {
 fn into_io(error: Error) -> io::Error {
     match error {
         Error::Io(error) => error,
+        // Either end simply hangs up, as it does without a WebSocket.
+        Error::Protocol(ProtocolError::ResetWithoutClosingHandshake) => {
+            io::ErrorKind::UnexpectedEof.into()
+        }
         other => io::Error::other(other),
     }
 }
