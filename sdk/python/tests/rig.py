@@ -12,7 +12,11 @@ from urllib.parse import urlsplit
 
 ROOT = Path(__file__).resolve().parents[3]
 BINARIES = Path(os.environ.get("TOWLINE_BIN_DIR") or ROOT / "target" / "debug").resolve()
-ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("TOWLINE_")}
+ENVIRONMENT = {
+    key: value
+    for key, value in os.environ.items()
+    if not key.startswith("TOWLINE_") and not key.upper().endswith("_PROXY")
+}
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
 
 
