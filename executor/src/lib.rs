@@ -25,6 +25,7 @@ use towline_shared::units::parse_duration;
 use towline_shared::{JoinString, limits};
 
 use crate::agent::Agent;
+use crate::files::Uploads;
 use crate::process::Processes;
 use crate::routes::Routes;
 use crate::streams::Streams;
@@ -76,6 +77,7 @@ pub enum Route {
 
 pub struct Executor {
     agent: Arc<Agent>,
+    uploads: Arc<Uploads>,
     routes: Routes,
     shutdown_grace: Duration,
 }
@@ -87,7 +89,8 @@ impl Executor {
             format!("cannot use {workspace} as the workspace; choose another with --workspace")
         })?;
         let data = std::path::absolute(settings.data_dir.unwrap_or(workspace.join(".co/towline")))?;
-        let processes = Processes::new(
+        let uploads = Arc::new(Uploads::new(&settings.files, data.join("resumable")));
+let processes = Processes::new(
             settings.processes,
             workspace.clone(),
             settings.ping_interval,
@@ -100,13 +103,13 @@ impl Executor {
         ));
         Ok(Self {
             routes: Routes::new([
-                files::routes(settings.files),
+                files::routes(settings.files, uploads.clone(), settings.ping_interval),
                 agent::routes(agent.clone()),
                 process::routes(processes),
                 ports::routes(settings.ping_interval),
                 sftp::routes(&workspace),
             ]),
-            agent,
+            agent, uploads,
             shutdown_grace: settings.shutdown_grace,
         })
     }
@@ -127,6 +130,7 @@ impl Executor {
         tokio::select! {
             exit = tunnel::maintain(&mut dialer, &streams, &stop, self.shutdown_grace) => Ok(exit),
             never = self.agent.expire_uploads() => match never {},
+            never = self.uploads.expire() => match never {},
         }
     }
 }

@@ -2,6 +2,8 @@
 //! serve and stop. It is an inner part of those programs, with no stable interface of its own.
 
 mod address;
+pub mod archive;
+pub mod atomic;
 pub mod body;
 pub mod daemon;
 mod error;

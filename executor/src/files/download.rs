@@ -143,7 +143,7 @@ impl Version {
     }
 }
 
-fn attachment(path: &Path) -> String {
+pub(super) fn attachment(path: &Path) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     format!(

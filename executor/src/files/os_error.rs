@@ -54,6 +54,7 @@ fn reason(error: &io::Error) -> &'static str {
         Some(Errno::NOTDIR) => "not_directory",
         Some(Errno::ACCESS | Errno::PERM) => "permission_denied",
         Some(Errno::NOSPC | Errno::DQUOT) => "no_space",
+        Some(Errno::XDEV) => "cross_device",
         Some(Errno::ROFS) => "read_only",
         Some(Errno::EXIST) => "already_exists",
         Some(Errno::NOENT) => "no_such_file",

@@ -3,20 +3,28 @@
 //! Everything here blocks.
 
 use std::fs::{self, File, Metadata};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::SystemTime;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use towline_shared::ApiError;
 
-use super::Staged;
+use super::{Staged, create_directories, sync_directory};
+use super::terms::Terms;
 use super::mode::Mode;
 use super::os_error::{OnPath, special_file};
 
 /// The kernel's own bound on a chain of links.
 const MAX_LINKS: usize = 40;
+
+/// Makes checking a file's version and replacing it one step. The lock is chosen by the last name
+/// alone, which every path to the file shares.
+static RENAMING: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
 
 /// A regular file, or a free name, at the end of any links.
 pub(super) struct Target {
@@ -65,37 +73,50 @@ impl Target {
     }
 
     /// Starts the new content. It is private until `commit`, unless it is to have the default mode.
-    pub(super) fn stage(&self, mode: Option<Mode>) -> Result<Staged, ApiError> {
-        let private = mode.is_some() || self.existing.is_some();
-        let directory = self.path.parent().unwrap_or(&self.path);
-        Staged::new(directory, if private { 0o600 } else { 0o666 }).on("write", &self.path)
+    pub(super) fn stage(&self, terms: &Terms) -> Result<Staged, ApiError> {
+        terms.check_version(&self.path, self.existing.as_ref())?;
+        let private = terms.mode.is_some() || self.existing.is_some();
+        Staged::new(self.directory(), if private { 0o600 } else { 0o666 }).on("write", &self.path)
     }
 
-    /// Puts `staged` in place, and returns its metadata.
-    pub(super) fn commit(&self, staged: Staged, mode: Option<Mode>) -> Result<Metadata, ApiError> {
-        let commit = || {
+    /// Puts `staged` in place if the terms hold, and returns its metadata.
+    pub(super) fn commit(&self, staged: Staged, terms: &Terms) -> Result<Metadata, ApiError> {
+        terms.check_content(&self.path, staged.file())?;
+        let current = || fs::symlink_metadata(&self.path).ok().filter(Metadata::is_file);
+        let prepare = || {
             // The file may have changed hands during a long upload.
-            let current = fs::symlink_metadata(&self.path)
-                .ok()
-                .filter(Metadata::is_file);
-            let replaced = current.as_ref().or(self.existing.as_ref());
+            let replaced = current().or(self.existing.clone());
             // The owner goes first, because changing it clears the special bits.
-            if let Some(replaced) = replaced {
+            if let Some(replaced) = &replaced {
                 keep_owner(staged.file(), replaced);
             }
-            if let Some(mode) = mode.or(replaced.map(|old| Mode::of(old.mode()).plain())) {
+            if let Some(mode) = terms.mode.or(replaced.map(|old| Mode::of(old.mode()).plain())) {
                 staged.file().set_permissions(mode.into())?;
             }
-            let metadata = staged.file().metadata()?;
-            staged.replace(&self.path)?;
-            io::Result::Ok(metadata)
+            // The kernel's own times are coarse, and inodes are reused, so two ETags could be alike.
+            let _ = staged.file().set_modified(SystemTime::now());
+            staged.file().sync_all()?;
+            create_directories(self.directory())?;
+            staged.file().metadata()
         };
-        commit().on("write", &self.path)
+        let metadata = prepare().on("write", &self.path)?;
+        {
+            let name = self.path.file_name().unwrap_or_default();
+            let _alone = RENAMING[BuildHasherDefault::<DefaultHasher>::default().hash_one(name) as usize % RENAMING.len()].lock();
+            terms.check_version(&self.path, current().as_ref())?;
+            staged.put(&self.path).on("write", &self.path)?;
+        }
+        sync_directory(self.directory()).on("write", &self.path)?;
+        Ok(metadata)
+    }
+
+    fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
     }
 }
 
 /// Only root can give a file away. Others may still keep its group.
-fn keep_owner(file: &File, replaced: &Metadata) {
+pub(super) fn keep_owner(file: &File, replaced: &Metadata) {
     let (user, group) = (Some(replaced.uid()), Some(replaced.gid()));
     let _ = fchown(file, user, group).or_else(|_| fchown(file, None, group));
 }

@@ -21,26 +21,26 @@ use super::item::etag;
 use super::mode::Mode;
 use super::path::AbsolutePath;
 use super::target::Target;
+use super::terms::{Sha256, Terms};
 use super::{OnPath, Settings, Writer};
 use crate::multipart::{self, Form};
 
 /// The bytes are the body.
 pub(super) async fn raw(
     State(settings): State<Arc<Settings>>,
-    query: Query,
-    body: Body,
+    query: Query, headers: HeaderMap, body: Body,
 ) -> Result<Response, ApiError> {
-    let (path, mode) = (AbsolutePath::from_query(&query)?, Mode::from_query(&query)?);
+    let (path, terms) = (AbsolutePath::from_query(&query)?, Terms::of(&query, &headers)?);
     check_size(body.size_hint().lower(), settings.max_upload_size)?;
-    let mut upload = Upload::begin(path, mode, settings.max_upload_size).await?;
+    let mut upload = Upload::begin(path, terms.clone(), settings.max_upload_size).await?;
     let mut chunks = body.into_data_stream();
     while let Some(chunk) = chunks.next().await {
         upload.write(chunk.map_err(body::incomplete)?).await?;
     }
-    upload.commit(mode).await
+    upload.commit(terms).await
 }
 
-/// The fields `path`, `mode` and `file`. Nothing is committed before the closing boundary.
+/// The fields `path`, `mode`, `sha256` and `file`. Nothing is committed before the closing boundary.
 pub(super) async fn form(
     State(settings): State<Arc<Settings>>,
     query: Query,
@@ -49,7 +49,7 @@ pub(super) async fn form(
 ) -> Result<Response, ApiError> {
     const MAX_FIELD: u64 = MAX_HEAD_SIZE as u64;
     let limit = settings.max_upload_size;
-    let mut mode = Mode::from_query(&query)?;
+    let mut terms = Terms::of(&query, &headers)?;
     let mut form = Form::new(&headers, body, limit.saturating_add(UPLOAD_FRAMING))?;
     let (mut path, mut received) = (
         query.get("path").map(AbsolutePath::parse).transpose()?,
@@ -63,12 +63,13 @@ pub(super) async fn form(
                 )));
             }
             "path" => path = Some(AbsolutePath::parse(&part.text(MAX_FIELD).await?)?),
-            "mode" => mode = Mode::parse(&part.text(MAX_FIELD).await?)?.or(mode),
+            "mode" => terms.mode = Mode::parse(&part.text(MAX_FIELD).await?)?.or(terms.mode),
+"sha256" => terms.sha256 = Sha256::parse(&part.text(MAX_FIELD).await?)?.or(terms.sha256),
             "file" => {
                 let path = path.take().ok_or_else(|| {
                     ApiError::bad_request("invalid_path", "the field path must come before file")
                 })?;
-                let upload = received.insert(Upload::begin(path, mode, limit).await?);
+                let upload = received.insert(Upload::begin(path, terms.clone(), limit).await?);
                 while let Some(chunk) = part.chunk().await? {
                     upload.write(chunk).await?;
                 }
@@ -78,7 +79,7 @@ pub(super) async fn form(
     }
     let upload = received
         .ok_or_else(|| ApiError::bad_request("missing_file", "the form has no field named file"))?;
-    upload.commit(mode).await
+    upload.commit(terms).await
 }
 
 /// An upload under way. Dropping it leaves the target as it was.
@@ -89,10 +90,10 @@ struct Upload {
 }
 
 impl Upload {
-    async fn begin(path: AbsolutePath, mode: Option<Mode>, limit: u64) -> Result<Self, ApiError> {
+    async fn begin(path: AbsolutePath, terms: Terms, limit: u64) -> Result<Self, ApiError> {
         let begin = move || {
             let target = Target::resolve(&path)?;
-            let writer = Writer::new(target.stage(mode)?);
+            let writer = Writer::new(target.stage(&terms)?);
             Ok(Self {
                 target,
                 writer,
@@ -110,11 +111,11 @@ impl Upload {
             .on("write", self.target.path())
     }
 
-    async fn commit(self, mode: Option<Mode>) -> Result<Response, ApiError> {
+    async fn commit(self, terms: Terms) -> Result<Response, ApiError> {
         let Self { target, writer, .. } = self;
         let staged = writer.finish().await.on("write", target.path())?;
         let path = target.path().to_string_lossy().into_owned();
-        let written = spawn_blocking(move || target.commit(staged, mode)).await??;
+        let written = spawn_blocking(move || target.commit(staged, &terms)).await??;
         let answer = json!({"code": 200, "success": true, "path": path, "size": written.len()});
         Ok(([(ETAG, etag(&written))], Json(answer)).into_response())
     }

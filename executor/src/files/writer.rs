@@ -38,7 +38,14 @@ impl Writer {
         }
     }
 
-    /// All that has been given to `write`.
+    /// For a file that already holds `size` bytes.
+    pub(crate) fn after(file: Staged, size: u64) -> Self {
+        let mut writer = Self::new(file);
+        writer.size = size;
+        writer
+    }
+
+    /// The file's size, once all that has been given to `write` is in it.
     pub(crate) fn size(&self) -> u64 {
         self.size
     }

@@ -2,6 +2,7 @@
 //!
 //! Everything here blocks.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
@@ -13,11 +14,14 @@ use rustix::fs::{AtFlags, CWD, OFlags};
 use rustix::io::Errno;
 use tempfile::TempPath;
 
+const PREFIX: &str = ".towline-";
+const SUFFIX: &str = ".part";
+
 /// The only way to name an `O_TMPFILE` without privileges goes through `/proc`.
 static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
 
 /// A file that no reader can come across yet. Dropping it leaves nothing.
-pub(crate) struct Staged {
+pub struct Staged {
     file: File,
     /// `None` for an `O_TMPFILE`, which has no name and so does not outlive even `kill -9`.
     name: Option<TempPath>,
@@ -26,7 +30,7 @@ pub(crate) struct Staged {
 impl Staged {
     /// Starts a file for `directory`, with `permissions` less the umask. If the directory does not
     /// exist yet, the file waits in the nearest one that does, so a failure creates no directories.
-    pub(crate) fn new(directory: &Path, permissions: u32) -> io::Result<Self> {
+    pub fn new(directory: &Path, permissions: u32) -> io::Result<Self> {
         let directory = directory
             .ancestors()
             .find(|path| path.exists())
@@ -56,33 +60,37 @@ impl Staged {
         })
     }
 
-    pub(crate) fn file(&self) -> &File {
+    pub fn file(&self) -> &File {
         &self.file
     }
 
+    /// Takes over a file that was filled under a name of its own, which it keeps if it is dropped.
+    pub fn adopt(file: File, path: PathBuf) -> io::Result<Self> {
+        let mut name = TempPath::try_from_path(path)?;
+        name.disable_cleanup(true);
+        Ok(Self { file, name: Some(name) })
+    }
+
     /// Puts the file at `path`, in place of whatever is there, and returns once that is on disk.
-    pub(crate) fn replace(mut self, path: &Path) -> io::Result<()> {
+    pub fn replace(self, path: &Path) -> io::Result<()> {
         let directory = path.parent().unwrap_or(path);
         self.file.sync_all()?;
         create_directories(directory)?;
-        let name = match self.name.take() {
-            Some(name) => name,
-            None => match self.link(path) {
-                Ok(()) => return sync_directory(directory),
-                // A link cannot replace, so the file takes a passing name to be renamed from.
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => hidden_name()
-                    .make_in(directory, |name| self.link(name))?
-                    .into_temp_path(),
-                Err(error) => return Err(error),
-            },
-        };
-        name.persist(path)?;
+        self.put(path)?;
         sync_directory(directory)
+    }
+
+    /// The step of [`replace`](Self::replace) that readers see, for a caller that does the rest.
+    pub fn put(mut self, path: &Path) -> io::Result<()> {
+        match self.name.take() {
+            Some(name) => Ok(name.persist(path)?),
+            None => put_with(path, |name| self.link(name)),
+        }
     }
 
     /// Names the file `path`, or fails with `AlreadyExists` and can be tried again. The caller syncs
     /// the file before and the directory after, which lets several files share the second sync.
-    pub(crate) fn claim(&mut self, path: &Path) -> io::Result<()> {
+    pub fn claim(&mut self, path: &Path) -> io::Result<()> {
         let Some(name) = self.name.take() else {
             return self.link(path);
         };
@@ -104,8 +112,26 @@ impl Staged {
     }
 }
 
+/// Makes a link at `path` by `make`, in place of whatever is there.
+pub fn put_with(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    match make(path) {
+        // A link cannot replace, so it takes a passing name to be renamed from.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            let passing = hidden_name().make_in(path.parent().unwrap_or(path), make)?.into_temp_path();
+            // Dropped and not persisted, since a rename onto the same file leaves both names.
+            fs::rename(&passing, path)
+        }
+        made => made,
+    }
+}
+
+/// Whether this is the name of a file on its way to another.
+pub fn is_passing_name(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
+}
+
 /// Creates `directory` and its missing parents, each synced into its own parent.
-pub(crate) fn create_directories(directory: &Path) -> io::Result<()> {
+pub fn create_directories(directory: &Path) -> io::Result<()> {
     let directory: PathBuf = directory.components().collect();
     let missing: Vec<_> = directory
         .ancestors()
@@ -122,7 +148,7 @@ pub(crate) fn create_directories(directory: &Path) -> io::Result<()> {
 }
 
 /// Makes the names in `directory` last through a power cut.
-pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
+pub fn sync_directory(directory: &Path) -> io::Result<()> {
     match File::open(directory).and_then(|directory| directory.sync_all()) {
         // A drop box cannot be opened, and some file systems cannot sync a directory. The change
         // has been made by now, so calling it a failure would be the worse lie.
@@ -140,7 +166,7 @@ pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
 
 fn hidden_name() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".towline-").suffix(".part").rand_bytes(12);
+    builder.prefix(PREFIX).suffix(SUFFIX).rand_bytes(12);
     builder
 }
 

@@ -1,0 +1,157 @@
+//! Resumable uploads on disk. Everything here blocks.
+//!
+//! Format 1 is two files for each upload: `ID.json`, a [`Record`], and `ID.part`, the bytes so far.
+//! The part is renamed into place, so after any crash the upload is either still there or done.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use towline_shared::ApiError;
+use uuid::Uuid;
+
+use super::metadata::Wishes;
+use crate::files::target::Target;
+use crate::files::{OnPath, Staged, create_directories};
+
+const FORMAT: u32 = 1;
+
+pub(super) struct Store {
+    pub(super) directory: PathBuf,
+    pub(super) lifetime: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    format: u32,
+    length: u64,
+    /// `Upload-Metadata` as it was given.
+    metadata: String,
+    /// Set just before the part is renamed, so that a part which is gone can be told from one that was lost.
+    is_committing: bool,
+}
+
+pub(super) struct Upload {
+    pub(super) length: u64,
+    pub(super) offset: u64,
+    pub(super) metadata: String,
+    pub(super) expires: SystemTime,
+}
+
+impl Store {
+    pub(super) fn create(&self, length: u64, metadata: String) -> Result<Uuid, ApiError> {
+        // What can be known to fail is refused before any bytes are sent.
+        let Wishes { path, terms } = Wishes::parse(&metadata)?;
+        Target::resolve(&path)?.stage(&terms)?;
+        let id = Uuid::new_v4();
+        let create = || {
+            create_directories(self.directory.parent().unwrap_or(&self.directory))?;
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+            File::create_new(self.part(id))
+        };
+        create().on("keep an upload (see --data-dir) in", &self.directory)?;
+        self.write_record(id, &Record { format: FORMAT, length, metadata, is_committing: false })?;
+        Ok(id)
+    }
+
+    /// The upload as it stands. If all of it is there, it has been committed when this returns.
+    pub(super) fn settle(&self, id: Uuid) -> Result<Upload, ApiError> {
+        let mut record = self.read_record(id)?;
+        let part = self.part(id);
+        let expires = self.expiry(id).filter(|&expires| expires > SystemTime::now()).ok_or_else(|| not_found(id))?;
+        let offset = match part.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound && record.is_committing => record.length,
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(not_found(id)),
+            Ok(whole) if whole.len() == record.length => {
+                self.commit(id, &mut record)?;
+                record.length
+            }
+            found => found.on("read", &part)?.len(),
+        };
+        Ok(Upload { length: record.length, offset, metadata: record.metadata, expires })
+    }
+
+    /// The part, to add to.
+    pub(super) fn open(&self, id: Uuid) -> Result<Staged, ApiError> {
+        let part = self.part(id);
+        let file = OpenOptions::new().read(true).append(true).open(&part);
+        file.and_then(|file| Staged::adopt(file, part.clone())).on("write", &part)
+    }
+
+    pub(super) fn remove(&self, id: Uuid) -> Result<(), ApiError> {
+        // The record first: without its part it could read as done.
+        let record = fs::remove_file(self.record(id));
+        let _ = fs::remove_file(self.part(id));
+        record.map_err(|_| not_found(id))
+    }
+
+    pub(super) fn expired(&self) -> Vec<Uuid> {
+        let names = fs::read_dir(&self.directory).into_iter().flatten().flatten().map(|entry| entry.path());
+        let ids = names.filter_map(|path| path.file_stem()?.to_str()?.parse().ok());
+        ids.filter(|&id| self.expiry(id).is_some_and(|expires| expires <= SystemTime::now())).collect()
+    }
+
+    fn commit(&self, id: Uuid, record: &mut Record) -> Result<(), ApiError> {
+        let Wishes { path, mut terms } = Wishes::parse(&record.metadata)?;
+        let (target, part) = (Target::resolve(&path)?, self.open(id)?);
+        // The bytes cannot become right, so the upload is over.
+        terms.check_content(&path, part.file()).inspect_err(|error| {
+            if error.status() == StatusCode::BAD_REQUEST {
+                let _ = self.remove(id);
+            }
+        })?;
+        terms.sha256 = None;
+        record.is_committing = true;
+        self.write_record(id, record)?;
+        match target.commit(part, &terms) {
+            Err(error) if error.reason() == "cross_device" => {
+                let copy = target.stage(&terms)?;
+                File::open(self.part(id)).and_then(|mut part| io::copy(&mut part, &mut copy.file())).on("write", &path)?;
+                target.commit(copy, &terms)?;
+                fs::remove_file(self.part(id)).on("remove", &self.part(id))
+            }
+            committed => committed.map(drop),
+        }
+    }
+
+    /// An upload lives on from its last write.
+    fn expiry(&self, id: Uuid) -> Option<SystemTime> {
+        let times = [self.record(id), self.part(id)].into_iter().filter_map(|path| path.metadata().ok()?.modified().ok());
+        times.max().map(|written| written + self.lifetime)
+    }
+
+    fn read_record(&self, id: Uuid) -> Result<Record, ApiError> {
+        let path = self.record(id);
+        let json = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(not_found(id)),
+            read => read.on("read", &path)?,
+        };
+        let record = serde_json::from_slice(&json).ok().filter(|record: &Record| record.format == FORMAT);
+        record.ok_or(io::Error::other("it is damaged, or from a newer executor")).on("read", &path)
+    }
+
+    fn write_record(&self, id: Uuid, record: &Record) -> Result<(), ApiError> {
+        let write = |path: &Path| {
+            let staged = Staged::new(&self.directory, 0o600)?;
+            io::Write::write_all(&mut staged.file(), &serde_json::to_vec(record)?)?;
+            staged.replace(path)
+        };
+        write(&self.record(id)).on("write", &self.record(id))
+    }
+
+    fn record(&self, id: Uuid) -> PathBuf {
+        self.directory.join(format!("{id}.json"))
+    }
+
+    fn part(&self, id: Uuid) -> PathBuf {
+        self.directory.join(format!("{id}.part"))
+    }
+}
+
+pub(super) fn not_found(id: impl std::fmt::Display) -> ApiError {
+    ApiError::new(StatusCode::NOT_FOUND, "upload_not_found", format!("upload not found, or expired: {id}"))
+}

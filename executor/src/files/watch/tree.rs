@@ -1,0 +1,175 @@
+//! inotify on a directory, on all below it, or on one file.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+use towline_shared::atomic::is_passing_name;
+
+/// What is reported of a tree that arrives at once. Beyond it the caller is told to look for itself.
+const MAX_FOUND: usize = 10_000;
+
+pub(super) struct Tree {
+    inotify: OwnedFd,
+    root: PathBuf,
+    is_recursive: bool,
+    /// A file is watched through its directory, since replacing it makes another inode.
+    only: Option<PathBuf>,
+    directories: HashMap<i32, PathBuf>,
+    /// The rename by which an upload is replacing a file.
+    replacing: Option<u32>,
+}
+
+pub(super) struct Notice {
+    watch: i32,
+    flags: ReadFlags,
+    cookie: u32,
+    name: OsString,
+}
+
+#[derive(PartialEq)]
+pub(super) struct Change {
+    pub(super) kind: &'static str,
+    pub(super) path: PathBuf,
+}
+
+impl Tree {
+    /// Blocks.
+    pub(super) fn watch(path: &Path, is_recursive: bool) -> io::Result<Self> {
+        let path: PathBuf = path.components().collect();
+        let only = (!path.metadata()?.is_dir()).then(|| path.clone());
+        let root = only.as_ref().and_then(|file| file.parent()).unwrap_or(&path).to_owned();
+        let inotify = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC)?;
+        let is_recursive = is_recursive && only.is_none();
+        let mut tree = Self { inotify, root: root.clone(), is_recursive, only, directories: HashMap::new(), replacing: None };
+        tree.add(&root)?;
+        tree.add_below(&root, |_| {})?;
+        Ok(tree)
+    }
+
+    pub(super) fn duplicate(&self) -> io::Result<OwnedFd> {
+        self.inotify.try_clone()
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.directories.is_empty()
+    }
+
+    /// What the kernel has queued, or `WouldBlock`.
+    pub(super) fn read(&self) -> io::Result<Vec<Notice>> {
+        let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
+        let (mut reader, mut notices) = (inotify::Reader::new(&self.inotify, &mut buffer), Vec::new());
+        while notices.is_empty() || !reader.is_buffer_empty() {
+            let event = reader.next()?;
+            let name = OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes()).to_owned();
+            notices.push(Notice { watch: event.wd(), flags: event.events(), cookie: event.cookie(), name });
+        }
+        Ok(notices)
+    }
+
+    /// Blocks.
+    pub(super) fn interpret(&mut self, notices: Vec<Notice>) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for notice in notices {
+            self.interpret_one(notice, &mut changes);
+        }
+        changes.retain(|change| self.only.as_ref().is_none_or(|only| change.path == *only || change.kind == "overflow"));
+        changes.dedup();
+        changes
+    }
+
+    fn interpret_one(&mut self, Notice { watch, flags, cookie, name }: Notice, changes: &mut Vec<Change>) {
+        let root = self.root.clone();
+        let mut report = |kind, path: &Path| changes.push(Change { kind, path: path.to_owned() });
+        if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+            // Directories may have been made unseen.
+            let _ = self.add_below(&root, |_| {});
+            return report("overflow", self.only.as_ref().unwrap_or(&root));
+        }
+        let Some(directory) = self.directories.get(&watch).cloned() else {
+            return;
+        };
+        let (path, is_directory) = (directory.join(&name), flags.contains(ReadFlags::ISDIR));
+        if name.is_empty() {
+            // A directory's own events come again from its parent, unless it is the root.
+            if flags.intersects(ReadFlags::IGNORED | ReadFlags::MOVE_SELF) && directory == root {
+                self.forget(&root);
+                report("removed", &root);
+            } else if flags.contains(ReadFlags::IGNORED) {
+                self.directories.remove(&watch);
+            }
+        } else if is_passing_name(&name) {
+            self.replacing = flags.contains(ReadFlags::MOVED_FROM).then_some(cookie).or(self.replacing);
+        } else if flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB) || (flags.contains(ReadFlags::MOVED_TO) && self.replacing == Some(cookie)) {
+            report("modified", &path);
+        } else if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
+            if is_directory && flags.contains(ReadFlags::MOVED_FROM) {
+                self.forget(&path);
+            }
+            report("removed", &path);
+        } else {
+            report("created", &path);
+            if is_directory && self.is_recursive {
+                // What was put in it before its watch was set has no event of its own.
+                let mut count = 0;
+                let found = |path: &Path| {
+                    count += 1;
+                    if count <= MAX_FOUND {
+                        report("created", path);
+                    }
+                };
+                if self.add_if_possible(&path).and_then(|()| self.add_below(&path, found)).is_err() || count > MAX_FOUND {
+                    report("overflow", &path);
+                }
+            }
+        }
+    }
+
+    fn add_below(&mut self, directory: &Path, mut found: impl FnMut(&Path)) -> io::Result<()> {
+        // Each directory is watched before it is read, so that nothing falls between the two.
+        let mut unread = Vec::from_iter(self.is_recursive.then(|| directory.to_owned()));
+        while let Some(directory) = unread.pop() {
+            for entry in directory.read_dir().into_iter().flatten().flatten().filter(|entry| !is_passing_name(&entry.file_name())) {
+                let path = entry.path();
+                found(&path);
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    self.add_if_possible(&path)?;
+                    unread.push(path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A directory that has gone or cannot be read is passed over.
+    fn add_if_possible(&mut self, directory: &Path) -> io::Result<()> {
+        self.add(directory).or_else(|error| match error.kind() {
+            io::ErrorKind::Other => Err(error),
+            _ => Ok(()),
+        })
+    }
+
+    fn add(&mut self, directory: &Path) -> io::Result<()> {
+        let changes = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+        // Without the last flag, an upload shows while it is still an unnamed file.
+        let watch = inotify::add_watch(&self.inotify, directory, changes | WatchFlags::ONLYDIR | WatchFlags::EXCL_UNLINK);
+        let watch = watch.map_err(|errno| match errno {
+            Errno::NOSPC => io::Error::other("there are more directories than fs.inotify.max_user_watches allows"),
+            other => other.into(),
+        })?;
+        self.directories.insert(watch, directory.to_owned());
+        Ok(())
+    }
+
+    fn forget(&mut self, tree: &Path) {
+        for (watch, _) in self.directories.extract_if(|_, directory| directory.starts_with(tree)) {
+            let _ = inotify::remove_watch(&self.inotify, watch);
+        }
+    }
+}

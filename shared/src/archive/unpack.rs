@@ -1,0 +1,193 @@
+//! Reading a tar that is not to be trusted.
+
+use std::cell::Cell;
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, futimens, utimensat};
+use tar::{Archive, Entry, EntryType};
+
+use super::root::Root;
+use super::{Error, FAILURE_KEY};
+use crate::atomic::{self, Staged};
+
+const BUFFER: usize = 128 * 1024;
+
+/// What may come between two entries' contents. `tar` holds a long name whole, however long.
+const MAX_HEADERS: u64 = 1024 * 1024;
+
+/// What an entry counts for beyond its content, so that the limit bounds their number too.
+const ENTRY_COST: u64 = 512;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Rules {
+    pub max_size: u64,
+    /// Set-user-ID, set-group-ID and sticky.
+    pub keeps_special_bits: bool,
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Unpacked {
+    /// Regular files, and their bytes.
+    pub files: u64,
+    pub size: u64,
+}
+
+/// Merges a plain or gzipped tar into `target`, and returns once that is on disk. Whatever goes
+/// wrong, each file is either whole or as it was.
+pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked, Error> {
+    const GZIP: u8 = 0x1f;
+    let mut input = BufReader::with_capacity(BUFFER, input);
+    let input: Box<dyn Read> = match input.fill_buf().map_err(Error::Invalid)? {
+        [GZIP, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(input))),
+        _ => Box::new(input),
+    };
+    let (allowed, ran_out) = (Cell::new(MAX_HEADERS), Cell::new(false));
+    let mut archive = Archive::new(Rationed { input, allowed: &allowed, ran_out: &ran_out });
+    let mut entries = archive.entries().map_err(Error::Invalid)?.peekable();
+    // What is no archive at all does not even create the target.
+    if let Some(Err(cause)) = entries.next_if(Result::is_err) {
+        return Err(Error::Invalid(cause));
+    }
+    let mut job = Job { is_new: !target.exists(), root: Root::create(target)?, rules, directories: Vec::new(), unpacked: Unpacked::default(), buffer: vec![0; BUFFER] };
+    let mut total = 0_u64;
+    for entry in entries {
+        let mut entry = entry.map_err(Error::Invalid)?;
+        total = total.saturating_add(entry.size()).saturating_add(ENTRY_COST);
+        if total > rules.max_size {
+            return Err(Error::TooLarge(rules.max_size));
+        }
+        if is_file(&entry) {
+            allowed.set(entry.size());
+        }
+        job.add(&mut entry)?;
+        allowed.set(MAX_HEADERS);
+    }
+    if ran_out.get() {
+        return Err(cut_short());
+    }
+    // The padding, and with it gzip's checksum.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(Error::Invalid)?;
+    job.finish()
+}
+
+struct Job {
+    root: Root,
+    /// The archive's own top entry describes only a target that was not there.
+    is_new: bool,
+    rules: Rules,
+    /// Their modes and times are set last, since filling a directory needs the one and moves the other.
+    directories: Vec<(PathBuf, Permissions, Timestamps)>,
+    unpacked: Unpacked,
+    buffer: Vec<u8>,
+}
+
+impl Job {
+    fn add(&mut self, entry: &mut Entry<'_, impl Read>) -> Result<(), Error> {
+        let kind = entry.header().entry_type();
+        if kind == EntryType::XGlobalHeader {
+            return check_for_failure(entry);
+        }
+        let name = entry.path().map_err(Error::Invalid)?.into_owned();
+        let bits = entry.header().mode().map_err(Error::Invalid)?;
+        let mode = Permissions::from_mode(bits & if self.rules.keeps_special_bits { 0o7777 } else { 0o777 });
+        let time = Timespec { tv_sec: entry.header().mtime().map_err(Error::Invalid)? as i64, tv_nsec: 0 };
+        let times = Timestamps { last_access: time, last_modification: time };
+        if kind == EntryType::Directory {
+            let path = self.root.directory(&name)?;
+            if self.is_new || path != self.root.path() {
+                self.directories.push((path, mode, times));
+            }
+            return Ok(());
+        }
+        let link = entry.link_name().map_err(Error::Invalid)?.unwrap_or_default().into_owned();
+        let path = self.root.place(&name)?;
+        let disk = |cause| Error::Disk(path.clone(), cause);
+        match kind {
+            _ if is_file(entry) => {
+                let staged = Staged::new(path.parent().unwrap_or(&path), 0o600).map_err(disk)?;
+                self.copy(entry, staged.file(), &path)?;
+                staged.file().set_permissions(mode).map_err(disk)?;
+                futimens(staged.file(), &times).map_err(|errno| disk(errno.into()))?;
+                staged.put(&path).map_err(disk)
+            }
+            EntryType::Symlink => {
+                self.root.note_link();
+                atomic::put_with(&path, |name| std::os::unix::fs::symlink(&link, name)).map_err(disk)?;
+                utimensat(CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW).map_err(|errno| disk(errno.into()))
+            }
+            EntryType::Link => {
+                let original = self.root.place(&link).map_err(|_| Error::Refused(name, "it is a hard link to something outside the target"))?;
+                self.root.note_link();
+                atomic::put_with(&path, |name| fs::hard_link(&original, name)).map_err(disk)
+            }
+            _ => Err(Error::Refused(name, "it is not a file, a directory or a link")),
+        }
+    }
+
+    fn copy(&mut self, entry: &mut Entry<'_, impl Read>, mut file: &File, path: &Path) -> Result<(), Error> {
+        let mut left = entry.size();
+        while left > 0 {
+            let count = entry.read(&mut self.buffer).map_err(Error::Invalid)?;
+            if count == 0 {
+                return Err(cut_short());
+            }
+            file.write_all(&self.buffer[..count]).map_err(|cause| Error::Disk(path.to_owned(), cause))?;
+            left -= count as u64;
+        }
+        self.unpacked.files += 1;
+        self.unpacked.size += entry.size();
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Unpacked, Error> {
+        let root = self.root.path();
+        let file_system = File::open(root).map_err(|cause| Error::Disk(root.to_owned(), cause))?;
+        // Children first, since a parent's mode may shut them off.
+        self.directories.sort_by(|(a, ..), (b, ..)| b.cmp(a));
+        for (path, mode, times) in self.directories {
+            let set = utimensat(CWD, &path, &times, AtFlags::empty()).map_err(io::Error::from).and_then(|()| fs::set_permissions(&path, mode));
+            // One that was already there may be another user's.
+            if let Some(cause) = set.err().filter(|cause| cause.kind() != io::ErrorKind::PermissionDenied) {
+                return Err(Error::Disk(path, cause));
+            }
+        }
+        rustix::fs::syncfs(file_system).map_err(|errno| Error::Disk(root.to_owned(), errno.into()))?;
+        Ok(self.unpacked)
+    }
+}
+
+fn is_file(entry: &Entry<'_, impl Read>) -> bool {
+    matches!(entry.header().entry_type(), EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse)
+}
+
+fn check_for_failure(entry: &mut Entry<'_, impl Read>) -> Result<(), Error> {
+    let records = entry.pax_extensions().map_err(Error::Invalid)?.into_iter().flatten().flatten();
+    let mut failures = records.filter(|record| record.key() == Ok(FAILURE_KEY));
+    failures.next().map_or(Ok(()), |failure| Err(Error::Invalid(io::Error::other(String::from_utf8_lossy(failure.value_bytes())))))
+}
+
+fn cut_short() -> Error {
+    Error::Invalid(io::Error::other("it is cut short"))
+}
+
+/// Gives out only as much as it is `allowed`, and notes the end of its input, which `tar` would take
+/// for the end of the archive.
+struct Rationed<'a, R> {
+    input: R,
+    allowed: &'a Cell<u64>,
+    ran_out: &'a Cell<bool>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.ran_out.set(count == 0 && !buffer.is_empty());
+        let left = self.allowed.get().checked_sub(count as u64);
+        self.allowed.set(left.ok_or_else(|| io::Error::other("it has over 1MB of headers or padding in a row"))?);
+        Ok(count)
+    }
+}
