@@ -5,14 +5,17 @@ mod api;
 mod auth;
 mod fleet;
 mod listener;
+mod metrics;
 mod registry;
 mod settings;
 mod ssh;
+mod tls;
 mod tunnels;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use tokio::signal::unix::Signal;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use towline_shared::JoinString;
@@ -26,6 +29,7 @@ use crate::registry::Registry;
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
 use crate::ssh::Ssh;
+use crate::tls::Tls;
 use crate::tunnels::{Admission, Authority, Tunnels};
 
 /// A frontend whose registry is open and whose ports are bound.
@@ -34,6 +38,8 @@ pub struct Frontend {
     executors: Listener,
     ssh_clients: Listener,
     ssh: Arc<Ssh>,
+    monitors: Option<Listener>,
+    tls: Option<Arc<Tls>>,
     gate: Gate,
     signer: Arc<Signer>,
     admission: Arc<Admission>,
@@ -59,6 +65,11 @@ impl Frontend {
         let callers = Listener::bind(settings.listen, "--listen")?;
         let executors = Listener::bind(settings.tunnel_listen, "--tunnel-listen")?;
         let ssh_clients = Listener::bind(settings.ssh_listen, "--ssh-listen")?;
+        let monitors = settings.metrics_listen;
+        let monitors = monitors
+            .map(|address| Listener::bind(address, "--metrics-listen"))
+            .transpose()?;
+        let tls = Tls::load(&settings.tls).await?;
         let advertised = settings
             .advertise
             .as_ref()
@@ -87,6 +98,8 @@ impl Frontend {
             executors,
             ssh_clients,
             ssh: Arc::new(ssh),
+            monitors,
+            tls,
             gate: Gate::new(&settings, signer.clone()),
             signer,
             admission: Arc::new(admission),
@@ -98,7 +111,17 @@ impl Frontend {
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.callers.address())
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.callers.address())
+    }
+
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.monitors.as_ref().map(Listener::address)
+    }
+
+    /// Reads the API's certificate again at each of `signals`.
+    pub fn reload_on(&self, signals: Signal) -> impl Future<Output = ()> + use<> {
+        tls::reload_on(signals, self.tls.clone())
     }
 
     pub fn tunnel_address(&self) -> SocketAddr {
@@ -141,14 +164,12 @@ impl Frontend {
             ssh.keys(),
             admission.clone(),
             limits,
+            self.tls,
+            stop.clone(),
         ));
         let serve_callers = async {
             let (requests, logins) = tokio::join!(
-                callers.serve(&stop, |tcp, peer| api.clone().serve(
-                    tcp,
-                    peer,
-                    stop.clone()
-                )),
+                callers.serve(&stop, |tcp, peer| api.clone().serve(tcp, peer)),
                 ssh_clients.serve(&stop, |tcp, peer| ssh.clone().serve(
                     tcp,
                     peer,
@@ -167,9 +188,17 @@ impl Frontend {
             executors.serve(&drained, admit).await.wait().await;
             admission.websockets_ended().await;
         };
+        // To the very end, so that a monitor sees the frontend drain.
+        let serve_monitors = async {
+            if let Some(monitors) = self.monitors {
+                let report = |tcp, _| api.clone().serve_monitor(tcp, drained.clone());
+                monitors.serve(&drained, report).await;
+            }
+        };
         tokio::join!(
             serve_callers,
             serve_executors,
+            serve_monitors,
             drained.run_until_cancelled(self.fleet.upkeep())
         );
         self.registry.close().await;

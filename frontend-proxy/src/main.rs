@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
 use towline_frontend::{Frontend, Grant, Scopes, Settings};
 use towline_shared::units::parse_duration;
 use towline_shared::{InstanceId, daemon, settings};
@@ -71,11 +72,17 @@ fn run() -> anyhow::Result<ExitCode> {
                 writeln!(std::io::stdout(), "{token}")?;
             }
             None => {
+                // First, so that a SIGHUP during the start does not end the process either.
+                let hangups = signal(SignalKind::hangup())?;
                 let frontend = Frontend::start(frontend).await?;
+                tokio::spawn(frontend.reload_on(hangups));
                 if json {
                     let (url, tunnel) = (frontend.url(), frontend.tunnel_address());
                     let ssh = frontend.ssh_address();
-                    let ready = serde_json::json!({"url": url, "tunnel": tunnel, "ssh": ssh});
+                    let mut ready = serde_json::json!({"url": url, "tunnel": tunnel, "ssh": ssh});
+                    if let Some(address) = frontend.metrics_address() {
+                        ready["metrics"] = address.to_string().into();
+                    }
                     writeln!(std::io::stdout(), "{ready}")?;
                 }
                 let (url, tunnel) = (frontend.url(), frontend.tunnel_address());

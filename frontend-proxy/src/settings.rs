@@ -30,6 +30,11 @@ pub struct Settings {
     /// this host's name if that is bound to every address]
     #[arg(long, value_name = "HOST:PORT or URL")]
     pub(crate) advertise: Option<TunnelAddress>,
+    #[command(flatten)]
+    pub(crate) tls: crate::tls::Settings,
+    /// Where /metrics, /healthz and /readyz are also served, in plain HTTP and without a token
+    #[arg(long, value_parser = parse_listen, value_name = "ADDRESS")]
+    pub(crate) metrics_listen: Option<SocketAddr>,
     /// Serve the API without tokens
     #[arg(long)]
     pub(crate) no_auth: bool,

@@ -56,7 +56,7 @@ impl Frontend {
 
     /// Where it takes API requests, as `HOST:PORT`.
     pub fn address(&self) -> &str {
-        self.api.url().trim_start_matches("http://")
+        self.api.url().split_once("://").unwrap().1
     }
 
     /// A caller of the default tenant, with every scope.

@@ -14,17 +14,32 @@ use http::header::CONNECTION;
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Uri};
 use http_body::{Body as _, Frame, SizeHint};
-use hyper::body::Incoming;
 use towline_shared::{InstanceId, Reason, TRACE_ID};
 
 use crate::auth::Caller;
+use crate::metrics::{METRICS, RouteName};
 
 const MAX_TRACE_ID: usize = 128;
+
+/// What metrics call the status of a request whose caller left before the answer, as nginx does.
+const CALLER_LEFT: u16 = 499;
+
+/// A request's body, in either version of HTTP.
+pub(super) trait Received:
+    http_body::Body<Data = Bytes, Error = hyper::Error> + Send + Unpin + 'static
+{
+}
+
+impl<B: http_body::Body<Data = Bytes, Error = hyper::Error> + Send + Unpin + 'static> Received
+    for B
+{
+}
 
 /// Written when it is dropped, which is when the answer or its WebSocket ends, or the caller leaves.
 pub(super) struct Audit {
     pub(super) caller: OnceLock<Arc<Caller>>,
     pub(super) instance: OnceLock<InstanceId>,
+    pub(super) route: OnceLock<RouteName>,
     trace: HeaderValue,
     pub(super) peer: SocketAddr,
     method: Method,
@@ -49,7 +64,7 @@ pub(super) struct Counted<B> {
 }
 
 impl Audit {
-    pub(super) fn begin(head: &Parts, body: Incoming, peer: SocketAddr) -> (Arc<Self>, Body) {
+    pub(super) fn begin(head: &Parts, body: impl Received, peer: SocketAddr) -> (Arc<Self>, Body) {
         let given = head.headers.get(TRACE_ID).filter(|id| {
             id.to_str()
                 .is_ok_and(|id| (1..=MAX_TRACE_ID).contains(&id.len()))
@@ -57,6 +72,7 @@ impl Audit {
         let audit = Arc::new(Self {
             caller: OnceLock::new(),
             instance: OnceLock::new(),
+            route: OnceLock::new(),
             trace: given.cloned().unwrap_or_else(new_trace_id),
             peer,
             method: head.method.clone(),
@@ -121,6 +137,13 @@ impl Drop for Audit {
         let pairs = self.uri.query().unwrap_or_default().split('&');
         let file = pairs.filter_map(|pair| pair.strip_prefix("path=")).next();
         let (caller, outcome) = (self.caller.get(), self.outcome.get());
+        let took = self.started.elapsed();
+        METRICS.request_ended(
+            *self.route.get().unwrap_or(&RouteName::UNMATCHED),
+            outcome.map_or(CALLER_LEFT, |(status, _)| status.as_u16()),
+            took,
+            [&self.received, &self.sent].map(|tally| tally.bytes.load(Relaxed)),
+        );
         tracing::info!(
             trace = self.trace.to_str().unwrap_or_default(),
             peer = %self.peer,
@@ -135,7 +158,7 @@ impl Drop for Audit {
             status = outcome.map(|(status, _)| status.as_u16()),
             reason = outcome.and_then(|(_, reason)| *reason),
             complete = self.sent.whole.load(Relaxed),
-            ms = self.started.elapsed().as_millis() as u64,
+            ms = took.as_millis() as u64,
             "audit"
         );
     }

@@ -1,11 +1,64 @@
-//! What a load balancer asks.
+//! What load balancers and monitors ask.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
+use http::{Request, StatusCode};
+use hyper::service::service_fn;
 use serde_json::json;
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
+use towline_shared::{ApiError, server};
 
 use super::Api;
+use crate::metrics::{self, METRICS};
 
 pub(super) fn alive(_: &Api) -> Response {
     Json(json!({"code": 200, "status": "ok"})).into_response()
+}
+
+pub(super) fn readiness(api: &Api) -> Response {
+    if api.stop.is_cancelled() {
+        let status = StatusCode::SERVICE_UNAVAILABLE;
+        return ApiError::new(status, "stopping", "the frontend is stopping").into_response();
+    }
+    Json(json!({"code": 200, "status": "ready"})).into_response()
+}
+
+pub(super) fn metrics(api: &Api) -> Result<Response, ApiError> {
+    let page = METRICS.encode(api.fleet.census());
+    let page = page.map_err(ApiError::internal)?;
+    Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], page).into_response())
+}
+
+impl Api {
+    /// A connection to the metrics listener, which asks for no token and reaches no instance.
+    pub(crate) async fn serve_monitor(self: Arc<Self>, tcp: TcpStream, stop: CancellationToken) {
+        let head_timeout = Some(self.limits.header_timeout);
+        let service = service_fn(move |request| {
+            ready(Ok::<_, Infallible>(self.report(&request).into_response()))
+        });
+        server::serve(tcp, service, head_timeout, &stop).await;
+    }
+
+    fn report<B>(&self, request: &Request<B>) -> Result<Response, ApiError> {
+        let path = request.uri().path();
+        let page: fn(&Self) -> Result<Response, ApiError> = match path {
+            "/healthz" => |api| Ok(alive(api)),
+            "/readyz" => |api| Ok(readiness(api)),
+            "/metrics" => metrics,
+            _ => {
+                let message = "the metrics listener has only /metrics, /healthz and /readyz";
+                let status = StatusCode::NOT_FOUND;
+                return Err(ApiError::new(status, "route_not_found", message));
+            }
+        };
+        // The table knows which methods these take.
+        self.routes.find(request.method(), path)?;
+        page(self)
+    }
 }

@@ -2,11 +2,14 @@
 
 mod audit;
 mod bodies;
+mod connection;
 mod fields;
 mod forward;
 mod health;
+mod http2;
 mod instances;
 mod join_keys;
+mod openapi;
 mod passage;
 mod ports;
 mod reply;
@@ -22,18 +25,16 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::Request;
 use http::request::Parts;
-use hyper::body::Incoming;
-use hyper::service::service_fn;
-use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
-use towline_shared::{ApiError, InstanceId, server};
+use towline_shared::{ApiError, InstanceId};
 
-use self::audit::{Audit, Counted};
+use self::audit::{Audit, Counted, Received};
 use self::routes::{Action, Routes, Rule};
 use crate::auth::{Caller, Gate};
 use crate::fleet::{self, Fleet};
 use crate::settings::Limits;
 use crate::ssh;
+use crate::tls::Tls;
 use crate::tunnels::Admission;
 
 pub(crate) struct Api {
@@ -43,6 +44,8 @@ pub(crate) struct Api {
     ssh_keys: ssh::Keys,
     admission: Arc<Admission>,
     limits: Limits,
+    tls: Option<Arc<Tls>>,
+    stop: CancellationToken,
 }
 
 /// A request whose caller has the scope for its route.
@@ -62,6 +65,8 @@ impl Api {
         ssh_keys: ssh::Keys,
         admission: Arc<Admission>,
         limits: Limits,
+        tls: Option<Arc<Tls>>,
+        stop: CancellationToken,
     ) -> Self {
         Self {
             routes: Routes::new(),
@@ -70,23 +75,14 @@ impl Api {
             ssh_keys,
             admission,
             limits,
+            tls,
+            stop,
         }
     }
 
-    pub(crate) async fn serve(
+    async fn answer<B: Received>(
         self: Arc<Self>,
-        tcp: TcpStream,
-        peer: SocketAddr,
-        stop: CancellationToken,
-    ) {
-        let head_timeout = Some(self.limits.header_timeout);
-        let service = service_fn(move |request| self.clone().answer(request, peer));
-        server::serve(tcp, service, head_timeout, &stop).await;
-    }
-
-    async fn answer(
-        self: Arc<Self>,
-        request: Request<Incoming>,
+        request: Request<B>,
         peer: SocketAddr,
     ) -> Result<Response<Counted<Body>>, Infallible> {
         let (head, body) = request.into_parts();
@@ -102,6 +98,7 @@ impl Api {
         audit: &Arc<Audit>,
     ) -> Result<Response, ApiError> {
         let (route, named) = self.routes.find(&head.method, head.uri.path())?;
+        let _ = audit.route.set(route.name());
         let (access, action) = match route.rule {
             Rule::Public(handler) => return Ok(handler(&self)),
             Rule::Tunnel => {

@@ -1,6 +1,8 @@
 //! Every route, with who may call it and what it does. What is not in this table is not served.
 
 use std::collections::BTreeMap;
+use std::future::ready;
+use std::sync::LazyLock;
 
 use axum::response::Response;
 use futures_util::future::BoxFuture;
@@ -10,12 +12,16 @@ use towline_shared::tunnel::handshake::{self, Feature};
 use towline_shared::{ApiError, websocket};
 
 use super::passage::{Carriage, Gives, Passage, Takes};
-use super::{Api, Call, health, instances, join_keys, ports, ssh_keys};
+use super::{Api, Call, health, instances, join_keys, openapi, ports, ssh_keys};
 use crate::auth::Access::{self, AnyToken};
 use crate::auth::Scope::{Exec, FilesRead, FilesWrite, Input, Instances, Ports};
+use crate::metrics::RouteName;
 
 /// The start of every route into a sandbox. Executors see only what follows it.
-const INSTANCE: &str = "/api/agent/{id}";
+pub(super) const INSTANCE: &str = "/api/agent/{id}";
+
+/// Each row also needs its lines in `openapi/descriptions.rs`.
+pub(super) static TABLE: LazyLock<Vec<Route>> = LazyLock::new(table);
 
 #[rustfmt::skip]
 fn table() -> Vec<Route> {
@@ -25,6 +31,9 @@ fn table() -> Vec<Route> {
     let processes = Passage::to(Feature::EXEC);
     vec![
         public("/healthz", health::alive),
+        public("/readyz", health::readiness),
+        public("/openapi.json", openapi::serve),
+        local(M::GET, "/metrics", Access::Operator, |call| Box::pin(ready(health::metrics(&call.api)))),
         Route { method: Some(M::GET), path: handshake::PATH.to_owned(), rule: Rule::Tunnel },
 
         local(M::POST, "/api/agent", manage, |call| Box::pin(instances::create(call))),
@@ -75,11 +84,10 @@ fn table() -> Vec<Route> {
     ]
 }
 
-#[derive(Clone)]
 pub(super) struct Route {
     /// `None` takes any.
-    method: Option<Method>,
-    path: String,
+    pub(super) method: Option<Method>,
+    pub(super) path: String,
     pub(super) rule: Rule,
 }
 
@@ -100,12 +108,12 @@ pub(super) enum Action {
 
 type Handler = fn(Call) -> BoxFuture<'static, Result<Response, ApiError>>;
 
-pub(super) struct Routes(matchit::Router<Vec<Route>>);
+pub(super) struct Routes(matchit::Router<Vec<&'static Route>>);
 
 impl Routes {
     pub(super) fn new() -> Self {
         let mut by_path = BTreeMap::<_, Vec<_>>::new();
-        for route in table() {
+        for route in TABLE.iter() {
             // A wildcard does not match nothing, so its two empty spellings are paths of their own.
             let stem = route.path.strip_suffix("/{*path}");
             for path in stem
@@ -113,7 +121,7 @@ impl Routes {
                 .flat_map(|stem| [stem.to_owned(), format!("{stem}/")])
                 .chain([route.path.clone()])
             {
-                by_path.entry(path).or_default().push(route.clone());
+                by_path.entry(path).or_default().push(route);
             }
         }
         let mut router = matchit::Router::new();
@@ -130,7 +138,7 @@ impl Routes {
         &self,
         method: &Method,
         path: &'p str,
-    ) -> Result<(&Route, Option<&'p str>), ApiError> {
+    ) -> Result<(&'static Route, Option<&'p str>), ApiError> {
         let found = self.0.at(path).map_err(|_| {
             ApiError::new(
                 StatusCode::NOT_FOUND,
@@ -146,6 +154,7 @@ impl Routes {
         let route = found
             .value
             .iter()
+            .copied()
             .find(|route| route.method.as_ref().is_none_or(|method| method == wanted))
             .ok_or_else(|| {
                 let allowed: Vec<_> = found
@@ -166,6 +175,15 @@ impl Routes {
                 )
             })?;
         Ok((route, found.params.get("id")))
+    }
+}
+
+impl Route {
+    pub(super) fn name(&'static self) -> RouteName {
+        RouteName {
+            method: self.method.as_ref().map_or("ANY", Method::as_str),
+            route: &self.path,
+        }
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Caller {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Access {
     AnyToken,
+    Operator,
     Scope(Scope),
     /// Every scope, on every instance of the tenant.
     Full,
@@ -66,7 +67,10 @@ impl Caller {
             Access::Full if self.confined_to.is_some() || self.scopes != Scopes::ALL => {
                 "this needs a token that has every scope and is not confined".to_owned()
             }
-            Access::Scope(_) | Access::AnyToken | Access::Full => return Ok(()),
+            Access::Operator if !self.is_operator || self.confined_to.is_some() => {
+                "this needs a token of the operator, tenant 0, that is not confined".to_owned()
+            }
+            Access::Operator | Access::Scope(_) | Access::AnyToken | Access::Full => return Ok(()),
         };
         Err(ApiError::new(
             StatusCode::FORBIDDEN,

@@ -17,9 +17,14 @@ use towline_shared::{ApiError, InstanceId, body};
 
 use super::{Fleet, not_found};
 use crate::auth::Caller;
+use crate::metrics::Census;
 use crate::tunnels::{Lease, Line, Opened, Tunnel, explain, unacceptable, upgraded};
 
 impl Fleet {
+    pub(crate) fn census(&self) -> Census {
+        self.tunnels.census()
+    }
+
     /// The right to one request on a stream of the tunnel.
     pub(crate) async fn lease(
         &self,

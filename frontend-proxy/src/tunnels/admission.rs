@@ -27,6 +27,7 @@ use towline_shared::{ApiError, InstanceId};
 
 use super::table::Era;
 use super::{Authority, Tunnel, Tunnels};
+use crate::metrics::METRICS;
 use crate::registry::{Registry, Standing};
 use crate::settings::Limits;
 
@@ -143,9 +144,10 @@ impl Admission {
 
     async fn greet(&self, headers: &HeaderMap, peer: SocketAddr) -> Result<Pass, ApiError> {
         let checked = async { self.check(Hello::from_headers(headers)?).await };
-        checked.await.inspect_err(
-            |error| tracing::warn!(%peer, reason = error.reason(), "tunnel refused: {error}"),
-        )
+        checked.await.inspect_err(|error| {
+            METRICS.tunnel_refused(error.reason());
+            tracing::warn!(%peer, reason = error.reason(), "tunnel refused: {error}");
+        })
     }
 
     async fn check(&self, hello: Hello) -> Result<Pass, ApiError> {
@@ -218,6 +220,7 @@ impl Admission {
         };
         let (instance, version) = (tunnel.instance(), tunnel.version());
         tracing::info!(%instance, %peer, version, "tunnel up");
+        METRICS.tunnel_connected();
         let note_seen = || {
             self.registry
                 .note_seen(instance, version, Timestamp::now() - tunnel.silence())

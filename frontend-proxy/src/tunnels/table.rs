@@ -9,6 +9,7 @@ use towline_shared::InstanceId;
 use towline_shared::tunnel::Goodbye;
 
 use super::Tunnel;
+use crate::metrics::Census;
 
 /// The executors that one instance remembers.
 const MAX_BOOTS: usize = 8;
@@ -79,6 +80,14 @@ impl Tunnels {
         if let Some(tunnel) = tunnel {
             tunnel.close(goodbye);
             tunnel.ended().await;
+        }
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        let live = &self.0.lock().live;
+        Census {
+            tunnels: live.len(),
+            streams: live.values().map(|tunnel| tunnel.streams_in_use()).sum(),
         }
     }
 

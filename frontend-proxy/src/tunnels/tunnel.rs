@@ -46,6 +46,7 @@ pub(crate) struct Tunnel {
     /// A permit for each request. With the idle ones, this caps the streams.
     room: Arc<Semaphore>,
     reserve: Arc<Semaphore>,
+    permits: usize,
     idle: Mutex<Vec<Channel>>,
 }
 
@@ -67,6 +68,7 @@ impl Tunnel {
             pulse,
             room: Arc::new(Semaphore::new(max_streams.into())),
             reserve: Arc::new(Semaphore::new(RESERVED_STREAMS)),
+            permits: usize::from(max_streams) + RESERVED_STREAMS,
             idle: Mutex::default(),
         })
     }
@@ -136,6 +138,10 @@ impl Tunnel {
             tokio::time::sleep(RETIRE_EVERY).await;
             let _retired = std::mem::take(&mut *self.idle.lock());
         }
+    }
+
+    pub(super) fn streams_in_use(&self) -> usize {
+        self.permits - self.room.available_permits() - self.reserve.available_permits()
     }
 
     pub(super) fn instance(&self) -> InstanceId {

@@ -1,0 +1,51 @@
+//! A caller's connection: plain or TLS, and then HTTP/1.1 or HTTP/2.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use towline_shared::limits::HANDSHAKE_TIMEOUT;
+use towline_shared::server;
+
+use super::{Api, http2};
+use crate::tls::HTTP2;
+
+impl Api {
+    pub(crate) async fn serve(self: Arc<Self>, tcp: TcpStream, peer: SocketAddr) {
+        match self.tls.as_ref().map(|tls| tls.acceptor()) {
+            None => self.serve_http1(tcp, peer).await,
+            // Boxed, so that a plain connection's task has no room for TLS in it.
+            Some(acceptor) => Box::pin(self.serve_tls(acceptor, tcp, peer)).await,
+        }
+    }
+
+    async fn serve_tls(self: Arc<Self>, acceptor: TlsAcceptor, tcp: TcpStream, peer: SocketAddr) {
+        let patience = HANDSHAKE_TIMEOUT.min(self.limits.header_timeout);
+        let handshake = timeout(patience, acceptor.accept(tcp));
+        let Some(outcome) = self.stop.run_until_cancelled(handshake).await else {
+            return;
+        };
+        match outcome.unwrap_or_else(|late| Err(late.into())) {
+            Ok(tls) if tls.get_ref().1.alpn_protocol() == Some(HTTP2) => {
+                http2::serve(self, tls, peer).await;
+            }
+            Ok(tls) => self.serve_http1(tls, peer).await,
+            Err(error) => tracing::debug!(%peer, %error, "TLS handshake failed"),
+        }
+    }
+
+    async fn serve_http1(
+        self: Arc<Self>,
+        io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        peer: SocketAddr,
+    ) {
+        let (head_timeout, stop) = (Some(self.limits.header_timeout), self.stop.clone());
+        let service = service_fn(move |request| self.clone().answer::<Incoming>(request, peer));
+        server::serve(io, service, head_timeout, &stop).await;
+    }
+}
