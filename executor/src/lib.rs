@@ -90,7 +90,7 @@ impl Executor {
         })?;
         let data = std::path::absolute(settings.data_dir.unwrap_or(workspace.join(".co/towline")))?;
         let uploads = Arc::new(Uploads::new(&settings.files, data.join("resumable")));
-let processes = Processes::new(
+        let processes = Processes::new(
             settings.processes,
             workspace.clone(),
             settings.ping_interval,
@@ -109,7 +109,8 @@ let processes = Processes::new(
                 ports::routes(settings.ping_interval),
                 sftp::routes(&workspace),
             ]),
-            agent, uploads,
+            agent,
+            uploads,
             shutdown_grace: settings.shutdown_grace,
         })
     }

@@ -68,7 +68,10 @@ impl Staged {
     pub fn adopt(file: File, path: PathBuf) -> io::Result<Self> {
         let mut name = TempPath::try_from_path(path)?;
         name.disable_cleanup(true);
-        Ok(Self { file, name: Some(name) })
+        Ok(Self {
+            file,
+            name: Some(name),
+        })
     }
 
     /// Puts the file at `path`, in place of whatever is there, and returns once that is on disk.
@@ -117,7 +120,9 @@ pub fn put_with(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Resu
     match make(path) {
         // A link cannot replace, so it takes a passing name to be renamed from.
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            let passing = hidden_name().make_in(path.parent().unwrap_or(path), make)?.into_temp_path();
+            let passing = hidden_name()
+                .make_in(path.parent().unwrap_or(path), make)?
+                .into_temp_path();
             // Dropped and not persisted, since a rename onto the same file leaves both names.
             fs::rename(&passing, path)
         }
@@ -127,7 +132,8 @@ pub fn put_with(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Resu
 
 /// Whether this is the name of a file on its way to another.
 pub fn is_passing_name(name: &OsStr) -> bool {
-    name.to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
+    name.to_str()
+        .is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
 }
 
 /// Creates `directory` and its missing parents, each synced into its own parent.

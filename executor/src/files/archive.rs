@@ -37,33 +37,62 @@ pub(super) async fn pack(query: Query) -> Result<Response, ApiError> {
         root.read_dir().map(drop).on("read", &root)
     })
     .await??;
-    let (content_type, extension) = if is_gzip { ("application/gzip", "tar.gz") } else { ("application/x-tar", "tar") };
+    let (content_type, extension) = if is_gzip {
+        ("application/gzip", "tar.gz")
+    } else {
+        ("application/x-tar", "tar")
+    };
     let disposition = attachment(&path.with_added_extension(extension));
     let (chunks, mut packed) = mpsc::channel(2);
     start_thread(move || {
-        if let Err(error) = write(&path, is_gzip, BufWriter::with_capacity(CHUNK_SIZE, Chunks(&chunks))) {
+        if let Err(error) = write(
+            &path,
+            is_gzip,
+            BufWriter::with_capacity(CHUNK_SIZE, Chunks(&chunks)),
+        ) {
             tracing::warn!(error = error.to_string(), "an archive broke off");
             let _ = chunks.blocking_send(Err(error));
         }
     })?;
     let body = Body::from_stream(stream::poll_fn(move |cx| packed.poll_recv(cx)));
-    Ok(([(CONTENT_TYPE, content_type), (CONTENT_DISPOSITION, &disposition)], body).into_response())
+    Ok((
+        [
+            (CONTENT_TYPE, content_type),
+            (CONTENT_DISPOSITION, &disposition),
+        ],
+        body,
+    )
+        .into_response())
 }
 
-pub(super) async fn unpack(State(settings): State<Arc<Settings>>, query: Query, body: Body) -> Result<Json<Value>, ApiError> {
+pub(super) async fn unpack(
+    State(settings): State<Arc<Settings>>,
+    query: Query,
+    body: Body,
+) -> Result<Json<Value>, ApiError> {
     let path = AbsolutePath::from_query(&query)?;
-    let rules = Rules { max_size: settings.max_archive_size, keeps_special_bits: true };
-    let input = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
+    let rules = Rules {
+        max_size: settings.max_archive_size,
+        keeps_special_bits: true,
+    };
+    let input = SyncIoBridge::new(StreamReader::new(
+        body.into_data_stream().map_err(io::Error::other),
+    ));
     let (done, outcome) = oneshot::channel();
     let target = path.clone();
     start_thread(move || drop(done.send(archive::unpack(input, &target, rules))))?;
-    let unpacked = outcome.await.map_err(ApiError::internal)?.or_else(|error| match error {
-        Error::Refused(..) => Err(ApiError::bad_request("unsafe_entry", error.to_string())),
-        Error::Invalid(_) => Err(ApiError::bad_request("invalid_archive", error.to_string())),
-        Error::TooLarge(_) => Err(ApiError::too_large(error.to_string())),
-        Error::Disk(path, cause) => Err(cause).on("write", &path),
-    })?;
-    Ok(Json(json!({"code": 200, "success": true, "path": &*path, "files": unpacked.files, "size": unpacked.size})))
+    let unpacked = outcome
+        .await
+        .map_err(ApiError::internal)?
+        .or_else(|error| match error {
+            Error::Refused(..) => Err(ApiError::bad_request("unsafe_entry", error.to_string())),
+            Error::Invalid(_) => Err(ApiError::bad_request("invalid_archive", error.to_string())),
+            Error::TooLarge(_) => Err(ApiError::too_large(error.to_string())),
+            Error::Disk(path, cause) => Err(cause).on("write", &path),
+        })?;
+    Ok(Json(
+        json!({"code": 200, "success": true, "path": &*path, "files": unpacked.files, "size": unpacked.size}),
+    ))
 }
 
 fn write(root: &Path, is_gzip: bool, out: impl Write) -> io::Result<()> {
@@ -76,7 +105,11 @@ fn write(root: &Path, is_gzip: bool, out: impl Write) -> io::Result<()> {
 }
 
 fn start_thread(work: impl FnOnce() + Send + 'static) -> Result<(), ApiError> {
-    std::thread::Builder::new().name("archive".into()).spawn(work).map(drop).map_err(ApiError::internal)
+    std::thread::Builder::new()
+        .name("archive".into())
+        .spawn(work)
+        .map(drop)
+        .map_err(ApiError::internal)
 }
 
 struct Chunks<'a>(&'a mpsc::Sender<io::Result<Bytes>>);
@@ -84,7 +117,8 @@ struct Chunks<'a>(&'a mpsc::Sender<io::Result<Bytes>>);
 impl Write for Chunks<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let sent = self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes)));
-        sent.map(|()| bytes.len()).map_err(|_| io::Error::other("the caller has left"))
+        sent.map(|()| bytes.len())
+            .map_err(|_| io::Error::other("the caller has left"))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -21,47 +21,88 @@ type Answer = Result<Json<Value>, ApiError>;
 
 pub(super) async fn stat(query: Query) -> Answer {
     let path = AbsolutePath::from_query(&query)?;
-    let item = spawn_blocking(move || Item::describe(CWD, &path, &path).on_existing("describe", &path)).await??;
+    let item =
+        spawn_blocking(move || Item::describe(CWD, &path, &path).on_existing("describe", &path))
+            .await??;
     Ok(Json(json!({"code": 200, "item": item})))
 }
 
 pub(super) async fn remove(query: Query) -> Answer {
     let (path, recursive) = (entry(&query, "path")?, query.flag("recursive")?);
     let remove = move || {
-        let removed = match path.symlink_metadata().on_existing("remove", &path)?.is_dir() {
+        let removed = match path
+            .symlink_metadata()
+            .on_existing("remove", &path)?
+            .is_dir()
+        {
             true if recursive => fs::remove_dir_all(&path),
             true => fs::remove_dir(&path),
             false => fs::remove_file(&path),
         };
-        if removed.as_ref().is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty) && !recursive {
-            return Err(conflict("not_empty", format!("{} is not empty; add recursive=true", path.display())));
+        if removed
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
+            && !recursive
+        {
+            return Err(conflict(
+                "not_empty",
+                format!("{} is not empty; add recursive=true", path.display()),
+            ));
         }
-        removed.and_then(|()| sync_directory(parent(&path))).on_existing("remove", &path)?;
+        removed
+            .and_then(|()| sync_directory(parent(&path)))
+            .on_existing("remove", &path)?;
         Ok(Json(json!({"code": 200, "success": true, "path": path})))
     };
     spawn_blocking(remove).await?
 }
 
 pub(super) async fn rename(query: Query) -> Answer {
-    let (from, to, overwrite) = (entry(&query, "path")?, entry(&query, "to")?, query.flag("overwrite")?);
+    let (from, to, overwrite) = (
+        entry(&query, "path")?,
+        entry(&query, "to")?,
+        query.flag("overwrite")?,
+    );
     let rename = move || {
         let metadata = from.symlink_metadata().on_existing("move", &from)?;
         if metadata.is_dir() && to.starts_with(&from) && to != from {
-            return Err(ApiError::bad_request("invalid_path", "to is inside the directory that would be moved"));
+            return Err(ApiError::bad_request(
+                "invalid_path",
+                "to is inside the directory that would be moved",
+            ));
         }
         create_directories(parent(&to)).on("create", parent(&to))?;
-        let flags = if overwrite { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
+        let flags = if overwrite {
+            RenameFlags::empty()
+        } else {
+            RenameFlags::NOREPLACE
+        };
         let moved = match renameat_with(CWD, &from, CWD, &to, flags) {
             Err(Errno::XDEV) if metadata.is_file() => move_by_copying(&from, &to, overwrite),
             // The file system cannot refuse to replace.
-            Err(Errno::INVAL) if !overwrite && to.symlink_metadata().is_ok() => Err(ErrorKind::AlreadyExists.into()),
+            Err(Errno::INVAL) if !overwrite && to.symlink_metadata().is_ok() => {
+                Err(ErrorKind::AlreadyExists.into())
+            }
             Err(Errno::INVAL) if !overwrite => fs::rename(&from, &to),
             moved => moved.map_err(io::Error::from),
         };
         match moved.as_ref().map_err(io::Error::kind) {
-            Err(ErrorKind::AlreadyExists) if !overwrite => return Err(conflict("already_exists", format!("{} exists; add overwrite=true", to.display()))),
-            Err(ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => return Err(conflict("not_empty", format!("{} is a directory that is not empty", to.display()))),
-            _ => moved.and_then(|()| sync_directory(parent(&to))).and_then(|()| sync_directory(parent(&from))).on(&format!("move {} to", from.display()), &to)?,
+            Err(ErrorKind::AlreadyExists) if !overwrite => {
+                return Err(conflict(
+                    "already_exists",
+                    format!("{} exists; add overwrite=true", to.display()),
+                ));
+            }
+            Err(ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => {
+                return Err(conflict(
+                    "not_empty",
+                    format!("{} is a directory that is not empty", to.display()),
+                ));
+            }
+            _ => moved
+                .and_then(|()| sync_directory(parent(&to)))
+                .and_then(|()| sync_directory(parent(&from)))
+                .on(&format!("move {} to", from.display()), &to)?,
         }
         Ok(Json(json!({"code": 200, "success": true, "path": to})))
     };
@@ -70,10 +111,13 @@ pub(super) async fn rename(query: Query) -> Answer {
 
 pub(super) async fn chmod(query: Query) -> Answer {
     let (path, mode) = (AbsolutePath::from_query(&query)?, Mode::from_query(&query)?);
-    let mode = mode.ok_or_else(|| ApiError::bad_request("invalid_mode", "mode is missing or empty"))?;
+    let mode =
+        mode.ok_or_else(|| ApiError::bad_request("invalid_mode", "mode is missing or empty"))?;
     let chmod = move || {
         fs::set_permissions(&*path, mode.into()).on_existing("set the mode of", &path)?;
-        Ok(Json(json!({"code": 200, "success": true, "path": &*path, "mode": mode})))
+        Ok(Json(
+            json!({"code": 200, "success": true, "path": &*path, "mode": mode}),
+        ))
     };
     spawn_blocking(chmod).await?
 }
@@ -87,7 +131,11 @@ fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
     copy.file().set_permissions(metadata.permissions())?;
     copy.file().set_modified(metadata.modified()?)?;
     copy.file().sync_all()?;
-    if overwrite { copy.put(to) } else { copy.claim(to) }?;
+    if overwrite {
+        copy.put(to)
+    } else {
+        copy.claim(to)
+    }?;
     sync_directory(parent(to))?;
     fs::remove_file(from)
 }
@@ -95,10 +143,14 @@ fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
 /// A name in a directory. A slash or a dot after it is dropped, since that would follow a link.
 fn entry(query: &Query, parameter: &str) -> Result<PathBuf, ApiError> {
     let invalid = |message| ApiError::bad_request("invalid_path", message);
-    let path = AbsolutePath::parse(query.get(parameter).unwrap_or_default()).map_err(|error| invalid(error.message().replacen("path", parameter, 1)))?;
+    let path = AbsolutePath::parse(query.get(parameter).unwrap_or_default())
+        .map_err(|error| invalid(error.message().replacen("path", parameter, 1)))?;
     match path.file_name() {
         Some(_) => Ok(path.components().collect()),
-        None => Err(invalid(format!("{parameter} must end in a name: {}", path.display()))),
+        None => Err(invalid(format!(
+            "{parameter} must end in a name: {}",
+            path.display()
+        ))),
     }
 }
 

@@ -28,9 +28,9 @@ use clap::builder::RangedU64ValueParser;
 use towline_shared::limits;
 use towline_shared::units::{parse_duration, parse_size};
 
-pub(crate) use tus::Uploads;
-pub(crate) use towline_shared::atomic::{Staged, create_directories, sync_directory};
 pub(crate) use os_error::OnPath;
+pub(crate) use towline_shared::atomic::{Staged, create_directories, sync_directory};
+pub(crate) use tus::Uploads;
 pub(crate) use writer::Writer;
 
 #[derive(Debug, clap::Args)]
@@ -72,7 +72,8 @@ pub(crate) fn routes(settings: Settings, uploads: Arc<Uploads>, ping_interval: D
         .route("/files/chmod", post(manage::chmod))
         .route("/files/archive", get(archive::pack).put(archive::unpack))
         .route("/files/watch", get(watch::watch).with_state(ping_interval))
-        .with_state(Arc::new(settings)).merge(tus::routes(uploads))
+        .with_state(Arc::new(settings))
+        .merge(tus::routes(uploads))
 }
 
 pub(crate) fn at_least_one() -> RangedU64ValueParser<usize> {

@@ -4,20 +4,20 @@
 
 use std::fs::{self, File, Metadata};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::time::SystemTime;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use towline_shared::ApiError;
 
-use super::{Staged, create_directories, sync_directory};
-use super::terms::Terms;
 use super::mode::Mode;
 use super::os_error::{OnPath, special_file};
+use super::terms::Terms;
+use super::{Staged, create_directories, sync_directory};
 
 /// The kernel's own bound on a chain of links.
 const MAX_LINKS: usize = 40;
@@ -82,7 +82,11 @@ impl Target {
     /// Puts `staged` in place if the terms hold, and returns its metadata.
     pub(super) fn commit(&self, staged: Staged, terms: &Terms) -> Result<Metadata, ApiError> {
         terms.check_content(&self.path, staged.file())?;
-        let current = || fs::symlink_metadata(&self.path).ok().filter(Metadata::is_file);
+        let current = || {
+            fs::symlink_metadata(&self.path)
+                .ok()
+                .filter(Metadata::is_file)
+        };
         let prepare = || {
             // The file may have changed hands during a long upload.
             let replaced = current().or(self.existing.clone());
@@ -90,7 +94,10 @@ impl Target {
             if let Some(replaced) = &replaced {
                 keep_owner(staged.file(), replaced);
             }
-            if let Some(mode) = terms.mode.or(replaced.map(|old| Mode::of(old.mode()).plain())) {
+            if let Some(mode) = terms
+                .mode
+                .or(replaced.map(|old| Mode::of(old.mode()).plain()))
+            {
                 staged.file().set_permissions(mode.into())?;
             }
             // The kernel's own times are coarse, and inodes are reused, so two ETags could be alike.
@@ -102,7 +109,10 @@ impl Target {
         let metadata = prepare().on("write", &self.path)?;
         {
             let name = self.path.file_name().unwrap_or_default();
-            let _alone = RENAMING[BuildHasherDefault::<DefaultHasher>::default().hash_one(name) as usize % RENAMING.len()].lock();
+            let _alone = RENAMING[BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
+                as usize
+                % RENAMING.len()]
+            .lock();
             terms.check_version(&self.path, current().as_ref())?;
             staged.put(&self.path).on("write", &self.path)?;
         }

@@ -28,14 +28,23 @@ pub(super) struct Sha256([u8; 32]);
 
 impl Terms {
     pub(super) fn new(mode: Option<Mode>, sha256: Option<Sha256>) -> Self {
-        Self { mode, sha256, ..Self::default() }
+        Self {
+            mode,
+            sha256,
+            ..Self::default()
+        }
     }
 
     pub(super) fn of(query: &Query, headers: &HeaderMap) -> Result<Self, ApiError> {
         // A header that cannot be read matches nothing, and is never passed over.
         let tags = |name: HeaderName| {
-            let lists = headers.get_all(&name).into_iter().map(|value| value.to_str().unwrap_or_default());
-            let tags = lists.flat_map(|list| list.split(',')).map(|tag| tag.trim().trim_matches('"').to_owned());
+            let lists = headers
+                .get_all(&name)
+                .into_iter()
+                .map(|value| value.to_str().unwrap_or_default());
+            let tags = lists
+                .flat_map(|list| list.split(','))
+                .map(|tag| tag.trim().trim_matches('"').to_owned());
             headers.contains_key(&name).then(|| tags.collect())
         };
         Ok(Self {
@@ -46,15 +55,32 @@ impl Terms {
         })
     }
 
-    pub(super) fn check_version(&self, path: &Path, current: Option<&Metadata>) -> Result<(), ApiError> {
-        let names_current = |tags: &Vec<String>| current.is_some_and(|file| tags.iter().any(|tag| tag == "*" || tag == etag(file).trim_matches('"')));
-        let cause = match (current, self.if_match.as_ref().map(names_current), self.if_none_match.as_ref().map(names_current)) {
+    pub(super) fn check_version(
+        &self,
+        path: &Path,
+        current: Option<&Metadata>,
+    ) -> Result<(), ApiError> {
+        let names_current = |tags: &Vec<String>| {
+            current.is_some_and(|file| {
+                tags.iter()
+                    .any(|tag| tag == "*" || tag == etag(file).trim_matches('"'))
+            })
+        };
+        let cause = match (
+            current,
+            self.if_match.as_ref().map(names_current),
+            self.if_none_match.as_ref().map(names_current),
+        ) {
             (None, Some(false), _) => "does not exist",
             (_, Some(false), _) => "has changed since that ETag",
             (_, _, Some(true)) => "already exists",
             _ => return Ok(()),
         };
-        Err(ApiError::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", format!("{} {cause}", path.display())))
+        Err(ApiError::new(
+            StatusCode::PRECONDITION_FAILED,
+            "precondition_failed",
+            format!("{} {cause}", path.display()),
+        ))
     }
 
     /// Reads the content back, so that the digest is of what is on the disk. Blocks.
@@ -65,7 +91,14 @@ impl Terms {
         let found = digest(content).on("read back", path)?;
         match found.as_ref() == expected {
             true => Ok(()),
-            false => Err(ApiError::bad_request("digest_mismatch", format!("the content's SHA-256 is {}, not {}", hex::encode(found), hex::encode(expected)))),
+            false => Err(ApiError::bad_request(
+                "digest_mismatch",
+                format!(
+                    "the content's SHA-256 is {}, not {}",
+                    hex::encode(found),
+                    hex::encode(expected)
+                ),
+            )),
         }
     }
 }
@@ -77,7 +110,10 @@ impl Sha256 {
         match hex::decode_to_slice(text.trim(), &mut bytes) {
             Ok(()) => Ok(Some(Self(bytes))),
             Err(_) if text.is_empty() => Ok(None),
-            Err(_) => Err(ApiError::bad_request("invalid_parameter", "invalid sha256: expected 64 hex digits")),
+            Err(_) => Err(ApiError::bad_request(
+                "invalid_parameter",
+                "invalid sha256: expected 64 hex digits",
+            )),
         }
     }
 }

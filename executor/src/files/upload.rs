@@ -28,9 +28,14 @@ use crate::multipart::{self, Form};
 /// The bytes are the body.
 pub(super) async fn raw(
     State(settings): State<Arc<Settings>>,
-    query: Query, headers: HeaderMap, body: Body,
+    query: Query,
+    headers: HeaderMap,
+    body: Body,
 ) -> Result<Response, ApiError> {
-    let (path, terms) = (AbsolutePath::from_query(&query)?, Terms::of(&query, &headers)?);
+    let (path, terms) = (
+        AbsolutePath::from_query(&query)?,
+        Terms::of(&query, &headers)?,
+    );
     check_size(body.size_hint().lower(), settings.max_upload_size)?;
     let mut upload = Upload::begin(path, terms.clone(), settings.max_upload_size).await?;
     let mut chunks = body.into_data_stream();
@@ -64,7 +69,9 @@ pub(super) async fn form(
             }
             "path" => path = Some(AbsolutePath::parse(&part.text(MAX_FIELD).await?)?),
             "mode" => terms.mode = Mode::parse(&part.text(MAX_FIELD).await?)?.or(terms.mode),
-"sha256" => terms.sha256 = Sha256::parse(&part.text(MAX_FIELD).await?)?.or(terms.sha256),
+            "sha256" => {
+                terms.sha256 = Sha256::parse(&part.text(MAX_FIELD).await?)?.or(terms.sha256)
+            }
             "file" => {
                 let path = path.take().ok_or_else(|| {
                     ApiError::bad_request("invalid_path", "the field path must come before file")

@@ -3,25 +3,27 @@
 use axum::body::Body;
 use axum::response::Response;
 use http::header::{
-    ACCEPT, CONTENT_TYPE, EXPECT, IF_NONE_MATCH, IF_RANGE, RANGE, SEC_WEBSOCKET_KEY,
+    ACCEPT, CONTENT_TYPE, EXPECT, IF_MATCH, IF_NONE_MATCH, IF_RANGE, RANGE, SEC_WEBSOCKET_KEY,
 };
-use http::{HeaderName, Request, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 use http_body::Body as _;
 use towline_shared::limits::UPLOAD_FRAMING;
 use towline_shared::websocket::{self, Upgrade};
 use towline_shared::{ApiError, TRACE_ID, body};
 
-use super::passage::{Carriage, Gives, Passage, Takes};
+use super::errand::Errand;
+use super::passage::{Gives, Passage, Takes};
 use super::routes::inner_path;
-use super::{Call, bodies, reply, splice};
+use super::{Call, bodies, reply, resume, splice};
 use crate::auth::query_without_token;
 use crate::settings::Limits;
-use crate::tunnels::{Line, explain};
+use crate::tunnels::{explain, upgraded};
 
 /// The only headers that a sandbox gets, so none that could hold a credential.
-const PASSED: [HeaderName; 9] = [
+static PASSED: [HeaderName; 15] = [
     ACCEPT,
     CONTENT_TYPE,
+    IF_MATCH,
     IF_NONE_MATCH,
     IF_RANGE,
     RANGE,
@@ -29,10 +31,15 @@ const PASSED: [HeaderName; 9] = [
     HeaderName::from_static("idempotency-key"),
     HeaderName::from_static("last-event-id"),
     HeaderName::from_static("prefer"),
+    HeaderName::from_static("tus-resumable"),
+    HeaderName::from_static("upload-length"),
+    HeaderName::from_static("upload-metadata"),
+    HeaderName::from_static("upload-offset"),
+    HeaderName::from_static("x-http-method-override"),
 ];
 
 pub(super) async fn forward(call: Call, passage: Passage) -> Result<Response, ApiError> {
-    let id = call.instance()?;
+    let instance = call.instance()?;
     let Call {
         api,
         caller,
@@ -45,60 +52,49 @@ pub(super) async fn forward(call: Call, passage: Passage) -> Result<Response, Ap
     let upgrade = (passage.gives == Gives::WebSocket)
         .then(|| Upgrade::of(&mut head))
         .transpose()?;
-    let lease = match passage.carriage {
-        Carriage::Stream => {
-            api.fleet
-                .lease(&caller, id, passage.feature, Line::Ordinary)
-                .await?
+    let mut headers = HeaderMap::new();
+    headers.insert(TRACE_ID, audit.trace().clone());
+    for (name, value) in &head.headers {
+        let asks_first =
+            || name == EXPECT && value.as_bytes().eq_ignore_ascii_case(b"100-continue");
+        if PASSED.contains(name) || asks_first() {
+            headers.append(name, value.clone());
         }
-        Carriage::Urgent => {
-            api.fleet
-                .lease(&caller, id, passage.feature, Line::Urgent)
-                .await?
-        }
-        Carriage::Tether => api.fleet.tether(&caller, id, passage.feature).await?,
-    };
-
-    let target = format!(
-        "{}?{}",
-        inner_path(head.uri.path()),
-        query_without_token(&head.uri)
-    );
-    let request = Request::builder()
-        .method(head.method)
-        .uri(target)
-        .header(TRACE_ID, audit.trace());
-    let mut request = request.body(body).map_err(ApiError::internal)?;
-    let headers = request.headers_mut();
-    for (name, value) in head
-        .headers
-        .iter()
-        .filter(|(name, _)| PASSED.contains(name))
-    {
-        headers.append(name, value.clone());
     }
     if upgrade.is_some() {
-        websocket::ask_for(headers);
+        websocket::ask_for(&mut headers);
     }
-    let expect = head.headers.get(EXPECT);
-    if let Some(expect) =
-        expect.filter(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"))
-    {
-        headers.insert(EXPECT, expect.clone());
-        request = bodies::hold_until_asked(request);
-    }
+    let target = [
+        inner_path(head.uri.path()),
+        "?",
+        &query_without_token(&head.uri),
+    ]
+    .concat();
+    let target = target.try_into().map_err(ApiError::internal)?;
+    let errand = Errand {
+        fleet: api.fleet.clone(),
+        caller,
+        instance,
+        passage,
+        method: head.method,
+        target,
+        headers,
+    };
 
-    let answer = lease.send(request).await.map_err(explain)?;
+    let answer = errand.run(body).await?;
     if let (Some(upgrade), StatusCode::SWITCHING_PROTOCOLS) = (upgrade, answer.status()) {
-        let inner = crate::tunnels::upgraded(answer).await.map_err(explain)?;
+        let inner = upgraded(answer).await.map_err(explain)?;
         let (response, outer) = upgrade.accept();
-        splice::start(outer, inner, caller, audit);
+        splice::start(outer, inner, errand.caller, audit);
         return Ok(response);
     }
-    let response = reply::vet(answer, passage)?;
-    Ok(match reply::is_event_stream(&response) {
-        true => response.map(|events| bodies::end_with_token(events, caller)),
-        false => response,
+    let response = reply::vet(answer, passage, head.uri.path())?;
+    Ok(match passage.gives {
+        Gives::File => resume::after_cuts(response, errand),
+        Gives::Events if reply::is_event_stream(&response) => {
+            response.map(|events| bodies::end_with_token(events, errand.caller))
+        }
+        _ => response,
     })
 }
 
@@ -108,6 +104,7 @@ fn admit(body: Body, takes: Takes, limits: &Limits) -> Result<Body, ApiError> {
     let (limit, framing) = match takes {
         Takes::Upload => (limits.max_upload_size, UPLOAD_FRAMING),
         Takes::Input => (limits.max_input_size, 0),
+        Takes::Any => return Ok(body),
         Takes::Nothing => return Ok(Body::empty()),
     };
     if body.size_hint().lower() > limit.saturating_add(framing) {

@@ -3,6 +3,7 @@
 mod audit;
 mod bodies;
 mod connection;
+mod errand;
 mod fields;
 mod forward;
 mod health;
@@ -13,6 +14,7 @@ mod openapi;
 mod passage;
 mod ports;
 mod reply;
+mod resume;
 mod routes;
 mod splice;
 mod ssh_keys;

@@ -17,6 +17,8 @@ pub(super) enum Takes {
     Nothing,
     Upload,
     Input,
+    /// Only the executor has a limit for it.
+    Any,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +27,7 @@ pub(super) enum Carriage {
     Stream,
     /// The same, but it may use the streams that are kept back for stopping work.
     Urgent,
-    /// A tether, for what may last long and cannot be asked for again.
+    /// A tether, for an answer that may be long in coming and cannot be picked up in the middle.
     Tether,
 }
 

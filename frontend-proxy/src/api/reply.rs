@@ -7,10 +7,11 @@ use axum::body::Body;
 use axum::response::Response;
 use http::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
-    ETAG, LAST_MODIFIED, RETRY_AFTER, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS,
+    ETAG, LAST_MODIFIED, LOCATION, RETRY_AFTER, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS,
 };
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, StatusCode};
 use towline_shared::ApiError;
+use uuid::Uuid;
 
 use super::passage::{Gives, Passage};
 use crate::tunnels::{Answer, unacceptable};
@@ -18,10 +19,11 @@ use crate::tunnels::{Answer, unacceptable};
 const EVENT_STREAM: &[u8] = b"text/event-stream";
 
 const STATUSES: &[u16] = &[
-    200, 202, 206, 304, 400, 401, 404, 409, 412, 413, 416, 429, 500, 501, 502, 503, 504,
+    200, 201, 202, 204, 206, 304, 400, 401, 404, 409, 412, 413, 415, 416, 429, 500, 501, 502, 503,
+    504,
 ];
 
-static HEADERS: [HeaderName; 10] = [
+static HEADERS: [HeaderName; 18] = [
     ACCEPT_RANGES,
     CONTENT_DISPOSITION,
     CONTENT_LENGTH,
@@ -31,10 +33,23 @@ static HEADERS: [HeaderName; 10] = [
     LAST_MODIFIED,
     RETRY_AFTER,
     HeaderName::from_static("preference-applied"),
+    HeaderName::from_static("tus-extension"),
+    HeaderName::from_static("tus-max-size"),
+    HeaderName::from_static("tus-resumable"),
+    HeaderName::from_static("tus-version"),
+    HeaderName::from_static("upload-expires"),
+    HeaderName::from_static("upload-length"),
+    HeaderName::from_static("upload-metadata"),
+    HeaderName::from_static("upload-offset"),
     HeaderName::from_static("x-session-id"),
 ];
 
-pub(super) fn vet(answer: Response<Answer>, passage: Passage) -> Result<Response, ApiError> {
+/// `path` is the one that the caller asked for.
+pub(super) fn vet(
+    answer: Response<Answer>,
+    passage: Passage,
+    path: &str,
+) -> Result<Response, ApiError> {
     let (head, body) = answer.into_parts();
     if !STATUSES.contains(&head.status.as_u16()) {
         return Err(unacceptable(format_args!(
@@ -45,7 +60,7 @@ pub(super) fn vet(answer: Response<Answer>, passage: Passage) -> Result<Response
     let mut response = Response::new(Body::new(body));
     *response.status_mut() = head.status;
     let headers = response.headers_mut();
-    headers.reserve(HEADERS.len() + 2);
+    headers.reserve(head.headers.len().min(HEADERS.len()) + 2);
     // Of a header that is repeated only the last stays, and that is the one checked below.
     for (name, value) in head
         .headers
@@ -58,6 +73,20 @@ pub(super) fn vet(answer: Response<Answer>, passage: Passage) -> Result<Response
         headers.remove(CONTENT_LENGTH);
     }
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    if headers.contains_key("upload-offset") {
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
+    // The executor names only a new upload's ID, so it cannot send the caller elsewhere.
+    if let Some(created) = head
+        .headers
+        .get(LOCATION)
+        .filter(|_| head.status == StatusCode::CREATED)
+    {
+        let id = Uuid::try_parse_ascii(created.as_bytes())
+            .map_err(|_| unacceptable("a Location that is no ID"))?;
+        let location = format!("{path}/{id}");
+        headers.insert(LOCATION, location.try_into().map_err(ApiError::internal)?);
+    }
 
     let value = |name| {
         headers
@@ -68,7 +97,8 @@ pub(super) fn vet(answer: Response<Answer>, passage: Passage) -> Result<Response
     let is_file = passage.gives == Gives::File && head.status.as_u16() < 400;
     let acceptable = match value(CONTENT_TYPE) {
         b"application/json" => !is_file,
-        b"application/octet-stream" => {
+        b"" => head.status == StatusCode::NO_CONTENT,
+        b"application/octet-stream" | b"application/x-tar" | b"application/gzip" => {
             is_file && value(CONTENT_DISPOSITION).starts_with(b"attachment")
         }
         EVENT_STREAM => passage.gives == Gives::Events,

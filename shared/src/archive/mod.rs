@@ -31,8 +31,16 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(name, why) => write!(f, "the entry {name:?} is refused: {why}"),
-            Self::Invalid(cause) => write!(f, "the archive is not a whole tar: {}", cause.to_string().escape_debug()),
-            Self::TooLarge(limit) => write!(f, "the archive unpacks to over the limit of {}", show_size(*limit)),
+            Self::Invalid(cause) => write!(
+                f,
+                "the archive is not a whole tar: {}",
+                cause.to_string().escape_debug()
+            ),
+            Self::TooLarge(limit) => write!(
+                f,
+                "the archive unpacks to over the limit of {}",
+                show_size(*limit)
+            ),
             Self::Disk(path, cause) => write!(f, "cannot write {path:?}: {cause}"),
         }
     }

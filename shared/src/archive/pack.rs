@@ -15,20 +15,35 @@ use super::FAILURE_KEY;
 pub fn pack(root: &Path, out: impl Write) -> io::Result<()> {
     let mut tar = Builder::new(Breakable(Some(out)));
     for entry in WalkDir::new(root) {
-        let path = entry.as_ref().map_or_else(|error| error.path(), |entry| Some(entry.path())).unwrap_or(root).to_owned();
-        let failure = match entry.map_err(io::Error::from).and_then(|entry| open(&entry)) {
-            Ok(Some(opened)) => append(&mut tar, path.strip_prefix(root).unwrap_or(&path), opened).err(),
+        let path = entry
+            .as_ref()
+            .map_or_else(|error| error.path(), |entry| Some(entry.path()))
+            .unwrap_or(root)
+            .to_owned();
+        let failure = match entry
+            .map_err(io::Error::from)
+            .and_then(|entry| open(&entry))
+        {
+            Ok(Some(opened)) => {
+                append(&mut tar, path.strip_prefix(root).unwrap_or(&path), opened).err()
+            }
             Ok(None) => None,
             Err(cause) if cause.kind() == ErrorKind::NotFound && path != root => None,
             Err(cause) => {
-                let _ = announce(&mut tar, &format!("cannot read {}: {cause}", path.display()));
+                let _ = announce(
+                    &mut tar,
+                    &format!("cannot read {}: {cause}", path.display()),
+                );
                 Some(cause)
             }
         };
         if let Some(cause) = failure {
             // The builder would otherwise write the end marker when it is dropped.
             let _ = tar.get_mut().0.take().map(|mut out| out.flush());
-            return Err(io::Error::new(cause.kind(), format!("cannot pack {}: {cause}", path.display())));
+            return Err(io::Error::new(
+                cause.kind(),
+                format!("cannot pack {}: {cause}", path.display()),
+            ));
         }
     }
     tar.into_inner()?.flush()
@@ -45,7 +60,10 @@ fn open(entry: &DirEntry) -> io::Result<Option<(Header, Content)>> {
     let (metadata, content) = if entry.depth() == 0 || kind.is_dir() {
         (fs::metadata(path)?, Content::None)
     } else if kind.is_symlink() {
-        (fs::symlink_metadata(path)?, Content::Link(fs::read_link(path)?))
+        (
+            fs::symlink_metadata(path)?,
+            Content::Link(fs::read_link(path)?),
+        )
     } else if kind.is_file() {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
@@ -59,11 +77,21 @@ fn open(entry: &DirEntry) -> io::Result<Option<(Header, Content)>> {
     Ok(Some((header, content)))
 }
 
-fn append(tar: &mut Builder<impl Write>, name: &Path, (mut header, content): (Header, Content)) -> io::Result<()> {
+fn append(
+    tar: &mut Builder<impl Write>,
+    name: &Path,
+    (mut header, content): (Header, Content),
+) -> io::Result<()> {
     match content {
-        Content::None if name.as_os_str().is_empty() => tar.append_data(&mut header, "./", io::empty()),
+        Content::None if name.as_os_str().is_empty() => {
+            tar.append_data(&mut header, "./", io::empty())
+        }
         Content::None => tar.append_data(&mut header, name.join(""), io::empty()),
-        Content::Link(target) if header.set_link_name_literal(target.as_os_str().as_encoded_bytes()).is_ok() => {
+        Content::Link(target)
+            if header
+                .set_link_name_literal(target.as_os_str().as_encoded_bytes())
+                .is_ok() =>
+        {
             tar.append_data(&mut header, name, io::empty())
         }
         Content::Link(target) => tar.append_link(&mut header, name, target),

@@ -16,7 +16,10 @@ pub(super) struct Root {
 impl Root {
     pub(super) fn create(path: &Path) -> Result<Self, Error> {
         let real = fs::create_dir_all(path).and_then(|()| path.canonicalize());
-        Ok(Self { real: real.map_err(|cause| Error::Disk(path.to_owned(), cause))?, last: None })
+        Ok(Self {
+            real: real.map_err(|cause| Error::Disk(path.to_owned(), cause))?,
+            last: None,
+        })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -27,7 +30,10 @@ impl Root {
     pub(super) fn place(&mut self, name: &Path) -> Result<PathBuf, Error> {
         let relative = relative(name)?;
         let (Some(parent), Some(last)) = (relative.parent(), relative.file_name()) else {
-            return Err(Error::Refused(name.to_owned(), "it would replace the target itself"));
+            return Err(Error::Refused(
+                name.to_owned(),
+                "it would replace the target itself",
+            ));
         };
         Ok(self.descend(parent, name)?.join(last))
     }
@@ -52,8 +58,16 @@ impl Root {
             let step = match fs::symlink_metadata(&real) {
                 Ok(found) if found.is_dir() => Ok(()),
                 Ok(found) if found.is_symlink() => {
-                    let inside = real.canonicalize().ok().filter(|real| real.starts_with(&self.real) && real.is_dir());
-                    real = inside.ok_or_else(|| Error::Refused(entry.to_owned(), "it leads through a link to no directory inside the target"))?;
+                    let inside = real
+                        .canonicalize()
+                        .ok()
+                        .filter(|real| real.starts_with(&self.real) && real.is_dir());
+                    real = inside.ok_or_else(|| {
+                        Error::Refused(
+                            entry.to_owned(),
+                            "it leads through a link to no directory inside the target",
+                        )
+                    })?;
                     Ok(())
                 }
                 _ => fs::create_dir(&real).or_else(|cause| match cause.kind() {
@@ -69,10 +83,15 @@ impl Root {
 }
 
 fn relative(name: &Path) -> Result<PathBuf, Error> {
-    let components = name.components().filter(|component| *component != Component::CurDir);
+    let components = name
+        .components()
+        .filter(|component| *component != Component::CurDir);
     let checked = components.map(|component| match component {
         Component::Normal(part) if !part.as_encoded_bytes().contains(&0) => Ok(part),
-        _ => Err(Error::Refused(name.to_owned(), "it would land outside the target")),
+        _ => Err(Error::Refused(
+            name.to_owned(),
+            "it would land outside the target",
+        )),
     });
     checked.collect()
 }

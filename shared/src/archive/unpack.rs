@@ -46,17 +46,30 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         _ => Box::new(input),
     };
     let (allowed, ran_out) = (Cell::new(MAX_HEADERS), Cell::new(false));
-    let mut archive = Archive::new(Rationed { input, allowed: &allowed, ran_out: &ran_out });
+    let mut archive = Archive::new(Rationed {
+        input,
+        allowed: &allowed,
+        ran_out: &ran_out,
+    });
     let mut entries = archive.entries().map_err(Error::Invalid)?.peekable();
     // What is no archive at all does not even create the target.
     if let Some(Err(cause)) = entries.next_if(Result::is_err) {
         return Err(Error::Invalid(cause));
     }
-    let mut job = Job { is_new: !target.exists(), root: Root::create(target)?, rules, directories: Vec::new(), unpacked: Unpacked::default(), buffer: vec![0; BUFFER] };
+    let mut job = Job {
+        is_new: !target.exists(),
+        root: Root::create(target)?,
+        rules,
+        directories: Vec::new(),
+        unpacked: Unpacked::default(),
+        buffer: vec![0; BUFFER],
+    };
     let mut total = 0_u64;
     for entry in entries {
         let mut entry = entry.map_err(Error::Invalid)?;
-        total = total.saturating_add(entry.size()).saturating_add(ENTRY_COST);
+        total = total
+            .saturating_add(entry.size())
+            .saturating_add(ENTRY_COST);
         if total > rules.max_size {
             return Err(Error::TooLarge(rules.max_size));
         }
@@ -93,9 +106,21 @@ impl Job {
         }
         let name = entry.path().map_err(Error::Invalid)?.into_owned();
         let bits = entry.header().mode().map_err(Error::Invalid)?;
-        let mode = Permissions::from_mode(bits & if self.rules.keeps_special_bits { 0o7777 } else { 0o777 });
-        let time = Timespec { tv_sec: entry.header().mtime().map_err(Error::Invalid)? as i64, tv_nsec: 0 };
-        let times = Timestamps { last_access: time, last_modification: time };
+        let mode = Permissions::from_mode(
+            bits & if self.rules.keeps_special_bits {
+                0o7777
+            } else {
+                0o777
+            },
+        );
+        let time = Timespec {
+            tv_sec: entry.header().mtime().map_err(Error::Invalid)? as i64,
+            tv_nsec: 0,
+        };
+        let times = Timestamps {
+            last_access: time,
+            last_modification: time,
+        };
         if kind == EntryType::Directory {
             let path = self.root.directory(&name)?;
             if self.is_new || path != self.root.path() {
@@ -103,7 +128,11 @@ impl Job {
             }
             return Ok(());
         }
-        let link = entry.link_name().map_err(Error::Invalid)?.unwrap_or_default().into_owned();
+        let link = entry
+            .link_name()
+            .map_err(Error::Invalid)?
+            .unwrap_or_default()
+            .into_owned();
         let path = self.root.place(&name)?;
         let disk = |cause| Error::Disk(path.clone(), cause);
         match kind {
@@ -116,26 +145,39 @@ impl Job {
             }
             EntryType::Symlink => {
                 self.root.note_link();
-                atomic::put_with(&path, |name| std::os::unix::fs::symlink(&link, name)).map_err(disk)?;
-                utimensat(CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW).map_err(|errno| disk(errno.into()))
+                atomic::put_with(&path, |name| std::os::unix::fs::symlink(&link, name))
+                    .map_err(disk)?;
+                utimensat(CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW)
+                    .map_err(|errno| disk(errno.into()))
             }
             EntryType::Link => {
-                let original = self.root.place(&link).map_err(|_| Error::Refused(name, "it is a hard link to something outside the target"))?;
+                let original = self.root.place(&link).map_err(|_| {
+                    Error::Refused(name, "it is a hard link to something outside the target")
+                })?;
                 self.root.note_link();
                 atomic::put_with(&path, |name| fs::hard_link(&original, name)).map_err(disk)
             }
-            _ => Err(Error::Refused(name, "it is not a file, a directory or a link")),
+            _ => Err(Error::Refused(
+                name,
+                "it is not a file, a directory or a link",
+            )),
         }
     }
 
-    fn copy(&mut self, entry: &mut Entry<'_, impl Read>, mut file: &File, path: &Path) -> Result<(), Error> {
+    fn copy(
+        &mut self,
+        entry: &mut Entry<'_, impl Read>,
+        mut file: &File,
+        path: &Path,
+    ) -> Result<(), Error> {
         let mut left = entry.size();
         while left > 0 {
             let count = entry.read(&mut self.buffer).map_err(Error::Invalid)?;
             if count == 0 {
                 return Err(cut_short());
             }
-            file.write_all(&self.buffer[..count]).map_err(|cause| Error::Disk(path.to_owned(), cause))?;
+            file.write_all(&self.buffer[..count])
+                .map_err(|cause| Error::Disk(path.to_owned(), cause))?;
             left -= count as u64;
         }
         self.unpacked.files += 1;
@@ -149,25 +191,43 @@ impl Job {
         // Children first, since a parent's mode may shut them off.
         self.directories.sort_by(|(a, ..), (b, ..)| b.cmp(a));
         for (path, mode, times) in self.directories {
-            let set = utimensat(CWD, &path, &times, AtFlags::empty()).map_err(io::Error::from).and_then(|()| fs::set_permissions(&path, mode));
+            let set = utimensat(CWD, &path, &times, AtFlags::empty())
+                .map_err(io::Error::from)
+                .and_then(|()| fs::set_permissions(&path, mode));
             // One that was already there may be another user's.
-            if let Some(cause) = set.err().filter(|cause| cause.kind() != io::ErrorKind::PermissionDenied) {
+            if let Some(cause) = set
+                .err()
+                .filter(|cause| cause.kind() != io::ErrorKind::PermissionDenied)
+            {
                 return Err(Error::Disk(path, cause));
             }
         }
-        rustix::fs::syncfs(file_system).map_err(|errno| Error::Disk(root.to_owned(), errno.into()))?;
+        rustix::fs::syncfs(file_system)
+            .map_err(|errno| Error::Disk(root.to_owned(), errno.into()))?;
         Ok(self.unpacked)
     }
 }
 
 fn is_file(entry: &Entry<'_, impl Read>) -> bool {
-    matches!(entry.header().entry_type(), EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse)
+    matches!(
+        entry.header().entry_type(),
+        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse
+    )
 }
 
 fn check_for_failure(entry: &mut Entry<'_, impl Read>) -> Result<(), Error> {
-    let records = entry.pax_extensions().map_err(Error::Invalid)?.into_iter().flatten().flatten();
+    let records = entry
+        .pax_extensions()
+        .map_err(Error::Invalid)?
+        .into_iter()
+        .flatten()
+        .flatten();
     let mut failures = records.filter(|record| record.key() == Ok(FAILURE_KEY));
-    failures.next().map_or(Ok(()), |failure| Err(Error::Invalid(io::Error::other(String::from_utf8_lossy(failure.value_bytes())))))
+    failures.next().map_or(Ok(()), |failure| {
+        Err(Error::Invalid(io::Error::other(String::from_utf8_lossy(
+            failure.value_bytes(),
+        ))))
+    })
 }
 
 fn cut_short() -> Error {
@@ -187,7 +247,9 @@ impl<R: Read> Read for Rationed<'_, R> {
         let count = self.input.read(buffer)?;
         self.ran_out.set(count == 0 && !buffer.is_empty());
         let left = self.allowed.get().checked_sub(count as u64);
-        self.allowed.set(left.ok_or_else(|| io::Error::other("it has over 1MB of headers or padding in a row"))?);
+        self.allowed.set(
+            left.ok_or_else(|| io::Error::other("it has over 1MB of headers or padding in a row"))?,
+        );
         Ok(count)
     }
 }

@@ -50,11 +50,22 @@ impl Store {
         let id = Uuid::new_v4();
         let create = || {
             create_directories(self.directory.parent().unwrap_or(&self.directory))?;
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.directory)?;
             File::create_new(self.part(id))
         };
         create().on("keep an upload (see --data-dir) in", &self.directory)?;
-        self.write_record(id, &Record { format: FORMAT, length, metadata, is_committing: false })?;
+        self.write_record(
+            id,
+            &Record {
+                format: FORMAT,
+                length,
+                metadata,
+                is_committing: false,
+            },
+        )?;
         Ok(id)
     }
 
@@ -62,9 +73,14 @@ impl Store {
     pub(super) fn settle(&self, id: Uuid) -> Result<Upload, ApiError> {
         let mut record = self.read_record(id)?;
         let part = self.part(id);
-        let expires = self.expiry(id).filter(|&expires| expires > SystemTime::now()).ok_or_else(|| not_found(id))?;
+        let expires = self
+            .expiry(id)
+            .filter(|&expires| expires > SystemTime::now())
+            .ok_or_else(|| not_found(id))?;
         let offset = match part.metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound && record.is_committing => record.length,
+            Err(error) if error.kind() == ErrorKind::NotFound && record.is_committing => {
+                record.length
+            }
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(not_found(id)),
             Ok(whole) if whole.len() == record.length => {
                 self.commit(id, &mut record)?;
@@ -72,14 +88,20 @@ impl Store {
             }
             found => found.on("read", &part)?.len(),
         };
-        Ok(Upload { length: record.length, offset, metadata: record.metadata, expires })
+        Ok(Upload {
+            length: record.length,
+            offset,
+            metadata: record.metadata,
+            expires,
+        })
     }
 
     /// The part, to add to.
     pub(super) fn open(&self, id: Uuid) -> Result<Staged, ApiError> {
         let part = self.part(id);
         let file = OpenOptions::new().read(true).append(true).open(&part);
-        file.and_then(|file| Staged::adopt(file, part.clone())).on("write", &part)
+        file.and_then(|file| Staged::adopt(file, part.clone()))
+            .on("write", &part)
     }
 
     pub(super) fn remove(&self, id: Uuid) -> Result<(), ApiError> {
@@ -90,27 +112,39 @@ impl Store {
     }
 
     pub(super) fn expired(&self) -> Vec<Uuid> {
-        let names = fs::read_dir(&self.directory).into_iter().flatten().flatten().map(|entry| entry.path());
+        let names = fs::read_dir(&self.directory)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let ids = names.filter_map(|path| path.file_stem()?.to_str()?.parse().ok());
-        ids.filter(|&id| self.expiry(id).is_some_and(|expires| expires <= SystemTime::now())).collect()
+        ids.filter(|&id| {
+            self.expiry(id)
+                .is_some_and(|expires| expires <= SystemTime::now())
+        })
+        .collect()
     }
 
     fn commit(&self, id: Uuid, record: &mut Record) -> Result<(), ApiError> {
         let Wishes { path, mut terms } = Wishes::parse(&record.metadata)?;
         let (target, part) = (Target::resolve(&path)?, self.open(id)?);
         // The bytes cannot become right, so the upload is over.
-        terms.check_content(&path, part.file()).inspect_err(|error| {
-            if error.status() == StatusCode::BAD_REQUEST {
-                let _ = self.remove(id);
-            }
-        })?;
+        terms
+            .check_content(&path, part.file())
+            .inspect_err(|error| {
+                if error.status() == StatusCode::BAD_REQUEST {
+                    let _ = self.remove(id);
+                }
+            })?;
         terms.sha256 = None;
         record.is_committing = true;
         self.write_record(id, record)?;
         match target.commit(part, &terms) {
             Err(error) if error.reason() == "cross_device" => {
                 let copy = target.stage(&terms)?;
-                File::open(self.part(id)).and_then(|mut part| io::copy(&mut part, &mut copy.file())).on("write", &path)?;
+                File::open(self.part(id))
+                    .and_then(|mut part| io::copy(&mut part, &mut copy.file()))
+                    .on("write", &path)?;
                 target.commit(copy, &terms)?;
                 fs::remove_file(self.part(id)).on("remove", &self.part(id))
             }
@@ -120,7 +154,9 @@ impl Store {
 
     /// An upload lives on from its last write.
     fn expiry(&self, id: Uuid) -> Option<SystemTime> {
-        let times = [self.record(id), self.part(id)].into_iter().filter_map(|path| path.metadata().ok()?.modified().ok());
+        let times = [self.record(id), self.part(id)]
+            .into_iter()
+            .filter_map(|path| path.metadata().ok()?.modified().ok());
         times.max().map(|written| written + self.lifetime)
     }
 
@@ -130,8 +166,12 @@ impl Store {
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(not_found(id)),
             read => read.on("read", &path)?,
         };
-        let record = serde_json::from_slice(&json).ok().filter(|record: &Record| record.format == FORMAT);
-        record.ok_or(io::Error::other("it is damaged, or from a newer executor")).on("read", &path)
+        let record = serde_json::from_slice(&json)
+            .ok()
+            .filter(|record: &Record| record.format == FORMAT);
+        record
+            .ok_or(io::Error::other("it is damaged, or from a newer executor"))
+            .on("read", &path)
     }
 
     fn write_record(&self, id: Uuid, record: &Record) -> Result<(), ApiError> {
@@ -153,5 +193,9 @@ impl Store {
 }
 
 pub(super) fn not_found(id: impl std::fmt::Display) -> ApiError {
-    ApiError::new(StatusCode::NOT_FOUND, "upload_not_found", format!("upload not found, or expired: {id}"))
+    ApiError::new(
+        StatusCode::NOT_FOUND,
+        "upload_not_found",
+        format!("upload not found, or expired: {id}"),
+    )
 }

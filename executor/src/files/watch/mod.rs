@@ -20,17 +20,26 @@ use crate::sse;
 use tree::{Change, Tree};
 
 /// The answer's head comes once every watch is set, so no change after it is missed.
-pub(super) async fn watch(State(ping_interval): State<Duration>, query: Query) -> Result<Response, ApiError> {
+pub(super) async fn watch(
+    State(ping_interval): State<Duration>,
+    query: Query,
+) -> Result<Response, ApiError> {
     let (path, recursive) = (AbsolutePath::from_query(&query)?, query.flag("recursive")?);
     let root = path.clone();
-    let tree = spawn_blocking(move || Tree::watch(&root, recursive).on_existing("watch", &root)).await??;
+    let tree =
+        spawn_blocking(move || Tree::watch(&root, recursive).on_existing("watch", &root)).await??;
     // Only for its readiness, which is all that a pipe and an inotify descriptor have in common.
-    let news = tree.duplicate().and_then(Receiver::from_owned_fd_unchecked).on("watch", &path)?;
+    let news = tree
+        .duplicate()
+        .and_then(Receiver::from_owned_fd_unchecked)
+        .on("watch", &path)?;
     let batches = stream::unfold((tree, news), async |(tree, news)| {
         let (changes, tree) = next_changes(tree, &news).await?;
         Some((stream::iter(changes), (tree, news)))
     });
-    let events = batches.flatten().map(|Change { kind, path }| Event::default().data(json!({"type": kind, "path": path.to_string_lossy()}).to_string()));
+    let events = batches.flatten().map(|Change { kind, path }| {
+        Event::default().data(json!({"type": kind, "path": path.to_string_lossy()}).to_string())
+    });
     Ok(sse::respond(events, ping_interval / 2))
 }
 
@@ -40,7 +49,9 @@ async fn next_changes(mut tree: Tree, news: &Receiver) -> Option<(Vec<Change>, T
         news.readable().await.ok()?;
         if let Ok(notices) = news.try_io(|| tree.read()) {
             // A new directory has to be walked.
-            return spawn_blocking(move || (tree.interpret(notices), tree)).await.ok();
+            return spawn_blocking(move || (tree.interpret(notices), tree))
+                .await
+                .ok();
         }
     }
     None

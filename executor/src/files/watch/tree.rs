@@ -44,10 +44,21 @@ impl Tree {
     pub(super) fn watch(path: &Path, is_recursive: bool) -> io::Result<Self> {
         let path: PathBuf = path.components().collect();
         let only = (!path.metadata()?.is_dir()).then(|| path.clone());
-        let root = only.as_ref().and_then(|file| file.parent()).unwrap_or(&path).to_owned();
+        let root = only
+            .as_ref()
+            .and_then(|file| file.parent())
+            .unwrap_or(&path)
+            .to_owned();
         let inotify = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC)?;
         let is_recursive = is_recursive && only.is_none();
-        let mut tree = Self { inotify, root: root.clone(), is_recursive, only, directories: HashMap::new(), replacing: None };
+        let mut tree = Self {
+            inotify,
+            root: root.clone(),
+            is_recursive,
+            only,
+            directories: HashMap::new(),
+            replacing: None,
+        };
         tree.add(&root)?;
         tree.add_below(&root, |_| {})?;
         Ok(tree)
@@ -64,11 +75,18 @@ impl Tree {
     /// What the kernel has queued, or `WouldBlock`.
     pub(super) fn read(&self) -> io::Result<Vec<Notice>> {
         let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
-        let (mut reader, mut notices) = (inotify::Reader::new(&self.inotify, &mut buffer), Vec::new());
+        let (mut reader, mut notices) =
+            (inotify::Reader::new(&self.inotify, &mut buffer), Vec::new());
         while notices.is_empty() || !reader.is_buffer_empty() {
             let event = reader.next()?;
-            let name = OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes()).to_owned();
-            notices.push(Notice { watch: event.wd(), flags: event.events(), cookie: event.cookie(), name });
+            let name =
+                OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes()).to_owned();
+            notices.push(Notice {
+                watch: event.wd(),
+                flags: event.events(),
+                cookie: event.cookie(),
+                name,
+            });
         }
         Ok(notices)
     }
@@ -79,14 +97,32 @@ impl Tree {
         for notice in notices {
             self.interpret_one(notice, &mut changes);
         }
-        changes.retain(|change| self.only.as_ref().is_none_or(|only| change.path == *only || change.kind == "overflow"));
+        changes.retain(|change| {
+            self.only
+                .as_ref()
+                .is_none_or(|only| change.path == *only || change.kind == "overflow")
+        });
         changes.dedup();
         changes
     }
 
-    fn interpret_one(&mut self, Notice { watch, flags, cookie, name }: Notice, changes: &mut Vec<Change>) {
+    fn interpret_one(
+        &mut self,
+        Notice {
+            watch,
+            flags,
+            cookie,
+            name,
+        }: Notice,
+        changes: &mut Vec<Change>,
+    ) {
         let root = self.root.clone();
-        let mut report = |kind, path: &Path| changes.push(Change { kind, path: path.to_owned() });
+        let mut report = |kind, path: &Path| {
+            changes.push(Change {
+                kind,
+                path: path.to_owned(),
+            })
+        };
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             // Directories may have been made unseen.
             let _ = self.add_below(&root, |_| {});
@@ -105,8 +141,13 @@ impl Tree {
                 self.directories.remove(&watch);
             }
         } else if is_passing_name(&name) {
-            self.replacing = flags.contains(ReadFlags::MOVED_FROM).then_some(cookie).or(self.replacing);
-        } else if flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB) || (flags.contains(ReadFlags::MOVED_TO) && self.replacing == Some(cookie)) {
+            self.replacing = flags
+                .contains(ReadFlags::MOVED_FROM)
+                .then_some(cookie)
+                .or(self.replacing);
+        } else if flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB)
+            || (flags.contains(ReadFlags::MOVED_TO) && self.replacing == Some(cookie))
+        {
             report("modified", &path);
         } else if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
             if is_directory && flags.contains(ReadFlags::MOVED_FROM) {
@@ -124,7 +165,12 @@ impl Tree {
                         report("created", path);
                     }
                 };
-                if self.add_if_possible(&path).and_then(|()| self.add_below(&path, found)).is_err() || count > MAX_FOUND {
+                if self
+                    .add_if_possible(&path)
+                    .and_then(|()| self.add_below(&path, found))
+                    .is_err()
+                    || count > MAX_FOUND
+                {
                     report("overflow", &path);
                 }
             }
@@ -135,7 +181,13 @@ impl Tree {
         // Each directory is watched before it is read, so that nothing falls between the two.
         let mut unread = Vec::from_iter(self.is_recursive.then(|| directory.to_owned()));
         while let Some(directory) = unread.pop() {
-            for entry in directory.read_dir().into_iter().flatten().flatten().filter(|entry| !is_passing_name(&entry.file_name())) {
+            for entry in directory
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|entry| !is_passing_name(&entry.file_name()))
+            {
                 let path = entry.path();
                 found(&path);
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -156,11 +208,22 @@ impl Tree {
     }
 
     fn add(&mut self, directory: &Path) -> io::Result<()> {
-        let changes = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+        let changes = WatchFlags::CREATE
+            | WatchFlags::DELETE
+            | WatchFlags::MODIFY
+            | WatchFlags::ATTRIB
+            | WatchFlags::MOVE
+            | WatchFlags::MOVE_SELF;
         // Without the last flag, an upload shows while it is still an unnamed file.
-        let watch = inotify::add_watch(&self.inotify, directory, changes | WatchFlags::ONLYDIR | WatchFlags::EXCL_UNLINK);
+        let watch = inotify::add_watch(
+            &self.inotify,
+            directory,
+            changes | WatchFlags::ONLYDIR | WatchFlags::EXCL_UNLINK,
+        );
         let watch = watch.map_err(|errno| match errno {
-            Errno::NOSPC => io::Error::other("there are more directories than fs.inotify.max_user_watches allows"),
+            Errno::NOSPC => io::Error::other(
+                "there are more directories than fs.inotify.max_user_watches allows",
+            ),
             other => other.into(),
         })?;
         self.directories.insert(watch, directory.to_owned());
@@ -168,7 +231,10 @@ impl Tree {
     }
 
     fn forget(&mut self, tree: &Path) {
-        for (watch, _) in self.directories.extract_if(|_, directory| directory.starts_with(tree)) {
+        for (watch, _) in self
+            .directories
+            .extract_if(|_, directory| directory.starts_with(tree))
+        {
             let _ = inotify::remove_watch(&self.inotify, watch);
         }
     }

@@ -8,6 +8,8 @@ use super::schema::*;
 
 const FORM: &str = "multipart/form-data";
 const BYTES: &str = "application/octet-stream";
+const TAR: &str = "application/x-tar";
+const PART: &str = "application/offset+octet-stream";
 const EVENTS: &str = "text/event-stream";
 
 pub(super) fn all() -> Vec<Operation> {
@@ -113,13 +115,19 @@ fn files() -> Vec<Operation> {
     let path = || matching("^/[^\\x00]*$");
     let on_path = |route, id, summary| op(route, id, summary).query("path", path(), "An absolute path in the sandbox");
     let written = || [("success", boolean()), ("path", text()), ("size", at_least(0))];
+    let done = || [("success", boolean()), ("path", text())];
+    let with_terms = |upload: Operation| upload
+        .query("sha256?", matching("^[0-9a-fA-F]{64}$"), "Commit only if the content has this digest")
+        .header("If-Match?", text(), "Commit only if the file still has this ETag")
+        .header("If-None-Match?", text(), "`*`: commit only if there is no such file");
+    let tus = |route, id, summary| op(route, id, summary).header("Tus-Resumable", one_of(&["1.0.0"]), "The version of tus");
     vec![
-        op("POST …/files/upload", "upload_form", "Write a file atomically, from a form with `path` before `file`")
+        with_terms(op("POST …/files/upload", "upload_form", "Write a file atomically, from a form with `path` before `file`"))
             .query("path?", path(), "Stands for the form's field")
             .query("mode?", mode(), "Stands for the form's field")
             .takes(FORM, object([("path?", path()), ("mode?", mode()), ("file", binary())]))
             .answers(written()),
-        on_path("PUT …/files/upload", "upload", "Write a file atomically, from the body")
+        with_terms(on_path("PUT …/files/upload", "upload", "Write a file atomically, from the body"))
             .query("mode?", mode(), "The file's permissions, in octal")
             .may_take(BYTES, binary())
             .answers(written()),
@@ -137,6 +145,41 @@ fn files() -> Vec<Operation> {
             .query("mode?", mode(), "The directory's permissions, in octal")
             .query("recursive?", boolean(), "Also make missing parents")
             .answers([("success", boolean()), ("path", text()), ("created", boolean())]),
+        on_path("GET …/files/stat", "describe_file", "Describe a file or directory").answers([("item", named("Item"))]),
+        on_path("POST …/files/remove", "remove_file", "Remove a file, a link or a directory")
+            .query("recursive?", boolean(), "Also remove what a directory holds")
+            .answers(done()),
+        on_path("POST …/files/move", "move_file", "Rename a file, a link or a directory")
+            .query("to", path(), "Its new path")
+            .query("overwrite?", boolean(), "Replace what is there")
+            .answers(done()),
+        on_path("POST …/files/chmod", "set_mode", "Set permissions")
+            .query("mode", mode(), "The permissions, in octal")
+            .answers([("success", boolean()), ("path", text()), ("mode", mode())]),
+        on_path("GET …/files/archive", "pack_archive", "Read a directory as a tar")
+            .query("gzip?", boolean(), "Compress it")
+            .gives(200, TAR, binary()).gives(200, "application/gzip", binary()),
+        on_path("PUT …/files/archive", "unpack_archive", "Merge a tar, plain or gzipped, into a directory")
+            .takes(TAR, binary())
+            .answers([("success", boolean()), ("path", text()), ("files", at_least(0)), ("size", at_least(0))]),
+        on_path("GET …/files/watch", "watch_files", "Follow the changes to a directory or a file")
+            .query("recursive?", boolean(), "Also those in subdirectories")
+            .gives(200, EVENTS, text()),
+        op("OPTIONS …/files/uploads", "describe_tus", "What the tus server supports").status(204),
+        tus("POST …/files/uploads", "create_upload", "Begin a resumable upload")
+            .header("Upload-Length", at_least(0), "The file's size")
+            .header("Upload-Metadata", text(), "`path`, and optionally `mode` and `sha256`, each with its value in base64")
+            .gives(201, JSON, object([("code", integer()), ("upload_id", uuid())])),
+        tus("GET …/files/uploads/{upload}", "get_upload", "How far an upload has come. tus clients use HEAD")
+            .answers([("upload_id", uuid()), ("offset", at_least(0)), ("length", at_least(0))]),
+        tus("PATCH …/files/uploads/{upload}", "continue_upload", "Add to an upload, and commit it if it is then whole")
+            .header("Upload-Offset", at_least(0), "Where the body goes")
+            .takes(PART, binary()).status(204),
+        tus("POST …/files/uploads/{upload}", "override_upload", "PATCH or DELETE, for a client that can only POST")
+            .header("X-HTTP-Method-Override", one_of(&["PATCH", "DELETE"]), "The method that is meant")
+            .header("Upload-Offset?", at_least(0), "Where the body goes")
+            .may_take(PART, binary()).status(204),
+        tus("DELETE …/files/uploads/{upload}", "delete_upload", "Give an upload up").status(204),
     ]
 }
 

@@ -1,0 +1,81 @@
+//! One request on its way into a sandbox, in a form that can be sent again.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::Response;
+use http::{HeaderMap, Method, Request, Uri};
+use towline_shared::{ApiError, InstanceId};
+
+use super::bodies;
+use super::passage::{Carriage, Passage};
+use crate::auth::Caller;
+use crate::fleet::Fleet;
+use crate::tunnels::{Answer, Line, explain};
+
+/// How often a request that changes nothing is sent before a lost tunnel is the answer. Each try
+/// has its own wait for a tunnel.
+const TRIES: usize = 4;
+
+#[derive(Clone)]
+pub(super) struct Errand {
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) caller: Arc<Caller>,
+    pub(super) instance: InstanceId,
+    pub(super) passage: Passage,
+    pub(super) method: Method,
+    pub(super) target: Uri,
+    pub(super) headers: HeaderMap,
+}
+
+impl Errand {
+    /// Sends it once if it could change anything, and otherwise again when a tunnel is lost under it.
+    pub(super) async fn run(&self, body: Body) -> Result<Response<Answer>, ApiError> {
+        let mut outcome = self.send(body).await;
+        // Opening a WebSocket does nothing yet either: what it does comes in its messages.
+        let retries = if self.method.is_safe() { TRIES - 1 } else { 0 };
+        for _ in 0..retries {
+            if !outcome
+                .as_ref()
+                .is_err_and(|error| error.reason() == "tunnel_lost")
+            {
+                break;
+            }
+            outcome = Box::pin(self.send(Body::empty())).await;
+        }
+        outcome
+    }
+
+    async fn send(&self, body: Body) -> Result<Response<Answer>, ApiError> {
+        let (
+            Self {
+                fleet,
+                caller,
+                instance,
+                ..
+            },
+            feature,
+        ) = (self, self.passage.feature);
+        let lease = match self.passage.carriage {
+            Carriage::Stream => {
+                fleet
+                    .lease(caller, *instance, feature, Line::Ordinary)
+                    .await?
+            }
+            Carriage::Urgent => {
+                fleet
+                    .lease(caller, *instance, feature, Line::Urgent)
+                    .await?
+            }
+            Carriage::Tether => Box::pin(fleet.tether(caller, *instance, feature)).await?,
+        };
+        let mut request = Request::new(body);
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.target.clone();
+        *request.headers_mut() = self.headers.clone();
+        if self.headers.contains_key(http::header::EXPECT) {
+            request = bodies::hold_until_asked(request);
+        }
+        lease.send(request).await.map_err(explain)
+    }
+}
