@@ -134,7 +134,7 @@ async fn a_name_is_found_in_dns() {
          until [ -s /hello ]; do sleep 0.05; done
          netstat -tn; wait"
     );
-    let options = ["--network=none", "--dns=none"];
+    let options = ["--network=none"];
     let mut container = busybox(&instance, &options, &["sh", "-c", &script]);
     container.process.prints("127.0.0.7:8443").await;
 }

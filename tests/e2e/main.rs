@@ -30,6 +30,7 @@ mod monitoring;
 mod multipart_input;
 mod notify;
 mod old_registry;
+mod packages;
 mod ports;
 mod processes;
 mod proxy;
