@@ -119,7 +119,8 @@ async fn the_frontends_package_starts_hardened_and_serves_the_executors() {
         /usr/lib/towline/towline-executor --version >&2
         echo 'advertise = "localhost:8443"' >>/etc/towline/frontend.toml
         systemctl restart towline-frontend
-        frontend=$(systemctl show --value --property=MainPID towline-frontend)
+        pid() { systemctl show --value --property=MainPID "towline-$1"; }
+        frontend=$(pid frontend)
         grep -q '^NoNewPrivs:.1' /proc/$frontend/status
         grep -q '^Seccomp:.2' /proc/$frontend/status
         grep -q '^[^ ]* / [^ ]* ro,' /proc/$frontend/mounts
@@ -132,7 +133,15 @@ async fn the_frontends_package_starts_hardened_and_serves_the_executors() {
         field join | install -D -m 600 /dev/stdin /etc/credstore/towline.join
         systemctl restart towline-executor
         call "/$(field instance_id)/exec" '{"command": "pwd"}'
-        test "$frontend" = "$(systemctl show --value --property=MainPID towline-frontend)"
+        test "$frontend" = "$(pid frontend)"
+
+        executor=$(pid executor)
+        dpkg --install /packages/*.deb >&2
+        test "$executor" = "$(pid executor)"
+        test "$frontend" != "$(pid frontend)"
+        call "/$(field instance_id)/exec" '{"command": "true"}' >&2
+
+        frontend=$(pid frontend)
         dpkg --purge towline-frontend towline-executor >&2
         test ! -e /proc/$frontend -a -e /var/lib/towline/registry.db
     "#;
