@@ -82,5 +82,9 @@ fn read_join(file: Option<PathBuf>) -> anyhow::Result<JoinString> {
 /// The file in which systemd has put the join string, if it was given one.
 fn credential() -> Option<PathBuf> {
     let directory = std::env::var_os("CREDENTIALS_DIRECTORY")?;
-    Some(Path::new(&directory).join(JOIN_CREDENTIAL)).filter(|file| file.exists())
+    // In a privileged container whose /run is a private mount, systemd 252 leaves the directory
+    // empty and reports nothing. So look where it would have copied the file from, too.
+    let places = [Path::new(&directory), Path::new("/etc/credstore")];
+    let files = places.map(|place| place.join(JOIN_CREDENTIAL));
+    files.into_iter().find(|file| file.exists())
 }

@@ -123,18 +123,24 @@ async fn a_name_is_found_in_etc_hosts_whatever_modules_the_image_names() {
 async fn a_name_is_found_in_dns() {
     let frontend = Frontend::start(&["--advertise", &format!("{HOST}:8443")]).await;
     let instance = frontend.api().create().await;
-    // The container has only a loopback of its own. When a call comes, it prints the address that
-    // was dialled, which only the name server knew.
-    let script = format!(
-        "echo 'nameserver 127.0.0.1' >/etc/resolv.conf
-         echo '{HOST} 127.0.0.7' >/etc/dnsd.conf
-         dnsd -i 127.0.0.1 &
-         /executor &
-         sleep 600 | nc -l -p 8443 >/hello &
-         until [ -s /hello ]; do sleep 0.05; done
-         netstat -tn; wait"
-    );
-    let options = ["--network=none"];
-    let mut container = busybox(&instance, &options, &["sh", "-c", &script]);
-    container.process.prints("127.0.0.7:8443").await;
+    let folder = Folder::empty();
+    let resolver = folder.write("resolv.conf", "nameserver 127.0.0.1\n");
+    // The container has only a loopback of its own, and the executor's root only these files.
+    let mut container = Container::run(&[
+        "--network=none",
+        &format!("--env=TOWLINE_JOIN={}", instance.join),
+        &format!("--volume={resolver}:/bare/etc/resolv.conf:ro"),
+        &format!("--volume={}:/bare/executor:ro", Podman::static_executor()),
+        "--volume=/dev/random:/bare/dev/random",
+        "--volume=/dev/urandom:/bare/dev/urandom",
+        Podman::DEBIAN,
+        "perl",
+        "-e",
+        include_str!("name_server.pl"),
+        "chroot",
+        "/bare",
+        "/executor",
+    ]);
+    assert_eq!(container.process.exit_code().await, Some(0));
+    assert_eq!(container.process.stdout(), "dialled\n");
 }
