@@ -1,4 +1,4 @@
-"""The command: `python3 -m bench [CASE ...] [--rounds N] [--bin-dir D] [--disk D]`."""
+"""The command: `python3 -m bench [CASE ...] [OPTION ...]`."""
 
 import argparse
 import json
@@ -8,13 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import agent, files, listings, memory, report
+from bench import agent, chart, commands, files, fleet, listings, memory, report, startup
 from bench.rig import BenchError, Rig, require_programs
 from bench.run import Run
 
 CASES = {
     case.__name__.replace("_", "-"): case
-    for case in (*files.CASES, *memory.CASES, *listings.CASES, *agent.CASES)
+    for group in (files, memory, listings, agent, commands, startup, fleet)
+    for case in group.CASES
 }
 REPOSITORY = Path(__file__).resolve().parent.parent
 
@@ -23,12 +24,16 @@ def main() -> None:
     args = parse_arguments()
     require_programs()
     bin_dir = (args.bin_dir or build()).resolve()
+    rows = []
     with Rig(bin_dir) as rig:
-        run = Run(rig, args.rounds, args.disk.resolve())
+        run = Run(rig, args.rounds, args.disk.resolve(), args.static_executor)
         print(report.heading(args.rounds), flush=True)
         for name in args.cases or CASES:
             for row in CASES[name](run):
                 print(report.line(row), flush=True)
+                rows.append(row)
+    if args.chart:
+        args.chart.write_text(chart.svg(rows), encoding="utf-8")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -49,7 +54,18 @@ def parse_arguments() -> argparse.Namespace:
         metavar="D",
         help="a folder on a real disk (default: /var/tmp)",
     )
+    parser.add_argument(
+        "--static-executor",
+        type=lambda name: Path(name).resolve(),
+        metavar="FILE",
+        help="weigh this build too in the memory case",
+    )
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios, as SVG")
     args = parser.parse_args()
+    if args.static_executor and not args.static_executor.is_file():
+        parser.error(f"--static-executor names {args.static_executor}, which is not a file")
+    if args.chart and (args.chart.is_dir() or not args.chart.parent.is_dir()):
+        parser.error(f"--chart names {args.chart}, where no file can be made")
     if not args.disk.is_dir():
         parser.error(f"--disk names {args.disk}, which is not a folder")
     if args.rounds < 1:

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -18,6 +17,7 @@ from bench.run import Run
 from bench.towline import Towline, start_towline
 
 PAGE = 10_000
+FIND = "`find -printf`"
 TENTH = "a tenth as many"
 # What a figure that should not depend on the size may grow by, for noise and caches.
 SLACK = 1.5
@@ -40,30 +40,32 @@ def tree(run: Run) -> Iterator[Row]:
         _check(sorted(line.split("\t")[0] for line in printed.read_text().splitlines()), expected)
         return seconds * 1000
 
-    peer = "`find -printf`"
-    samples = run.interleave({TOWLINE: towline, peer: find})
-    yield ratio_at_most(1, "List 10,000 entries recursively", "ms", samples, peer)
+    samples = run.interleave({TOWLINE: towline, FIND: find})
+    yield ratio_at_most(1, "List 10,000 entries recursively", "ms", samples, FIND)
 
 
 def million(run: Run) -> Iterator[Row]:
-    def page_ms(towline: Towline, folder: Path) -> float:
-        # The second page is in the time too, since it resumes where the first begins afresh.
-        pages = list(islice(_pages(towline.listing(folder)), 2))
-        names = [item["name"] for page, _ in pages for item in page["items"]]
-        _check(names, [_name(number) for number in range(2 * PAGE)])
-        return sum(seconds for _, seconds in pages) / len(pages) * 1000
+    def page_ms(towline: Towline, folder: Path, size: int) -> float:
+        times, listed = [], 0
+        for page, seconds in _pages(towline.listing(folder)):
+            names = [item["name"] for item in page["items"]]
+            _check(names, [_name(listed + number) for number in range(PAGE)])
+            times.append(seconds)
+            listed += PAGE
+        if listed != size:
+            raise BenchError(f"a listing of {listed} is not the {size} that are there")
+        return sum(times) / len(times) * 1000
 
     root = run.rig.folder("million")
     sizes = {TOWLINE: 1_000_000, TENTH: 100_000}
     folders = {side: _fill(root / str(size), size) for side, size in sizes.items()}
     with ExitStack() as stack:
         sides = {side: stack.enter_context(start_towline(run.rig)) for side in sizes}
-        times = run.interleave({s: partial(page_ms, sides[s], folders[s]) for s in sizes})
+        times = run.interleave({s: partial(page_ms, sides[s], folders[s], sizes[s]) for s in sizes})
         peaks: Samples = {side: [sides[side].executor.memory_mb("VmHWM")] for side in sizes}
     shutil.rmtree(root)
-    # The whole listing is linear only if a page costs the same in a directory of any size.
-    work = "A page of 10,000 from a directory of a million entries"
-    yield ratio_at_most(SLACK, work, "ms", times, TENTH)
+    work = "List a directory of a million entries"
+    yield ratio_at_most(SLACK, work, "ms a page of 10,000", times, TENTH)
     yield ratio_at_most(SLACK, "Executor's peak memory for that", "MB", peaks, TENTH)
 
 

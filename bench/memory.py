@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from bench.files import download_speed, upload_speed
 from bench.report import Row, never_above
@@ -23,6 +24,9 @@ def memory(run: Run) -> Iterator[Row]:
             executor.append(towline.executor.memory_mb("VmHWM"))
             after.append(resting_mb(towline))
     yield never_above(8, "Idle executor's resident memory", "MB", idle)
+    if run.static_executor:
+        static = [_idle_mb(run, run.static_executor) for _ in range(run.rounds)]
+        yield never_above(8, "Idle static executor's resident memory", "MB", static)
     yield never_above(64, "Frontend's peak memory moving 512 MB each way", "MB", frontend)
     yield never_above(64, "Executor's peak memory moving 512 MB each way", "MB", executor)
     yield never_above(16, "Executor's resident memory after that", "MB", after)
@@ -34,3 +38,8 @@ CASES = [memory]
 def resting_mb(towline: Towline) -> float:
     time.sleep(IDLE_SECONDS)
     return towline.executor.memory_mb("VmRSS")
+
+
+def _idle_mb(run: Run, program: Path) -> float:
+    with start_towline(run.rig, program=program) as towline:
+        return resting_mb(towline)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from bench.clients import Request
 from bench.link import Link
-from bench.rig import Rig, accepts, free_port, locate, output_of
+from bench.rig import Rig, accepts, free_port, locate
+from bench.ssh import HOST, start_sshd
 
 SSH = "nginx behind `ssh -R`"
 RATHOLE = "nginx behind rathole"
@@ -78,9 +79,9 @@ def _ssh_tunnel(rig: Rig, target: int, link: Link) -> Iterator[int]:
     port = free_port()
     forward = ["-o", "ExitOnForwardFailure=yes", "-R", f"127.0.0.1:{port}:127.0.0.1:{target}"]
     with (
-        _sshd(rig, link) as ssh,
+        start_sshd(rig, link) as login,
         # With -N instead of a command, ssh leaves Nagle's algorithm on and is unfairly slow.
-        rig.start(*ssh, *forward, "127.0.0.1", "echo ready; exec cat") as tunnel,
+        rig.start("ssh", *login, *forward, HOST, "echo ready; exec cat") as tunnel,
     ):
         tunnel.first_line()
         tunnel.wait_until("forward its port", lambda: accepts(port))
@@ -109,34 +110,3 @@ def _rathole_tunnel(rig: Rig, target: int, link: Link) -> Iterator[int]:
             with rig.start("rathole", "--client", config) as client:
                 client.wait_until("forward its port", lambda: accepts(port))
                 yield port
-
-
-@contextmanager
-def _sshd(rig: Rig, link: Link) -> Iterator[list[str]]:
-    """Run an sshd with keys of its own, and yield the `ssh` command, less the host, to use it."""
-    home, port = rig.folder("sshd"), free_port()
-    for key in ("host", "user"):
-        output_of("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / key)
-    (home / "known_hosts").write_text(f"bench {(home / 'host.pub').read_text()}")
-    (home / "sshd_config").write_text(f"""
-        ListenAddress 127.0.0.1:{port}
-        HostKey {home}/host
-        AuthorizedKeysFile {home}/user.pub
-        AuthenticationMethods publickey
-        PidFile none
-        # Anyone may write to the folder above the rig's.
-        StrictModes no
-    """)
-    if os.geteuid() == 0:
-        # Root's sshd needs this empty folder, which only Debian's service would make.
-        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
-    with (
-        rig.start(locate("sshd"), "-D", "-e", "-f", home / "sshd_config") as sshd,
-        link.to(rig, port) as dialled,
-    ):
-        sshd.wait_until("listen", lambda: accepts(port))
-        yield [
-            *("ssh", "-F", "none", "-p", str(dialled), "-i", f"{home}/user"),
-            *("-c", "aes128-gcm@openssh.com", "-o", "BatchMode=yes"),
-            *("-o", f"UserKnownHostsFile={home}/known_hosts", "-o", "HostKeyAlias=bench"),
-        ]

@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -24,16 +24,23 @@ class Row:
     peer: Sequence[float] = ()
     target: str = ""
     met: bool = True
+    # The target for the ratio, if that is what the target is for.
+    bound: float = 0
+    less_is_better: bool = False
+
+    @property
+    def ratio(self) -> float:
+        return median(self.towline) / median(self.peer)
 
 
 def ratio_at_least(bound: float, work: str, unit: str, samples: Samples, peer: str) -> Row:
-    ours, theirs = samples[TOWLINE], samples[peer]
-    return Row(work, unit, ours, peer, theirs, f"≥ {bound:.2f}", _ratio(ours, theirs) >= bound)
+    row = Row(work, unit, samples[TOWLINE], peer, samples[peer], f"≥ {bound:.2f}", bound=bound)
+    return replace(row, met=row.ratio >= bound)
 
 
 def ratio_at_most(bound: float, work: str, unit: str, samples: Samples, peer: str) -> Row:
-    ours, theirs = samples[TOWLINE], samples[peer]
-    return Row(work, unit, ours, peer, theirs, f"≤ {bound:.2f}", _ratio(ours, theirs) <= bound)
+    row = Row(work, unit, samples[TOWLINE], peer, samples[peer], f"≤ {bound:.2f}", bound=bound)
+    return replace(row, met=row.ratio <= bound, less_is_better=True)
 
 
 def never_above(bound: float, work: str, unit: str, figures: list[float]) -> Row:
@@ -56,15 +63,11 @@ def line(row: Row) -> str:
         _spread(row.towline),
         row.peer_name,
         _spread(row.peer) if row.peer else "",
-        f"{_ratio(row.towline, row.peer):.2f}" if row.peer else "",
+        f"{row.ratio:.2f}" if row.peer else "",
         row.target,
         ("yes" if row.met else "**no**") if row.target else "",
     ]
     return f"| {' | '.join(cells)} |"
-
-
-def _ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
-    return median(ours) / median(theirs)
 
 
 def _spread(figures: Sequence[float]) -> str:

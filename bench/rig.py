@@ -1,6 +1,7 @@
 """A folder in memory and the processes that work in it, none of which outlives the benchmark."""
 
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -65,16 +66,19 @@ class Rig(ExitStack):
 
     @contextmanager
     def start(
-        self, *command: str | Path, env: Mapping[str, str] | None = None
+        self, *command: str | Path, env: Mapping[str, str] | None = None, piped: bool = False
     ) -> Iterator["Process"]:
-        """Keep a program running for the block. Its input stays open and its output is in files."""
+        """Keep a program running for the block. Its input stays open.
+
+        Its output is in files, or if `piped` waits for `Process.expect`.
+        """
         name = Path(command[0]).name
         logs = self.folder(name)
         with (logs / "stdout").open("w") as stdout, (logs / "stderr").open("w") as stderr:
             child = subprocess.Popen(
                 [*TETHER, *command],
                 stdin=subprocess.PIPE,
-                stdout=stdout,
+                stdout=subprocess.PIPE if piped else stdout,
                 stderr=stderr,
                 env={**ENVIRONMENT, **(env or {})},
             )
@@ -110,6 +114,19 @@ class Process:
         self.wait_until("print a line", lambda: "\n" in stdout.read_text())
         return stdout.read_text().splitlines()[0]
 
+    def send(self, data: bytes) -> None:
+        assert self.child.stdin
+        os.write(self.child.stdin.fileno(), data)
+
+    def expect(self, expected: bytes) -> None:
+        """Take these bytes, and no more, from its piped output."""
+        assert self.child.stdout
+        pipe = self.child.stdout.fileno()
+        for byte in expected:
+            readable, _, _ = select.select([pipe], [], [], DEADLINE_SECONDS)
+            if not readable or os.read(pipe, 1) != bytes([byte]):
+                raise self._failure(f"did not print {expected!r}")
+
     def check_running(self) -> None:
         if self.child.poll() is not None:
             raise self._failure(f"ended with status {self.child.returncode}")
@@ -119,6 +136,13 @@ class Process:
         self.check_running()
         status = Path(f"/proc/{self.child.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+    def cpu_seconds(self, main_thread_only: bool = False) -> float:
+        """The time that it has run since it started, in the kernel too."""
+        pid = self.child.pid
+        stat = Path(f"/proc/{pid}/task/{pid}/stat" if main_thread_only else f"/proc/{pid}/stat")
+        user, system = stat.read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def _failure(self, what: str) -> BenchError:
         log = (self.logs / "stderr").read_text(errors="replace")

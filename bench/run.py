@@ -16,10 +16,11 @@ Server = Towline | Nginx
 
 
 class Run:
-    def __init__(self, rig: Rig, rounds: int, disk: Path) -> None:
+    def __init__(self, rig: Rig, rounds: int, disk: Path, static_executor: Path | None) -> None:
         self.rig = rig
         self.rounds = rounds
         self.disk = disk
+        self.static_executor = static_executor
         self.data = rig.folder("data")
 
     def interleave(self, sides: Mapping[str, Callable[[], float]]) -> Samples:

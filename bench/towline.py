@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
-from bench.clients import CURL, JSON, Request
+from bench.clients import CURL, Request
+from bench.frontend import Frontend, Instance, start_frontend
 from bench.link import LOOPBACK, Link
 from bench.rig import Process, Rig, free_port, output_of
 
@@ -19,6 +20,7 @@ class Towline:
     instances_url: str
     instance_id: str
     auth: list[str]
+    ssh_port: int
 
     def download(self, file: Path) -> Request:
         return self.request(f"files/download?{urlencode({'path': file})}")
@@ -38,26 +40,38 @@ class Towline:
 
 
 @contextmanager
-def start_towline(rig: Rig, *executor_options: str, link: Link = LOOPBACK) -> Iterator[Towline]:
+def start_towline(
+    rig: Rig, *executor_options: str, link: Link = LOOPBACK, program: Path | None = None
+) -> Iterator[Towline]:
     """Run a new frontend and one executor, with the tunnel between them up across `link`."""
-    frontend_program, tunnel_port = rig.built("towline-frontend"), free_port()
-    state = ["--state-dir", str(rig.folder("state"))]
-    listen = ["--listen", "127.0.0.1:0", "--tunnel-listen", f"127.0.0.1:{tunnel_port}", "--json"]
-    listen += ["--ssh-listen", "127.0.0.1:0"]
+    port = free_port()
     with (
-        link.to(rig, tunnel_port) as port,
-        rig.start(frontend_program, *state, *listen, f"--advertise=127.0.0.1:{port}") as frontend,
+        link.to(rig, port) as dialled,
+        start_frontend(rig, rig.folder("state"), port, dialled) as frontend,
+        attach_executor(rig, frontend, *executor_options, program=program) as towline,
     ):
-        instances = json.loads(frontend.first_line())["url"] + "/api/agent"
-        auth = ["-H", "X-Auth: " + output_of(frontend_program, "token", *state).strip()]
-        created = json.loads(output_of(*CURL, instances, *auth, *JSON, "--data", "{}"))
-        url = f"{instances}/{created['instance_id']}"
+        yield towline
 
-        def running() -> bool:
-            return bool(json.loads(output_of(*CURL, url, *auth))["instance"]["status"] == "running")
 
-        options = ["--workspace", str(rig.folder("work")), *executor_options]
-        env = {"TOWLINE_JOIN": created["join"], "HOME": str(rig.folder("home"))}
-        with rig.start(rig.built("towline-executor"), *options, env=env) as executor:
-            executor.wait_until("join the frontend", running)
-            yield Towline(frontend, executor, instances, created["instance_id"], auth)
+@contextmanager
+def attach_executor(
+    rig: Rig, frontend: Frontend, *options: str, program: Path | None = None
+) -> Iterator[Towline]:
+    """Run an executor as a new instance, with its tunnel up."""
+    [instance], url, auth = frontend.create(1), frontend.instances_url, frontend.auth
+
+    def running() -> bool:
+        answer = json.loads(output_of(*CURL, f"{url}/{instance.id}", *auth))
+        return bool(answer["instance"]["status"] == "running")
+
+    with start_executor(rig, instance, *options, program=program) as executor:
+        executor.wait_until("join the frontend", running)
+        yield Towline(frontend.process, executor, url, instance.id, auth, frontend.ssh_port)
+
+
+def start_executor(
+    rig: Rig, instance: Instance, *options: str, program: Path | None = None
+) -> AbstractContextManager[Process]:
+    env = {"TOWLINE_JOIN": instance.join, "HOME": str(rig.folder("home"))}
+    program = program or rig.built("towline-executor")
+    return rig.start(program, "--workspace", rig.folder("work"), *options, env=env)
