@@ -1,24 +1,58 @@
+mod ask;
+mod client;
+mod commands;
+mod copy;
 mod dev;
+mod files;
+mod forward;
+mod login;
+mod manage;
+mod output;
+mod process;
+mod remote;
 
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches};
-use towline_shared::{daemon, settings};
+use clap::FromArgMatches;
 
-/// Gets files, prompts and shells into sandboxes that accept no inbound connection.
-#[derive(clap::Parser)]
-#[command(name = "towline", version)]
-enum Command {
-    /// Run a frontend and one executor on this machine, joined by a real tunnel
-    Dev(dev::Arguments),
-}
+use self::commands::{Command, Line};
+
+/// What a shell reports for a program that SIGPIPE has ended.
+const CLOSED_PIPE: u8 = 141;
 
 fn main() -> ExitCode {
-    let command = Command::command().mut_subcommand("dev", settings::with_environment);
-    let command =
-        Command::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
-    let result = match command {
-        Command::Dev(arguments) => dev::run(arguments),
-    };
-    daemon::finish("towline", result)
+    let line = Line::from_arg_matches(&Line::definition().get_matches()).unwrap_or_else(|error| error.exit());
+    run(line).unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return CLOSED_PIPE.into();
+        }
+        output::failure(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Line { command, options }: Line) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Dev(arguments) => return dev::run(*arguments),
+        Command::Login { address } => block_on(login::login(&address, &options))?,
+        Command::Logout => login::logout()?,
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Line::definition(), "towline", &mut script);
+            output::write(&script)?;
+        }
+        Command::Call(call) => return block_on(call.run(&options)),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Connections and signals are served by a second thread, so `work` may block on a disk or a pipe.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A thread may be waiting for input that will never come.
+    runtime.shutdown_background();
+    result
 }

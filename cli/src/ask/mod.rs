@@ -1,0 +1,171 @@
+//! `ask`: one turn of a sandbox's agent, followed to its end through any cut.
+
+mod question;
+mod transcript;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use reqwest::header::ACCEPT;
+use reqwest::multipart::{Form, Part};
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use tokio::signal::unix::SignalKind;
+use uuid::Uuid;
+
+use self::transcript::Transcript;
+use crate::client::{Client, Events, Instance, LONG_SILENCE, Patience, Refusal, Request, has_reason, segment, within};
+use crate::output::{self, Format, text};
+use crate::process::Endings;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The instance's name or ID
+    name: String,
+    /// Without it, or as -, it is read from standard input
+    prompt: Option<String>,
+    /// A file or an image to attach. May be repeated
+    #[arg(short, long, value_name = "PATH")]
+    file: Vec<PathBuf>,
+    /// The conversation to start or continue [default: a new one]
+    #[arg(short, long, value_name = "ID")]
+    session: Option<String>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+struct Turn {
+    instance: Instance,
+    session: String,
+    prompt: String,
+    prompt_took_stdin: bool,
+    files: Vec<PathBuf>,
+    /// Makes sending the input twice safe.
+    key: Uuid,
+    has_started: bool,
+    /// A pipe cannot be read a second time.
+    has_spent_a_pipe: bool,
+    last_event: Option<u64>,
+    /// An answer that has been typed, and has not arrived yet.
+    reply: Option<Value>,
+    transcript: Option<Transcript>,
+}
+
+impl Arguments {
+    pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
+        let instance = client.instance(&self.name).await?;
+        let typed = self.prompt.filter(|prompt| prompt != "-");
+        let mut turn = Turn {
+            instance,
+            session: self.session.filter(|id| !id.is_empty()).unwrap_or_else(|| Uuid::new_v4().to_string()),
+            prompt_took_stdin: typed.is_none(),
+            prompt: typed.map_or_else(read_prompt, Ok)?,
+            files: self.file,
+            key: Uuid::new_v4(),
+            has_started: false,
+            has_spent_a_pipe: false,
+            last_event: None,
+            reply: None,
+            transcript: (format == Format::Text).then(Transcript::default),
+        };
+        let mut endings = Endings::listen()?;
+        let follow = async {
+            let mut retry = self.patience.start();
+            while let Err(error) = turn.attempt().await {
+                retry.after(error, turn.last_event.unwrap_or(0)).await?;
+            }
+            anyhow::Ok(())
+        };
+        let signal = tokio::select! {
+            outcome = follow => outcome.map(|()| None)?,
+            signal = endings.next() => Some(signal),
+        };
+        let Some(signal) = signal else {
+            if format == Format::Text && io::stderr().is_terminal() {
+                output::note(&format!("To go on from here, add --session {}", shlex::try_quote(&turn.session)?));
+            }
+            return Ok(ExitCode::SUCCESS);
+        };
+        // Before it has started, the session's turn could be someone else's.
+        if signal == SignalKind::interrupt() && turn.has_started {
+            tokio::select! {
+                cancelled = turn.request(Method::POST, "cancel").answer() => cancelled.context("cannot cancel the turn")?,
+                _ = endings.next() => bail!("the turn may still be running"),
+            };
+            output::note("\nCancelled.");
+        }
+        Ok((128 + signal.as_raw_value() as u8).into())
+    }
+}
+
+impl Turn {
+    async fn attempt(&mut self) -> anyhow::Result<()> {
+        self.deliver_reply().await?;
+        let response = match self.has_started {
+            true => self.request(Method::GET, "events").header("last-event-id", self.last_event.map(|id| id.to_string()).unwrap_or_default()).begin().await?,
+            false => {
+                let request = self.instance.request(Method::POST, "/input").header(ACCEPT, "text/event-stream").header("idempotency-key", self.key.to_string());
+                within(LONG_SILENCE, request.multipart(self.form().await?).dispatch()).await??
+            }
+        };
+        self.has_started = true;
+        let mut events = Events::new(response);
+        loop {
+            let event = events.next().await?;
+            self.last_event = text(&event["id"]).parse().ok().or(self.last_event);
+            match &mut self.transcript {
+                Some(transcript) => transcript.show(&event)?,
+                None => output::json(&event)?,
+            }
+            match event["type"].as_str() {
+                Some("OUTPUT") => return Ok(()),
+                // The turn is over, so this must not look like a cut that passes.
+                Some("ERROR") => bail!("{}", serde_json::from_value::<Refusal>(event)?),
+                Some("ask_user") => {
+                    let answer = question::put(&event, self.prompt_took_stdin).await?;
+                    self.reply = Some(json!({"answer": answer, "request_id": event["id"]}));
+                    self.deliver_reply().await?;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn deliver_reply(&mut self) -> anyhow::Result<()> {
+        if let Some(reply) = &self.reply {
+            match self.request(Method::POST, "answer").json(reply).answer().await {
+                Err(error) if !has_reason(&error, "no_question") => return Err(error),
+                _ => self.reply = None,
+            }
+        }
+        Ok(())
+    }
+
+    async fn form(&mut self) -> anyhow::Result<Form> {
+        ensure!(!self.has_spent_a_pipe, "the connection broke while a pipe was being attached; run the command again");
+        let mut form = Form::new().text("prompt", self.prompt.clone()).text("session_id", self.session.clone());
+        for path in &self.files {
+            let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot read {}", path.display()))?;
+            let metadata = file.metadata().await?;
+            ensure!(!metadata.is_dir(), "{} is a directory; send it with `towline cp -r`, and name it in the prompt", path.display());
+            self.has_spent_a_pipe |= !metadata.is_file();
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            form = form.part("file", Part::stream(file).file_name(name));
+        }
+        Ok(form)
+    }
+
+    fn request(&self, method: Method, action: &str) -> RequestBuilder {
+        self.instance.request(method, &format!("/sessions/{}/{action}", segment(&self.session)))
+    }
+}
+
+fn read_prompt() -> anyhow::Result<String> {
+    if io::stdin().is_terminal() {
+        output::note("Type the prompt, and end it with Ctrl-D on a line of its own.");
+    }
+    let prompt = io::read_to_string(io::stdin()).context("cannot read the prompt")?;
+    Ok(prompt.trim_start_matches('\u{feff}').trim_end().to_owned())
+}

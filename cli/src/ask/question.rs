@@ -1,0 +1,45 @@
+//! Putting an agent's question to the user.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+
+use anyhow::Context;
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+
+use crate::output::{self, clean, text};
+
+/// The user's answer, or null if input has ended.
+pub(super) async fn put(event: &Value, prompt_took_stdin: bool) -> anyhow::Result<Value> {
+    let options = event["options"].as_array().map_or(&[][..], Vec::as_slice);
+    output::notice(&text(&event["question"]));
+    // In full, since this is what the user would be allowing.
+    if !event["args"].is_null() {
+        output::note(&clean(&text(&event["args"])));
+    }
+    for (number, option) in (1..).zip(options) {
+        output::notice(&format!("  {number}. {}", clean(&text(option))));
+    }
+    let is_watched = io::stderr().is_terminal();
+    if is_watched {
+        let _ = write!(io::stderr(), "Your answer: ");
+    }
+    let read = move || {
+        let mut line = String::new();
+        match (prompt_took_stdin && is_watched).then(|| File::open("/dev/tty")) {
+            Some(Ok(terminal)) => BufReader::new(terminal).read_line(&mut line),
+            _ => io::stdin().read_line(&mut line),
+        }
+        .map(|_| line)
+    };
+    let line = spawn_blocking(read).await?.context("cannot read the answer")?;
+    if line.is_empty() {
+        output::note("Input has ended, so the question goes unanswered.");
+        return Ok(Value::Null);
+    }
+    let typed = line.trim_start_matches('\u{feff}').trim();
+    // An option that is itself a number outranks the numbering.
+    let named = options.iter().find(|option| text(option).to_lowercase() == typed.to_lowercase());
+    let numbered = || options.get(typed.parse::<usize>().ok()?.checked_sub(1)?);
+    Ok(named.or_else(numbered).cloned().unwrap_or_else(|| typed.into()))
+}

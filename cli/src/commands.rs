@@ -1,0 +1,173 @@
+//! The command line: every subcommand, with its help and examples.
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use towline_shared::settings;
+
+use crate::client::{Client, Server};
+use crate::manage::{instances, keys, tokens};
+use crate::output::Format;
+use crate::{ask, copy, dev, files, forward, process};
+
+/// A help page's last section.
+macro_rules! examples {
+    ($($line:literal),+) => { concat!("Examples:", $("\n  towline ", $line),+) };
+}
+
+/// Gets files, prompts and shells into sandboxes that accept no inbound connection.
+#[derive(clap::Parser)]
+#[command(name = "towline", version, after_help = examples!(
+    "dev --agent cat        # then, in another terminal:",
+    "cp report.pdf dev:docs/",
+    "ask dev 'Summarise this' -f notes.txt",
+    "exec dev -- ls -l docs"
+))]
+pub(crate) struct Line {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub(crate) struct Options {
+    /// The frontend, or `dev` for a running `towline dev` [default: TOWLINE_URL, else the login, else dev]
+    #[arg(long, global = true)]
+    pub(crate) url: Option<String>,
+    /// The token. Other users can see arguments, so prefer TOWLINE_TOKEN or `towline login`
+    #[arg(long, global = true)]
+    pub(crate) token: Option<String>,
+    /// Print data as JSON, one object to a line
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run a frontend and one executor on this machine, joined by a real tunnel
+    #[command(after_help = examples!("dev", "dev --workspace ~/project --agent cat"))]
+    Dev(Box<dev::Arguments>),
+    /// Ask for a token, and keep it with the frontend's URL for later commands
+    #[command(after_help = examples!("login https://towline.example.com", "login http://127.0.0.1:8888 < token.txt"))]
+    Login {
+        #[arg(value_name = "URL")]
+        address: String,
+    },
+    /// Forget the URL and token that `login` kept
+    #[command(after_help = examples!("logout"))]
+    Logout,
+    #[command(flatten)]
+    Call(Call),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = examples!("completions bash > ~/.local/share/bash-completion/completions/towline", "completions fish | source"))]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The subcommands that call a frontend.
+#[derive(clap::Subcommand)]
+pub(crate) enum Call {
+    /// Create an instance, and print the join string for its executor
+    #[command(after_help = examples!("create box --label team=search", "create --image python:3.12 --ttl 1h"))]
+    Create(instances::Create),
+    /// List instances
+    #[command(after_help = examples!("list", "list --status running --label team=search --json"))]
+    List(instances::List),
+    /// Describe an instance
+    #[command(after_help = examples!("info box"))]
+    Info(instances::Info),
+    /// Move the end of an instance's life
+    #[command(after_help = examples!("renew box --ttl 2h", "renew box --forever"))]
+    Renew(instances::Renew),
+    /// Print a new join string, and end the old one and its tunnel
+    #[command(after_help = examples!("rotate box"))]
+    Rotate(instances::Rotate),
+    /// Delete instances
+    #[command(after_help = examples!("delete box"))]
+    Delete(instances::Delete),
+    /// Copy files to or from a sandbox, resuming after a cut
+    #[command(after_help = examples!("cp report.pdf box:docs/", "cp -r box:results .", "cp box:/var/log/app.log - | tail"))]
+    Cp(copy::Arguments),
+    /// List files in a sandbox
+    #[command(after_help = examples!("ls box:", "ls -lR box:/etc"))]
+    Ls(files::Ls),
+    /// Make directories in a sandbox
+    #[command(after_help = examples!("mkdir -p box:data/raw"))]
+    Mkdir(files::Mkdir),
+    /// Remove files in a sandbox
+    #[command(after_help = examples!("rm box:notes.txt", "rm -rf box:build"))]
+    Rm(files::Rm),
+    /// Move or rename a file within a sandbox
+    #[command(after_help = examples!("mv box:draft.md box:docs/final.md"))]
+    Mv(files::Mv),
+    /// Set the mode of files in a sandbox
+    #[command(after_help = examples!("chmod 755 box:run.sh"))]
+    Chmod(files::Chmod),
+    /// Print changes to a sandbox's files as they happen
+    #[command(after_help = examples!("watch -r box:src"))]
+    Watch(files::Watch),
+    /// Hand a prompt and files to a sandbox's agent, and stream its answer
+    #[command(after_help = examples!("ask box 'Summarise this' -f report.pdf -f chart.png", "ask box --session review < prompt.txt"))]
+    Ask(ask::Arguments),
+    /// Run a command in a sandbox, with its input, its output and its exit code
+    #[command(after_help = examples!("exec box -- pytest -q", "exec box 'sort | uniq -c' < words.txt", "exec -t box -- top"))]
+    Exec(process::Exec),
+    /// Open a shell in a sandbox. Enter, ~ and . leaves one that hangs
+    #[command(after_help = examples!("shell box"))]
+    Shell(process::Shell),
+    /// Bring a sandbox's ports to this machine's loopback
+    #[command(after_help = examples!("forward box 3000", "forward box 8080:80 0:5432"))]
+    Forward(forward::Arguments),
+    /// Create and revoke tokens
+    #[command(subcommand, after_help = examples!("token create --instance box --scope files:read --ttl 1h", "token revoke --before now"))]
+    Token(tokens::Command),
+    /// Manage the public keys that may log in by SSH
+    #[command(subcommand, after_help = examples!("ssh-key add ~/.ssh/id_ed25519.pub", "ssh-key list"))]
+    SshKey(keys::Ssh),
+    /// Manage join strings that many sandboxes can share
+    #[command(subcommand, after_help = examples!("join-key create --label pool=ci --max-instances 50", "join-key list"))]
+    JoinKey(keys::Join),
+}
+
+impl Line {
+    pub(crate) fn definition() -> clap::Command {
+        Self::command().mut_subcommand("dev", settings::with_environment)
+    }
+}
+
+impl Call {
+    pub(crate) async fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
+        let client = &Client::new(Server::choose(options)?)?;
+        let format = if options.json { Format::Json } else { Format::Text };
+        match self {
+            Self::Cp(it) => return it.run(client, format).await,
+            Self::Ask(it) => return it.run(client, format).await,
+            Self::Exec(it) => return it.run(client).await,
+            Self::Shell(it) => return it.run(client).await,
+            Self::Create(it) => it.run(client, format).await,
+            Self::List(it) => it.run(client, format).await,
+            Self::Info(it) => it.run(client, format).await,
+            Self::Renew(it) => it.run(client, format).await,
+            Self::Rotate(it) => it.run(client, format).await,
+            Self::Delete(it) => it.run(client).await,
+            Self::Ls(it) => it.run(client, format).await,
+            Self::Mkdir(it) => it.run(client).await,
+            Self::Rm(it) => it.run(client).await,
+            Self::Mv(it) => it.run(client).await,
+            Self::Chmod(it) => it.run(client).await,
+            Self::Watch(it) => it.run(client, format).await,
+            Self::Forward(it) => it.run(client, format).await,
+            Self::Token(it) => it.run(client, format).await,
+            Self::SshKey(it) => it.run(client, format).await,
+            Self::JoinKey(it) => it.run(client, format).await,
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// `KEY=VALUE`.
+pub(crate) fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}

@@ -1,0 +1,168 @@
+//! `exec` and `shell`: a command in a sandbox, joined to this one's input, output and signals.
+
+mod input;
+mod terminal;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+
+use anyhow::bail;
+use futures_util::stream::SplitStream;
+use futures_util::{SinkExt, StreamExt};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio_tungstenite::tungstenite::Message;
+use towline_shared::process::{Command, Control, Frame, Spec};
+
+pub(crate) use self::terminal::{Endings, Terminal};
+use crate::client::{Client, Refusal, Socket, has_reason};
+use crate::commands::parse_pair;
+use crate::output;
+
+/// Undoes what a full-screen program leaves when it is cut off: the other screen, a hidden cursor,
+/// colours, mouse reports, marked pastes and the keypad's modes.
+const TIDY_SCREEN: &str = "\x1b[?1047l\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\r\n";
+
+/// As in `ssh`, to tell a failure to run a command from the command's own.
+const NOT_RUN: u8 = 255;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+pub(crate) struct Exec {
+    /// Give it a terminal
+    #[arg(short, long)]
+    tty: bool,
+    /// Give it no input, and leave ours unread
+    #[arg(short, long)]
+    no_stdin: bool,
+    /// Where it runs [default: the workspace]
+    #[arg(short = 'C', long, value_name = "DIR")]
+    cwd: Option<String>,
+    /// A variable to set. May be repeated
+    #[arg(short, long, value_parser = parse_pair, value_name = "KEY=VALUE")]
+    env: Vec<(String, String)>,
+    /// The instance's name or ID
+    name: String,
+    /// A program and its arguments, passed as they are, or one string for /bin/sh
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Shell {
+    /// The instance's name or ID
+    name: String,
+}
+
+impl Exec {
+    pub(crate) async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
+        let command = match &self.command[..] {
+            [line] => Command::Shell(line.clone()),
+            _ => Command::Arguments(self.command),
+        };
+        let spec = Spec { command: Some(command), cwd: self.cwd, env: self.env.into_iter().collect(), pty: self.tty.then(Terminal::size), login: false };
+        conclude(converse(client, &self.name, spec, !self.no_stdin).await)
+    }
+}
+
+impl Shell {
+    pub(crate) async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
+        let spec = Spec { pty: io::stdin().is_terminal().then(Terminal::size), login: true, ..Spec::default() };
+        conclude(converse(client, &self.name, spec, true).await)
+    }
+}
+
+fn conclude(outcome: anyhow::Result<i32>) -> anyhow::Result<ExitCode> {
+    match outcome {
+        Ok(signal @ ..0) => Ok(128_u8.saturating_add(signal.unsigned_abs() as u8).into()),
+        Ok(code) => Ok(u8::try_from(code).unwrap_or(NOT_RUN).into()),
+        Err(error) if error.is::<io::Error>() => Err(error),
+        Err(error) => {
+            output::failure(&error);
+            Ok(if has_reason(&error, "program_not_found") { NOT_FOUND } else { NOT_RUN }.into())
+        }
+    }
+}
+
+/// The command's return code, which is `-N` for signal N.
+async fn converse(client: &Client, name: &str, mut spec: Spec, has_input: bool) -> anyhow::Result<i32> {
+    let (mut outlet, inlet) = client.instance(name).await?.websocket("/exec").await?.split();
+    let (mut endings, mut resizes) = (Endings::listen()?, signal(SignalKind::window_change())?);
+    let has_pty = spec.pty.is_some();
+    if let Some(kind) = std::env::var("TERM").ok().filter(|_| has_pty) {
+        spec.env.entry("TERM".to_owned()).or_insert(kind);
+    }
+    let terminal = (has_pty && has_input && io::stdin().is_terminal()).then(Terminal::raw).transpose()?;
+
+    let (frames, mut queue) = mpsc::channel::<Frame>(4);
+    let (controls, mut urgent) = mpsc::channel::<Control>(16);
+    frames.send(Control::Start(spec).into()).await?;
+    if !has_input {
+        frames.send(Control::Eof.into()).await?;
+    }
+    let given_up = has_input.then(|| input::pass_on(frames.clone(), terminal.is_some()));
+    let send = async {
+        let mut next = queue.recv().await;
+        // What a failure to send means is for the other direction to say.
+        while let Some(frame) = next
+            && outlet.send(frame.into_message()).await.is_ok()
+        {
+            next = tokio::select! {
+                biased;
+                control = urgent.recv() => control.map(Frame::from),
+                frame = queue.recv() => frame,
+            };
+        }
+    };
+    let signals = async {
+        let mut is_interrupted = false;
+        loop {
+            let control = tokio::select! {
+                _ = resizes.recv(), if has_pty => {
+                    let size = Terminal::size();
+                    Control::Resize { cols: size.cols, rows: size.rows }
+                }
+                kind = endings.next() => match kind == SignalKind::interrupt() && !std::mem::replace(&mut is_interrupted, true) {
+                    true => Control::Signal { signal: "INT".to_owned() },
+                    // Leaving kills the command.
+                    false => return -kind.as_raw_value(),
+                },
+            };
+            let _ = controls.try_send(control);
+        }
+    };
+    let (outcome, has_exited) = tokio::select! {
+        outcome = receive(inlet) => {
+            let has_exited = outcome.is_ok();
+            (outcome, has_exited)
+        }
+        code = signals => (Ok(code), false),
+        Some(error) = async { given_up?.await.ok() } => (Err(error), false),
+        never = async { send.await; std::future::pending().await } => never,
+    };
+    if terminal.is_some() && !has_exited && io::stderr().is_terminal() {
+        let _ = io::stderr().write_all(TIDY_SCREEN.as_bytes());
+    }
+    outcome
+}
+
+async fn receive(mut inlet: SplitStream<Socket>) -> anyhow::Result<i32> {
+    loop {
+        let frame = match inlet.next().await {
+            Some(Ok(Message::Close(_)) | Err(_)) | None => bail!("lost the connection to the sandbox before the command ended"),
+            Some(Ok(message)) => Frame::from_message(message)?,
+        };
+        let (descriptor, bytes) = match frame {
+            Frame::Stdout(bytes) => (io::stdout().as_fd().try_clone_to_owned()?, bytes),
+            Frame::Stderr(bytes) => (io::stderr().as_fd().try_clone_to_owned()?, bytes),
+            Frame::Control(Control::Exit { returncode }) => return Ok(returncode),
+            Frame::Control(Control::Error { code, reason, message }) => bail!(Refusal { code, reason, message }),
+            _ => continue,
+        };
+        // On another thread and without the lock of `Stdout`, so that a reader who stalls holds up no signal.
+        spawn_blocking(move || File::from(descriptor).write_all(&bytes)).await??;
+    }
+}
