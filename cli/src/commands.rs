@@ -139,7 +139,11 @@ impl Line {
 impl Call {
     pub(crate) async fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let client = &Client::new(Server::choose(options)?)?;
-        let format = if options.json { Format::Json } else { Format::Text };
+        let format = if options.json {
+            Format::Json
+        } else {
+            Format::Text
+        };
         match self {
             Self::Cp(it) => return it.run(client, format).await,
             Self::Ask(it) => return it.run(client, format).await,
@@ -169,5 +173,6 @@ impl Call {
 /// `KEY=VALUE`.
 pub(crate) fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("expected KEY=VALUE")
 }

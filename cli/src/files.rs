@@ -80,11 +80,24 @@ pub(crate) struct Watch {
 
 impl Ls {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let typed = if self.path.contains(':') { self.path.clone() } else { format!("{}:", self.path) };
-        let remote = typed.parse::<Address>().map_err(anyhow::Error::msg)?.find(client).await?;
+        let typed = if self.path.contains(':') {
+            self.path.clone()
+        } else {
+            format!("{}:", self.path)
+        };
+        let remote = typed
+            .parse::<Address>()
+            .map_err(anyhow::Error::msg)?
+            .find(client)
+            .await?;
         let (mut after, mut unreadable) = (None, 0);
         loop {
-            let page = remote.request(Method::GET, "list").query(&[("recursive", self.recursive)]).query(&[("after", after)]).answer().await?;
+            let page = remote
+                .request(Method::GET, "list")
+                .query(&[("recursive", self.recursive)])
+                .query(&[("after", after)])
+                .answer()
+                .await?;
             after = page["next"].as_str().map(str::to_owned);
             for path in page["unreadable"].as_array().into_iter().flatten() {
                 output::notice(&format!("cannot read {}", clean(&text(path))));
@@ -94,7 +107,10 @@ impl Ls {
                 format.print(&item, &self.line(&item, &remote.path))?;
             }
             if after.is_none() {
-                ensure!(unreadable == 0, "the listing leaves out what could not be read");
+                ensure!(
+                    unreadable == 0,
+                    "the listing leaves out what could not be read"
+                );
                 return Ok(());
             }
         }
@@ -102,17 +118,31 @@ impl Ls {
 
     fn line(&self, item: &Value, root: &str) -> String {
         let path = text(&item["path"]);
-        let below = std::path::Path::new(&path).strip_prefix(root).ok().and_then(|it| it.to_str()).filter(|it| !it.is_empty());
+        let below = std::path::Path::new(&path)
+            .strip_prefix(root)
+            .ok()
+            .and_then(|it| it.to_str())
+            .filter(|it| !it.is_empty());
         let name = below.map_or_else(|| text(&item["name"]), str::to_owned);
         let (slash, size) = match item["is_directory"] == true {
             true => ("/", "-".to_owned()),
-            false => ("", BinaryBytes(item["size"].as_u64().unwrap_or(0)).to_string()),
+            false => (
+                "",
+                BinaryBytes(item["size"].as_u64().unwrap_or(0)).to_string(),
+            ),
         };
         if !self.long {
             return name + slash;
         }
-        let link = item["link_target"].as_str().map(|target| format!(" -> {target}")).unwrap_or_default();
-        format!("{}  {size:>11}  {}  {name}{slash}{link}", text(&item["mode"]), cell("modified_time", &item["modified_time"]))
+        let link = item["link_target"]
+            .as_str()
+            .map(|target| format!(" -> {target}"))
+            .unwrap_or_default();
+        format!(
+            "{}  {size:>11}  {}  {name}{slash}{link}",
+            text(&item["mode"]),
+            cell("modified_time", &item["modified_time"])
+        )
     }
 }
 
@@ -120,7 +150,11 @@ impl Mkdir {
     pub(crate) async fn run(self, client: &Client) -> anyhow::Result<()> {
         for address in &self.paths {
             let request = address.find(client).await?.request(Method::POST, "mkdir");
-            request.query(&[("recursive", self.parents)]).query(&[("mode", &self.mode)]).answer().await?;
+            request
+                .query(&[("recursive", self.parents)])
+                .query(&[("mode", &self.mode)])
+                .answer()
+                .await?;
         }
         Ok(())
     }
@@ -133,10 +167,16 @@ impl Rm {
             bail!("{address} does not end in a name, so nothing was removed; name what should go");
         }
         for address in &self.paths {
-            let request = address.find(client).await?.request(Method::POST, "remove").query(&[("recursive", self.recursive)]);
+            let request = address
+                .find(client)
+                .await?
+                .request(Method::POST, "remove")
+                .query(&[("recursive", self.recursive)]);
             match within(LONG_SILENCE, request.dispatch()).await? {
                 Err(error) if has_reason(&error, "path_not_found") && self.force => {}
-                Err(error) if has_reason(&error, "not_empty") => bail!("{address} is not empty; add -r to remove it with all that is in it"),
+                Err(error) if has_reason(&error, "not_empty") => {
+                    bail!("{address} is not empty; add -r to remove it with all that is in it")
+                }
                 removed => drop(removed?),
             }
         }
@@ -146,15 +186,30 @@ impl Rm {
 
 impl Mv {
     pub(crate) async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let Some(name) = self.from.name() else { bail!("{} does not end in a name; name what should move", self.from) };
+        let Some(name) = self.from.name() else {
+            bail!(
+                "{} does not end in a name; name what should move",
+                self.from
+            )
+        };
         let (from, mut to) = (self.from.find(client).await?, self.to.find(client).await?);
-        ensure!(from.instance.id == to.instance.id, "mv works within one sandbox; between two, use `towline cp {} - | towline cp - {}`", self.from, self.to);
+        ensure!(
+            from.instance.id == to.instance.id,
+            "mv works within one sandbox; between two, use `towline cp {} - | towline cp - {}`",
+            self.from,
+            self.to
+        );
         if to.path.ends_with('/') || to.is_directory().await? == Some(true) {
             to = to.join(name);
         }
-        let request = from.request(Method::POST, "move").query(&[("to", &to.path)]).query(&[("overwrite", self.force)]);
+        let request = from
+            .request(Method::POST, "move")
+            .query(&[("to", &to.path)])
+            .query(&[("overwrite", self.force)]);
         match within(LONG_SILENCE, request.dispatch()).await? {
-            Err(error) if has_reason(&error, "already_exists") && !self.force => bail!("{} exists; add -f to replace it", to.path),
+            Err(error) if has_reason(&error, "already_exists") && !self.force => {
+                bail!("{} exists; add -f to replace it", to.path)
+            }
             moved => moved.map(drop),
         }
     }
@@ -163,7 +218,13 @@ impl Mv {
 impl Chmod {
     pub(crate) async fn run(self, client: &Client) -> anyhow::Result<()> {
         for address in &self.paths {
-            address.find(client).await?.request(Method::POST, "chmod").query(&[("mode", &self.mode)]).answer().await?;
+            address
+                .find(client)
+                .await?
+                .request(Method::POST, "chmod")
+                .query(&[("mode", &self.mode)])
+                .answer()
+                .await?;
         }
         Ok(())
     }
@@ -171,12 +232,20 @@ impl Chmod {
 
 impl Watch {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let request = self.path.find(client).await?.request(Method::GET, "watch").query(&[("recursive", self.recursive)]);
+        let request = self
+            .path
+            .find(client)
+            .await?
+            .request(Method::GET, "watch")
+            .query(&[("recursive", self.recursive)]);
         let mut events = Events::new(request.begin().await?);
         output::note(&format!("Watching {}. Stop with Ctrl-C.", self.path));
         loop {
             let event = events.next().await?;
-            format.print(&event, &format!("{:8}  {}", text(&event["type"]), text(&event["path"])))?;
+            format.print(
+                &event,
+                &format!("{:8}  {}", text(&event["type"]), text(&event["path"])),
+            )?;
         }
     }
 }

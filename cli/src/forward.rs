@@ -36,9 +36,14 @@ impl Arguments {
         let mut servers = Vec::new();
         for (local, remote) in self.ports {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, local)).await;
-            let listener = listener.with_context(|| format!("cannot listen on port {local} (0:{remote} takes any free one)"))?;
+            let listener = listener.with_context(|| {
+                format!("cannot listen on port {local} (0:{remote} takes any free one)")
+            })?;
             let address = listener.local_addr()?;
-            format.print(&json!({"listen": address, "port": remote}), &format!("{address} leads to port {remote} of {}", self.name))?;
+            format.print(
+                &json!({"listen": address, "port": remote}),
+                &format!("{address} leads to port {remote} of {}", self.name),
+            )?;
             servers.push(serve(listener, &instance, remote));
         }
         output::note("Stop with Ctrl-C.");
@@ -75,16 +80,27 @@ async fn serve(listener: TcpListener, instance: &Instance, port: NonZeroU16) {
 
 /// Either direction may end before the other.
 async fn carry(tcp: &mut TcpStream, instance: &Instance, port: NonZeroU16) -> anyhow::Result<()> {
-    let (mut outlet, mut inlet) = instance.websocket(&format!("/tcp/{port}?half_close=true")).await?.split();
+    let (mut outlet, mut inlet) = instance
+        .websocket(&format!("/tcp/{port}?half_close=true"))
+        .await?
+        .split();
     let (mut from_local, mut to_local) = tcp.split();
     let lost = || format!("a connection to port {port} broke off");
     let outward = async {
         let mut buffer = BytesMut::with_capacity(COPY_SIZE);
         while from_local.read_buf(&mut buffer).await? > 0 {
-            outlet.send(Message::Binary(buffer.split().freeze())).await.ok().with_context(lost)?;
+            outlet
+                .send(Message::Binary(buffer.split().freeze()))
+                .await
+                .ok()
+                .with_context(lost)?;
             buffer.reserve(COPY_SIZE);
         }
-        outlet.send(Frame::from(Control::Eof).into_message()).await.ok().with_context(lost)
+        outlet
+            .send(Frame::from(Control::Eof).into_message())
+            .await
+            .ok()
+            .with_context(lost)
     };
     let inward = async {
         loop {
@@ -104,5 +120,9 @@ async fn carry(tcp: &mut TcpStream, instance: &Instance, port: NonZeroU16) -> an
 
 fn parse_ports(text: &str) -> Result<(u16, NonZeroU16), &'static str> {
     let (local, remote) = text.split_once(':').unwrap_or((text, text));
-    local.parse().ok().zip(remote.parse().ok()).ok_or("expected a port such as 3000, or two such as 8080:80")
+    local
+        .parse()
+        .ok()
+        .zip(remote.parse().ok())
+        .ok_or("expected a port such as 3000, or two such as 8080:80")
 }

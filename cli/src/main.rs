@@ -22,9 +22,13 @@ use self::commands::{Command, Line};
 const CLOSED_PIPE: u8 = 141;
 
 fn main() -> ExitCode {
-    let line = Line::from_arg_matches(&Line::definition().get_matches()).unwrap_or_else(|error| error.exit());
+    let line = Line::from_arg_matches(&Line::definition().get_matches())
+        .unwrap_or_else(|error| error.exit());
     run(line).unwrap_or_else(|error| {
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+        {
             return CLOSED_PIPE.into();
         }
         output::failure(&error);
@@ -50,7 +54,10 @@ fn run(Line { command, options }: Line) -> anyhow::Result<ExitCode> {
 
 /// Connections and signals are served by a second thread, so `work` may block on a disk or a pipe.
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(work);
     // A thread may be waiting for input that will never come.
     runtime.shutdown_background();

@@ -22,7 +22,12 @@ impl Format {
     }
 
     /// `columns` are headings, each with the field that it shows.
-    pub(crate) fn table(self, rows: &[Value], columns: &[(&str, &str)], if_empty: &str) -> io::Result<()> {
+    pub(crate) fn table(
+        self,
+        rows: &[Value],
+        columns: &[(&str, &str)],
+        if_empty: &str,
+    ) -> io::Result<()> {
         if self == Self::Json {
             return rows.iter().try_for_each(json);
         }
@@ -30,8 +35,18 @@ impl Format {
             note(if_empty);
             return Ok(());
         }
-        let mut cells = vec![columns.iter().map(|(heading, _)| heading.to_string()).collect()];
-        cells.extend(rows.iter().map(|row| columns.iter().map(|(_, field)| cell(field, &row[field])).collect()));
+        let mut cells = vec![
+            columns
+                .iter()
+                .map(|(heading, _)| heading.to_string())
+                .collect(),
+        ];
+        cells.extend(rows.iter().map(|row| {
+            columns
+                .iter()
+                .map(|(_, field)| cell(field, &row[field]))
+                .collect()
+        }));
         aligned(&cells)
     }
 }
@@ -50,10 +65,18 @@ pub(crate) fn json(value: &Value) -> io::Result<()> {
 }
 
 pub(crate) fn aligned(rows: &[Vec<String>]) -> io::Result<()> {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count()));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count()));
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     write(rows.iter().map(line).collect::<String>().as_bytes())
@@ -61,11 +84,19 @@ pub(crate) fn aligned(rows: &[Vec<String>]) -> io::Result<()> {
 
 /// A field of an answer, for people.
 pub(crate) fn cell(field: &str, value: &Value) -> String {
-    let is_time = ["_at", "_seen", "_time"].iter().any(|end| field.ends_with(end));
+    let is_time = ["_at", "_seen", "_time"]
+        .iter()
+        .any(|end| field.ends_with(end));
     clean(&match value {
         Value::Null => "-".to_owned(),
-        Value::String(time) if is_time => time.get(..16).map_or(time.clone(), |minute| minute.replace('T', " ") + "Z"),
-        Value::Object(pairs) => pairs.iter().map(|(key, value)| format!("{key}={}", text(value))).collect::<Vec<_>>().join(","),
+        Value::String(time) if is_time => time
+            .get(..16)
+            .map_or(time.clone(), |minute| minute.replace('T', " ") + "Z"),
+        Value::Object(pairs) => pairs
+            .iter()
+            .map(|(key, value)| format!("{key}={}", text(value)))
+            .collect::<Vec<_>>()
+            .join(","),
         other => text(other),
     })
 }
@@ -97,12 +128,18 @@ pub(crate) fn failure(error: &anyhow::Error) {
 }
 
 pub(crate) fn has_colour() -> bool {
-    io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()) && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+    io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
 fn remark(style: &str, text: &str) {
     let text = clean_lines(text);
-    let line = if has_colour() { format!("\x1b[{style}m{text}\x1b[0m\n") } else { text + "\n" };
+    let line = if has_colour() {
+        format!("\x1b[{style}m{text}\x1b[0m\n")
+    } else {
+        text + "\n"
+    };
     let _ = io::stderr().write_all(line.as_bytes());
 }
 

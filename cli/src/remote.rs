@@ -27,11 +27,20 @@ impl Address {
     pub(crate) async fn find(&self, client: &Client) -> anyhow::Result<Remote> {
         let instance = client.instance(&self.instance).await?;
         if self.path.starts_with('/') {
-            return Ok(Remote { instance, path: self.path.clone() });
+            return Ok(Remote {
+                instance,
+                path: self.path.clone(),
+            });
         }
         let info = instance.request(Method::GET, "/info").answer().await?;
-        let workspace = info["workspace"].as_str().context("the sandbox names no workspace; give an absolute path")?;
-        Ok(Remote { instance, path: workspace.to_owned() }.join(&self.path))
+        let workspace = info["workspace"]
+            .as_str()
+            .context("the sandbox names no workspace; give an absolute path")?;
+        Ok(Remote {
+            instance,
+            path: workspace.to_owned(),
+        }
+        .join(&self.path))
     }
 
     pub(crate) fn name(&self) -> Option<&str> {
@@ -41,17 +50,25 @@ impl Address {
 
 /// The last component, unless that is no name: `a/.` stands for what is in `a`.
 pub(crate) fn last_name(path: &str) -> Option<&str> {
-    path.trim_end_matches('/').rsplit('/').next().filter(|name| !matches!(*name, "" | "." | ".."))
+    path.trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .filter(|name| !matches!(*name, "" | "." | ".."))
 }
 
 impl Remote {
     pub(crate) fn join(&self, name: &str) -> Self {
-        Self { instance: self.instance.clone(), path: format!("{}/{name}", self.path.trim_end_matches('/')) }
+        Self {
+            instance: self.instance.clone(),
+            path: format!("{}/{name}", self.path.trim_end_matches('/')),
+        }
     }
 
     /// A call to `…/files/{action}` about this path.
     pub(crate) fn request(&self, method: Method, action: &str) -> RequestBuilder {
-        self.instance.request(method, &format!("/files/{action}")).query(&[("path", &self.path)])
+        self.instance
+            .request(method, &format!("/files/{action}"))
+            .query(&[("path", &self.path)])
     }
 
     pub(crate) async fn stat(&self) -> anyhow::Result<Value> {
@@ -61,14 +78,22 @@ impl Remote {
     /// `None` if nothing is there, or if the token may only write.
     pub(crate) async fn is_directory(&self) -> anyhow::Result<Option<bool>> {
         match self.stat().await {
-            Err(error) if has_reason(&error, "path_not_found") || has_reason(&error, "insufficient_scope") => Ok(None),
+            Err(error)
+                if has_reason(&error, "path_not_found")
+                    || has_reason(&error, "insufficient_scope") =>
+            {
+                Ok(None)
+            }
             item => Ok(item?["is_directory"].as_bool()),
         }
     }
 
     /// Tells this path from any in another sandbox.
     pub(crate) fn identity(&self) -> String {
-        format!("{} {} {}", self.instance.client.server.url, self.instance.id, self.path)
+        format!(
+            "{} {} {}",
+            self.instance.client.server.url, self.instance.id, self.path
+        )
     }
 }
 
@@ -77,8 +102,13 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split_once(':') {
-            Some((_, path)) if path == "~" || path.starts_with("~/") => Err("~ is not expanded in a sandbox; give an absolute path, or one relative to the workspace"),
-            Some((instance, path)) if !instance.is_empty() => Ok(Self { instance: instance.to_owned(), path: path.to_owned() }),
+            Some((_, path)) if path == "~" || path.starts_with("~/") => Err(
+                "~ is not expanded in a sandbox; give an absolute path, or one relative to the workspace",
+            ),
+            Some((instance, path)) if !instance.is_empty() => Ok(Self {
+                instance: instance.to_owned(),
+                path: path.to_owned(),
+            }),
             _ => Err("expected NAME:PATH, such as dev:notes.txt, or dev: for the workspace"),
         }
     }

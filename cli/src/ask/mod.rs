@@ -16,7 +16,9 @@ use tokio::signal::unix::SignalKind;
 use uuid::Uuid;
 
 use self::transcript::Transcript;
-use crate::client::{Client, Events, Instance, LONG_SILENCE, Patience, Refusal, Request, has_reason, segment, within};
+use crate::client::{
+    Client, Events, Instance, LONG_SILENCE, Patience, Refusal, Request, has_reason, segment, within,
+};
 use crate::output::{self, Format, text};
 use crate::process::Endings;
 
@@ -59,7 +61,10 @@ impl Arguments {
         let typed = self.prompt.filter(|prompt| prompt != "-");
         let mut turn = Turn {
             instance,
-            session: self.session.filter(|id| !id.is_empty()).unwrap_or_else(|| Uuid::new_v4().to_string()),
+            session: self
+                .session
+                .filter(|id| !id.is_empty())
+                .unwrap_or_else(|| Uuid::new_v4().to_string()),
             prompt_took_stdin: typed.is_none(),
             prompt: typed.map_or_else(read_prompt, Ok)?,
             files: self.file,
@@ -84,7 +89,10 @@ impl Arguments {
         };
         let Some(signal) = signal else {
             if format == Format::Text && io::stderr().is_terminal() {
-                output::note(&format!("To go on from here, add --session {}", shlex::try_quote(&turn.session)?));
+                output::note(&format!(
+                    "To go on from here, add --session {}",
+                    shlex::try_quote(&turn.session)?
+                ));
             }
             return Ok(ExitCode::SUCCESS);
         };
@@ -104,10 +112,26 @@ impl Turn {
     async fn attempt(&mut self) -> anyhow::Result<()> {
         self.deliver_reply().await?;
         let response = match self.has_started {
-            true => self.request(Method::GET, "events").header("last-event-id", self.last_event.map(|id| id.to_string()).unwrap_or_default()).begin().await?,
+            true => {
+                self.request(Method::GET, "events")
+                    .header(
+                        "last-event-id",
+                        self.last_event.map(|id| id.to_string()).unwrap_or_default(),
+                    )
+                    .begin()
+                    .await?
+            }
             false => {
-                let request = self.instance.request(Method::POST, "/input").header(ACCEPT, "text/event-stream").header("idempotency-key", self.key.to_string());
-                within(LONG_SILENCE, request.multipart(self.form().await?).dispatch()).await??
+                let request = self
+                    .instance
+                    .request(Method::POST, "/input")
+                    .header(ACCEPT, "text/event-stream")
+                    .header("idempotency-key", self.key.to_string());
+                within(
+                    LONG_SILENCE,
+                    request.multipart(self.form().await?).dispatch(),
+                )
+                .await??
             }
         };
         self.has_started = true;
@@ -135,7 +159,12 @@ impl Turn {
 
     async fn deliver_reply(&mut self) -> anyhow::Result<()> {
         if let Some(reply) = &self.reply {
-            match self.request(Method::POST, "answer").json(reply).answer().await {
+            match self
+                .request(Method::POST, "answer")
+                .json(reply)
+                .answer()
+                .await
+            {
                 Err(error) if !has_reason(&error, "no_question") => return Err(error),
                 _ => self.reply = None,
             }
@@ -144,21 +173,39 @@ impl Turn {
     }
 
     async fn form(&mut self) -> anyhow::Result<Form> {
-        ensure!(!self.has_spent_a_pipe, "the connection broke while a pipe was being attached; run the command again");
-        let mut form = Form::new().text("prompt", self.prompt.clone()).text("session_id", self.session.clone());
+        ensure!(
+            !self.has_spent_a_pipe,
+            "the connection broke while a pipe was being attached; run the command again"
+        );
+        let mut form = Form::new()
+            .text("prompt", self.prompt.clone())
+            .text("session_id", self.session.clone());
         for path in &self.files {
-            let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot read {}", path.display()))?;
+            let file = tokio::fs::File::open(path)
+                .await
+                .with_context(|| format!("cannot read {}", path.display()))?;
             let metadata = file.metadata().await?;
-            ensure!(!metadata.is_dir(), "{} is a directory; send it with `towline cp -r`, and name it in the prompt", path.display());
+            ensure!(
+                !metadata.is_dir(),
+                "{} is a directory; send it with `towline cp -r`, and name it in the prompt",
+                path.display()
+            );
             self.has_spent_a_pipe |= !metadata.is_file();
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let name = path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
             form = form.part("file", Part::stream(file).file_name(name));
         }
         Ok(form)
     }
 
     fn request(&self, method: Method, action: &str) -> RequestBuilder {
-        self.instance.request(method, &format!("/sessions/{}/{action}", segment(&self.session)))
+        self.instance.request(
+            method,
+            &format!("/sessions/{}/{action}", segment(&self.session)),
+        )
     }
 }
 

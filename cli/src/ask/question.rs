@@ -32,14 +32,21 @@ pub(super) async fn put(event: &Value, prompt_took_stdin: bool) -> anyhow::Resul
         }
         .map(|_| line)
     };
-    let line = spawn_blocking(read).await?.context("cannot read the answer")?;
+    let line = spawn_blocking(read)
+        .await?
+        .context("cannot read the answer")?;
     if line.is_empty() {
         output::note("Input has ended, so the question goes unanswered.");
         return Ok(Value::Null);
     }
     let typed = line.trim_start_matches('\u{feff}').trim();
     // An option that is itself a number outranks the numbering.
-    let named = options.iter().find(|option| text(option).to_lowercase() == typed.to_lowercase());
+    let named = options
+        .iter()
+        .find(|option| text(option).to_lowercase() == typed.to_lowercase());
     let numbered = || options.get(typed.parse::<usize>().ok()?.checked_sub(1)?);
-    Ok(named.or_else(numbered).cloned().unwrap_or_else(|| typed.into()))
+    Ok(named
+        .or_else(numbered)
+        .cloned()
+        .unwrap_or_else(|| typed.into()))
 }

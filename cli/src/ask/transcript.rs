@@ -35,15 +35,27 @@ impl Transcript {
                     self.end_thought();
                 }
             }
-            "tool_call" => output::note(&summary(&format!("> {} {}", field("name"), field("args")))),
-            "tool_result" => output::note(&summary(&format!("  {}: {}", field("status"), field("result")))),
+            "tool_call" => {
+                output::note(&summary(&format!("> {} {}", field("name"), field("args"))))
+            }
+            "tool_result" => output::note(&summary(&format!(
+                "  {}: {}",
+                field("status"),
+                field("result")
+            ))),
             "plan" => {
                 for entry in event["entries"].as_array().into_iter().flatten() {
-                    output::note(&summary(&format!("- {} ({})", text(&entry["content"]), text(&entry["status"]))));
+                    output::note(&summary(&format!(
+                        "- {} ({})",
+                        text(&entry["content"]),
+                        text(&entry["status"])
+                    )));
                 }
             }
             "dropped" => output::note(&format!("({} events were missed)", field("count"))),
-            "OUTPUT" if !self.said.trim_end().ends_with(field("result").trim()) => self.say(&field("result"))?,
+            "OUTPUT" if !self.said.trim_end().ends_with(field("result").trim()) => {
+                self.say(&field("result"))?
+            }
             _ => {}
         }
         if !is_piece {

@@ -21,11 +21,19 @@ impl Refusal {
     pub(crate) fn advice(&self) -> Option<&'static str> {
         Some(match &*self.reason {
             "invalid_signature" => return None,
-            _ if self.code == 401 => "Give a valid token to `towline login URL`, or in TOWLINE_TOKEN, which outranks it. `towline-frontend token` makes one.",
-            "insufficient_scope" => "Use a token that allows it. `towline-frontend token` makes one with every scope.",
+            _ if self.code == 401 => {
+                "Give a valid token to `towline login URL`, or in TOWLINE_TOKEN, which outranks it. `towline-frontend token` makes one."
+            }
+            "insufficient_scope" => {
+                "Use a token that allows it. `towline-frontend token` makes one with every scope."
+            }
             "instance_not_found" => "`towline list` shows the instances.",
-            "no_tunnel" => "Check that the sandbox's executor is running. `towline info NAME` says when it was last seen.",
-            "name_taken" => "Choose another name, or get a new join string with `towline rotate NAME`.",
+            "no_tunnel" => {
+                "Check that the sandbox's executor is running. `towline info NAME` says when it was last seen."
+            }
+            "name_taken" => {
+                "Choose another name, or get a new join string with `towline rotate NAME`."
+            }
             "parent_not_found" => "Add -p to make its parents too.",
             "session_busy" => "Wait for that turn to end, or leave out --session.",
             "port_closed" => "Start the server in the sandbox, listening on its loopback.",
@@ -46,12 +54,19 @@ impl Cut {
 }
 
 pub(crate) fn has_reason(error: &anyhow::Error, reason: &str) -> bool {
-    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.reason == reason)
+    error
+        .downcast_ref::<Refusal>()
+        .is_some_and(|refusal| refusal.reason == reason)
 }
 
 /// Whether the same request may well succeed later.
 pub(super) fn is_passing(error: &anyhow::Error) -> bool {
-    let passes = |refusal: &Refusal| matches!((refusal.code, &*refusal.reason), (503, _) | (502 | 504, "") | (_, "tunnel_lost" | "incomplete_body" | "offset_mismatch"));
+    let passes = |refusal: &Refusal| {
+        matches!(
+            (refusal.code, &*refusal.reason),
+            (503, _) | (502 | 504, "") | (_, "tunnel_lost" | "incomplete_body" | "offset_mismatch")
+        )
+    };
     error.is::<Cut>() || error.downcast_ref().is_some_and(passes)
 }
 

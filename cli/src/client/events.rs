@@ -14,7 +14,10 @@ pub(crate) struct Events {
 
 impl Events {
     pub(crate) fn new(response: Response) -> Self {
-        Self { response, buffer: BytesMut::new() }
+        Self {
+            response,
+            buffer: BytesMut::new(),
+        }
     }
 
     /// The caller knows which event is the last, so an end before that is a cut.
@@ -24,9 +27,13 @@ impl Events {
             let line = self.line().await?;
             if let Some(more) = line.strip_prefix(b"data:") {
                 data.extend_from_slice(more);
-                ensure!(data.len() <= MAX_ANSWER, "the sandbox sent an event that is too large");
+                ensure!(
+                    data.len() <= MAX_ANSWER,
+                    "the sandbox sent an event that is too large"
+                );
             } else if line.trim_ascii().is_empty() && !data.is_empty() {
-                return serde_json::from_slice(&data).context("the sandbox sent an event that is not JSON");
+                return serde_json::from_slice(&data)
+                    .context("the sandbox sent an event that is not JSON");
             }
         }
     }
@@ -34,13 +41,21 @@ impl Events {
     async fn line(&mut self) -> anyhow::Result<BytesMut> {
         let mut searched = 0;
         loop {
-            if let Some(end) = self.buffer[searched..].iter().position(|&byte| byte == b'\n') {
+            if let Some(end) = self.buffer[searched..]
+                .iter()
+                .position(|&byte| byte == b'\n')
+            {
                 return Ok(self.buffer.split_to(searched + end + 1));
             }
             searched = self.buffer.len();
-            ensure!(searched <= MAX_ANSWER, "the sandbox sent an event that is too large");
+            ensure!(
+                searched <= MAX_ANSWER,
+                "the sandbox sent an event that is too large"
+            );
             let chunk = next_chunk(&mut self.response).await?;
-            self.buffer.extend_from_slice(&chunk.ok_or_else(|| Cut("the stream of events ended early".to_owned()))?);
+            self.buffer.extend_from_slice(
+                &chunk.ok_or_else(|| Cut("the stream of events ended early".to_owned()))?,
+            );
         }
     }
 }

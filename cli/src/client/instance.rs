@@ -30,15 +30,30 @@ impl Client {
             Ok(id) => id,
             Err(_) => self.find(name).await?,
         };
-        Ok(Instance { client: self.clone(), id })
+        Ok(Instance {
+            client: self.clone(),
+            id,
+        })
     }
 
     async fn find(&self, name: &str) -> anyhow::Result<InstanceId> {
         // A token that is confined to one instance may not list, but says which that is.
         let mut found = match self.confinement() {
-            Some(id) => vec![self.request(Method::GET, &format!("/api/agent/{id}")).answer().await?["instance"].take()],
-            None => match self.request(Method::GET, "/api/agent").query(&[("name", name)]).answer().await {
-                Err(error) if has_reason(&error, "insufficient_scope") => bail!("this token may not look up names; give the instance's ID in place of {name:?}"),
+            Some(id) => vec![
+                self.request(Method::GET, &format!("/api/agent/{id}"))
+                    .answer()
+                    .await?["instance"]
+                    .take(),
+            ],
+            None => match self
+                .request(Method::GET, "/api/agent")
+                .query(&[("name", name)])
+                .answer()
+                .await
+            {
+                Err(error) if has_reason(&error, "insufficient_scope") => bail!(
+                    "this token may not look up names; give the instance's ID in place of {name:?}"
+                ),
                 answer => super::list(answer?, "instances"),
             },
         };
@@ -46,33 +61,70 @@ impl Client {
         let url = &self.server.url;
         match &found[..] {
             [one] => Ok(text(&one["instance_id"]).parse()?),
-            [] if discovery::running().first().is_some_and(|dev| dev.url != *url) => {
-                bail!("{url} has no instance named {name:?}. For the `towline dev` that is running, add --url dev")
+            [] if discovery::running()
+                .first()
+                .is_some_and(|dev| dev.url != *url) =>
+            {
+                bail!(
+                    "{url} has no instance named {name:?}. For the `towline dev` that is running, add --url dev"
+                )
             }
-            [] => bail!("{url} has no instance named {name:?}; `towline list` shows those that it has"),
+            [] => bail!(
+                "{url} has no instance named {name:?}; `towline list` shows those that it has"
+            ),
             several => {
-                let describe = |it: &Value| format!("\n  {} (tenant {}, namespace {})", text(&it["instance_id"]), it["tenant"], it["namespace"]);
-                bail!("several instances are named {name:?}; give the ID of one:{}", several.iter().map(describe).collect::<String>())
+                let describe = |it: &Value| {
+                    format!(
+                        "\n  {} (tenant {}, namespace {})",
+                        text(&it["instance_id"]),
+                        it["tenant"],
+                        it["namespace"]
+                    )
+                };
+                bail!(
+                    "several instances are named {name:?}; give the ID of one:{}",
+                    several.iter().map(describe).collect::<String>()
+                )
             }
         }
     }
 
     fn confinement(&self) -> Option<InstanceId> {
-        let claims = URL_SAFE_NO_PAD.decode(self.server.token.as_ref()?.split('.').nth(1)?).ok()?;
-        serde_json::from_slice::<Value>(&claims).ok()?["instance"].as_str()?.parse().ok()
+        let claims = URL_SAFE_NO_PAD
+            .decode(self.server.token.as_ref()?.split('.').nth(1)?)
+            .ok()?;
+        serde_json::from_slice::<Value>(&claims).ok()?["instance"]
+            .as_str()?
+            .parse()
+            .ok()
     }
 }
 
 impl Instance {
     pub(crate) fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        self.client.request(method, &format!("/api/agent/{}{route}", self.id))
+        self.client
+            .request(method, &format!("/api/agent/{}{route}", self.id))
     }
 
     pub(crate) async fn websocket(&self, route: &str) -> anyhow::Result<Socket> {
-        let request = self.request(Method::GET, route).header(CONNECTION, "upgrade").header(UPGRADE, "websocket");
-        let response = request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, generate_key()).begin().await?;
-        let connection = response.upgrade().await.map_err(|cause| Cut::from("no WebSocket was opened; a proxy on the way must pass them", &cause))?;
-        let config = WebSocketConfig::default().max_frame_size(Some(MAX_FRAME)).max_message_size(Some(MAX_FRAME));
+        let request = self
+            .request(Method::GET, route)
+            .header(CONNECTION, "upgrade")
+            .header(UPGRADE, "websocket");
+        let response = request
+            .header(SEC_WEBSOCKET_VERSION, "13")
+            .header(SEC_WEBSOCKET_KEY, generate_key())
+            .begin()
+            .await?;
+        let connection = response.upgrade().await.map_err(|cause| {
+            Cut::from(
+                "no WebSocket was opened; a proxy on the way must pass them",
+                &cause,
+            )
+        })?;
+        let config = WebSocketConfig::default()
+            .max_frame_size(Some(MAX_FRAME))
+            .max_message_size(Some(MAX_FRAME));
         Ok(WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await)
     }
 }

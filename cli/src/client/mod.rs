@@ -44,7 +44,8 @@ impl Client {
     pub(crate) fn new(server: Server) -> anyhow::Result<Self> {
         let mut headers = HeaderMap::new();
         if let Some(token) = &server.token {
-            let mut token = HeaderValue::try_from(token).context("the token has characters that no token has; copy it again")?;
+            let mut token = HeaderValue::try_from(token)
+                .context("the token has characters that no token has; copy it again")?;
             token.set_sensitive(true);
             headers.insert("x-auth", token);
         }
@@ -63,11 +64,15 @@ impl Client {
             // Loading the system's certificates takes time, and fails where there are none.
             http = http.tls_certs_only([]);
         }
-        Ok(Self { http: http.build().context("cannot set up HTTPS")?, server })
+        Ok(Self {
+            http: http.build().context("cannot set up HTTPS")?,
+            server,
+        })
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}{path}", self.server.url))
+        self.http
+            .request(method, format!("{}{path}", self.server.url))
     }
 }
 
@@ -88,9 +93,17 @@ pub(crate) trait Request: Sized {
 impl Request for RequestBuilder {
     async fn dispatch(self) -> anyhow::Result<Response> {
         let response = self.send().await.map_err(|cause| {
-            let origin = cause.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+            let origin = cause
+                .url()
+                .map(|url| url.origin().ascii_serialization())
+                .unwrap_or_default();
             match cause.is_connect() {
-                true => Cut::from(&format!("cannot reach {origin} (check the URL, and that the frontend is running)"), &cause),
+                true => Cut::from(
+                    &format!(
+                        "cannot reach {origin} (check the URL, and that the frontend is running)"
+                    ),
+                    &cause,
+                ),
                 false => Cut::from(&format!("lost the connection to {origin}"), &cause),
             }
         })?;
@@ -99,20 +112,40 @@ impl Request for RequestBuilder {
             return Ok(response);
         }
         let message = match header(&response, LOCATION.as_str()) {
-            Some(location) => format!("the server redirects to {location}, and a token follows no redirect; use the frontend's own URL"),
-            None => format!("the server answered {status}; check that the URL is a Towline frontend's"),
+            Some(location) => format!(
+                "the server redirects to {location}, and a token follows no redirect; use the frontend's own URL"
+            ),
+            None => {
+                format!("the server answered {status}; check that the URL is a Towline frontend's")
+            }
         };
-        let own = read_json(response).await.ok().and_then(|body| serde_json::from_value(body).ok());
-        Err(own.unwrap_or(Refusal { code: status.as_u16(), reason: String::new(), message }).into())
+        let own = read_json(response)
+            .await
+            .ok()
+            .and_then(|body| serde_json::from_value(body).ok());
+        Err(own
+            .unwrap_or(Refusal {
+                code: status.as_u16(),
+                reason: String::new(),
+                message,
+            })
+            .into())
     }
 }
 
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, Cut> {
-    timeout(limit, work).await.map_err(|_| Cut(format!("the frontend has been silent for {}", show_duration(limit))))
+    timeout(limit, work).await.map_err(|_| {
+        Cut(format!(
+            "the frontend has been silent for {}",
+            show_duration(limit)
+        ))
+    })
 }
 
 pub(crate) async fn next_chunk(response: &mut Response) -> Result<Option<Bytes>, Cut> {
-    within(SILENCE, response.chunk()).await?.map_err(|cause| Cut::from("the answer broke off", &cause))
+    within(SILENCE, response.chunk())
+        .await?
+        .map_err(|cause| Cut::from("the answer broke off", &cause))
 }
 
 pub(crate) async fn read_json(mut response: Response) -> anyhow::Result<Value> {
@@ -121,7 +154,10 @@ pub(crate) async fn read_json(mut response: Response) -> anyhow::Result<Value> {
         body.extend_from_slice(&chunk);
         anyhow::ensure!(body.len() <= MAX_ANSWER, "the answer is too large");
     }
-    serde_json::from_slice(&body).ok().filter(Value::is_object).context("the answer is not Towline's; check that the URL is a frontend's")
+    serde_json::from_slice(&body)
+        .ok()
+        .filter(Value::is_object)
+        .context("the answer is not Towline's; check that the URL is a frontend's")
 }
 
 pub(crate) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
@@ -130,7 +166,10 @@ pub(crate) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> 
 
 /// The array in one field of an answer.
 pub(crate) fn list(mut answer: Value, field: &str) -> Vec<Value> {
-    answer[field].as_array_mut().map(std::mem::take).unwrap_or_default()
+    answer[field]
+        .as_array_mut()
+        .map(std::mem::take)
+        .unwrap_or_default()
 }
 
 /// `text` as one segment of a route.

@@ -24,7 +24,11 @@ pub(crate) struct Retry {
 
 impl Patience {
     pub(crate) fn start(self) -> Retry {
-        Retry { limit: self.retry_for, furthest: 0, stuck_since: None }
+        Retry {
+            limit: self.retry_for,
+            furthest: 0,
+            stuck_since: None,
+        }
     }
 }
 

@@ -20,12 +20,21 @@ pub(crate) struct Server {
 impl Server {
     /// A login outranks `towline dev`: starting one must not redirect what other terminals do.
     pub(crate) fn choose(options: &Options) -> anyhow::Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let variable = |name| {
+            std::env::var(name)
+                .ok()
+                .filter(|value| !value.trim().is_empty())
+        };
         let locate = |text: &str| match text.trim().eq_ignore_ascii_case("dev") {
-            true => discovery::running().into_iter().next().map(|dev| dev.url).context("no `towline dev` is running; start one in another terminal"),
+            true => discovery::running()
+                .into_iter()
+                .next()
+                .map(|dev| dev.url)
+                .context("no `towline dev` is running; start one in another terminal"),
             false => parse_url(text),
         };
-        let from_variable = variable("TOWLINE_URL").map(|text| locate(&text).context("in TOWLINE_URL"));
+        let from_variable =
+            variable("TOWLINE_URL").map(|text| locate(&text).context("in TOWLINE_URL"));
         let known = || anyhow::Ok(login::saved()?.into_iter().chain(discovery::running()));
         let (url, variables_agree) = match (&options.url, from_variable) {
             (Some(flag), other) => {
@@ -36,34 +45,58 @@ impl Server {
             (None, Some(url)) => (url?, true),
             (None, None) => match known()?.next() {
                 Some(server) => (server.url, true),
-                None => bail!("there is no frontend to call. Run `towline dev` in another terminal, or `towline login URL`, or set TOWLINE_URL and TOWLINE_TOKEN"),
+                None => bail!(
+                    "there is no frontend to call. Run `towline dev` in another terminal, or `towline login URL`, or set TOWLINE_URL and TOWLINE_TOKEN"
+                ),
             },
         };
         // A token goes only to the URL that it came with.
-        let token = match options.token.clone().or(variable("TOWLINE_TOKEN").filter(|_| variables_agree)) {
+        let token = match options
+            .token
+            .clone()
+            .or(variable("TOWLINE_TOKEN").filter(|_| variables_agree))
+        {
             Some(token) => Some(token),
-            None => known()?.find(|server| server.url == url).and_then(|server| server.token),
+            None => known()?
+                .find(|server| server.url == url)
+                .and_then(|server| server.token),
         };
         Ok(Self::new(url, token.as_deref()))
     }
 
     pub(crate) fn new(url: String, token: Option<&str>) -> Self {
         let token = token.map(|token| token.trim_start_matches('\u{feff}').trim());
-        Self { url, token: token.filter(|token| !token.is_empty()).map(str::to_owned) }
+        Self {
+            url,
+            token: token.filter(|token| !token.is_empty()).map(str::to_owned),
+        }
     }
 
     pub(crate) fn is_local(&self) -> bool {
-        let is_loopback = |host: &str| host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_loopback = |host: &str| {
+            host == "localhost"
+                || host
+                    .trim_matches(['[', ']'])
+                    .parse()
+                    .is_ok_and(|ip: IpAddr| ip.is_loopback())
+        };
         Url::parse(&self.url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
     }
 }
 
 /// The URL in its usual spelling, without a slash at its end.
 pub(crate) fn parse_url(text: &str) -> anyhow::Result<String> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.context("the frontend's URL must be like https://towline.example.com or http://127.0.0.1:8888")?;
+    let url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.context(
+        "the frontend's URL must be like https://towline.example.com or http://127.0.0.1:8888",
+    )?;
     ensure!(
-        url.username().is_empty() && url.password().is_none() && url.query().is_none() && url.fragment().is_none(),
+        url.username().is_empty()
+            && url.password().is_none()
+            && url.query().is_none()
+            && url.fragment().is_none(),
         "the frontend's URL takes no user, password or query; give the token in TOWLINE_TOKEN or to `towline login`"
     );
     Ok(url.as_str().trim_end_matches('/').to_owned())

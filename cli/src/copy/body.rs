@@ -33,22 +33,38 @@ pub(super) struct Incoming {
 }
 
 /// Sends `request` with what `produce` writes.
-pub(super) async fn send(request: RequestBuilder, bar: &ProgressBar, produce: impl FnOnce(&mut Outgoing) -> anyhow::Result<()> + Send + 'static) -> anyhow::Result<Response> {
+pub(super) async fn send(
+    request: RequestBuilder,
+    bar: &ProgressBar,
+    produce: impl FnOnce(&mut Outgoing) -> anyhow::Result<()> + Send + 'static,
+) -> anyhow::Result<Response> {
     let (pieces, mut queue) = mpsc::channel(PIECES_AHEAD);
-    let mut body = Outgoing { pieces, piece: Vec::with_capacity(PIECE), bar: bar.clone(), failure: None };
+    let mut body = Outgoing {
+        pieces,
+        piece: Vec::with_capacity(PIECE),
+        bar: bar.clone(),
+        failure: None,
+    };
     let producer = spawn_blocking(move || {
-        let produced = produce(&mut body).and_then(|()| Ok(body.flush().and_then(|()| body.pass(None))?));
+        let produced =
+            produce(&mut body).and_then(|()| Ok(body.flush().and_then(|()| body.pass(None))?));
         // Handed back, so that the request does not fail before the cause is known.
         (produced, body)
     });
-    let pieces = stream::poll_fn(move |context| queue.poll_recv(context).map(|piece| piece.map_or(Some(Err("the body was abandoned")), |piece| piece.map(Ok))));
+    let pieces = stream::poll_fn(move |context| {
+        queue
+            .poll_recv(context)
+            .map(|piece| piece.map_or(Some(Err("the body was abandoned")), |piece| piece.map(Ok)))
+    });
     let mut response = std::pin::pin!(request.body(Body::wrap_stream(pieces)).dispatch());
     let (produced, body) = tokio::select! {
         response = &mut response => return response,
         ended = producer => ended?,
     };
     match body.failure {
-        Some(SendTimeoutError::Timeout(())) => return Err(Cut("the upload has stalled".to_owned()).into()),
+        Some(SendTimeoutError::Timeout(())) => {
+            return Err(Cut("the upload has stalled".to_owned()).into());
+        }
         Some(SendTimeoutError::Closed(())) => {}
         None => produced?,
     }
@@ -56,9 +72,19 @@ pub(super) async fn send(request: RequestBuilder, bar: &ProgressBar, produce: im
 }
 
 /// Hands the body of `response` to `consume`. If the connection breaks, that is the error.
-pub(super) async fn receive<T: Send + 'static>(response: Response, bar: &ProgressBar, consume: impl FnOnce(&mut Incoming) -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
-    let mut body = Incoming { response, piece: Bytes::new(), bar: bar.clone(), cut: None };
-    spawn_blocking(move || consume(&mut body).map_err(|error| body.cut.map_or(error, Into::into))).await?
+pub(super) async fn receive<T: Send + 'static>(
+    response: Response,
+    bar: &ProgressBar,
+    consume: impl FnOnce(&mut Incoming) -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let mut body = Incoming {
+        response,
+        piece: Bytes::new(),
+        bar: bar.clone(),
+        cut: None,
+    };
+    spawn_blocking(move || consume(&mut body).map_err(|error| body.cut.map_or(error, Into::into)))
+        .await?
 }
 
 impl Outgoing {
@@ -79,16 +105,19 @@ impl Outgoing {
     fn pass(&mut self, piece: Option<Bytes>) -> io::Result<()> {
         let size = piece.as_ref().map_or(0, Bytes::len);
         if self.failure.is_none() {
-            self.failure = Handle::current().block_on(self.pieces.send_timeout(piece, SILENCE)).err().map(|error| match error {
-                SendTimeoutError::Timeout(_) => SendTimeoutError::Timeout(()),
-                SendTimeoutError::Closed(_) => SendTimeoutError::Closed(()),
-            });
+            self.failure = Handle::current()
+                .block_on(self.pieces.send_timeout(piece, SILENCE))
+                .err()
+                .map(|error| match error {
+                    SendTimeoutError::Timeout(_) => SendTimeoutError::Timeout(()),
+                    SendTimeoutError::Closed(_) => SendTimeoutError::Closed(()),
+                });
         }
         if let Some(failure) = self.failure {
- return Err(io::Error::other(failure));
-}
-self.bar.inc(size as u64);
-Ok(())
+            return Err(io::Error::other(failure));
+        }
+        self.bar.inc(size as u64);
+        Ok(())
     }
 }
 

@@ -27,8 +27,19 @@ impl Bookmark {
     }
 
     pub(super) fn write(&self, text: &str) {
-        let Some((path, directory)) = self.0.as_ref().and_then(|path| Some((path, path.parent()?))) else { return };
-        for entry in fs::read_dir(directory).into_iter().flatten().flatten().filter(|entry| is_old(&entry.path())) {
+        let Some((path, directory)) = self
+            .0
+            .as_ref()
+            .and_then(|path| Some((path, path.parent()?)))
+        else {
+            return;
+        };
+        for entry in fs::read_dir(directory)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| is_old(&entry.path()))
+        {
             let _ = fs::remove_file(entry.path());
         }
         let write = || -> io::Result<()> {
@@ -53,5 +64,7 @@ pub(super) fn digest(subject: impl Hash) -> String {
 }
 
 fn is_old(path: &Path) -> bool {
-    path.metadata().and_then(|it| it.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME))
+    path.metadata()
+        .and_then(|it| it.modified())
+        .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFETIME))
 }

@@ -20,11 +20,24 @@ use crate::output::text;
 use crate::remote::Remote;
 
 /// `target` is absolute, and `item` describes `source`.
-pub(super) async fn file(source: &Remote, item: &Value, target: &Path, progress: &Progress) -> anyhow::Result<()> {
+pub(super) async fn file(
+    source: &Remote,
+    item: &Value,
+    target: &Path,
+    progress: &Progress,
+) -> anyhow::Result<()> {
     let cannot_write = || format!("cannot write {}", target.display());
     let existing = fs::metadata(target).ok();
     if existing.as_ref().is_some_and(|it| !it.is_file()) {
-        return stream(source, &OpenOptions::new().write(true).open(target).with_context(cannot_write)?, progress).await;
+        return stream(
+            source,
+            &OpenOptions::new()
+                .write(true)
+                .open(target)
+                .with_context(cannot_write)?,
+            progress,
+        )
+        .await;
     }
     // A link is written through.
     let target = &fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
@@ -33,7 +46,8 @@ pub(super) async fn file(source: &Remote, item: &Value, target: &Path, progress:
         Some(_) => 0o600,
         None => u32::from_str_radix(&text(&item["mode"]), 8).unwrap_or(0o666) & 0o777 | 0o600,
     };
-    let bookmark = (item["size"].as_u64() >= Some(LARGE)).then(|| Bookmark::of((source.identity(), target)));
+    let bookmark =
+        (item["size"].as_u64() >= Some(LARGE)).then(|| Bookmark::of((source.identity(), target)));
     let staged = match bookmark {
         Some(_) => open_part(source, target, mode),
         None => Staged::new(directory, mode).map_err(Into::into),
@@ -42,12 +56,24 @@ pub(super) async fn file(source: &Remote, item: &Value, target: &Path, progress:
     let etag = bookmark.as_ref().and_then(Bookmark::read);
     // One byte short, so that there is a range to ask for even if all of it had arrived.
     let offset = staged.file().metadata()?.len().saturating_sub(1);
-    let mut download = Download { source, out: staged.file(), can_rewind: true, offset, etag, bookmark };
-    progress.persist(async || download.attempt(progress).await).await?;
+    let mut download = Download {
+        source,
+        out: staged.file(),
+        can_rewind: true,
+        offset,
+        etag,
+        bookmark,
+    };
+    progress
+        .persist(async || download.attempt(progress).await)
+        .await?;
     let bookmark = download.bookmark;
     if let Some(old) = existing {
         let _ = fchown(staged.file(), Some(old.uid()), Some(old.gid()));
-        staged.file().set_permissions(fs::Permissions::from_mode(old.mode() & 0o777)).with_context(cannot_write)?;
+        staged
+            .file()
+            .set_permissions(fs::Permissions::from_mode(old.mode() & 0o777))
+            .with_context(cannot_write)?;
     }
     staged.replace(target).with_context(cannot_write)?;
     bookmark.inspect(Bookmark::remove);
@@ -56,21 +82,47 @@ pub(super) async fn file(source: &Remote, item: &Value, target: &Path, progress:
 
 /// Into a pipe or a device, where nothing can be taken back.
 pub(super) async fn stream(source: &Remote, out: &File, progress: &Progress) -> anyhow::Result<()> {
-    let mut download = Download { source, out, can_rewind: false, offset: 0, etag: None, bookmark: None };
-    progress.persist(async || download.attempt(progress).await).await
+    let mut download = Download {
+        source,
+        out,
+        can_rewind: false,
+        offset: 0,
+        etag: None,
+        bookmark: None,
+    };
+    progress
+        .persist(async || download.attempt(progress).await)
+        .await
 }
 
 /// A hidden file beside the target, which outlasts this run unless it is finished.
 fn open_part(source: &Remote, target: &Path, mode: u32) -> anyhow::Result<Staged> {
-    let path = target.with_file_name(format!(".towline-{}.part", digest((source.identity(), target))));
+    let path = target.with_file_name(format!(
+        ".towline-{}.part",
+        digest((source.identity(), target))
+    ));
     create_directories(target.parent().unwrap_or(target))?;
-    let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(mode).custom_flags(OFlags::NOFOLLOW.bits() as i32).open(&path)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(mode)
+        .custom_flags(OFlags::NOFOLLOW.bits() as i32)
+        .open(&path)?;
     let (metadata, user) = (file.metadata()?, rustix::process::geteuid().as_raw());
     // Its name can be foreseen, so in a directory such as /tmp it could have been planted.
     let is_shared = target.parent().unwrap_or(target).metadata()?.mode() & 0o1000 != 0;
-    ensure!(metadata.is_file() && metadata.nlink() == 1 && (metadata.uid() == user || !is_shared), "{} is in the way", path.display());
+    ensure!(
+        metadata.is_file() && metadata.nlink() == 1 && (metadata.uid() == user || !is_shared),
+        "{} is in the way",
+        path.display()
+    );
     let is_free = !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
-    ensure!(is_free && path.metadata().is_ok_and(|now| now.ino() == metadata.ino()), "another `towline cp` is writing it");
+    ensure!(
+        is_free && path.metadata().is_ok_and(|now| now.ino() == metadata.ino()),
+        "another `towline cp` is writing it"
+    );
     Ok(Staged::adopt(file, path)?)
 }
 
@@ -88,12 +140,17 @@ impl Download<'_> {
     async fn attempt(&mut self, progress: &Progress) -> anyhow::Result<()> {
         let mut request = self.source.request(Method::GET, "download");
         if let Some(etag) = self.etag.as_ref().filter(|_| self.offset > 0) {
-            request = request.header(RANGE, format!("bytes={}-", self.offset)).header(IF_RANGE, etag);
+            request = request
+                .header(RANGE, format!("bytes={}-", self.offset))
+                .header(IF_RANGE, etag);
         }
         let mut response = request.begin().await?;
         if response.status() == StatusCode::PARTIAL_CONTENT {
             let start = format!("bytes {}-", self.offset);
-            ensure!(header(&response, "content-range").is_some_and(|range| range.starts_with(&start)), "the sandbox sent the wrong part of the file");
+            ensure!(
+                header(&response, "content-range").is_some_and(|range| range.starts_with(&start)),
+                "the sandbox sent the wrong part of the file"
+            );
         } else {
             self.start_over(header(&response, "etag"))?;
         }
@@ -113,7 +170,10 @@ impl Download<'_> {
     }
 
     fn start_over(&mut self, etag: Option<&str>) -> anyhow::Result<()> {
-        ensure!(self.can_rewind || self.offset == 0, "the file changed during a cut, so the output is incomplete; copy it again");
+        ensure!(
+            self.can_rewind || self.offset == 0,
+            "the file changed during a cut, so the output is incomplete; copy it again"
+        );
         if self.can_rewind {
             self.out.set_len(0)?;
         }

@@ -60,10 +60,16 @@ enum Place {
 impl Arguments {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
         let is_upload = matches!(self.target, Place::Sandbox(_));
-        if self.sources.iter().any(|source| matches!(source, Place::Sandbox(_)) == is_upload) {
+        if self
+            .sources
+            .iter()
+            .any(|source| matches!(source, Place::Sandbox(_)) == is_upload)
+        {
             bail!(match is_upload {
-                true => "both sides are in sandboxes; use `towline cp A:FILE - | towline cp - B:FILE`, or ./ before a local name that has a colon",
-                false => "one side must be in a sandbox, as NAME:PATH. For an instance's workspace, write NAME: with the colon",
+                true =>
+                    "both sides are in sandboxes; use `towline cp A:FILE - | towline cp - B:FILE`, or ./ before a local name that has a colon",
+                false =>
+                    "one side must be in a sandbox, as NAME:PATH. For an instance's workspace, write NAME: with the colon",
             });
         }
         let remote = match &self.target {
@@ -73,15 +79,28 @@ impl Arguments {
         let mut code = ExitCode::SUCCESS;
         for source in &self.sources {
             let copied = match (source, &remote, &self.target) {
-                (Place::Sandbox(source), _, Place::Local(target)) => self.download(client, source, target).await,
+                (Place::Sandbox(source), _, Place::Local(target)) => {
+                    self.download(client, source, target).await
+                }
                 (Place::Sandbox(source), ..) => self.download_to_stdout(client, source).await,
                 (Place::Local(source), Some(target), _) => self.upload(source, target).await,
-                (_, target, _) => self.upload_stdin(target.as_ref().context("the target is not in a sandbox")?).await,
+                (_, target, _) => {
+                    self.upload_stdin(target.as_ref().context("the target is not in a sandbox")?)
+                        .await
+                }
             };
             match copied {
-                Ok(report) if format == Format::Json && !matches!(self.target, Place::Standard) => output::json(&report)?,
+                Ok(report) if format == Format::Json && !matches!(self.target, Place::Standard) => {
+                    output::json(&report)?
+                }
                 Ok(_) => {}
-                Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) => return Err(error),
+                Err(error)
+                    if error
+                        .downcast_ref::<io::Error>()
+                        .is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) =>
+                {
+                    return Err(error);
+                }
                 Err(error) => {
                     output::failure(&error.context(format!("cannot copy {}", source.name())));
                     code = ExitCode::FAILURE;
@@ -96,13 +115,21 @@ impl Arguments {
         ensure!(self.recursive || !is_tree, "it is a directory; add -r");
         let typed = source.to_string_lossy();
         let found = given.is_directory().await?;
-        let bookmark = is_tree.then(|| Bookmark::of((std::path::absolute(source).ok(), given.identity())));
+        let bookmark =
+            is_tree.then(|| Bookmark::of((std::path::absolute(source).ok(), given.identity())));
         let goes_inside = self.goes_inside(found, given.path.ends_with('/'), bookmark.as_ref())?;
         let (target, found) = match last_name(&typed).filter(|_| goes_inside) {
             Some(name) => {
-                ensure!(source.file_name().is_some_and(|own| own == name), "its name is not UTF-8; give the name that it should have in the sandbox");
+                ensure!(
+                    source.file_name().is_some_and(|own| own == name),
+                    "its name is not UTF-8; give the name that it should have in the sandbox"
+                );
                 let target = given.join(name);
-                let found = if found.is_some() { target.is_directory().await? } else { None };
+                let found = if found.is_some() {
+                    target.is_directory().await?
+                } else {
+                    None
+                };
                 (target, found)
             }
             None => (given.clone(), found),
@@ -116,13 +143,22 @@ impl Arguments {
         Ok(finish(progress, &typed, &target.path))
     }
 
-    async fn download(&self, client: &Client, address: &Address, given: &Path) -> anyhow::Result<Value> {
+    async fn download(
+        &self,
+        client: &Client,
+        address: &Address,
+        given: &Path,
+    ) -> anyhow::Result<Value> {
         let (source, item) = self.find(client, address).await?;
         let (is_tree, mut target) = (item["is_directory"] == true, std::path::absolute(given)?);
         let bookmark = is_tree.then(|| Bookmark::of((source.identity(), &target)));
         let found = target.metadata().ok().map(|it| it.is_dir());
         // The name is the one that was typed. A sandbox has no say in it.
-        if self.goes_inside(found, given.to_string_lossy().ends_with('/'), bookmark.as_ref())? {
+        if self.goes_inside(
+            found,
+            given.to_string_lossy().ends_with('/'),
+            bookmark.as_ref(),
+        )? {
             target.extend(address.name());
         }
         let progress = self.progress(&address.to_string());
@@ -135,19 +171,45 @@ impl Arguments {
     }
 
     async fn upload_stdin(&self, target: &Remote) -> anyhow::Result<Value> {
-        ensure!(self.recursive || !target.path.ends_with('/'), "it has no name, so end the target with one");
-        let progress = Progress::new("standard input", self.quiet || io::stdin().is_terminal(), self.patience);
-        upload::stream(io::stdin(), target.request(Method::PUT, if self.recursive { "archive" } else { "upload" }), &progress).await?;
+        ensure!(
+            self.recursive || !target.path.ends_with('/'),
+            "it has no name, so end the target with one"
+        );
+        let progress = Progress::new(
+            "standard input",
+            self.quiet || io::stdin().is_terminal(),
+            self.patience,
+        );
+        upload::stream(
+            io::stdin(),
+            target.request(
+                Method::PUT,
+                if self.recursive { "archive" } else { "upload" },
+            ),
+            &progress,
+        )
+        .await?;
         Ok(finish(progress, "-", &target.path))
     }
 
-    async fn download_to_stdout(&self, client: &Client, address: &Address) -> anyhow::Result<Value> {
+    async fn download_to_stdout(
+        &self,
+        client: &Client,
+        address: &Address,
+    ) -> anyhow::Result<Value> {
         let (source, item) = self.find(client, address).await?;
         let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         // Whatever reads a pipe may be writing to the terminal that the bar would be on.
-        let progress = Progress::new(&address.to_string(), self.quiet || !out.metadata()?.is_file(), self.patience);
+        let progress = Progress::new(
+            &address.to_string(),
+            self.quiet || !out.metadata()?.is_file(),
+            self.patience,
+        );
         if item["is_directory"] == true {
-            ensure!(!out.is_terminal(), "a tar is not for a terminal; send it to a file or a pipe");
+            ensure!(
+                !out.is_terminal(),
+                "a tar is not for a terminal; send it to a file or a pipe"
+            );
             tree::stream(&source, out, &progress).await?;
         } else {
             download::stream(&source, &out, &progress).await?;
@@ -158,15 +220,26 @@ impl Arguments {
     async fn find(&self, client: &Client, address: &Address) -> anyhow::Result<(Remote, Value)> {
         let source = address.find(client).await?;
         let item = source.stat().await?;
-        ensure!(self.recursive || item["is_directory"] != true, "it is a directory; add -r");
+        ensure!(
+            self.recursive || item["is_directory"] != true,
+            "it is a directory; add -r"
+        );
         Ok((source, item))
     }
 
     /// Whether the target is a directory to copy into, and not the copy's own name. A tree that was
     /// interrupted has made its target a directory, which must not change the answer for its next run.
-    fn goes_inside(&self, is_directory: Option<bool>, has_slash: bool, tree: Option<&Bookmark>) -> anyhow::Result<bool> {
+    fn goes_inside(
+        &self,
+        is_directory: Option<bool>,
+        has_slash: bool,
+        tree: Option<&Bookmark>,
+    ) -> anyhow::Result<bool> {
         let is_inside = has_slash || is_directory == Some(true);
-        ensure!(is_inside || self.sources.len() == 1, "with several sources, the target must be a directory; end it with / to make one");
+        ensure!(
+            is_inside || self.sources.len() == 1,
+            "with several sources, the target must be a directory; end it with / to make one"
+        );
         match tree.filter(|_| !has_slash && self.sources.len() == 1) {
             Some(bookmark) if is_directory.is_none() => bookmark.write("begun"),
             Some(bookmark) if bookmark.read().is_some() => return Ok(false),
@@ -202,7 +275,11 @@ fn place() -> impl TypedValueParser<Value = Place> {
         match text.split_once(':') {
             _ if text == "-" => Ok(Place::Standard),
             _ if text.is_empty() => Err("the path is empty"),
-            Some((name, _)) if !name.is_empty() && !name.contains('/') => word.to_str().ok_or("a path in a sandbox must be UTF-8")?.parse().map(Place::Sandbox),
+            Some((name, _)) if !name.is_empty() && !name.contains('/') => word
+                .to_str()
+                .ok_or("a path in a sandbox must be UTF-8")?
+                .parse()
+                .map(Place::Sandbox),
             _ => Ok(Place::Local(word.into())),
         }
     })

@@ -7,7 +7,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::client::Patience;
 use crate::output::clean;
 
-const WITH_TOTAL: &str = "{prefix:20!} {wide_bar} {percent:>3}% {bytes:>11} {bytes_per_sec:>13} {msg}{eta:>3} left";
+const WITH_TOTAL: &str =
+    "{prefix:20!} {wide_bar} {percent:>3}% {bytes:>11} {bytes_per_sec:>13} {msg}{eta:>3} left";
 const WITHOUT_TOTAL: &str = "{prefix:20!} {spinner} {bytes:>11} {bytes_per_sec:>13} {msg}{elapsed}";
 const FINISHED: &str = "{prefix:20!} {bytes:>11} in {elapsed}, {bytes_per_sec}";
 
@@ -18,8 +19,15 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(name: &str, is_quiet: bool, patience: Patience) -> Self {
-        let bar = if is_quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
-        let bar = bar.with_style(style(WITHOUT_TOTAL)).with_prefix(clean(name)).with_finish(ProgressFinish::AndClear);
+        let bar = if is_quiet {
+            ProgressBar::hidden()
+        } else {
+            ProgressBar::no_length()
+        };
+        let bar = bar
+            .with_style(style(WITHOUT_TOTAL))
+            .with_prefix(clean(name))
+            .with_finish(ProgressFinish::AndClear);
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(100));
         }
@@ -34,7 +42,10 @@ impl Progress {
     }
 
     /// Runs `attempt` until it succeeds, or fails for good.
-    pub(super) async fn persist<T>(&self, mut attempt: impl AsyncFnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    pub(super) async fn persist<T>(
+        &self,
+        mut attempt: impl AsyncFnMut() -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         let mut retry = self.patience.start();
         loop {
             match attempt().await {

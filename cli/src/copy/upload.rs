@@ -18,7 +18,12 @@ use super::{LARGE, body};
 use crate::client::{LONG_SILENCE, Request, has_reason, header, read_json, within};
 use crate::remote::Remote;
 
-pub(super) async fn file(source: &Path, target: &Remote, is_new: bool, progress: &Progress) -> anyhow::Result<()> {
+pub(super) async fn file(
+    source: &Path,
+    target: &Remote,
+    is_new: bool,
+    progress: &Progress,
+) -> anyhow::Result<()> {
     let open = || File::open(source).with_context(|| format!("cannot read {}", source.display()));
     let file = open()?;
     let metadata = file.metadata()?;
@@ -29,19 +34,46 @@ pub(super) async fn file(source: &Path, target: &Remote, is_new: bool, progress:
     let mode = is_new.then(|| format!("{:03o}", metadata.mode() & 0o755));
     set_total(&progress.bar, metadata.len());
     if metadata.len() < LARGE {
-        return progress.persist(async || stream(open()?, target.request(Method::PUT, "upload").query(&[("mode", &mode)]), progress).await).await;
+        return progress
+            .persist(async || {
+                stream(
+                    open()?,
+                    target
+                        .request(Method::PUT, "upload")
+                        .query(&[("mode", &mode)]),
+                    progress,
+                )
+                .await
+            })
+            .await;
     }
     let bookmark = Bookmark::of((target.identity(), version(&metadata)));
-    let mut upload = Resumable { id: bookmark.read().and_then(|id| id.parse().ok()), bookmark, source, metadata, target, mode };
-    progress.persist(async || upload.attempt(open()?, progress).await).await?;
+    let mut upload = Resumable {
+        id: bookmark.read().and_then(|id| id.parse().ok()),
+        bookmark,
+        source,
+        metadata,
+        target,
+        mode,
+    };
+    progress
+        .persist(async || upload.attempt(open()?, progress).await)
+        .await?;
     upload.bookmark.remove();
     Ok(())
 }
 
 /// One request, with all that `source` gives.
-pub(super) async fn stream(source: impl Read + Send + 'static, request: RequestBuilder, progress: &Progress) -> anyhow::Result<()> {
+pub(super) async fn stream(
+    source: impl Read + Send + 'static,
+    request: RequestBuilder,
+    progress: &Progress,
+) -> anyhow::Result<()> {
     progress.start_at(0);
-    let response = body::send(request, &progress.bar, |body| body.pour(source).map(drop).context("cannot read it")).await?;
+    let response = body::send(request, &progress.bar, |body| {
+        body.pour(source).map(drop).context("cannot read it")
+    })
+    .await?;
     read_json(response).await.map(drop)
 }
 
@@ -62,24 +94,40 @@ impl Resumable<'_> {
             None => (self.create().await?, 0),
         };
         progress.start_at(offset);
-        let rest = self.metadata.len().checked_sub(offset).context("the sandbox has more of the file than there is")?;
+        let rest = self
+            .metadata
+            .len()
+            .checked_sub(offset)
+            .context("the sandbox has more of the file than there is")?;
         if rest == 0 {
             return Ok(());
         }
-        let request = self.request(Method::PATCH, &format!("/{id}")).header("upload-offset", offset);
-        let request = request.header(CONTENT_TYPE, "application/offset+octet-stream").header(CONTENT_LENGTH, rest);
+        let request = self
+            .request(Method::PATCH, &format!("/{id}"))
+            .header("upload-offset", offset);
+        let request = request
+            .header(CONTENT_TYPE, "application/offset+octet-stream")
+            .header(CONTENT_LENGTH, rest);
         let (expected, name) = (version(&self.metadata), self.source.display().to_string());
         let produce = move |body: &mut body::Outgoing| {
             file.seek(SeekFrom::Start(offset))?;
-            let sent = body.pour((&file).take(rest - 1)).with_context(|| format!("cannot read {name}"))?;
+            let sent = body
+                .pour((&file).take(rest - 1))
+                .with_context(|| format!("cannot read {name}"))?;
             // The last byte commits the upload, so it is held back if that would mix two versions.
             let mut last = [0];
             let is_whole = sent == rest - 1 && file.read(&mut last)? == 1;
-            ensure!(is_whole && version(&file.metadata()?) == expected, "{name} changed while it was being sent; copy it again once it is at rest");
+            ensure!(
+                is_whole && version(&file.metadata()?) == expected,
+                "{name} changed while it was being sent; copy it again once it is at rest"
+            );
             Ok(body.pour(&last[..]).map(drop)?)
         };
         let response = body::send(request, &progress.bar, produce).await?;
-        ensure!(header(&response, "upload-offset") == Some(&self.metadata.len().to_string()), "the sandbox did not take the whole file");
+        ensure!(
+            header(&response, "upload-offset") == Some(&self.metadata.len().to_string()),
+            "the sandbox did not take the whole file"
+        );
         Ok(())
     }
 
@@ -87,29 +135,61 @@ impl Resumable<'_> {
     async fn find(&self) -> anyhow::Result<Option<(Uuid, u64)>> {
         let Some(id) = self.id else { return Ok(None) };
         // Unlike HEAD, this says why it fails. It may have to wait for the file to be synced.
-        match within(LONG_SILENCE, self.request(Method::GET, &format!("/{id}")).dispatch()).await? {
+        match within(
+            LONG_SILENCE,
+            self.request(Method::GET, &format!("/{id}")).dispatch(),
+        )
+        .await?
+        {
             Err(error) if has_reason(&error, "upload_not_found") => Ok(None),
-            response => Ok(Some((id, read_json(response?).await?["offset"].as_u64().context("the sandbox gave no offset")?))),
+            response => Ok(Some((
+                id,
+                read_json(response?).await?["offset"]
+                    .as_u64()
+                    .context("the sandbox gave no offset")?,
+            ))),
         }
     }
 
     async fn create(&mut self) -> anyhow::Result<Uuid> {
-        let mode = self.mode.as_ref().map(|mode| format!(",mode {}", STANDARD.encode(mode))).unwrap_or_default();
-        let request = self.request(Method::POST, "").header("upload-length", self.metadata.len());
-        let response = request.header("upload-metadata", format!("path {}{mode}", STANDARD.encode(&self.target.path))).begin().await?;
+        let mode = self
+            .mode
+            .as_ref()
+            .map(|mode| format!(",mode {}", STANDARD.encode(mode)))
+            .unwrap_or_default();
+        let request = self
+            .request(Method::POST, "")
+            .header("upload-length", self.metadata.len());
+        let response = request
+            .header(
+                "upload-metadata",
+                format!("path {}{mode}", STANDARD.encode(&self.target.path)),
+            )
+            .begin()
+            .await?;
         // Only the ID is taken from it, so the token cannot be led elsewhere.
-        let id = header(&response, "location").and_then(|location| location.rsplit('/').next()?.parse::<Uuid>().ok());
+        let id = header(&response, "location")
+            .and_then(|location| location.rsplit('/').next()?.parse::<Uuid>().ok());
         let id = id.context("the sandbox did not say where to upload")?;
         self.bookmark.write(&id.to_string());
         Ok(*self.id.insert(id))
     }
 
     fn request(&self, method: Method, rest: &str) -> RequestBuilder {
-        self.target.instance.request(method, &format!("/files/uploads{rest}")).header("tus-resumable", "1.0.0")
+        self.target
+            .instance
+            .request(method, &format!("/files/uploads{rest}"))
+            .header("tus-resumable", "1.0.0")
     }
 }
 
 /// Changes whenever the content does, even if the modification time is put back.
 fn version(file: &Metadata) -> (u64, u64, u64, i64, i64) {
-    (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+    (
+        file.dev(),
+        file.ino(),
+        file.len(),
+        file.ctime(),
+        file.ctime_nsec(),
+    )
 }

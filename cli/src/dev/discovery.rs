@@ -20,7 +20,8 @@ pub(super) struct Announcement {
 
 impl Announcement {
     pub(super) fn make(server: &Server) -> io::Result<Self> {
-        let directory = directory().ok_or_else(|| io::Error::other("there is no home directory"))?;
+        let directory =
+            directory().ok_or_else(|| io::Error::other("there is no home directory"))?;
         for (path, _) in files().filter(|(_, file)| !is_held(file)) {
             let _ = fs::remove_file(path);
         }
@@ -44,7 +45,10 @@ impl Drop for Announcement {
 pub(crate) fn running() -> Vec<Server> {
     let mut held: Vec<_> = files().map(|(_, file)| file).filter(is_held).collect();
     held.sort_by_key(|file| file.metadata().and_then(|it| it.modified()).ok());
-    held.into_iter().rev().filter_map(|file| serde_json::from_reader(io::BufReader::new(file)).ok()).collect()
+    held.into_iter()
+        .rev()
+        .filter_map(|file| serde_json::from_reader(io::BufReader::new(file)).ok())
+        .collect()
 }
 
 fn directory() -> Option<PathBuf> {
@@ -52,8 +56,14 @@ fn directory() -> Option<PathBuf> {
 }
 
 fn files() -> impl Iterator<Item = (PathBuf, File)> {
-    let entries = directory().and_then(|directory| fs::read_dir(directory).ok()).into_iter().flatten().flatten();
-    let paths = entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|it| it == "json"));
+    let entries = directory()
+        .and_then(|directory| fs::read_dir(directory).ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let paths = entries
+        .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|it| it == "json"));
     paths.filter_map(|path| File::open(&path).ok().map(|file| (path, file)))
 }
 

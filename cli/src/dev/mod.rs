@@ -1,5 +1,6 @@
 //! `towline dev`: both daemons in one process, with nothing to set up.
 
+pub(crate) mod discovery;
 mod welcome;
 
 use std::ffi::OsString;
@@ -16,7 +17,10 @@ use towline_executor::{Executor, Route};
 use towline_frontend::{Frontend, Grant};
 use towline_shared::{daemon, settings};
 
+use self::discovery::Announcement;
 use self::welcome::Welcome;
+use crate::client::{Server, parse_url};
+use crate::output;
 
 const TENANT: &str = "default";
 const INSTANCE_NAME: &str = "dev";
@@ -83,6 +87,10 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             };
             let (url, instance, token) = (frontend.url(), join.instance, frontend.token(&grant)?);
             let ssh = frontend.ssh_address();
+            let server = Server::new(parse_url(&url)?, Some(&token));
+            let _announcement = Announcement::make(&server).inspect_err(|cause| {
+                output::notice(&format!("Other commands will need TOWLINE_URL and TOWLINE_TOKEN to find this one: {cause}"));
+            });
             let ready = match json {
                 true => json!({"url": url, "instance_id": instance, "token": token, "ssh": ssh})
                     .to_string(),

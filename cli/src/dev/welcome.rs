@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use towline_shared::InstanceId;
 
-/// The lines to paste are indented by two spaces, and no others are.
+/// The command's lines are indented by four spaces, and those for other programs by two.
 pub(super) struct Welcome {
     pub(super) url: String,
     pub(super) ssh: SocketAddr,
@@ -28,13 +28,26 @@ impl fmt::Display for Welcome {
         let (host, port, name) = (self.ssh.ip(), self.ssh.port(), super::INSTANCE_NAME);
         let scratch = self.scratch.to_string_lossy();
         let scratch = shlex::try_quote(&scratch).map_err(|_| fmt::Error)?;
+        let command = invocation();
+        let ask = match self.has_agent {
+            true => {
+                format!("\n    {command} ask {name} 'What is in this file?' -f /etc/os-release")
+            }
+            false => String::new(),
+        };
         write!(
             f,
             r#"
 Towline is running at {url}. Stop it with Ctrl-C.
 This is no sandbox: whoever can call it reads, writes and runs anything that you can.
 
-Paste this into another terminal:
+In another terminal, the command finds it by itself:
+
+    {command} cp /etc/os-release {name}:{scratch}/
+    {command} exec {name} -- ls -l {scratch}
+    {command} shell {name}{ask}
+
+For curl, paste this:
 
   export TOWLINE_URL={url}
   export TOWLINE_TOKEN={token}
@@ -66,5 +79,20 @@ Open a shell, with the token as the password:
   printf '{{"prompt":"What is in this file?","files":[{{"name":"%s","data":"%s"}}]}}' "$FILE" "$(base64 -w0 "$FILE")" | curl -sS -w '\n' -H "$AUTH" -H 'Content-Type: application/json' "$API/input" --data-binary @-
 "#
         )
+    }
+}
+
+/// How to call this program and reach this frontend: after `cargo run` it is not on the `PATH`, and
+/// a login would lead elsewhere.
+fn invocation() -> String {
+    let typed = std::env::args_os().next().map(PathBuf::from);
+    let path = typed
+        .filter(|typed| typed.components().count() > 1)
+        .and_then(|typed| std::path::absolute(typed).ok());
+    let quoted = path.and_then(|path| Some(shlex::try_quote(path.to_str()?).ok()?.into_owned()));
+    let program = quoted.unwrap_or_else(|| "towline".to_owned());
+    match crate::login::saved() {
+        Ok(None) if std::env::var_os("TOWLINE_URL").is_none() => program,
+        _ => program + " --url dev",
     }
 }

@@ -83,49 +83,90 @@ impl Create {
             "runtime_spec": self.image.as_ref().map(|image| json!({"rootfs": {"imageurl": image}})),
         });
         // The frontend may have an image to pull.
-        let answer = read_json(within(LONG_SILENCE, client.request(Method::POST, "/api/agent").json(&body).dispatch()).await??).await?;
+        let answer = read_json(
+            within(
+                LONG_SILENCE,
+                client
+                    .request(Method::POST, "/api/agent")
+                    .json(&body)
+                    .dispatch(),
+            )
+            .await??,
+        )
+        .await?;
         let id = text(&answer["instance_id"]);
         if self.image.is_some() {
             return Ok(format.print(&answer, &id)?);
         }
-        print_join(format, &answer, &format!("Created {}.", self.name.unwrap_or(id)))
+        print_join(
+            format,
+            &answer,
+            &format!("Created {}.", self.name.unwrap_or(id)),
+        )
     }
 }
 
 /// Standard output is the join string alone, for `TOWLINE_JOIN=$(…)`.
 pub(super) fn print_join(format: Format, answer: &Value, done: &str) -> anyhow::Result<()> {
     if format == Format::Text {
-        output::note(&format!("{done} Start towline-executor in the sandbox with TOWLINE_JOIN set to this secret, which is shown only once:"));
+        output::note(&format!(
+            "{done} Start towline-executor in the sandbox with TOWLINE_JOIN set to this secret, which is shown only once:"
+        ));
     }
     Ok(format.print(answer, &text(&answer["join"]))?)
 }
 
 impl List {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let mut filters = vec![("status", self.status.map(|it| it.to_lowercase())), ("namespace", self.namespace)];
+        let mut filters = vec![
+            ("status", self.status.map(|it| it.to_lowercase())),
+            ("namespace", self.namespace),
+        ];
         filters.extend(self.label.into_iter().map(|label| ("label", Some(label))));
         let (mut instances, mut after) = (Vec::new(), None);
         loop {
-            let page = client.request(Method::GET, "/api/agent?limit=1000").query(&filters).query(&[("after", after)]).answer().await?;
+            let page = client
+                .request(Method::GET, "/api/agent?limit=1000")
+                .query(&filters)
+                .query(&[("after", after)])
+                .answer()
+                .await?;
             after = page["next"].as_str().map(str::to_owned);
             instances.extend(client::list(page, "instances"));
             if after.is_none() {
                 break;
             }
         }
-        let columns = [("NAME", "name"), ("STATUS", "status"), ("ID", "instance_id"), ("CREATED", "created_at"), ("LABELS", "labels")];
-        Ok(format.table(&instances, &columns, "No instances. `towline create NAME` makes one.")?)
+        let columns = [
+            ("NAME", "name"),
+            ("STATUS", "status"),
+            ("ID", "instance_id"),
+            ("CREATED", "created_at"),
+            ("LABELS", "labels"),
+        ];
+        Ok(format.table(
+            &instances,
+            &columns,
+            "No instances. `towline create NAME` makes one.",
+        )?)
     }
 }
 
 impl Info {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let answer = client.instance(&self.name).await?.request(Method::GET, "").answer().await?;
+        let answer = client
+            .instance(&self.name)
+            .await?
+            .request(Method::GET, "")
+            .answer()
+            .await?;
         if format == Format::Json {
             return Ok(output::json(&answer["instance"])?);
         }
         let fields = answer["instance"].as_object().into_iter().flatten();
-        let mut rows: Vec<_> = fields.map(|(field, value)| vec![clean(field), cell(field, value)]).collect();
+        let mut rows: Vec<_> = fields
+            .map(|(field, value)| vec![clean(field), cell(field, value)])
+            .collect();
         rows.push(vec!["frontend".to_owned(), client.server.url.clone()]);
         Ok(output::aligned(&rows)?)
     }
@@ -133,16 +174,31 @@ impl Info {
 
 impl Renew {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let request = client.instance(&self.name).await?.request(Method::POST, "/renew");
-        let answer = request.query(&[("ttl", self.ttl.map(|ttl| ttl.as_secs_f64()))]).answer().await?;
-        let end = if self.forever { "it is deleted".to_owned() } else { cell("expires_at", &answer["expires_at"]) };
+        let request = client
+            .instance(&self.name)
+            .await?
+            .request(Method::POST, "/renew");
+        let answer = request
+            .query(&[("ttl", self.ttl.map(|ttl| ttl.as_secs_f64()))])
+            .answer()
+            .await?;
+        let end = if self.forever {
+            "it is deleted".to_owned()
+        } else {
+            cell("expires_at", &answer["expires_at"])
+        };
         Ok(format.print(&answer, &format!("{} lives until {end}", self.name))?)
     }
 }
 
 impl Rotate {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let answer = client.instance(&self.name).await?.request(Method::POST, "/rotate").answer().await?;
+        let answer = client
+            .instance(&self.name)
+            .await?
+            .request(Method::POST, "/rotate")
+            .answer()
+            .await?;
         print_join(format, &answer, "The old join string no longer works.")
     }
 }
@@ -150,7 +206,12 @@ impl Rotate {
 impl Delete {
     pub(crate) async fn run(self, client: &Client) -> anyhow::Result<()> {
         for name in &self.names {
-            client.instance(name).await?.request(Method::DELETE, "").answer().await?;
+            client
+                .instance(name)
+                .await?
+                .request(Method::DELETE, "")
+                .answer()
+                .await?;
             output::note(&format!("Deleted {name}."));
         }
         Ok(())

@@ -56,20 +56,49 @@ impl Ssh {
         match self {
             Self::Add { file } => {
                 let mut key = String::new();
-                File::open(&file).and_then(|it| it.take(64 * 1024).read_to_string(&mut key)).with_context(|| format!("cannot read {}", file.display()))?;
-                ensure!(!key.contains("PRIVATE KEY") && !key.contains("Private-Lines"), "{} is a private key, so it was not sent; give its .pub file", file.display());
+                File::open(&file)
+                    .and_then(|it| it.take(64 * 1024).read_to_string(&mut key))
+                    .with_context(|| format!("cannot read {}", file.display()))?;
+                ensure!(
+                    !key.contains("PRIVATE KEY") && !key.contains("Private-Lines"),
+                    "{} is a private key, so it was not sent; give its .pub file",
+                    file.display()
+                );
                 let body = json!({"public_key": key.trim_start_matches('\u{feff}').trim()});
-                let answer = client.request(Method::POST, "/api/ssh-keys").json(&body).answer().await?;
+                let answer = client
+                    .request(Method::POST, "/api/ssh-keys")
+                    .json(&body)
+                    .answer()
+                    .await?;
                 format.print(&answer, &text(&answer["key_id"]))?;
             }
             Self::List => {
-                let keys = client::list(client.request(Method::GET, "/api/ssh-keys").answer().await?, "keys");
-                let columns = [("ID", "key_id"), ("FINGERPRINT", "fingerprint"), ("ADDED", "created_at")];
-                format.table(&keys, &columns, "No SSH keys. `towline ssh-key add FILE.pub` adds one.")?;
+                let keys = client::list(
+                    client
+                        .request(Method::GET, "/api/ssh-keys")
+                        .answer()
+                        .await?,
+                    "keys",
+                );
+                let columns = [
+                    ("ID", "key_id"),
+                    ("FINGERPRINT", "fingerprint"),
+                    ("ADDED", "created_at"),
+                ];
+                format.table(
+                    &keys,
+                    &columns,
+                    "No SSH keys. `towline ssh-key add FILE.pub` adds one.",
+                )?;
             }
             Self::Delete { key_id } => {
-                let segment = key_id.parse::<Uuid>().map_or_else(|_| segment(&key_id), |id| id.to_string());
-                client.request(Method::DELETE, &format!("/api/ssh-keys/{segment}")).answer().await?;
+                let segment = key_id
+                    .parse::<Uuid>()
+                    .map_or_else(|_| segment(&key_id), |id| id.to_string());
+                client
+                    .request(Method::DELETE, &format!("/api/ssh-keys/{segment}"))
+                    .answer()
+                    .await?;
             }
         }
         Ok(())
@@ -79,18 +108,49 @@ impl Ssh {
 impl Join {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
-            Self::Create { label, max_instances, ttl } => {
+            Self::Create {
+                label,
+                max_instances,
+                ttl,
+            } => {
                 let body = json!({"labels": BTreeMap::from_iter(label), "max_instances": max_instances, "ttl": ttl.map(|ttl| ttl.as_secs_f64())});
-                let answer = client.request(Method::POST, "/api/join-keys").json(&body).answer().await?;
-                print_join(format, &answer, &format!("Created the join key {}.", text(&answer["key_id"])))?;
+                let answer = client
+                    .request(Method::POST, "/api/join-keys")
+                    .json(&body)
+                    .answer()
+                    .await?;
+                print_join(
+                    format,
+                    &answer,
+                    &format!("Created the join key {}.", text(&answer["key_id"])),
+                )?;
             }
             Self::List => {
-                let keys = client::list(client.request(Method::GET, "/api/join-keys").answer().await?, "keys");
-                let columns = [("ID", "key_id"), ("INSTANCES", "instances"), ("MAX", "max_instances"), ("EXPIRES", "expires_at"), ("LABELS", "labels")];
-                format.table(&keys, &columns, "No join keys. `towline join-key create` makes one.")?;
+                let keys = client::list(
+                    client
+                        .request(Method::GET, "/api/join-keys")
+                        .answer()
+                        .await?,
+                    "keys",
+                );
+                let columns = [
+                    ("ID", "key_id"),
+                    ("INSTANCES", "instances"),
+                    ("MAX", "max_instances"),
+                    ("EXPIRES", "expires_at"),
+                    ("LABELS", "labels"),
+                ];
+                format.table(
+                    &keys,
+                    &columns,
+                    "No join keys. `towline join-key create` makes one.",
+                )?;
             }
             Self::Delete { key_id } => {
-                client.request(Method::DELETE, &format!("/api/join-keys/{key_id}")).answer().await?;
+                client
+                    .request(Method::DELETE, &format!("/api/join-keys/{key_id}"))
+                    .answer()
+                    .await?;
             }
         }
         Ok(())

@@ -41,7 +41,12 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
-            Self::Create { instance, scope, path, ttl } => {
+            Self::Create {
+                instance,
+                scope,
+                path,
+                ttl,
+            } => {
                 let mut body = json!({"ttl": ttl.as_secs_f64().ceil() as u64});
                 if let Some(name) = instance {
                     body["instance"] = json!(client.instance(&name).await?.id);
@@ -53,15 +58,26 @@ impl Command {
                     let file = address.find(client).await?;
                     (body["instance"], body["path"]) = (json!(file.instance.id), file.path.into());
                 }
-                let answer = client.request(Method::POST, "/api/tokens").json(&body).answer().await?;
+                let answer = client
+                    .request(Method::POST, "/api/tokens")
+                    .json(&body)
+                    .answer()
+                    .await?;
                 format.print(&answer, &text(&answer["token"]))?;
                 if format == Format::Text {
-                    output::note(&format!("To end it early: towline token revoke {}", text(&answer["jti"])));
+                    output::note(&format!(
+                        "To end it early: towline token revoke {}",
+                        text(&answer["jti"])
+                    ));
                 }
             }
             Self::Revoke { jti, before } => {
                 let body = jti.map_or(json!({"before": before}), |jti| json!({"jti": jti}));
-                client.request(Method::POST, "/api/tokens/revoke").json(&body).answer().await?;
+                client
+                    .request(Method::POST, "/api/tokens/revoke")
+                    .json(&body)
+                    .answer()
+                    .await?;
                 output::note("Revoked.");
             }
         }
@@ -71,7 +87,12 @@ impl Command {
 
 fn parse_time(text: &str) -> Result<u64, &'static str> {
     match text.eq_ignore_ascii_case("now") {
-        true => Ok(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()),
-        false => text.parse().map_err(|_| "expected `now`, or seconds since 1970 as `date +%s` prints them"),
+        true => Ok(SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs()),
+        false => text
+            .parse()
+            .map_err(|_| "expected `now`, or seconds since 1970 as `date +%s` prints them"),
     }
 }

@@ -63,14 +63,24 @@ impl Exec {
             [line] => Command::Shell(line.clone()),
             _ => Command::Arguments(self.command),
         };
-        let spec = Spec { command: Some(command), cwd: self.cwd, env: self.env.into_iter().collect(), pty: self.tty.then(Terminal::size), login: false };
+        let spec = Spec {
+            command: Some(command),
+            cwd: self.cwd,
+            env: self.env.into_iter().collect(),
+            pty: self.tty.then(Terminal::size),
+            login: false,
+        };
         conclude(converse(client, &self.name, spec, !self.no_stdin).await)
     }
 }
 
 impl Shell {
     pub(crate) async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
-        let spec = Spec { pty: io::stdin().is_terminal().then(Terminal::size), login: true, ..Spec::default() };
+        let spec = Spec {
+            pty: io::stdin().is_terminal().then(Terminal::size),
+            login: true,
+            ..Spec::default()
+        };
         conclude(converse(client, &self.name, spec, true).await)
     }
 }
@@ -82,20 +92,37 @@ fn conclude(outcome: anyhow::Result<i32>) -> anyhow::Result<ExitCode> {
         Err(error) if error.is::<io::Error>() => Err(error),
         Err(error) => {
             output::failure(&error);
-            Ok(if has_reason(&error, "program_not_found") { NOT_FOUND } else { NOT_RUN }.into())
+            Ok(if has_reason(&error, "program_not_found") {
+                NOT_FOUND
+            } else {
+                NOT_RUN
+            }
+            .into())
         }
     }
 }
 
 /// The command's return code, which is `-N` for signal N.
-async fn converse(client: &Client, name: &str, mut spec: Spec, has_input: bool) -> anyhow::Result<i32> {
-    let (mut outlet, inlet) = client.instance(name).await?.websocket("/exec").await?.split();
+async fn converse(
+    client: &Client,
+    name: &str,
+    mut spec: Spec,
+    has_input: bool,
+) -> anyhow::Result<i32> {
+    let (mut outlet, inlet) = client
+        .instance(name)
+        .await?
+        .websocket("/exec")
+        .await?
+        .split();
     let (mut endings, mut resizes) = (Endings::listen()?, signal(SignalKind::window_change())?);
     let has_pty = spec.pty.is_some();
     if let Some(kind) = std::env::var("TERM").ok().filter(|_| has_pty) {
         spec.env.entry("TERM".to_owned()).or_insert(kind);
     }
-    let terminal = (has_pty && has_input && io::stdin().is_terminal()).then(Terminal::raw).transpose()?;
+    let terminal = (has_pty && has_input && io::stdin().is_terminal())
+        .then(Terminal::raw)
+        .transpose()?;
 
     let (frames, mut queue) = mpsc::channel::<Frame>(4);
     let (controls, mut urgent) = mpsc::channel::<Control>(16);
@@ -152,14 +179,24 @@ async fn converse(client: &Client, name: &str, mut spec: Spec, has_input: bool) 
 async fn receive(mut inlet: SplitStream<Socket>) -> anyhow::Result<i32> {
     loop {
         let frame = match inlet.next().await {
-            Some(Ok(Message::Close(_)) | Err(_)) | None => bail!("lost the connection to the sandbox before the command ended"),
+            Some(Ok(Message::Close(_)) | Err(_)) | None => {
+                bail!("lost the connection to the sandbox before the command ended")
+            }
             Some(Ok(message)) => Frame::from_message(message)?,
         };
         let (descriptor, bytes) = match frame {
             Frame::Stdout(bytes) => (io::stdout().as_fd().try_clone_to_owned()?, bytes),
             Frame::Stderr(bytes) => (io::stderr().as_fd().try_clone_to_owned()?, bytes),
             Frame::Control(Control::Exit { returncode }) => return Ok(returncode),
-            Frame::Control(Control::Error { code, reason, message }) => bail!(Refusal { code, reason, message }),
+            Frame::Control(Control::Error {
+                code,
+                reason,
+                message,
+            }) => bail!(Refusal {
+                code,
+                reason,
+                message
+            }),
             _ => continue,
         };
         // On another thread and without the lock of `Stdout`, so that a reader who stalls holds up no signal.

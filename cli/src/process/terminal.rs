@@ -19,7 +19,9 @@ impl Terminal {
     }
 
     pub(crate) fn without_echo() -> io::Result<Self> {
-        Self::change(|modes| modes.local_modes = (modes.local_modes - LocalModes::ECHO) | LocalModes::ECHONL)
+        Self::change(|modes| {
+            modes.local_modes = (modes.local_modes - LocalModes::ECHO) | LocalModes::ECHONL
+        })
     }
 
     fn change(change: impl FnOnce(&mut Termios)) -> io::Result<Self> {
@@ -31,8 +33,14 @@ impl Terminal {
     }
 
     pub(super) fn size() -> Pty {
-        let size = tcgetwinsize(io::stdin()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
-        size.map_or_else(Pty::default, |size| Pty { cols: size.ws_col, rows: size.ws_row, modes: Vec::new() })
+        let size = tcgetwinsize(io::stdin())
+            .ok()
+            .filter(|size| size.ws_col > 0 && size.ws_row > 0);
+        size.map_or_else(Pty::default, |size| Pty {
+            cols: size.ws_col,
+            rows: size.ws_row,
+            modes: Vec::new(),
+        })
     }
 }
 
@@ -44,16 +52,31 @@ impl Drop for Terminal {
 
 impl Endings {
     pub(crate) fn listen() -> io::Result<Self> {
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];
+        let kinds = [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+            SignalKind::quit(),
+        ];
         // Under `nohup`, or in the background of a script, some are to be ignored.
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok()).unwrap_or(0);
-        let heeded = kinds.into_iter().filter(|&kind| kind == SignalKind::terminate() || ignored >> (kind.as_raw_value() - 1) & 1 == 0);
-        heeded.map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<_>>().map(Self)
+        let ignored = status
+            .lines()
+            .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok())
+            .unwrap_or(0);
+        let heeded = kinds.into_iter().filter(|&kind| {
+            kind == SignalKind::terminate() || ignored >> (kind.as_raw_value() - 1) & 1 == 0
+        });
+        heeded
+            .map(|kind| Ok((kind, signal(kind)?)))
+            .collect::<io::Result<_>>()
+            .map(Self)
     }
 
     pub(crate) async fn next(&mut self) -> SignalKind {
-        let index = select_all(self.0.iter_mut().map(|(_, signal)| Box::pin(signal.recv()))).await.1;
+        let index = select_all(self.0.iter_mut().map(|(_, signal)| Box::pin(signal.recv())))
+            .await
+            .1;
         self.0[index].0
     }
 }
