@@ -8,6 +8,7 @@ mod acp;
 mod attach;
 mod attachments;
 mod auth;
+mod cli;
 mod containers;
 mod dev;
 mod download;

@@ -1,0 +1,132 @@
+//! `towline cp`.
+
+use std::time::Duration;
+
+use towline_tests::{MB, Process, Relay, Stack, noise, until};
+
+use super::User;
+
+const LARGE: usize = 12 * MB;
+
+/// A user whose connection to the frontend is slow enough to be caught half way.
+async fn far_from(stack: &Stack) -> (User, Relay) {
+    let (mut user, relay) = (User::of(stack), Relay::start().await);
+    relay.forward_to(stack.frontend.address());
+    relay.throttle(Duration::from_millis(1));
+    user.set("TOWLINE_URL", format!("http://{}", relay.address()));
+    (user, relay)
+}
+
+/// Returns once the relay has carried `more` bytes of the command's.
+async fn under_way(user: &User, relay: &Relay, command: &str, more: usize) -> Process {
+    let before = relay.carried().len();
+    let process = user.starts(command);
+    until("it is under way", async || relay.carried().len() > before + more).await;
+    process
+}
+
+#[tokio::test]
+async fn files_go_both_ways_by_the_habits_of_scp() {
+    let stack = Stack::start().await;
+    let user = User::of(&stack);
+    user.home.write("a b+é.sh", "one");
+    user.home.chmod("a b+é.sh", 0o755);
+    user.home.write("c:d", "");
+    let mut copy = user.starts("towline cp 'a b+é.sh' ./c:d $BOX:docs/");
+    assert_eq!((copy.exit_code().await, copy.stdout(), copy.log()), (Some(0), String::new(), String::new()));
+    assert_eq!(stack.disk().text("docs/c:d"), "");
+    let modes = "mkdir in; towline cp \"$BOX:docs/a b+é.sh\" in; touch old; chmod 640 old; ln -s old link; towline cp \"$BOX:docs/a b+é.sh\" link; stat -c %a in/* old; cat old";
+    assert_eq!(user.runs(modes).await, "755\n640\none");
+    assert_eq!(user.runs("echo piped | towline cp - $BOX:p; towline cp $BOX:p -; towline cp $BOX:p /dev/null").await, "piped\n");
+
+    user.is_told("towline cp in $BOX:", "add -r").await;
+    user.is_told("towline cp $BOX:docs .", "add -r").await;
+    user.is_told("towline cp old dev", "NAME:PATH").await;
+    user.is_told("towline cp old link $BOX:p", "must be a directory").await;
+    user.is_told("towline cp absent old $BOX:", "cannot copy absent").await;
+    assert_eq!(stack.disk().text("old"), "one");
+    user.is_told("towline cp - $BOX:p < in", "cannot read").await;
+    assert_eq!(stack.disk().text("p"), "piped\n");
+}
+
+#[tokio::test]
+async fn a_tree_goes_both_ways_under_the_name_that_scp_would_give_it() {
+    let stack = Stack::start().await;
+    let user = User::of(&stack);
+    user.runs("mkdir -p src/empty src/深; echo x > src/深/f; ln -s 深/f src/link; towline cp -r src $BOX:new; towline cp -r src $BOX:new; towline cp -r src/. $BOX:flat/").await;
+    for name in ["new/link", "new/src/link", "flat/link"] {
+        assert_eq!(stack.disk().text(name), "x\n");
+    }
+    let back = "towline cp -r $BOX:flat back; diff -r src back; towline cp -r $BOX:flat - | towline cp -r - $BOX:twin; towline cp -r $BOX:twin back; readlink back/twin/link";
+    assert_eq!(user.runs(back).await, "深/f\n");
+    user.is_told("towline cp -r --max-size 100 $BOX:flat small", "limit").await;
+}
+
+#[tokio::test]
+async fn a_large_file_resumes_after_a_cut_and_after_a_kill_in_both_directions() {
+    let (stack, content) = (Stack::start().await, noise(LARGE));
+    let (user, relay) = far_from(&stack).await;
+    user.home.write("big", &content);
+    for (command, disk, name) in [("towline cp big $BOX:big", stack.disk(), "big"), ("towline cp $BOX:big out/back", &user.home, "out/back")] {
+        let before = relay.carried().len();
+        let mut copy = under_way(&user, &relay, command, 4 * MB).await;
+        relay.cut();
+        until("it goes on", async || relay.carried().len() > before + 7 * MB).await;
+        copy.kill().await;
+        relay.cut();
+        assert!(!disk.has(name));
+        let before = relay.carried().len();
+        user.runs(command).await;
+        assert!(disk.read(name) == content);
+        assert!(relay.carried().len() - before < LARGE, "{command} began again");
+    }
+    assert_eq!(user.runs("ls -A out; ls -A .local/state/towline/copies").await, "back\n");
+}
+
+#[tokio::test]
+async fn two_versions_of_a_file_are_never_mixed() {
+    let (stack, new) = (Stack::start().await, noise(LARGE));
+    let (user, relay) = far_from(&stack).await;
+    stack.disk().write("big", noise(LARGE));
+    under_way(&user, &relay, "towline cp $BOX:big .", 2 * MB).await.kill().await;
+    stack.disk().write("big", &new);
+    user.runs("towline cp $BOX:big .").await;
+    assert!(user.home.read("big") == new);
+
+    user.home.sparse("growing", 32 * MB);
+    let mut copy = under_way(&user, &relay, "towline cp growing $BOX:", MB).await;
+    user.runs("echo more >> growing").await;
+    relay.throttle(Duration::ZERO);
+    assert_eq!(copy.exit_code().await, Some(1));
+    assert!(copy.log().contains("changed while") && !stack.disk().has("growing"));
+}
+
+#[tokio::test]
+async fn an_interrupted_tree_is_finished_in_the_same_place() {
+    let stack = Stack::start().await;
+    let (user, relay) = far_from(&stack).await;
+    stack.disk().write("src/big", noise(LARGE));
+    let mut copy = user.starts("towline cp -r $BOX:src new");
+    until("it has begun", async || user.home.has("new")).await;
+    copy.kill().await;
+    let mut copy = under_way(&user, &relay, "towline cp -r $BOX:src new", 2 * MB).await;
+    relay.cut();
+    relay.throttle(Duration::ZERO);
+    assert_eq!(copy.exit_code().await, Some(0));
+    assert_eq!(user.runs("ls -A new").await, "big\n");
+}
+
+#[tokio::test]
+async fn a_cut_that_lasts_is_given_up_and_a_closed_pipe_is_quiet() {
+    let stack = Stack::start().await;
+    let (user, relay) = far_from(&stack).await;
+    stack.disk().write("big", noise(LARGE));
+    for command in ["cp $BOX:big -", "exec $BOX -- cat big"] {
+        assert_eq!(user.runs(&format!("(towline {command} 2>>said || echo $? >said.code) | head -c1 >/dev/null; cat said said.code")).await, "141\n");
+    }
+    let mut copy = under_way(&user, &relay, "towline cp --retry-for 200ms $BOX:big .", 2 * MB).await;
+    relay.refuse();
+    relay.cut();
+    assert_eq!(copy.exit_code().await, Some(1));
+    assert!(copy.log().contains("gave up after") && !user.home.has("big"));
+}

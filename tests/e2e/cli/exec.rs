@@ -1,0 +1,68 @@
+//! `towline exec` and `towline forward`.
+
+use nix::sys::signal::Signal;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use towline_tests::{MB, Stack, in_time, noise};
+
+use super::User;
+
+#[tokio::test]
+async fn exec_passes_on_input_output_arguments_and_the_exit_code() {
+    let (stack, content) = (Stack::start().await, noise(8 * MB));
+    let user = User::of(&stack);
+    user.home.write("in", &content);
+    user.runs("towline exec $BOX -- cat < in > out").await;
+    assert!(user.home.read("out") == content);
+    assert_eq!(user.runs("towline exec $BOX printf '%s|' 'a b' '$HOME' --json").await, "a b|$HOME|--json|");
+    let mut failing = user.starts("towline exec -C /usr -e A=b $BOX 'echo $A $PWD >&2; exit 7'");
+    assert_eq!((failing.exit_code().await, failing.log()), (Some(7), "b /usr\n".to_owned()));
+    for (command, code) in [("$BOX 'kill -9 $$'", 137), ("$BOX no-such-program x", 127), ("nobody true", 255)] {
+        assert_eq!(user.starts(&format!("towline exec {command}")).exit_code().await, Some(code), "{command}");
+    }
+}
+
+#[tokio::test]
+async fn a_lost_sandbox_is_a_failure_and_sigterm_ends_the_command() {
+    let mut stack = Stack::start().await;
+    let user = User::of(&stack);
+    let mut exec = user.starts("towline exec $BOX 'echo $$ > pid; echo ready; exec sleep 60'");
+    exec.prints("ready").await;
+    exec.signal(Signal::SIGTERM);
+    assert_eq!(exec.exit_code().await, Some(143));
+    let process = format!("/proc/{}", stack.disk().text("pid").trim());
+    towline_tests::until("the command is killed", async || !std::path::Path::new(&process).exists()).await;
+
+    let mut exec = user.starts("towline exec $BOX 'while echo ready; do sleep 0.1; done'");
+    exec.prints("ready").await;
+    stack.delete().await.ok();
+    assert_eq!(exec.exit_code().await, Some(255));
+    stack.executor.process.exit_code().await;
+}
+
+#[tokio::test]
+async fn forward_carries_a_half_closed_connection_and_resets_a_refused_one() {
+    let (stack, content) = (Stack::start().await, noise(4 * MB));
+    let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let user = User::of(&stack);
+    let mut forward = user.starts(&format!("towline forward --json $BOX 0:{}", server.local_addr().unwrap().port()));
+    let address = forward.ready().await["listen"].as_str().unwrap().to_owned();
+    let echo = async {
+        let (mut tcp, mut all) = (server.accept().await.unwrap().0, Vec::new());
+        tcp.read_to_end(&mut all).await.unwrap();
+        tcp.write_all(&all).await.unwrap();
+    };
+    let call = async {
+        let (mut tcp, mut all) = (TcpStream::connect(&address).await.unwrap(), Vec::new());
+        tcp.write_all(&content).await.unwrap();
+        tcp.shutdown().await.unwrap();
+        tcp.read_to_end(&mut all).await.unwrap();
+        assert!(all == content);
+    };
+    in_time("the echo", async { tokio::join!(echo, call) }).await;
+
+    drop(server);
+    let refused = async { TcpStream::connect(&address).await?.read(&mut [0]).await };
+    assert!(in_time("the reset", refused).await.is_err());
+    forward.logs("Start the server").await;
+}

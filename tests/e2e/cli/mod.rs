@@ -1,0 +1,52 @@
+//! The `towline` command, as it is typed into a shell.
+
+mod ask;
+mod copy;
+mod exec;
+mod manage;
+mod servers;
+mod terminal;
+
+use towline_tests::{Folder, Process, Program, Stack};
+
+/// Someone with `towline` on the `PATH`, who works in a home directory that lasts between commands.
+struct User {
+    home: Folder,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl User {
+    fn new() -> Self {
+        Self { home: Folder::empty(), variables: Vec::new() }
+    }
+
+    /// With `$BOX` as the instance.
+    fn of(stack: &Stack) -> Self {
+        let variables = vec![("TOWLINE_URL", stack.api.url().into()), ("TOWLINE_TOKEN", stack.api.token().into()), ("BOX", stack.id.clone())];
+        Self { variables, ..Self::new() }
+    }
+
+    fn set(&mut self, name: &'static str, value: impl Into<String>) {
+        self.variables.push((name, value.into()));
+    }
+
+    fn program(&self, script: &str) -> Program {
+        let script = format!("export PATH=\"${{1%/*}}:$PATH\" HOME='{}'; cd; umask 022; {script}", self.home.root());
+        let program = Program::towline("towline").under(&["sh", "-ec", &script, "sh"]);
+        self.variables.iter().fold(program, |program, (name, value)| program.env(name, value))
+    }
+
+    async fn runs(&self, script: &str) -> String {
+        self.program(script).output().await
+    }
+
+    /// The process is the command itself, so it can be sent signals.
+    fn starts(&self, command: &str) -> Process {
+        self.program(&format!("exec {command}")).spawn()
+    }
+
+    async fn is_told(&self, script: &str, words: &str) {
+        let said = self.program(script).refusal().await;
+        assert!(said.contains(words), "{script}: {said}");
+    }
+}
