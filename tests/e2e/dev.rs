@@ -85,6 +85,8 @@ async fn the_lines_that_it_prints_work_when_pasted() {
     let lines: Vec<_> = printed
         .lines()
         .filter_map(|line| line.strip_prefix("  "))
+        // The command's own lines are among its tests.
+        .filter(|line| !line.starts_with(' '))
         // That one asks for a password, and is among the tests of SSH.
         .filter(|line| !line.starts_with("ssh "))
         .collect();

@@ -10,12 +10,19 @@ async fn the_answer_is_printed_once_with_files_attached() {
     let stack = Stack::with_agent("head -n1; cat .co/uploads/отчёт.txt").await;
     let user = User::of(&stack);
     user.home.write("отчёт.txt", "red\x1b[31m");
-    assert_eq!(user.runs("towline ask $BOX Read -f отчёт.txt").await, "Read\nred\\u{1b}[31m\n");
-    let events = user.runs("echo Again | towline ask $BOX --json --session 'a/b c'").await;
+    assert_eq!(
+        user.runs("towline ask $BOX Read -f отчёт.txt").await,
+        "Read\nred\\u{1b}[31m\n"
+    );
+    let events = user
+        .runs("echo Again | towline ask $BOX --json --session 'a/b c'")
+        .await;
     let last: Value = serde_json::from_str(events.lines().last().unwrap()).unwrap();
     assert_eq!([&last["type"], &last["session_id"]], ["OUTPUT", "a/b c"]);
-    user.is_told("towline ask $BOX Read -f absent", "cannot read absent").await;
-    user.is_told("towline ask $BOX Read -f .", "directory").await;
+    user.is_told("towline ask $BOX Read -f absent", "cannot read absent")
+        .await;
+    user.is_told("towline ask $BOX Read -f .", "directory")
+        .await;
 }
 
 #[tokio::test]
@@ -26,18 +33,33 @@ async fn tool_calls_are_shown_and_a_question_is_answered_by_number() {
         echo '{"type":"result","result":"done"}'"#;
     let stack = Stack::with(&[], &["--agent", agent, "--agent-protocol", "jsonl"]).await;
     let user = User::of(&stack);
-    for (typed, answer) in [("2\r\n", r#""right""#), ("LEFT\n", r#""left""#), ("", "null")] {
+    for (typed, answer) in [
+        ("2\r\n", r#""right""#),
+        ("LEFT\n", r#""left""#),
+        ("", "null"),
+    ] {
         user.home.write("typed", typed);
         let mut ask = user.starts("towline ask $BOX Go < typed");
-        assert_eq!((ask.exit_code().await, ask.stdout()), (Some(0), "done\n".to_owned()));
-        assert!(ask.log().starts_with("> grep\\u{1b}[2J {\"for\":\"x\"}\nWhich?\n  1. left\n"), "{}", ask.log());
+        assert_eq!(
+            (ask.exit_code().await, ask.stdout()),
+            (Some(0), "done\n".to_owned())
+        );
+        assert!(
+            ask.log()
+                .starts_with("> grep\\u{1b}[2J {\"for\":\"x\"}\nWhich?\n  1. left\n"),
+            "{}",
+            ask.log()
+        );
         assert!(stack.disk().text("answer").contains(answer));
     }
 }
 
 #[tokio::test]
 async fn a_turn_is_followed_through_a_cut_and_its_failure_is_told() {
-    let stack = Stack::with_agent("echo before; until [ -e go ]; do sleep 0.05; done; echo after; echo broken >&2; exit 3").await;
+    let stack = Stack::with_agent(
+        "echo before; until [ -e go ]; do sleep 0.05; done; echo after; echo broken >&2; exit 3",
+    )
+    .await;
     let (mut user, relay) = (User::of(&stack), Relay::start().await);
     relay.forward_to(stack.frontend.address());
     user.set("TOWLINE_URL", format!("http://{}", relay.address()));
@@ -45,6 +67,9 @@ async fn a_turn_is_followed_through_a_cut_and_its_failure_is_told() {
     ask.prints("before").await;
     relay.cut();
     stack.disk().write("go", "");
-    assert_eq!((ask.exit_code().await, ask.stdout()), (Some(1), "before\nafter\n".to_owned()));
+    assert_eq!(
+        (ask.exit_code().await, ask.stdout()),
+        (Some(1), "before\nafter\n".to_owned())
+    );
     assert!(ask.log().contains("broken"));
 }

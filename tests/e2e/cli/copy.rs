@@ -21,7 +21,10 @@ async fn far_from(stack: &Stack) -> (User, Relay) {
 async fn under_way(user: &User, relay: &Relay, command: &str, more: usize) -> Process {
     let before = relay.carried().len();
     let process = user.starts(command);
-    until("it is under way", async || relay.carried().len() > before + more).await;
+    until("it is under way", async || {
+        relay.carried().len() > before + more
+    })
+    .await;
     process
 }
 
@@ -33,19 +36,31 @@ async fn files_go_both_ways_by_the_habits_of_scp() {
     user.home.chmod("a b+é.sh", 0o755);
     user.home.write("c:d", "");
     let mut copy = user.starts("towline cp 'a b+é.sh' ./c:d $BOX:docs/");
-    assert_eq!((copy.exit_code().await, copy.stdout(), copy.log()), (Some(0), String::new(), String::new()));
+    assert_eq!(
+        (copy.exit_code().await, copy.stdout(), copy.log()),
+        (Some(0), String::new(), String::new())
+    );
     assert_eq!(stack.disk().text("docs/c:d"), "");
     let modes = "mkdir in; towline cp \"$BOX:docs/a b+é.sh\" in; touch old; chmod 640 old; ln -s old link; towline cp \"$BOX:docs/a b+é.sh\" link; stat -c %a in/* old; cat old";
     assert_eq!(user.runs(modes).await, "755\n640\none");
-    assert_eq!(user.runs("echo piped | towline cp - $BOX:p; towline cp $BOX:p -; towline cp $BOX:p /dev/null").await, "piped\n");
+    assert_eq!(
+        user.runs(
+            "echo piped | towline cp - $BOX:p; towline cp $BOX:p -; towline cp $BOX:p /dev/null"
+        )
+        .await,
+        "piped\n"
+    );
 
     user.is_told("towline cp in $BOX:", "add -r").await;
     user.is_told("towline cp $BOX:docs .", "add -r").await;
     user.is_told("towline cp old dev", "NAME:PATH").await;
-    user.is_told("towline cp old link $BOX:p", "must be a directory").await;
-    user.is_told("towline cp absent old $BOX:", "cannot copy absent").await;
+    user.is_told("towline cp old link $BOX:p", "must be a directory")
+        .await;
+    user.is_told("towline cp absent old $BOX:", "cannot copy absent")
+        .await;
     assert_eq!(stack.disk().text("old"), "one");
-    user.is_told("towline cp - $BOX:p < in", "cannot read").await;
+    user.is_told("towline cp - $BOX:p < in", "cannot read")
+        .await;
     assert_eq!(stack.disk().text("p"), "piped\n");
 }
 
@@ -59,7 +74,8 @@ async fn a_tree_goes_both_ways_under_the_name_that_scp_would_give_it() {
     }
     let back = "towline cp -r $BOX:flat back; diff -r src back; towline cp -r $BOX:flat - | towline cp -r - $BOX:twin; towline cp -r $BOX:twin back; readlink back/twin/link";
     assert_eq!(user.runs(back).await, "深/f\n");
-    user.is_told("towline cp -r --max-size 100 $BOX:flat small", "limit").await;
+    user.is_told("towline cp -r --max-size 100 $BOX:flat small", "limit")
+        .await;
 }
 
 #[tokio::test]
@@ -67,20 +83,33 @@ async fn a_large_file_resumes_after_a_cut_and_after_a_kill_in_both_directions() 
     let (stack, content) = (Stack::start().await, noise(LARGE));
     let (user, relay) = far_from(&stack).await;
     user.home.write("big", &content);
-    for (command, disk, name) in [("towline cp big $BOX:big", stack.disk(), "big"), ("towline cp $BOX:big out/back", &user.home, "out/back")] {
+    for (command, disk, name) in [
+        ("towline cp big $BOX:big", stack.disk(), "big"),
+        ("towline cp $BOX:big out/back", &user.home, "out/back"),
+    ] {
         let before = relay.carried().len();
         let mut copy = under_way(&user, &relay, command, 4 * MB).await;
         relay.cut();
-        until("it goes on", async || relay.carried().len() > before + 7 * MB).await;
+        until("it goes on", async || {
+            relay.carried().len() > before + 7 * MB
+        })
+        .await;
         copy.kill().await;
         relay.cut();
         assert!(!disk.has(name));
         let before = relay.carried().len();
         user.runs(command).await;
         assert!(disk.read(name) == content);
-        assert!(relay.carried().len() - before < LARGE, "{command} began again");
+        assert!(
+            relay.carried().len() - before < LARGE,
+            "{command} began again"
+        );
     }
-    assert_eq!(user.runs("ls -A out; ls -A .local/state/towline/copies").await, "back\n");
+    assert_eq!(
+        user.runs("ls -A out; ls -A .local/state/towline/copies")
+            .await,
+        "back\n"
+    );
 }
 
 #[tokio::test]
@@ -88,7 +117,10 @@ async fn two_versions_of_a_file_are_never_mixed() {
     let (stack, new) = (Stack::start().await, noise(LARGE));
     let (user, relay) = far_from(&stack).await;
     stack.disk().write("big", noise(LARGE));
-    under_way(&user, &relay, "towline cp $BOX:big .", 2 * MB).await.kill().await;
+    under_way(&user, &relay, "towline cp $BOX:big .", 2 * MB)
+        .await
+        .kill()
+        .await;
     stack.disk().write("big", &new);
     user.runs("towline cp $BOX:big .").await;
     assert!(user.home.read("big") == new);
@@ -124,7 +156,13 @@ async fn a_cut_that_lasts_is_given_up_and_a_closed_pipe_is_quiet() {
     for command in ["cp $BOX:big -", "exec $BOX -- cat big"] {
         assert_eq!(user.runs(&format!("(towline {command} 2>>said || echo $? >said.code) | head -c1 >/dev/null; cat said said.code")).await, "141\n");
     }
-    let mut copy = under_way(&user, &relay, "towline cp --retry-for 200ms $BOX:big .", 2 * MB).await;
+    let mut copy = under_way(
+        &user,
+        &relay,
+        "towline cp --retry-for 200ms $BOX:big .",
+        2 * MB,
+    )
+    .await;
     relay.refuse();
     relay.cut();
     assert_eq!(copy.exit_code().await, Some(1));

@@ -14,11 +14,28 @@ async fn exec_passes_on_input_output_arguments_and_the_exit_code() {
     user.home.write("in", &content);
     user.runs("towline exec $BOX -- cat < in > out").await;
     assert!(user.home.read("out") == content);
-    assert_eq!(user.runs("towline exec $BOX printf '%s|' 'a b' '$HOME' --json").await, "a b|$HOME|--json|");
+    assert_eq!(
+        user.runs("towline exec $BOX printf '%s|' 'a b' '$HOME' --json")
+            .await,
+        "a b|$HOME|--json|"
+    );
     let mut failing = user.starts("towline exec -C /usr -e A=b $BOX 'echo $A $PWD >&2; exit 7'");
-    assert_eq!((failing.exit_code().await, failing.log()), (Some(7), "b /usr\n".to_owned()));
-    for (command, code) in [("$BOX 'kill -9 $$'", 137), ("$BOX no-such-program x", 127), ("nobody true", 255)] {
-        assert_eq!(user.starts(&format!("towline exec {command}")).exit_code().await, Some(code), "{command}");
+    assert_eq!(
+        (failing.exit_code().await, failing.log()),
+        (Some(7), "b /usr\n".to_owned())
+    );
+    for (command, code) in [
+        ("$BOX 'kill -9 $$'", 137),
+        ("$BOX no-such-program x", 127),
+        ("nobody true", 255),
+    ] {
+        assert_eq!(
+            user.starts(&format!("towline exec {command}"))
+                .exit_code()
+                .await,
+            Some(code),
+            "{command}"
+        );
     }
 }
 
@@ -31,7 +48,10 @@ async fn a_lost_sandbox_is_a_failure_and_sigterm_ends_the_command() {
     exec.signal(Signal::SIGTERM);
     assert_eq!(exec.exit_code().await, Some(143));
     let process = format!("/proc/{}", stack.disk().text("pid").trim());
-    towline_tests::until("the command is killed", async || !std::path::Path::new(&process).exists()).await;
+    towline_tests::until("the command is killed", async || {
+        !std::path::Path::new(&process).exists()
+    })
+    .await;
 
     let mut exec = user.starts("towline exec $BOX 'while echo ready; do sleep 0.1; done'");
     exec.prints("ready").await;
@@ -45,7 +65,10 @@ async fn forward_carries_a_half_closed_connection_and_resets_a_refused_one() {
     let (stack, content) = (Stack::start().await, noise(4 * MB));
     let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let user = User::of(&stack);
-    let mut forward = user.starts(&format!("towline forward --json $BOX 0:{}", server.local_addr().unwrap().port()));
+    let mut forward = user.starts(&format!(
+        "towline forward --json $BOX 0:{}",
+        server.local_addr().unwrap().port()
+    ));
     let address = forward.ready().await["listen"].as_str().unwrap().to_owned();
     let echo = async {
         let (mut tcp, mut all) = (server.accept().await.unwrap().0, Vec::new());

@@ -17,13 +17,23 @@ struct User {
 
 impl User {
     fn new() -> Self {
-        Self { home: Folder::empty(), variables: Vec::new() }
+        Self {
+            home: Folder::empty(),
+            variables: Vec::new(),
+        }
     }
 
     /// With `$BOX` as the instance.
     fn of(stack: &Stack) -> Self {
-        let variables = vec![("TOWLINE_URL", stack.api.url().into()), ("TOWLINE_TOKEN", stack.api.token().into()), ("BOX", stack.id.clone())];
-        Self { variables, ..Self::new() }
+        let variables = vec![
+            ("TOWLINE_URL", stack.api.url().into()),
+            ("TOWLINE_TOKEN", stack.api.token().into()),
+            ("BOX", stack.id.clone()),
+        ];
+        Self {
+            variables,
+            ..Self::new()
+        }
     }
 
     fn set(&mut self, name: &'static str, value: impl Into<String>) {
@@ -31,9 +41,14 @@ impl User {
     }
 
     fn program(&self, script: &str) -> Program {
-        let script = format!("export PATH=\"${{1%/*}}:$PATH\" HOME='{}'; cd; umask 022; {script}", self.home.root());
+        let script = format!(
+            "export PATH=\"${{1%/*}}:$PATH\" HOME='{}'; cd; umask 022; {script}",
+            self.home.root()
+        );
         let program = Program::towline("towline").under(&["sh", "-ec", &script, "sh"]);
-        self.variables.iter().fold(program, |program, (name, value)| program.env(name, value))
+        self.variables
+            .iter()
+            .fold(program, |program, (name, value)| program.env(name, value))
     }
 
     async fn runs(&self, script: &str) -> String {

@@ -14,9 +14,14 @@ struct Window {
 
 impl Window {
     async fn open(user: User) -> Self {
-        let window = Self { _server: user.starts("tmux -D -f /dev/null -S socket"), user };
+        let window = Self {
+            _server: user.starts("tmux -D -f /dev/null -S socket"),
+            user,
+        };
         until("tmux listens", async || window.user.home.has("socket")).await;
-        window.tmux("new-session -d -x 100 -y 40 'PS1=here: sh'").await;
+        window
+            .tmux("new-session -d -x 100 -y 40 'PS1=here: sh'")
+            .await;
         window.shows("here:").await;
         window
     }
@@ -27,11 +32,15 @@ impl Window {
 
     async fn enter(&self, line: &str) {
         self.user.home.write("line", line);
-        self.tmux("send-keys -l \"$(cat line)\" \\; send-keys Enter").await;
+        self.tmux("send-keys -l \"$(cat line)\" \\; send-keys Enter")
+            .await;
     }
 
     async fn shows(&self, text: &str) {
-        until(&format!("the screen shows {text:?}"), async || self.tmux("capture-pane -p").await.contains(text)).await;
+        until(&format!("the screen shows {text:?}"), async || {
+            self.tmux("capture-pane -p").await.contains(text)
+        })
+        .await;
     }
 }
 
@@ -59,9 +68,18 @@ async fn a_shell_follows_the_window_and_restores_the_terminal_however_it_ends() 
     let window = Window::open(User::of(&stack)).await;
     for (round, code) in [3, 255, 143, 255].into_iter().enumerate() {
         window.enter(&format!("m=$(stty -g); sh -c 'echo $$ > pid; exec towline shell $BOX'; c=$?; [ $m = $(stty -g) ] && echo restored-{round}-$c")).await;
-        until("the terminal is raw", async || window.user.runs("stty -a < $(tmux -S socket display -p '#{pane_tty}')").await.contains("-icanon")).await;
+        until("the terminal is raw", async || {
+            window
+                .user
+                .runs("stty -a < $(tmux -S socket display -p '#{pane_tty}')")
+                .await
+                .contains("-icanon")
+        })
+        .await;
         let width = 101 + round;
-        window.tmux(&format!("resize-window -x {width} -y 40")).await;
+        window
+            .tmux(&format!("resize-window -x {width} -y 40"))
+            .await;
         window.enter(&format!("until [ \"$(stty size)\" = '40 {width}' ]; do sleep 0.05; done; echo wide-$(({width}))")).await;
         window.shows(&format!("wide-{width}")).await;
         match round {
@@ -88,5 +106,8 @@ async fn ctrl_c_reaches_a_command_and_cancels_a_turn() {
     window.shows("thinking").await;
     window.tmux("send-keys C-c").await;
     window.shows("Cancelled").await;
-    assert_eq!(stack.call(http::Method::GET, "/sessions/s").await.ok()["status"], "cancelled");
+    assert_eq!(
+        stack.call(hyper::Method::GET, "/sessions/s").await.ok()["status"],
+        "cancelled"
+    );
 }
