@@ -72,6 +72,9 @@ class Relay:
         self.cuts = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
+    def cut(self):
+        _hang_up(*self._sockets)
+
     def close(self):
         _hang_up(self._listener, *self._sockets)
         for end in [self._listener, *self._sockets]:

@@ -54,7 +54,7 @@ def test_a_refusal_arrives_while_the_body_is_being_sent(launch):
 
 
 def test_a_failed_download_leaves_the_old_file_alone(launch, connect, relay, local):
-    files = connect(relay.url).instance(launch().id).files
+    files = connect(relay.url, resume_timeout=0).instance(launch().id).files
     files.upload(CONTENT + b"~~" * 100_000, "file")
     (local / "file").write_bytes(b"old")
     relay.cut_at = b"~" * 16

@@ -10,6 +10,7 @@ from ._commands import Completed, Output, ProcessRecord
 from ._errors import ApiError, ConnectionLost, TowlineError
 from ._local import Progress
 from ._models import (
+    Change,
     Event,
     FileItem,
     Info,
@@ -18,6 +19,7 @@ from ._models import (
     Reply,
     SavedFile,
     Session,
+    Unpacked,
     Uploaded,
 )
 from ._sync.client import Client
@@ -35,6 +37,7 @@ __all__ = [
     "AsyncProcesses",
     "AsyncSessions",
     "Attachment",
+    "Change",
     "Client",
     "Completed",
     "ConnectionLost",
@@ -56,5 +59,6 @@ __all__ = [
     "Session",
     "Sessions",
     "TowlineError",
+    "Unpacked",
     "Uploaded",
 ]

@@ -23,6 +23,17 @@ class Source:
         self._file = file
         self.size = size
         self.sent = 0
+        self._written: int | None = None
+
+    def after(self, offset: int) -> "Source":
+        """What follows `offset` in a file of known size, unless it changed since the last call."""
+        if isinstance(self._file, io.BufferedReader):
+            written = os.fstat(self._file.fileno()).st_mtime_ns
+            if self._written not in (None, written):
+                raise OSError(f"{self._file.name} changed while it was being sent")
+            self._written = written
+        self._file.seek(offset)
+        return Source(self._file, None if self.size is None else self.size - offset)
 
     def read(self) -> bytes:
         """The next chunk, or nothing at the end."""

@@ -80,8 +80,28 @@ class Listing(list[FileItem]):
 
 @dataclass(frozen=True)
 class Uploaded:
+    """`etag` is `None` after a resumable upload."""
+
     path: str
     size: int
+    etag: str | None = None
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """Where a tree went, and its regular files and their bytes."""
+
+    path: str
+    files: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Change:
+    """`type` is `ready`, `created`, `modified`, `removed` or `overflow`."""
+
+    type: str
+    path: str
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,25 @@
 """An instance's files. A relative remote path is under its workspace."""
 
+import io
 import os
 import posixpath
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from .._local import CHUNK_SIZE, Destination, LocalPath, Progress, open_source
-from .._models import FileItem, Listing, Uploaded
+from .._errors import from_response
+from .._local import CHUNK_SIZE, Destination, LocalPath, Progress, Source, open_source
+from .._models import Change, FileItem, Listing, Unpacked, Uploaded
 from .._runtime import async_disk
+from .._trees import Packer, Unpacker
 from .http import AsyncHttp, Request
+from .transfers import COMMIT_TIMEOUT, changes, receive, send
 
 RemotePath = str | PurePosixPath
 
-# An upload is answered only when all of it has reached the sandbox's disk.
-_COMMIT_TIMEOUT = 600
+# A smaller file is soon sent again, and spares the requests and syncs of a resumable upload.
+_RESUMABLE_FROM = 32 * 1024 * 1024
 
 
 class AsyncFiles:
@@ -29,17 +34,34 @@ class AsyncFiles:
         path: RemotePath,
         *,
         mode: str | None = None,
+        sha256: str | None = None,
+        if_match: str | None = None,
+        overwrite: bool = True,
+        resume: bool = True,
         progress: Progress | None = None,
     ) -> Uploaded:
         """Replaces `path` whole or not at all. If it ends in `/`, a local file keeps its name."""
         if str(path).endswith("/") and isinstance(source, str | os.PathLike):
             path = f"{path}{os.path.basename(source)}"
+        path, mode = await self._absolute(str(path)), _mode(mode)
+        conditions = {} if overwrite else {"If-None-Match": "*"}
+        if if_match is not None:
+            conditions["If-Match"] = if_match
         with open_source(source) as content:
-            request = await self._request("PUT", "upload", path, mode=_mode(mode))
+            if resume and not conditions and content.size and content.size > _RESUMABLE_FROM:
+                metadata = {"path": path, "mode": mode, "sha256": sha256}
+                await send(self._http, f"{self._base}/files/uploads", content, metadata, progress)
+                return Uploaded(path, content.size)
+            request = await self._request("PUT", "upload", path, mode=mode, sha256=sha256)
             request.body, request.progress = [content], progress
-            request.min_timeout = _COMMIT_TIMEOUT
-            answer = await self._http.json(request)
-        return Uploaded(answer["path"], answer["size"])
+            request.headers, request.min_timeout = conditions, COMMIT_TIMEOUT
+            async with self._http.open(request) as response:
+                await response.aread()
+        try:
+            answer = response.json()
+        except ValueError:
+            raise from_response(response) from None
+        return Uploaded(answer["path"], answer["size"], response.headers.get("etag"))
 
     async def download(
         self, path: RemotePath, to: LocalPath, *, progress: Progress | None = None
@@ -49,25 +71,88 @@ class AsyncFiles:
         if target.is_dir() or os.fspath(to).endswith(("/", os.sep)):
             target /= PurePosixPath(path).name
         destination = Destination(target)
-        async with self._http.open(await self._request("GET", "download", path)) as response:
-            length = response.headers.get("content-length")
-            received, total = 0, None if length is None else int(length)
+        request = await self._request("GET", "download", path)
+        async with aclosing(receive(self._http, request, CHUNK_SIZE, progress)) as chunks:
+            # A refusal comes before any local directory is made.
+            first = b""
+            async for chunk in chunks:
+                first = chunk
+                break
             with destination:
-                if progress:
-                    progress(received, total)
-                async for chunk in response.aiter_bytes(CHUNK_SIZE):
+                await async_disk(destination.write, first)
+                async for chunk in chunks:
                     await async_disk(destination.write, chunk)
-                    received += len(chunk)
-                    if progress:
-                        progress(received, total)
                 await async_disk(destination.commit)
         return target
 
+    async def upload_tree(
+        self, source: LocalPath, path: RemotePath, *, progress: Progress | None = None
+    ) -> Unpacked:
+        """Merges what is in the directory `source` into `path`, as one archive."""
+        if not Path(source).is_dir():
+            raise NotADirectoryError(f"{os.fspath(source)} is not a directory")
+        request = await self._request("PUT", "archive", path)
+        with io.BufferedReader(Packer(Path(source))) as archive:
+            request.body, request.progress = [Source(archive, None)], progress
+            request.min_timeout = COMMIT_TIMEOUT
+            answer = await self._http.json(request)
+        return Unpacked(answer["path"], answer["files"], answer["size"])
+
+    async def download_tree(
+        self,
+        path: RemotePath,
+        to: LocalPath,
+        *,
+        max_size: int = 64 * 1024**3,
+        progress: Progress | None = None,
+    ) -> Unpacked:
+        """Merges what is in the directory `path` into `to`, and writes nothing outside it."""
+        received = 0
+        with Unpacker(Path(to), max_size) as unpacker:
+            async with self._http.open(await self._request("GET", "archive", path)) as response:
+                async for chunk in response.aiter_bytes(CHUNK_SIZE):
+                    await async_disk(unpacker.write, chunk)
+                    received += len(chunk)
+                    if progress:
+                        progress(received, None)
+            return await async_disk(unpacker.commit)
+
     async def stream(self, path: RemotePath) -> AsyncGenerator[bytes, None]:
         """The file's content as it arrives. A broken transfer raises; it never just ends."""
-        async with self._http.open(await self._request("GET", "download", path)) as response:
-            async for chunk in response.aiter_bytes():
+        request = await self._request("GET", "download", path)
+        async with aclosing(receive(self._http, request, None, None)) as chunks:
+            async for chunk in chunks:
                 yield chunk
+
+    async def watch(
+        self, path: RemotePath = ".", *, recursive: bool = False
+    ) -> AsyncGenerator[Change, None]:
+        """`ready`, and then each change after it. A cut shows as `overflow`."""
+        request = await self._request("GET", "watch", path, recursive=recursive)
+        async with aclosing(changes(self._http, request)) as events:
+            async for change in events:
+                yield change
+
+    async def stat(self, path: RemotePath) -> FileItem:
+        answer = await self._http.json(await self._request("GET", "stat", path))
+        return FileItem.parse(answer["item"])
+
+    async def etag(self, path: RemotePath) -> str:
+        """The file's version, for `if_match`. Ask for it before reading the file."""
+        # Not HEAD, whose errors have no reason. The content is left unread.
+        request = await self._request("GET", "download", path)
+        async with self._http.open(request) as response:
+            return str(response.headers.get("etag", ""))
+
+    async def remove(self, path: RemotePath, *, recursive: bool = False) -> None:
+        await self._http.json(await self._request("POST", "remove", path, recursive=recursive))
+
+    async def move(self, path: RemotePath, to: RemotePath, *, overwrite: bool = False) -> None:
+        to = await self._absolute(str(to))
+        await self._http.json(await self._request("POST", "move", path, to=to, overwrite=overwrite))
+
+    async def chmod(self, path: RemotePath, mode: str) -> None:
+        await self._http.json(await self._request("POST", "chmod", path, mode=_mode(mode)))
 
     async def read(self, path: RemotePath) -> bytes:
         """The whole file, in memory."""

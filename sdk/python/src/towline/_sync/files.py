@@ -1,21 +1,26 @@
 # Written by generate.py from _async/files.py. Edit that file.
 """An instance's files. A relative remote path is under its workspace."""
 
+import io
 import os
 import posixpath
 from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from .._local import CHUNK_SIZE, Destination, LocalPath, Progress, open_source
-from .._models import FileItem, Listing, Uploaded
+from .._errors import from_response
+from .._local import CHUNK_SIZE, Destination, LocalPath, Progress, Source, open_source
+from .._models import Change, FileItem, Listing, Unpacked, Uploaded
 from .._runtime import sync_disk
+from .._trees import Packer, Unpacker
 from .http import Http, Request
+from .transfers import COMMIT_TIMEOUT, changes, receive, send
 
 RemotePath = str | PurePosixPath
 
-# An upload is answered only when all of it has reached the sandbox's disk.
-_COMMIT_TIMEOUT = 600
+# A smaller file is soon sent again, and spares the requests and syncs of a resumable upload.
+_RESUMABLE_FROM = 32 * 1024 * 1024
 
 
 class Files:
@@ -30,17 +35,34 @@ class Files:
         path: RemotePath,
         *,
         mode: str | None = None,
+        sha256: str | None = None,
+        if_match: str | None = None,
+        overwrite: bool = True,
+        resume: bool = True,
         progress: Progress | None = None,
     ) -> Uploaded:
         """Replaces `path` whole or not at all. If it ends in `/`, a local file keeps its name."""
         if str(path).endswith("/") and isinstance(source, str | os.PathLike):
             path = f"{path}{os.path.basename(source)}"
+        path, mode = self._absolute(str(path)), _mode(mode)
+        conditions = {} if overwrite else {"If-None-Match": "*"}
+        if if_match is not None:
+            conditions["If-Match"] = if_match
         with open_source(source) as content:
-            request = self._request("PUT", "upload", path, mode=_mode(mode))
+            if resume and not conditions and content.size and content.size > _RESUMABLE_FROM:
+                metadata = {"path": path, "mode": mode, "sha256": sha256}
+                send(self._http, f"{self._base}/files/uploads", content, metadata, progress)
+                return Uploaded(path, content.size)
+            request = self._request("PUT", "upload", path, mode=mode, sha256=sha256)
             request.body, request.progress = [content], progress
-            request.min_timeout = _COMMIT_TIMEOUT
-            answer = self._http.json(request)
-        return Uploaded(answer["path"], answer["size"])
+            request.headers, request.min_timeout = conditions, COMMIT_TIMEOUT
+            with self._http.open(request) as response:
+                response.read()
+        try:
+            answer = response.json()
+        except ValueError:
+            raise from_response(response) from None
+        return Uploaded(answer["path"], answer["size"], response.headers.get("etag"))
 
     def download(
         self, path: RemotePath, to: LocalPath, *, progress: Progress | None = None
@@ -50,24 +72,86 @@ class Files:
         if target.is_dir() or os.fspath(to).endswith(("/", os.sep)):
             target /= PurePosixPath(path).name
         destination = Destination(target)
-        with self._http.open(self._request("GET", "download", path)) as response:
-            length = response.headers.get("content-length")
-            received, total = 0, None if length is None else int(length)
+        request = self._request("GET", "download", path)
+        with closing(receive(self._http, request, CHUNK_SIZE, progress)) as chunks:
+            # A refusal comes before any local directory is made.
+            first = b""
+            for chunk in chunks:
+                first = chunk
+                break
             with destination:
-                if progress:
-                    progress(received, total)
-                for chunk in response.iter_bytes(CHUNK_SIZE):
+                sync_disk(destination.write, first)
+                for chunk in chunks:
                     sync_disk(destination.write, chunk)
-                    received += len(chunk)
-                    if progress:
-                        progress(received, total)
                 sync_disk(destination.commit)
         return target
 
+    def upload_tree(
+        self, source: LocalPath, path: RemotePath, *, progress: Progress | None = None
+    ) -> Unpacked:
+        """Merges what is in the directory `source` into `path`, as one archive."""
+        if not Path(source).is_dir():
+            raise NotADirectoryError(f"{os.fspath(source)} is not a directory")
+        request = self._request("PUT", "archive", path)
+        with io.BufferedReader(Packer(Path(source))) as archive:
+            request.body, request.progress = [Source(archive, None)], progress
+            request.min_timeout = COMMIT_TIMEOUT
+            answer = self._http.json(request)
+        return Unpacked(answer["path"], answer["files"], answer["size"])
+
+    def download_tree(
+        self,
+        path: RemotePath,
+        to: LocalPath,
+        *,
+        max_size: int = 64 * 1024**3,
+        progress: Progress | None = None,
+    ) -> Unpacked:
+        """Merges what is in the directory `path` into `to`, and writes nothing outside it."""
+        received = 0
+        with Unpacker(Path(to), max_size) as unpacker:
+            with self._http.open(self._request("GET", "archive", path)) as response:
+                for chunk in response.iter_bytes(CHUNK_SIZE):
+                    sync_disk(unpacker.write, chunk)
+                    received += len(chunk)
+                    if progress:
+                        progress(received, None)
+            return sync_disk(unpacker.commit)
+
     def stream(self, path: RemotePath) -> Generator[bytes, None, None]:
         """The file's content as it arrives. A broken transfer raises; it never just ends."""
-        with self._http.open(self._request("GET", "download", path)) as response:
-            yield from response.iter_bytes()
+        request = self._request("GET", "download", path)
+        with closing(receive(self._http, request, None, None)) as chunks:
+            yield from chunks
+
+    def watch(
+        self, path: RemotePath = ".", *, recursive: bool = False
+    ) -> Generator[Change, None, None]:
+        """`ready`, and then each change after it. A cut shows as `overflow`."""
+        request = self._request("GET", "watch", path, recursive=recursive)
+        with closing(changes(self._http, request)) as events:
+            yield from events
+
+    def stat(self, path: RemotePath) -> FileItem:
+        answer = self._http.json(self._request("GET", "stat", path))
+        return FileItem.parse(answer["item"])
+
+    def etag(self, path: RemotePath) -> str:
+        """The file's version, for `if_match`. Ask for it before reading the file."""
+        # Not HEAD, whose errors have no reason. The content is left unread.
+        request = self._request("GET", "download", path)
+        with self._http.open(request) as response:
+            return str(response.headers.get("etag", ""))
+
+    def remove(self, path: RemotePath, *, recursive: bool = False) -> None:
+        self._http.json(self._request("POST", "remove", path, recursive=recursive))
+
+    def move(self, path: RemotePath, to: RemotePath, *, overwrite: bool = False) -> None:
+        to = self._absolute(str(to))
+        self._http.json(self._request("POST", "move", path, to=to, overwrite=overwrite))
+
+    def chmod(self, path: RemotePath, mode: str) -> None:
+        self._http.json(self._request("POST", "chmod", path, mode=_mode(mode)))
 
     def read(self, path: RemotePath) -> bytes:
         """The whole file, in memory."""

@@ -1,0 +1,161 @@
+"""Transfers that go on from where a cut left them."""
+
+import base64
+import time
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from .._address import segment
+from .._errors import ConnectionLost, TowlineError
+from .._local import Progress, Source
+from .._models import Change
+from .._runtime import async_disk, async_sleep
+from .._sse import EventParser
+from .http import AsyncHttp, Request
+
+# An upload is answered only when all of it has reached the sandbox's disk.
+COMMIT_TIMEOUT = 600
+# The server sends a comment every 15 s, so a longer silence than this is a dead connection.
+_SILENCE = 45
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+# Tries in a row that may reach the sandbox and yet add nothing to an upload.
+_MOST_STALLS = 10
+_TUS = {"Tus-Resumable": "1.0.0"}
+
+
+def _is_passing(error: TowlineError) -> bool:
+    return (
+        isinstance(error, ConnectionLost)
+        or error.status in (502, 503, 504)
+        or error.reason in ("incomplete_body", "offset_mismatch")
+    )
+
+
+class AsyncPatience:
+    def __init__(self, limit: float) -> None:
+        self._limit = limit
+        self._failing_since: float | None = None
+
+    def renew(self) -> None:
+        self._failing_since = None
+
+    async def bear(self, error: TowlineError) -> None:
+        """Waits as long again as it has been failing, or gives up with `error`."""
+        if self._failing_since is None:
+            self._failing_since = time.monotonic()
+        failing = time.monotonic() - self._failing_since
+        if not _is_passing(error) or failing >= self._limit:
+            raise error
+        await async_sleep(min(max(failing, _FIRST_PAUSE), _LONGEST_PAUSE))
+
+
+async def send(
+    http: AsyncHttp,
+    uploads: str,
+    source: Source,
+    metadata: Mapping[str, str | None],
+    progress: Progress | None,
+) -> None:
+    """Uploads by tus. The size of `source` must be known."""
+    pairs = [f"{k} {base64.b64encode(v.encode()).decode()}" for k, v in metadata.items() if v]
+    headers = _TUS | {"Upload-Length": str(source.size), "Upload-Metadata": ",".join(pairs)}
+    created = await http.json(Request("POST", uploads, headers=headers))
+    upload = f"{uploads}/{segment(created['upload_id'])}"
+    try:
+        await _fill(http, upload, source, progress)
+    except Exception as error:
+        # Nobody can go on with it, so it need not take up the sandbox's disk until it expires.
+        if not (isinstance(error, TowlineError) and _is_passing(error)):
+            with suppress(TowlineError):
+                async with http.open(Request("DELETE", upload, headers=_TUS)):
+                    pass
+        raise
+
+
+async def _fill(http: AsyncHttp, upload: str, source: Source, progress: Progress | None) -> None:
+    patience, offset, stalls, was_cut = AsyncPatience(http.resume_timeout), 0, 0, False
+
+    def report(sent: int, _: int | None) -> None:
+        if progress:
+            progress(offset + sent, source.size)
+
+    while True:
+        try:
+            if was_cut:
+                asking = Request("GET", upload, headers=_TUS, min_timeout=COMMIT_TIMEOUT)
+                reached = (await http.json(asking))["offset"]
+                offset, stalls = reached, 0 if reached > offset else stalls + 1
+                if offset == source.size:
+                    return report(0, None)
+                patience.renew()
+            request = Request("PATCH", upload, progress=report, min_timeout=COMMIT_TIMEOUT)
+            request.body = [await async_disk(source.after, offset)]
+            request.headers = _TUS | {
+                "Upload-Offset": str(offset),
+                "Content-Type": "application/offset+octet-stream",
+            }
+            async with http.open(request):
+                return
+        except TowlineError as error:
+            if stalls >= _MOST_STALLS:
+                raise
+            await patience.bear(error)
+            was_cut = True
+
+
+async def receive(
+    http: AsyncHttp, request: Request, chunk_size: int | None, progress: Progress | None
+) -> AsyncGenerator[bytes, None]:
+    """The content of one version of a file."""
+    patience, received, total, etag = AsyncPatience(http.resume_timeout), 0, None, None
+    while True:
+        try:
+            async with http.open(request) as response:
+                if not received:
+                    length = response.headers.get("content-length")
+                    total = None if length is None else int(length)
+                    etag = response.headers.get("etag")
+                    if progress:
+                        progress(received, total)
+                elif response.status_code != 206:
+                    message = f"{request.query['path']} changed while it was being read"
+                    raise TowlineError(message, "file_changed")
+                async for chunk in response.aiter_bytes(chunk_size):
+                    yield chunk
+                    received += len(chunk)
+                    patience.renew()
+                    if progress:
+                        progress(received, total)
+            return
+        except TowlineError as error:
+            if etag is None:
+                raise
+            await patience.bear(error)
+            if received:
+                request.headers = {"Range": f"bytes={received}-", "If-Range": etag}
+
+
+async def changes(http: AsyncHttp, request: Request) -> AsyncGenerator[Change, None]:
+    """Follows a watch until what it watches is gone."""
+    path = str(PurePosixPath(str(request.query["path"])))
+    patience, last = AsyncPatience(http.resume_timeout), None
+    request.min_timeout = _SILENCE
+    while True:
+        try:
+            async with http.open(request) as response:
+                patience.renew()
+                last = Change("ready" if last is None else "overflow", path)
+                yield last
+                parser = EventParser()
+                async for chunk in response.aiter_bytes():
+                    for data in parser.feed(chunk):
+                        last = Change(data["type"], data["path"])
+                        yield last
+            if last == Change("removed", path):
+                return
+            raise ConnectionLost("the watch ended early", "connection_lost")
+        except TowlineError as error:
+            if last is None:
+                raise
+            await patience.bear(error)

@@ -1,0 +1,178 @@
+"""The local ends of archives. One that comes from a sandbox is not to be trusted."""
+
+import io
+import os
+import secrets
+import shutil
+import stat
+import tarfile
+import tempfile
+from collections.abc import Generator
+from pathlib import Path, PurePosixPath
+from typing import IO, TYPE_CHECKING
+
+from ._errors import TowlineError
+from ._local import CHUNK_SIZE, Source
+from ._models import Unpacked
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_BLOCK = tarfile.BLOCKSIZE
+
+
+class Packer(io.RawIOBase):
+    """A directory as a tar, made as it is read. Devices, FIFOs and sockets are left out."""
+
+    def __init__(self, root: Path) -> None:
+        self._pieces = _pieces(root)
+        self._piece = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        self._piece = self._piece or memoryview(next(self._pieces, b""))
+        room = memoryview(buffer)
+        count = min(len(room), len(self._piece))
+        room[:count], self._piece = self._piece[:count], self._piece[count:]
+        return count
+
+    def close(self) -> None:
+        self._pieces.close()
+        super().close()
+
+
+def _pieces(root: Path) -> Generator[bytes, None, None]:
+    waiting = [root]
+    while waiting:
+        path = waiting.pop()
+        found = path.stat() if path == root else path.lstat()
+        entry = tarfile.TarInfo(path.relative_to(root).as_posix())
+        entry.mode, entry.mtime = stat.S_IMODE(found.st_mode), int(found.st_mtime)
+        if stat.S_ISDIR(found.st_mode):
+            entry.type = tarfile.DIRTYPE
+            waiting += path.iterdir()
+        elif stat.S_ISLNK(found.st_mode):
+            entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
+        elif stat.S_ISREG(found.st_mode):
+            entry.size = found.st_size
+        else:
+            continue
+        yield entry.tobuf(tarfile.GNU_FORMAT)
+        if entry.size:
+            with open(path, "rb") as file:
+                yield from iter(Source(file, entry.size).read, b"")
+            if padding := -entry.size % _BLOCK:
+                yield bytes(padding)
+    yield bytes(2 * _BLOCK)
+
+
+class Unpacker:
+    """Keeps an archive in an unnamed file, so that a cut transfer changes nothing in `target`."""
+
+    def __init__(self, target: Path, max_size: int) -> None:
+        self._root = Path(os.path.realpath(target))
+        self._max_size = max_size
+
+    def __enter__(self) -> "Unpacker":
+        nearest = next(path for path in (self._root, *self._root.parents) if path.exists())
+        self._spool = tempfile.TemporaryFile(dir=nearest)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spool.close()
+
+    def write(self, chunk: bytes) -> None:
+        self._check_size(self._spool.tell() + len(chunk))
+        self._spool.write(chunk)
+
+    def commit(self) -> Unpacked:
+        self._spool.flush()
+        self._spool.seek(0)
+        try:
+            with (
+                _Rationed(io.FileIO(self._spool.fileno(), closefd=False)) as file,
+                tarfile.open(fileobj=file, mode="r:") as archive,
+            ):
+                unpacked = self._unpack(archive)
+                # `tarfile` takes a damaged or missing header for the end.
+                file.seek(archive.offset)
+                if file.read(_BLOCK) != bytes(_BLOCK):
+                    raise tarfile.ReadError("it is cut short")
+                return unpacked
+        except (tarfile.TarError, ValueError, OverflowError, RecursionError) as cause:
+            message = f"the archive is not a whole tar: {cause}"
+            raise TowlineError(message, "invalid_archive") from cause
+
+    def _unpack(self, archive: tarfile.TarFile) -> Unpacked:
+        is_new, files, size, directories = not self._root.exists(), 0, 0, {}
+        self._root.mkdir(parents=True, exist_ok=True)
+        for entry in archive:
+            path = self._place(entry)
+            if entry.isdir():
+                path.mkdir(parents=True, exist_ok=True)
+                if is_new or path != self._root:
+                    directories[path] = entry
+                continue
+            if entry.isreg():
+                files, size = files + 1, size + max(entry.size, 0)
+                self._check_size(size)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _put(path, entry, archive.extractfile(entry) if entry.isreg() else None)
+        # Children first, since a parent's mode may shut them off.
+        for path in sorted(directories, reverse=True):
+            _describe(path, directories[path])
+        return Unpacked(str(self._root), files, size)
+
+    def _place(self, entry: tarfile.TarInfo) -> Path:
+        """Where `entry` goes, with no link on the way there."""
+        name, why = PurePosixPath(entry.name), "it would land outside the target"
+        path = self._root / name
+        # A file or link replaces a link of its own name, whereas a directory is entered.
+        directory = Path(os.path.realpath(path if entry.isdir() else path.parent))
+        if not (entry.isdir() or entry.isreg() or entry.issym()):
+            why = "it is not a file, a directory or a symbolic link"
+        elif not name.is_absolute() and ".." not in path.parts:
+            # Past a loop of links, `realpath` resolves no more, so its result is checked too.
+            is_real = not any(step.is_symlink() for step in (directory, *directory.parents))
+            if is_real and directory.is_relative_to(self._root):
+                return directory if entry.isdir() else directory / path.name
+        raise TowlineError(f"the entry {entry.name!r} is refused: {why}", "unsafe_entry")
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_size:
+            message = f"the archive is over max_size, {self._max_size} bytes"
+            raise TowlineError(message, "too_large")
+
+
+class _Rationed(io.BufferedReader):
+    """`tarfile` holds a long name whole, however long its header says that it is."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is None or not 0 <= size <= CHUNK_SIZE:
+            raise tarfile.ReadError("it has a header of over 1 MB")
+        return super().read(size)
+
+
+def _put(path: Path, entry: tarfile.TarInfo, content: IO[bytes] | None) -> None:
+    temporary = path.with_name(f".towline-{secrets.token_hex(8)}.part")
+    try:
+        if content is None:
+            temporary.symlink_to(entry.linkname)
+        else:
+            with open(temporary, "xb", opener=lambda to, flags: os.open(to, flags, 0o600)) as file:
+                shutil.copyfileobj(content, file, CHUNK_SIZE // 4)
+                # Only a file that replaces another has something to lose in a power cut.
+                if os.path.lexists(path):
+                    file.flush()
+                    os.fsync(file.fileno())
+            _describe(temporary, entry)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _describe(path: Path, entry: tarfile.TarInfo) -> None:
+    os.utime(path, (entry.mtime, entry.mtime))
+    path.chmod(entry.mode & 0o777)

@@ -1,0 +1,100 @@
+import io
+import os
+import random
+import tarfile
+from contextlib import suppress
+from tarfile import DIRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
+
+import pytest
+from towline import TowlineError
+from towline._trees import Unpacker
+
+
+def describe(root):
+    def one(path):
+        if path.is_symlink():
+            return os.readlink(path)
+        return path.stat().st_mode, int(path.stat().st_mtime), path.is_file() and path.read_bytes()
+
+    return {str(path.relative_to(root)): one(path) for path in root.rglob("*")}
+
+
+def archive(*entries):
+    """Of entries that are a type, a name, and a file's content or a link's target."""
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
+        for kind, name, text in entries:
+            entry, content = tarfile.TarInfo(name), text.encode() if kind == REGTYPE else b""
+            entry.type, entry.size, entry.mode = kind, len(content), 0o4755
+            entry.linkname = "" if content else text
+            tar.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def unpack(data, target, max_size=1 << 30):
+    with Unpacker(target, max_size) as unpacker:
+        unpacker.write(data)
+        return unpacker.commit()
+
+
+def test_a_tree_goes_there_and_back(launch, workspace, tmp_path):
+    files, tree = launch().files, tmp_path / "tree"
+    long = tree / ("ü" * 120) / ("長" * 80)
+    long.parent.mkdir(parents=True)
+    long.write_bytes(random.Random(3).randbytes(3_000_000))
+    (tree / "hollow").mkdir(0o700)
+    (tree / "empty").touch(0o750)
+    (tree / "block").write_bytes(bytes(512))
+    os.utime(tree / "empty", (1 << 30, 1 << 30))
+    (tree / "link").symlink_to(long.relative_to(tree))
+    assert files.upload_tree(tree, "d").files == 3
+    assert files.download_tree("d", tmp_path / "back").size == 3_000_512
+    assert describe(tree) == describe(workspace / "d") == describe(tmp_path / "back")
+    with pytest.raises(TowlineError, match="max_size"):
+        files.download_tree("d", tmp_path / "small", max_size=1000)
+    assert not (tmp_path / "small").exists()
+
+
+def test_an_entry_that_would_leave_the_target_is_refused_by_name(tmp_path):
+    (tmp_path / "a").write_text("old")
+    for entry in [
+        (REGTYPE, "../a", "new"),
+        (REGTYPE, str(tmp_path / "a"), "new"),
+        (REGTYPE, "link/a", "new"),
+        (DIRTYPE, "link", ""),
+        (SYMTYPE, ".", ".."),
+        (LNKTYPE, "hard", "../a"),
+        (FIFOTYPE, "pipe", ""),
+    ]:
+        with pytest.raises(TowlineError) as caught:
+            unpack(archive((SYMTYPE, "link", ".."), entry), tmp_path / "d")
+        assert caught.value.reason == "unsafe_entry" and repr(entry[1]) in caught.value.message
+    assert (tmp_path / "a").read_text() == "old"
+
+
+def test_a_cut_archive_leaves_whole_files_without_special_bits(tmp_path):
+    whole = archive((REGTYPE, "a", "whole"), (REGTYPE, "b", "x" * 1000))
+    for end in (0, 1024, 1100, 2000):
+        with pytest.raises(TowlineError, match="invalid_archive"):
+            unpack(whole[:end], tmp_path)
+    assert describe(tmp_path) == {"a": (0o100755, 0, b"whole")}
+
+
+def test_no_archive_of_names_and_links_writes_outside_its_target(tmp_path):
+    choose = random.Random(7).choice
+    names = ["a", "b", "a", "b", "a/a", "a/b", "b/a", "b/b", "a/b/a", "a/../b"]
+    targets = [".", "..", "a", "b", "a/b", "a/..", "b/..", "a/../b", "b/../a", "../b"]
+    base = tmp_path.joinpath(*"12345678")
+    (base / "a").mkdir(parents=True)
+    (base / "b").write_text("old")
+    (base / "target").mkdir()
+    before = describe(tmp_path)
+    for case in range(300):
+        kinds = [choose([REGTYPE, DIRTYPE, SYMTYPE, SYMTYPE]) for _ in range(4)]
+        entries = [(kind, choose(names), choose(targets)) for kind in kinds]
+        with suppress(TowlineError, OSError):
+            unpack(archive(*entries), base / "target")
+        for path in (base / "target").iterdir():
+            path.rename(tmp_path.parent / f"{tmp_path.name}-{case}-{path.name}")
+        after = describe(tmp_path)
+        assert after.keys() == before.keys(), entries
+        assert all(after[name] == before[name] for name in after if "target" not in name), entries
