@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use axum::Json;
@@ -137,7 +138,11 @@ fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
         copy.claim(to)
     }?;
     sync_directory(parent(to))?;
-    fs::remove_file(from)
+    // Through a bind mount the two names can be one, which now holds the only copy.
+    match from.symlink_metadata()?.ino() == metadata.ino() {
+        true => fs::remove_file(from),
+        false => Ok(()),
+    }
 }
 
 /// A name in a directory. A slash or a dot after it is dropped, since that would follow a link.

@@ -1,6 +1,8 @@
 //! A directory as a streamed tar, for the executor and the command alike. Everything here blocks.
 
+mod gzip;
 mod pack;
+mod pax;
 mod root;
 mod unpack;
 

@@ -2,16 +2,16 @@
 
 use std::cell::Cell;
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use flate2::bufread::MultiGzDecoder;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, futimens, utimensat};
 use tar::{Archive, Entry, EntryType};
 
+use super::pax::Records;
 use super::root::Root;
-use super::{Error, FAILURE_KEY};
+use super::{Error, gzip};
 use crate::atomic::{self, Staged};
 
 const BUFFER: usize = 128 * 1024;
@@ -39,11 +39,10 @@ pub struct Unpacked {
 /// Merges a plain or gzipped tar into `target`, and returns once that is on disk. Whatever goes
 /// wrong, each file is either whole or as it was.
 pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked, Error> {
-    const GZIP: u8 = 0x1f;
     let mut input = BufReader::with_capacity(BUFFER, input);
-    let input: Box<dyn Read> = match input.fill_buf().map_err(Error::Invalid)? {
-        [GZIP, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(input))),
-        _ => Box::new(input),
+    let input: Box<dyn Read> = match gzip::begins(&mut input).map_err(Error::Invalid)? {
+        true => Box::new(BufReader::with_capacity(BUFFER, gzip::Members::new(input))),
+        false => Box::new(input),
     };
     let (allowed, ran_out) = (Cell::new(MAX_HEADERS), Cell::new(false));
     let mut archive = Archive::new(Rationed {
@@ -55,6 +54,9 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
     // What is no archive at all does not even create the target.
     if let Some(Err(cause)) = entries.next_if(Result::is_err) {
         return Err(Error::Invalid(cause));
+    }
+    if ran_out.get() {
+        return Err(cut_short());
     }
     let mut job = Job {
         is_new: !target.exists(),
@@ -101,10 +103,20 @@ struct Job {
 impl Job {
     fn add(&mut self, entry: &mut Entry<'_, impl Read>) -> Result<(), Error> {
         let kind = entry.header().entry_type();
+        let records = Records::of(entry).map_err(Error::Invalid)?;
+        if let Some(failure) = records.failure {
+            return Err(Error::Invalid(io::Error::other(failure)));
+        }
         if kind == EntryType::XGlobalHeader {
-            return check_for_failure(entry);
+            return Ok(());
         }
         let name = entry.path().map_err(Error::Invalid)?.into_owned();
+        if records.is_sparse {
+            return Err(Error::Refused(
+                name,
+                "it is a sparse file in the pax format; pack it in the GNU format, or not as sparse",
+            ));
+        }
         let bits = entry.header().mode().map_err(Error::Invalid)?;
         let mode = Permissions::from_mode(
             bits & if self.rules.keeps_special_bits {
@@ -113,10 +125,10 @@ impl Job {
                 0o777
             },
         );
-        let time = Timespec {
+        let time = records.modified.unwrap_or(Timespec {
             tv_sec: entry.header().mtime().map_err(Error::Invalid)? as i64,
             tv_nsec: 0,
-        };
+        });
         let times = Timestamps {
             last_access: time,
             last_modification: time,
@@ -167,18 +179,25 @@ impl Job {
     fn copy(
         &mut self,
         entry: &mut Entry<'_, impl Read>,
-        mut file: &File,
+        file: &File,
         path: &Path,
     ) -> Result<(), Error> {
-        let mut left = entry.size();
-        while left > 0 {
+        let disk = |cause| Error::Disk(path.to_owned(), cause);
+        let is_sparse = entry.header().entry_type() == EntryType::GNUSparse;
+        if is_sparse {
+            file.set_len(entry.size()).map_err(disk)?;
+        }
+        let mut position = 0;
+        while position < entry.size() {
             let count = entry.read(&mut self.buffer).map_err(Error::Invalid)?;
             if count == 0 {
                 return Err(cut_short());
             }
-            file.write_all(&self.buffer[..count])
-                .map_err(|cause| Error::Disk(path.to_owned(), cause))?;
-            left -= count as u64;
+            let bytes = &self.buffer[..count];
+            if !is_sparse || bytes.iter().any(|&byte| byte != 0) {
+                file.write_all_at(bytes, position).map_err(disk)?;
+            }
+            position += count as u64;
         }
         self.unpacked.files += 1;
         self.unpacked.size += entry.size();
@@ -213,21 +232,6 @@ fn is_file(entry: &Entry<'_, impl Read>) -> bool {
         entry.header().entry_type(),
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse
     )
-}
-
-fn check_for_failure(entry: &mut Entry<'_, impl Read>) -> Result<(), Error> {
-    let records = entry
-        .pax_extensions()
-        .map_err(Error::Invalid)?
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut failures = records.filter(|record| record.key() == Ok(FAILURE_KEY));
-    failures.next().map_or(Ok(()), |failure| {
-        Err(Error::Invalid(io::Error::other(String::from_utf8_lossy(
-            failure.value_bytes(),
-        ))))
-    })
 }
 
 fn cut_short() -> Error {

@@ -15,7 +15,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, post};
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use http::header::{CONTENT_TYPE, LOCATION};
+use http::header::{CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body::Body as _;
 use jiff::fmt::rfc2822::DateTimePrinter;
@@ -68,6 +68,12 @@ async fn create(
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     check_version(&headers)?;
+    if headers.contains_key(IF_MATCH) || headers.contains_key(IF_NONE_MATCH) {
+        return Err(ApiError::bad_request(
+            "invalid_parameter",
+            "a resumable upload cannot take If-Match or If-None-Match; use files/upload",
+        ));
+    }
     let length = number(&headers, "Upload-Length")?;
     if length > uploads.max_size {
         return Err(ApiError::too_large(format!(
@@ -236,6 +242,15 @@ impl Uploads {
         };
         let part = writer.finish().await.on("write in", directory)?;
         self.on_disk(move |store| {
+            // A body that is too long is not this file's, so none of it may be committed later.
+            if received
+                .as_ref()
+                .is_err_and(|error| error.status() == StatusCode::PAYLOAD_TOO_LARGE)
+            {
+                part.file()
+                    .set_len(offset)
+                    .on("write in", &store.directory)?;
+            }
             part.file().sync_all().on("write in", &store.directory)?;
             received.and_then(|()| store.settle(id))
         })

@@ -127,7 +127,13 @@ impl Store {
 
     fn commit(&self, id: Uuid, record: &mut Record) -> Result<(), ApiError> {
         let Wishes { path, mut terms } = Wishes::parse(&record.metadata)?;
-        let (target, part) = (Target::resolve(&path)?, self.open(id)?);
+        let target = Target::resolve(&path)?;
+        // Only for reading, since a commit that failed may have left it with a read-only mode.
+        let mut content = File::open(self.part(id)).on("read", &self.part(id))?;
+        let part = content
+            .try_clone()
+            .and_then(|file| Staged::adopt(file, self.part(id)))
+            .on("read", &self.part(id))?;
         // The bytes cannot become right, so the upload is over.
         terms
             .check_content(&path, part.file())
@@ -142,9 +148,7 @@ impl Store {
         match target.commit(part, &terms) {
             Err(error) if error.reason() == "cross_device" => {
                 let copy = target.stage(&terms)?;
-                File::open(self.part(id))
-                    .and_then(|mut part| io::copy(&mut part, &mut copy.file()))
-                    .on("write", &path)?;
+                io::copy(&mut content, &mut copy.file()).on("write", &path)?;
                 target.commit(copy, &terms)?;
                 fs::remove_file(self.part(id)).on("remove", &self.part(id))
             }

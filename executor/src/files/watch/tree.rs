@@ -140,6 +140,10 @@ impl Tree {
             } else if flags.contains(ReadFlags::IGNORED) {
                 self.directories.remove(&watch);
             }
+        } else if flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB)
+            && is_unnamed(&name, &path)
+        {
+            // An upload that is being given its mode and time.
         } else if is_passing_name(&name) {
             self.replacing = flags
                 .contains(ReadFlags::MOVED_FROM)
@@ -238,4 +242,11 @@ impl Tree {
             let _ = inotify::remove_watch(&self.inotify, watch);
         }
     }
+}
+
+/// The kernel calls an `O_TMPFILE` `#` and its inode's number.
+fn is_unnamed(name: &OsStr, path: &Path) -> bool {
+    let number = name.as_bytes().strip_prefix(b"#");
+    number.is_some_and(|number| number.iter().all(u8::is_ascii_digit))
+        && path.symlink_metadata().is_err()
 }

@@ -1,0 +1,42 @@
+//! The pax records that matter here and that `tar` leaves to its caller.
+
+use std::io::{self, Read};
+
+use rustix::fs::Timespec;
+use tar::Entry;
+
+use super::FAILURE_KEY;
+
+#[derive(Default)]
+pub(super) struct Records {
+    /// Where there is one, the header's own time may be 0.
+    pub(super) modified: Option<Timespec>,
+    /// The content is then a map and fragments, not the file's bytes.
+    pub(super) is_sparse: bool,
+    /// Why the packer gave up.
+    pub(super) failure: Option<String>,
+}
+
+impl Records {
+    pub(super) fn of(entry: &mut Entry<'_, impl Read>) -> io::Result<Self> {
+        let mut found = Self::default();
+        for record in entry.pax_extensions()?.into_iter().flatten().flatten() {
+            let value = String::from_utf8_lossy(record.value_bytes());
+            match record.key().unwrap_or_default() {
+                "mtime" => found.modified = time(&value),
+                FAILURE_KEY => found.failure = Some(value.into_owned()),
+                key => found.is_sparse |= key.starts_with("GNU.sparse."),
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn time(text: &str) -> Option<Timespec> {
+    let (seconds, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let nanoseconds: u32 = format!("{fraction:0<9.9}").parse().ok()?;
+    Some(Timespec {
+        tv_sec: seconds.parse().ok()?,
+        tv_nsec: nanoseconds.into(),
+    })
+}
