@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod acp;
+mod archives;
 mod attach;
 mod attachments;
 mod auth;
@@ -26,6 +27,7 @@ mod jsonl;
 mod lifetimes;
 mod list;
 mod load;
+mod manage;
 mod mkdir;
 mod monitoring;
 mod multipart_input;
@@ -36,6 +38,7 @@ mod ports;
 mod processes;
 mod proxy;
 mod requests;
+mod resumable;
 mod sessions;
 mod shutdown;
 mod signatures;
@@ -47,4 +50,5 @@ mod tunnel;
 mod turns;
 mod upload;
 mod upload_limits;
+mod watch;
 mod websocket;
