@@ -4,6 +4,7 @@
 mod api;
 mod auth;
 mod fleet;
+mod launcher;
 mod listener;
 mod metrics;
 mod registry;
@@ -24,6 +25,7 @@ use crate::api::Api;
 use crate::auth::{Gate, Signer};
 pub use crate::auth::{Grant, Scopes};
 use crate::fleet::Fleet;
+use crate::launcher::Launcher;
 use crate::listener::Listener;
 use crate::registry::Registry;
 use crate::settings::Limits;
@@ -88,8 +90,16 @@ impl Frontend {
             limits,
             drained.clone(),
         )?;
+        let launcher = Launcher::connect(settings.launcher.clone(), &registry, &tunnels).await?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
-        let fleet = Fleet::new(registry.clone(), tunnels, advertised, &authority, limits);
+        let fleet = Fleet::new(
+            registry.clone(),
+            tunnels,
+            advertised,
+            &authority,
+            launcher,
+            limits,
+        );
         let fleet = Arc::new(fleet);
         let ssh_gate = Gate::for_ssh(&settings, signer.clone());
         let ssh = Ssh::new(&registry, ssh_gate, fleet.clone(), limits).await?;
@@ -199,6 +209,7 @@ impl Frontend {
             serve_callers,
             serve_executors,
             serve_monitors,
+            self.fleet.watch_containers(&stop),
             drained.run_until_cancelled(self.fleet.upkeep())
         );
         self.registry.close().await;

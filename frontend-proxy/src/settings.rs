@@ -43,6 +43,8 @@ pub struct Settings {
     pub(crate) allowed_hosts: Vec<String>,
     #[command(flatten)]
     pub(crate) limits: Limits,
+    #[command(flatten)]
+    pub(crate) launcher: crate::launcher::Settings,
 }
 
 /// Where instances and keys are kept.

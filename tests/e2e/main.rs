@@ -24,6 +24,7 @@ mod instances;
 mod interruptions;
 mod join_keys;
 mod jsonl;
+mod launcher;
 mod lifetimes;
 mod list;
 mod load;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use towline_shared::{ApiError, JoinString, Query};
 
 use super::Call;
@@ -25,17 +25,27 @@ struct Creation {
     ttl: Option<Ttl>,
     runtime_spec: Option<Value>,
     #[serde(flatten)]
-    ignored: BTreeMap<String, serde::de::IgnoredAny>,
+    rest: Map<String, Value>,
 }
 
 pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     let mut creation: Creation = fields::read(call.body).await?;
-    let ignored: Vec<_> = std::mem::take(&mut creation.ignored).into_keys().collect();
-    let join = call
-        .api
-        .fleet
-        .create(&call.caller.tenant, &creation.describe()?)
-        .await?;
+    let (spec, mut rest) = (
+        creation.runtime_spec.take(),
+        std::mem::take(&mut creation.rest),
+    );
+    let (api, caller, description) = (call.api, call.caller, creation.describe()?);
+    let (join, ignored) = match spec {
+        Some(spec) => {
+            rest.insert("runtime_spec".to_owned(), spec);
+            to_the_end(async move { api.fleet.launch(&caller.tenant, &description, rest).await })
+                .await?
+        }
+        None => (
+            api.fleet.create(&caller.tenant, &description).await?,
+            rest.keys().cloned().collect(),
+        ),
+    };
     let mut answer = joined(&join);
     if !ignored.is_empty() {
         answer["ignored"] = ignored.into();
@@ -116,10 +126,6 @@ fn joined(join: &JoinString) -> Value {
 
 impl Creation {
     fn describe(self) -> Result<Description, ApiError> {
-        if self.runtime_spec.is_some() {
-            let message = "runtime_spec needs a launcher, and this frontend has none";
-            return Err(ApiError::bad_request("no_launcher", message));
-        }
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
         let description = Description {
             name: given(self.name),

@@ -42,6 +42,11 @@ impl Caller {
         }
     }
 
+    /// The frontend itself, for what it asks of a container that it launched.
+    pub(crate) fn frontend() -> Self {
+        Self::unchecked()
+    }
+
     /// The holder of a registered SSH key.
     pub(crate) fn of_key(tenant: String, is_operator: bool) -> Self {
         Self {

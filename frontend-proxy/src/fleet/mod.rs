@@ -1,6 +1,7 @@
 //! Instances as a whole: what the registry keeps of them, joined with their live tunnels.
 
 mod join_keys;
+mod launched;
 mod reach;
 mod upkeep;
 
@@ -14,7 +15,8 @@ use towline_shared::tunnel::Goodbye;
 use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Secret};
 
 use crate::auth::Caller;
-use crate::registry::{Cursor, Description, End, Record, Registry, Search};
+use crate::launcher::Launcher;
+use crate::registry::{Cursor, Description, End, Phase, Record, Registry, Search};
 use crate::settings::Limits;
 use crate::tunnels::{Authority, Tunnels};
 
@@ -23,6 +25,7 @@ pub(crate) struct Fleet {
     tunnels: Arc<Tunnels>,
     advertised: String,
     authority: Fingerprint,
+    launcher: Option<Arc<Launcher>>,
     limits: Limits,
 }
 
@@ -32,7 +35,7 @@ pub(crate) struct Instance {
     #[serde(flatten)]
     pub(crate) record: Record,
     pub(crate) status: Status,
-    status_reason: Option<&'static str>,
+    status_reason: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -50,6 +53,7 @@ impl Fleet {
         tunnels: Arc<Tunnels>,
         advertised: String,
         authority: &Authority,
+        launcher: Option<Arc<Launcher>>,
         limits: Limits,
     ) -> Self {
         let authority = authority.fingerprint();
@@ -58,6 +62,7 @@ impl Fleet {
             tunnels,
             advertised,
             authority,
+            launcher,
             limits,
         }
     }
@@ -112,11 +117,15 @@ impl Fleet {
     }
 
     pub(crate) async fn delete(&self, caller: &Caller, id: InstanceId) -> Result<(), ApiError> {
-        self.get(caller, id).await?;
-        self.remove(id, End::Asked)
-            .await?
-            .then_some(())
-            .ok_or_else(|| not_found(id))
+        let record = self.get(caller, id).await?.record;
+        if !self.remove(id, End::Asked).await? {
+            return Err(not_found(id));
+        }
+        // Other deletions leave this to the launcher's next round, so no slow engine holds them up.
+        if let (Some(launcher), Some(_)) = (&self.launcher, record.launch) {
+            launcher.remove(id).await;
+        }
+        Ok(())
     }
 
     pub(crate) async fn renew(
@@ -151,7 +160,14 @@ impl Fleet {
         caller: &Caller,
         id: InstanceId,
     ) -> Result<JoinString, ApiError> {
-        self.get(caller, id).await?;
+        if self.get(caller, id).await?.record.launch.is_some() {
+            let message = "a launched container cannot take a new join string; delete the instance and create another";
+            return Err(ApiError::new(
+                StatusCode::CONFLICT,
+                "launched_instance",
+                message,
+            ));
+        }
         self.replace_secret(id).await
     }
 
@@ -203,10 +219,19 @@ impl Fleet {
             (None, Some(_)) => (Status::Disconnected, Some("its executor has no tunnel")),
             (None, None) => (Status::Pending, Some("no executor has joined yet")),
         };
+        let (status, status_reason) = match &record.launch {
+            Some(Phase::Creating) => (
+                Status::Pending,
+                Some("its image is being fetched or its container created"),
+            ),
+            Some(Phase::Booting) => (Status::Pending, Some("its container is booting")),
+            Some(Phase::Failed(cause)) => (Status::Failed, Some(cause.as_str())),
+            Some(Phase::Ready) | None => (status, status_reason),
+        };
         Instance {
+            status_reason: status_reason.map(str::to_owned),
             record,
             status,
-            status_reason,
         }
     }
 }

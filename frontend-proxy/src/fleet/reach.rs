@@ -18,6 +18,7 @@ use towline_shared::{ApiError, InstanceId, body};
 use super::{Fleet, not_found};
 use crate::auth::Caller;
 use crate::metrics::Census;
+use crate::registry::Phase;
 use crate::tunnels::{Lease, Line, Opened, Tunnel, explain, unacceptable, upgraded};
 
 impl Fleet {
@@ -169,7 +170,14 @@ impl Fleet {
                 Ok(tunnel) if caller.reaches(id, tunnel.tenant()) => return Ok(tunnel),
                 Ok(_) => return Err(not_found(id)),
                 Err(absence) => {
-                    self.get(caller, id).await?;
+                    if let Some(Phase::Failed(cause)) = self.get(caller, id).await?.record.launch {
+                        let message = format!("instance {id} has failed: {cause}");
+                        return Err(ApiError::new(
+                            StatusCode::CONFLICT,
+                            "instance_failed",
+                            message,
+                        ));
+                    }
                     absence.ended().await;
                 }
             }

@@ -11,7 +11,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
 use towline_shared::{ApiError, InstanceId, Secret};
 
-use super::{Registry, columns, now, unavailable};
+use super::{Phase, Registry, columns, now, unavailable};
 
 /// What a caller says of an instance when creating it.
 #[derive(Debug, Serialize)]
@@ -32,6 +32,9 @@ pub(crate) struct Record {
     created_at: Timestamp,
     pub(crate) last_seen: Option<Timestamp>,
     pub(crate) executor_version: Option<String>,
+    /// `None` unless the frontend starts its container.
+    #[serde(skip)]
+    pub(crate) launch: Option<Phase>,
 }
 
 /// Each part that is given must match.
@@ -68,7 +71,11 @@ impl Registry {
     }
 
     pub(crate) async fn get(&self, id: InstanceId) -> Result<Option<Record>, ApiError> {
-        let select = query_as("SELECT * FROM instances WHERE id = $1").bind(id.to_string());
+        let select = query_as(
+            "SELECT instances.*, phase, failure FROM instances
+             LEFT JOIN launches ON instance_id = id WHERE id = $1",
+        )
+        .bind(id.to_string());
         let record = select
             .fetch_optional(&self.pool)
             .await
@@ -93,7 +100,9 @@ impl Registry {
                 .filter_map(|&(column, value)| Some((column, value?)))
         };
         // Only the conditions that apply are written, so that the planner can pick their index.
-        let mut sql = "SELECT * FROM instances WHERE (created_at, id) > ($2, $3)".to_owned();
+        let mut sql = "SELECT instances.*, phase, failure FROM instances
+             LEFT JOIN launches ON instance_id = id WHERE (created_at, id) > ($2, $3)"
+            .to_owned();
         for ((column, _), number) in given().zip(4..) {
             let _ = write!(sql, " AND {column} = ${number}");
         }
@@ -237,6 +246,7 @@ impl FromRow<'_, AnyRow> for Record {
             created_at: columns::time(row, "created_at")?,
             last_seen: columns::optional(row, "last_seen", columns::time)?,
             executor_version: row.try_get("executor_version")?,
+            launch: Phase::of(row)?,
         })
     }
 }

@@ -19,6 +19,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "lifetimes and join keys",
         include_str!("../../migrations/0003_lifetimes_and_join_keys.sql"),
     ),
+    (
+        "launches",
+        include_str!("../../migrations/0004_launches.sql"),
+    ),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

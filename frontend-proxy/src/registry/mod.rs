@@ -4,6 +4,7 @@ mod columns;
 mod instances;
 mod join_keys;
 mod keys;
+mod launches;
 mod lifetimes;
 mod migrations;
 mod sightings;
@@ -24,6 +25,7 @@ use towline_shared::ApiError;
 pub(crate) use columns::as_stored;
 pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
 pub(crate) use join_keys::JoinKey;
+pub(crate) use launches::{Launch, Phase};
 pub(crate) use lifetimes::End;
 pub(crate) use ssh_keys::SshKey;
 

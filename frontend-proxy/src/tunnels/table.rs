@@ -91,6 +91,11 @@ impl Tunnels {
         }
     }
 
+    /// Makes those who wait for the instance's tunnel look at the registry again.
+    pub(crate) fn wake(&self, id: InstanceId) {
+        self.0.lock().awaited.remove(&id);
+    }
+
     pub(super) fn era(&self) -> Era {
         self.0.lock().era
     }
@@ -160,7 +165,7 @@ impl Drop for Registration<'_> {
 }
 
 impl Absence<'_> {
-    /// Returns once the instance has a tunnel, or has been deleted or rotated.
+    /// Returns once the instance has a tunnel, or has been deleted or rotated, or has failed.
     pub(crate) async fn ended(mut self) {
         let _ = self.news.changed().await;
     }
