@@ -37,9 +37,9 @@ class Frontend:
 
     @classmethod
     @contextmanager
-    def start(cls, state):
+    def start(cls, state, *options):
         listeners = ["--listen=127.0.0.1:0", "--tunnel-listen=127.0.0.1:0"]
-        options = [f"--state-dir={state}", *listeners, "--json"]
+        options = [f"--state-dir={state}", *listeners, "--json", *options]
         with running("towline-frontend", *options, TOWLINE_SSH_LISTEN="127.0.0.1:0") as child:
             yield cls(json.loads(child.stdout.readline())["url"], state)
 

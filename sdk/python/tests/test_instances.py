@@ -4,6 +4,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from rig import executor, wait_until
 from towline import ApiError, ConnectionLost, TowlineError
 
 
@@ -58,6 +59,46 @@ def test_a_with_block_deletes_what_it_created(client):
     with client.create() as made:
         made.delete()
     assert list(client.list()) == []
+
+
+def test_renewing_moves_the_end_of_an_instance(client):
+    assert client.create().record().expires_at is None
+    made = client.create(ttl=600)
+    first = made.record().expires_at
+    made.renew(7200)
+    assert made.record().expires_at > first
+    made.renew(1)
+    wait_until(lambda: made.id not in [record.id for record in client.list()])
+
+
+def test_a_join_key_makes_an_instance_of_each_executor(client, tmp_path):
+    key = client.create_join_key(labels={"pool": "a"}, max_instances=2, ttl=600)
+    assert key.join not in repr(key)
+    [listed] = client.join_keys()
+    assert (listed.id, listed.labels, listed.max_instances) == (key.id, {"pool": "a"}, 2)
+    assert listed.join is None
+    with executor(key.join, tmp_path / "a"), executor(key.join, tmp_path / "b"):
+        wait_until(lambda: len(list(client.list(labels={"pool": "a"}, status="running"))) == 2)
+    client.delete_join_key(key.id)
+    assert list(client.join_keys()) == []
+
+
+def test_waiting_ends_with_the_executor_or_the_timeout(client, workspace):
+    made = client.create()
+    with pytest.raises(TowlineError, match="pending") as caught:
+        made.wait_until_running(timeout=0)
+    assert caught.value.reason == "not_running"
+    with executor(made.join, workspace):
+        made.wait_until_running()
+        assert made.record().status == "running"
+
+
+def test_a_container_needs_an_image_and_a_launcher(client):
+    with pytest.raises(ValueError, match="image"):
+        client.create(agent="cat")
+    with pytest.raises(ApiError) as caught:
+        client.create(image="debian")
+    assert caught.value.reason == "no_launcher"
 
 
 def test_an_error_carries_the_envelope(client):

@@ -20,6 +20,7 @@ class InstanceRecord:
     status_reason: str | None
     last_seen: str | None
     executor_version: str | None
+    expires_at: str | None
 
     @classmethod
     def parse(cls, data: Json) -> "InstanceRecord":
@@ -32,7 +33,23 @@ class InstanceRecord:
             data.get("status_reason"),
             data.get("last_seen"),
             data.get("executor_version"),
+            data.get("expires_at"),
         )
+
+
+@dataclass(frozen=True)
+class JoinKey:
+    """`join` is a secret, and is known only when the key is created."""
+
+    id: str
+    labels: dict[str, str]
+    max_instances: int | None
+    join: str | None = field(repr=False)
+
+    @classmethod
+    def parse(cls, data: Json) -> "JoinKey":
+        labels = data.get("labels", {})
+        return cls(data["key_id"], labels, data.get("max_instances"), data.get("join"))
 
 
 @dataclass(frozen=True)

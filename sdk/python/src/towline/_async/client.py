@@ -1,13 +1,16 @@
 """The entry point: a frontend, and the instances that a token reaches there."""
 
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import suppress
+from uuid import UUID
 
 import httpx
 
 from .._address import authorization, frontend_url, is_instance_id
 from .._errors import ApiError, TowlineError
-from .._models import InstanceRecord
+from .._models import InstanceRecord, JoinKey, Json
+from .._runtime import async_shielded
 from .http import AsyncHttp, Request
 from .instance import AsyncCreatedInstance, AsyncInstance
 
@@ -59,11 +62,53 @@ class AsyncClient:
         *,
         namespace: str | None = None,
         labels: Mapping[str, str] | None = None,
+        ttl: int | None = None,
+        image: str | None = None,
+        user: str | None = None,
+        cpu: int | None = None,
+        memory: int | None = None,
+        processes: int | None = None,
+        commands: Iterable[Sequence[str]] | None = None,
+        ready_port: int | None = None,
+        workspace: str | None = None,
+        env: Mapping[str, str] | None = None,
+        agent: str | None = None,
+        agent_protocol: str | None = None,
     ) -> AsyncCreatedInstance:
-        """Registers an instance. Start an executor with its `join` string."""
-        body = {"name": name, "namespace": namespace, "labels": dict(labels or {})}
-        answer = await self._http.json(Request("POST", "/api/agent", json=body))
-        return AsyncCreatedInstance(self._http, answer["instance_id"], answer["join"])
+        """Registers an instance, which is deleted `ttl` seconds on.
+
+        Without `image`, start an executor with its `join` string. With one, the frontend starts a
+        container and this waits until it runs; if it fails, this deletes it and raises the cause.
+        `cpu` is in thousandths of a core and `memory` in MB.
+        """
+        spec = _given(
+            rootfs=_given(imageurl=image, user=user),
+            cpu=cpu,
+            memory=memory,
+            processes=processes,
+            cmds=None if commands is None else [*commands],
+            probes=None if ready_port is None else {"startup": {"tcpSocket": {"port": ready_port}}},
+        )
+        container = _given(
+            runtime_spec=spec,
+            workspace=workspace,
+            env_vars=dict(env or {}),
+            agent=_given(command=agent, protocol=agent_protocol),
+        )
+        if container and image is None:
+            raise ValueError("a container's options need an image")
+        body = _given(name=name, namespace=namespace, labels=dict(labels or {}), ttl=ttl)
+        answer = await self._http.json(Request("POST", "/api/agent", json=body | container))
+        created = AsyncCreatedInstance(self._http, answer["instance_id"], answer["join"])
+        if container:
+            try:
+                await created.wait_until_running()
+            except BaseException:
+                # The caller never gets the instance, so no one else could delete it.
+                with suppress(TowlineError):
+                    await async_shielded(created.delete)
+                raise
+        return created
 
     async def list(
         self,
@@ -90,6 +135,26 @@ class AsyncClient:
             if (after := page.get("next")) is None:
                 return
 
+    async def create_join_key(
+        self,
+        *,
+        labels: Mapping[str, str] | None = None,
+        max_instances: int | None = None,
+        ttl: int | None = None,
+    ) -> JoinKey:
+        """One `join` string for many sandboxes, each of which becomes an instance of its own."""
+        body = _given(labels=dict(labels or {}), max_instances=max_instances, ttl=ttl)
+        answer = await self._http.json(Request("POST", "/api/join-keys", json=body))
+        return JoinKey.parse(body | answer)
+
+    async def join_keys(self) -> AsyncIterator[JoinKey]:
+        """The tenant's keys, without their join strings."""
+        for key in (await self._http.json(Request("GET", "/api/join-keys")))["keys"]:
+            yield JoinKey.parse(key)
+
+    async def delete_join_key(self, key_id: str) -> None:
+        await self._http.json(Request("DELETE", f"/api/join-keys/{UUID(key_id)}"))
+
     async def aclose(self) -> None:
         await self._http.aclose()
 
@@ -98,3 +163,7 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value not in (None, {})}

@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, aclosing, contextmanager
+from time import monotonic
 
 from .._attachments import Attachment, Form
 from .._commands import Command, Completed, spec
-from .._errors import ApiError
+from .._errors import ApiError, TowlineError
 from .._models import Event, Info, InstanceRecord, Reply
+from .._runtime import async_shielded, async_sleep
 from .events import AsyncFollower
 from .files import AsyncFiles
 from .http import AsyncHttp, Request, idempotency
@@ -106,6 +108,22 @@ class AsyncInstance:
         answer = await self._http.json(Request("GET", self._base))
         return InstanceRecord.parse(answer["instance"])
 
+    async def wait_until_running(self, timeout: float | None = None) -> None:
+        """Raises with the cause if the instance fails, or after `timeout` seconds."""
+        began, pause = monotonic(), 0.05
+        while (record := await self.record()).status != "running":
+            message = f"instance {self.id} is {record.status}: {record.status_reason}"
+            if record.status == "failed":
+                raise ApiError(message, "instance_failed")
+            if timeout is not None and monotonic() - began >= timeout:
+                raise TowlineError(message, "not_running")
+            await async_sleep(pause)
+            pause = min(pause * 1.25, 1)
+
+    async def renew(self, ttl: int) -> None:
+        """Moves its deletion to `ttl` seconds from now."""
+        await self._http.json(Request("POST", f"{self._base}/renew", {"ttl": ttl}))
+
     async def rotate(self) -> str:
         """Returns a new join string. The old one and its tunnel stop working."""
         return str((await self._http.json(Request("POST", f"{self._base}/rotate")))["join"])
@@ -154,7 +172,7 @@ class AsyncCreatedInstance(AsyncInstance):
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await self.delete()
+            await async_shielded(self.delete)
         except ApiError as error:
             if error.reason != "instance_not_found":
                 raise

@@ -3,11 +3,13 @@
 
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from time import monotonic
 
 from .._attachments import Attachment, Form
 from .._commands import Command, Completed, spec
-from .._errors import ApiError
+from .._errors import ApiError, TowlineError
 from .._models import Event, Info, InstanceRecord, Reply
+from .._runtime import sync_shielded, sync_sleep
 from .events import Follower
 from .files import Files
 from .http import Http, Request, idempotency
@@ -106,6 +108,22 @@ class Instance:
         answer = self._http.json(Request("GET", self._base))
         return InstanceRecord.parse(answer["instance"])
 
+    def wait_until_running(self, timeout: float | None = None) -> None:
+        """Raises with the cause if the instance fails, or after `timeout` seconds."""
+        began, pause = monotonic(), 0.05
+        while (record := self.record()).status != "running":
+            message = f"instance {self.id} is {record.status}: {record.status_reason}"
+            if record.status == "failed":
+                raise ApiError(message, "instance_failed")
+            if timeout is not None and monotonic() - began >= timeout:
+                raise TowlineError(message, "not_running")
+            sync_sleep(pause)
+            pause = min(pause * 1.25, 1)
+
+    def renew(self, ttl: int) -> None:
+        """Moves its deletion to `ttl` seconds from now."""
+        self._http.json(Request("POST", f"{self._base}/renew", {"ttl": ttl}))
+
     def rotate(self) -> str:
         """Returns a new join string. The old one and its tunnel stop working."""
         return str((self._http.json(Request("POST", f"{self._base}/rotate")))["join"])
@@ -154,7 +172,7 @@ class CreatedInstance(Instance):
 
     def __exit__(self, *_: object) -> None:
         try:
-            self.delete()
+            sync_shielded(self.delete)
         except ApiError as error:
             if error.reason != "instance_not_found":
                 raise
