@@ -182,7 +182,7 @@ async fn any_image_runs_as_any_user_who_owns_what_is_uploaded() {
             .ok();
         let seen = shell(
             &instance,
-            "pwd; id -u; stat -c %u . a.txt /.towline/data; cat a.txt",
+            "pwd; id -u; mkdir -p /.towline/data/a; stat -c %u . a.txt /.towline/data; cat a.txt",
         )
         .await;
         assert_eq!(
