@@ -51,6 +51,9 @@ pub struct Settings {
     files: files::Settings,
     #[command(flatten)]
     processes: process::Settings,
+    /// The longest pause between attempts to reach the frontend
+    #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
+    max_reconnect_pause: Duration,
     /// How long requests under way get to finish after SIGTERM
     #[arg(long, default_value = limits::SHUTDOWN_GRACE, value_parser = parse_duration, value_name = "TIME")]
     shutdown_grace: Duration,
@@ -79,6 +82,7 @@ pub struct Executor {
     agent: Arc<Agent>,
     uploads: Arc<Uploads>,
     routes: Routes,
+    max_reconnect_pause: Duration,
     shutdown_grace: Duration,
 }
 
@@ -111,6 +115,7 @@ impl Executor {
             ]),
             agent,
             uploads,
+            max_reconnect_pause: settings.max_reconnect_pause,
             shutdown_grace: settings.shutdown_grace,
         })
     }
@@ -129,7 +134,7 @@ impl Executor {
         let mut dialer = dial::Dialer::new(join, route)?;
         let streams = Streams::new(self.routes, stop.clone());
         tokio::select! {
-            exit = tunnel::maintain(&mut dialer, &streams, &stop, self.shutdown_grace) => Ok(exit),
+            exit = tunnel::maintain(&mut dialer, &streams, &stop, self.shutdown_grace, self.max_reconnect_pause) => Ok(exit),
             never = self.agent.expire_uploads() => match never {},
             never = self.uploads.expire() => match never {},
         }

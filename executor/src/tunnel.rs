@@ -18,8 +18,9 @@ pub(crate) async fn maintain(
     streams: &Arc<Streams>,
     stop: &CancellationToken,
     grace: Duration,
+    longest_pause: Duration,
 ) -> Exit {
-    let mut backoff = Backoff::default();
+    let mut backoff = Backoff::up_to(longest_pause);
     let mut last_complaint = String::new();
     loop {
         let Some(dialled) = stop.run_until_cancelled(dialer.dial()).await else {
@@ -72,22 +73,30 @@ pub(crate) async fn maintain(
 
 /// The pauses between attempts: none at first, then doubling, each at a random share of its bound
 /// so that a fleet does not return in step.
-#[derive(Default)]
 struct Backoff {
     bound: Duration,
+    longest: Duration,
 }
 
 impl Backoff {
     const FIRST: Duration = Duration::from_millis(100);
-    const LONGEST: Duration = Duration::from_secs(5);
-    /// A tunnel that drops sooner than this does not reset the pauses.
-    const STEADY: Duration = Duration::from_secs(10);
     /// A refusal is retried, since a frontend that has lost its database may get it back.
     const REFUSED: Duration = Duration::from_secs(30);
 
+    fn up_to(longest: Duration) -> Self {
+        Self {
+            bound: Duration::ZERO,
+            longest,
+        }
+    }
+
     fn next(&mut self) -> Duration {
         let pause = Self::jitter(self.bound);
-        self.bound = (self.bound * 2).clamp(Self::FIRST, Self::LONGEST);
+        self.bound = self
+            .bound
+            .saturating_mul(2)
+            .max(Self::FIRST)
+            .min(self.longest);
         pause
     }
 
@@ -95,9 +104,10 @@ impl Backoff {
         Self::jitter(Self::REFUSED)
     }
 
+    /// A tunnel that drops within two of the longest pauses does not reset them.
     fn note_uptime(&mut self, uptime: Duration) {
-        if uptime >= Self::STEADY {
-            *self = Self::default();
+        if uptime / 2 >= self.longest {
+            self.bound = Duration::ZERO;
         }
     }
 
@@ -112,12 +122,13 @@ mod tests {
 
     #[test]
     fn backoff_starts_at_once_is_capped_and_resets_only_after_a_steady_tunnel() {
-        let mut backoff = Backoff::default();
+        let longest = Duration::from_secs(5);
+        let mut backoff = Backoff::up_to(longest);
         assert_eq!(backoff.next(), Duration::ZERO);
-        assert!((0..20).all(|_| backoff.next() <= Backoff::LONGEST));
+        assert!((0..20).all(|_| backoff.next() <= longest));
         backoff.note_uptime(Duration::from_secs(1));
-        assert!(backoff.next() >= Backoff::LONGEST / 2);
-        backoff.note_uptime(Backoff::STEADY);
+        assert!(backoff.next() >= longest / 2);
+        backoff.note_uptime(2 * longest);
         assert_eq!(backoff.next(), Duration::ZERO);
     }
 }
