@@ -12,6 +12,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use towline_shared::VERSION;
+use towline_shared::daemon::live_tasks;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -108,6 +109,7 @@ impl Metrics {
         all.register("sent_bytes", "Bodies sent to callers", self.sent.clone());
         all.register("tunnels", "Tunnels that are up", gauge(census.tunnels));
         all.register("open_streams", "Streams in use, on all tunnels", gauge(census.streams));
+        all.register("tasks", "Asynchronous tasks that are alive", gauge(live_tasks()));
         all.register("tunnel_connects", "Tunnels that came up", self.connects.clone());
         all.register("tunnel_refusals", "Executors that were turned away", self.refusals.clone());
         let mut page = String::new();

@@ -99,7 +99,8 @@ async fn info(State(agent): Shared) -> Result<Json<Value>, Refusal> {
 
 async fn health(State(agent): Shared) -> Json<Value> {
     let uptime = agent.started.elapsed().as_secs();
-    Json(json!({"status": "healthy", "agent": agent.name(), "uptime": uptime}))
+    let tasks = towline_shared::daemon::live_tasks();
+    Json(json!({"status": "healthy", "agent": agent.name(), "uptime": uptime, "tasks": tasks}))
 }
 
 /// Streamed, since each of a thousand records can hold megabytes.

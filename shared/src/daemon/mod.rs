@@ -60,6 +60,13 @@ pub fn run(
     result
 }
 
+/// How many tasks this runtime has. A count that only grows is a leak.
+pub fn live_tasks() -> usize {
+    tokio::runtime::Handle::current()
+        .metrics()
+        .num_alive_tasks()
+}
+
 /// The exit code of `main`, after printing its error with every cause on one line.
 pub fn finish(program: &str, result: anyhow::Result<ExitCode>) -> ExitCode {
     result.unwrap_or_else(|error| {

@@ -212,7 +212,7 @@ fn agent() -> Vec<Operation> {
             ("accepted_inputs", object([("text", boolean()), ("images", boolean()), ("files", limits)])),
         ])),
         op("GET …/health", "get_agent_health", "Whether the executor answers")
-            .gives(200, JSON, object([("status", one_of(&["healthy"])), ("agent", text()), ("uptime", at_least(0))])),
+            .gives(200, JSON, object([("status", one_of(&["healthy"])), ("agent", text()), ("uptime", at_least(0)), ("tasks", at_least(0))])),
         op("GET …/sessions", "list_sessions", "Each session's latest turn, newest first").answers([("sessions", list(named("Turn")))]),
         op("GET …/sessions/{sid}", "get_session", "A session's latest turn").gives(200, JSON, named("Turn")),
         op("GET …/sessions/{sid}/events", "follow_session", "The latest turn's events")
