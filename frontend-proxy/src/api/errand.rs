@@ -33,7 +33,9 @@ impl Errand {
     pub(super) async fn run(&self, body: Body) -> Result<Response<Answer>, ApiError> {
         let mut outcome = self.send(body).await;
         // Opening a WebSocket does nothing yet either: what it does comes in its messages.
-        let retries = if self.method.is_safe() { TRIES - 1 } else { 0 };
+        let only_reads =
+            self.method.is_safe() && !self.headers.contains_key("x-http-method-override");
+        let retries = if only_reads { TRIES - 1 } else { 0 };
         for _ in 0..retries {
             if !outcome
                 .as_ref()
