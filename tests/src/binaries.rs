@@ -22,9 +22,13 @@ pub(crate) fn path(name: &str) -> PathBuf {
 }
 
 fn build() -> Result<PathBuf, String> {
-    // This test is <target>/<profile>/deps/<name>.
+    // A test is <target>/<profile>/deps/<name>, and the fault suite is one level up.
     let test = env::current_exe().unwrap();
-    let folder = test.ancestors().nth(2).unwrap();
+    let folder = test
+        .ancestors()
+        .skip(1)
+        .find(|folder| !folder.ends_with("deps"))
+        .unwrap();
     let profile = match folder.file_name().unwrap().to_str().unwrap() {
         "debug" => "dev",
         other => other,

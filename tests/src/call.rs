@@ -17,6 +17,11 @@ impl Call {
         Self(request)
     }
 
+    /// For a caller that expects failures.
+    pub(crate) fn into_request(self) -> RequestBuilder {
+        self.0
+    }
+
     pub fn query(self, name: &str, value: &str) -> Self {
         Self(self.0.query(&[(name, value)]))
     }

@@ -14,6 +14,7 @@ mod dev;
 mod events;
 mod exchange;
 mod executor;
+pub mod faults;
 mod folder;
 mod frontend;
 mod instance;
@@ -28,6 +29,7 @@ mod socket;
 mod ssh;
 mod stack;
 mod wait;
+pub mod workload;
 
 pub use api::Api;
 pub use call::Call;

@@ -26,6 +26,8 @@ struct Network {
     first_alive: usize,
     pause: Duration,
     carried: Vec<u8>,
+    is_forgetful: bool,
+    resets: bool,
 }
 
 impl Relay {
@@ -73,6 +75,16 @@ impl Relay {
         self.network.lock().unwrap().accepted
     }
 
+    /// Makes [`cut`](Self::cut) reset later connections, so that what is in their buffers is lost.
+    pub fn cut_by_reset(&self) {
+        self.network.lock().unwrap().resets = true;
+    }
+
+    /// For a run too long to keep all that is [`carried`](Self::carried).
+    pub fn stop_recording(&self) {
+        self.network.lock().unwrap().is_forgetful = true;
+    }
+
     /// All that has passed, in either direction.
     pub fn carried(&self) -> Vec<u8> {
         self.network.lock().unwrap().carried.clone()
@@ -106,6 +118,10 @@ async fn connect(mut near: TcpStream, target: String, number: usize, network: Ar
     };
     near.set_nodelay(true).unwrap();
     far.set_nodelay(true).unwrap();
+    if network.lock().unwrap().resets {
+        near.set_zero_linger().unwrap();
+        far.set_zero_linger().unwrap();
+    }
     let ((near_in, near_out), (far_in, far_out)) = (near.split(), far.split());
     tokio::join!(
         carry(near_in, far_out, number, &network),
@@ -124,7 +140,9 @@ async fn carry(
         let count = from.read(&mut buffer).await.unwrap_or(0);
         let pause = {
             let mut network = network.lock().unwrap();
-            network.carried.extend_from_slice(&buffer[..count]);
+            if !network.is_forgetful {
+                network.carried.extend_from_slice(&buffer[..count]);
+            }
             (number >= network.first_alive).then_some(network.pause)
         };
         match pause {
