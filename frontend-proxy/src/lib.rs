@@ -22,8 +22,8 @@ use tokio_util::sync::CancellationToken;
 use towline_shared::JoinString;
 
 use crate::api::Api;
-use crate::auth::{Gate, Signer};
-pub use crate::auth::{Grant, Scopes};
+use crate::auth::{Gate, Tokens};
+pub use crate::auth::{Grant, KeyCommand, Scopes};
 use crate::fleet::Fleet;
 use crate::launcher::Launcher;
 use crate::listener::Listener;
@@ -43,7 +43,7 @@ pub struct Frontend {
     monitors: Option<Listener>,
     tls: Option<Arc<Tls>>,
     gate: Gate,
-    signer: Arc<Signer>,
+    tokens: Arc<Tokens>,
     admission: Arc<Admission>,
     fleet: Arc<Fleet>,
     registry: Registry,
@@ -54,7 +54,7 @@ pub struct Frontend {
 /// Signs a token with the key in `storage`, whether or not a frontend is running on it.
 pub async fn token(storage: &Storage, grant: &Grant) -> anyhow::Result<String> {
     let registry = Registry::open(storage).await?;
-    let token = Signer::load(&registry).await?.sign(grant);
+    let token = Tokens::sign_in(&registry, grant).await;
     registry.close().await;
     token
 }
@@ -80,7 +80,7 @@ impl Frontend {
 
         let registry = Registry::open(&settings.storage).await?.exclusive()?;
         let authority = Authority::load(&registry).await?;
-        let signer = Arc::new(Signer::load(&registry).await?);
+        let tokens = Arc::new(Tokens::load(&registry, &settings.tokens).await?);
         let tunnels = Arc::new(Tunnels::default());
         let drained = CancellationToken::new();
         let admission = Admission::new(
@@ -101,7 +101,7 @@ impl Frontend {
             limits,
         );
         let fleet = Arc::new(fleet);
-        let ssh_gate = Gate::for_ssh(&settings, signer.clone());
+        let ssh_gate = Gate::for_ssh(&settings, tokens.clone());
         let ssh = Ssh::new(&registry, ssh_gate, fleet.clone(), limits).await?;
         Ok(Self {
             callers,
@@ -110,8 +110,8 @@ impl Frontend {
             ssh: Arc::new(ssh),
             monitors,
             tls,
-            gate: Gate::new(&settings, signer.clone()),
-            signer,
+            gate: Gate::new(&settings, tokens.clone()),
+            tokens,
             admission: Arc::new(admission),
             fleet,
             registry,
@@ -129,9 +129,9 @@ impl Frontend {
         self.monitors.as_ref().map(Listener::address)
     }
 
-    /// Reads the API's certificate again at each of `signals`.
+    /// Reads the API's certificate again, and reissues the tunnels', at each of `signals`.
     pub fn reload_on(&self, signals: Signal) -> impl Future<Output = ()> + use<> {
-        tls::reload_on(signals, self.tls.clone())
+        tls::reload_on(signals, self.tls.clone(), self.admission.clone())
     }
 
     pub fn tunnel_address(&self) -> SocketAddr {
@@ -143,7 +143,7 @@ impl Frontend {
     }
 
     pub fn token(&self, grant: &Grant) -> anyhow::Result<String> {
-        self.signer.sign(grant)
+        self.tokens.sign(grant)
     }
 
     /// A fresh join string for the tenant's instance of that name, which is created if need be.
@@ -210,6 +210,7 @@ impl Frontend {
             serve_executors,
             serve_monitors,
             self.fleet.watch_containers(&stop),
+            drained.run_until_cancelled(self.tokens.upkeep()),
             drained.run_until_cancelled(self.fleet.upkeep())
         );
         self.registry.close().await;

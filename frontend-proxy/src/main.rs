@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
-use towline_frontend::{Frontend, Grant, Scopes, Settings};
+use towline_frontend::{Frontend, Grant, KeyCommand, Scopes, Settings};
 use towline_shared::units::parse_duration;
 use towline_shared::{InstanceId, daemon, settings};
 
@@ -40,6 +40,9 @@ enum Command {
         #[arg(long, default_value = "24h", value_parser = parse_duration, value_name = "TIME")]
         ttl: Duration,
     },
+    /// List, rotate or retire the keys that sign tokens
+    #[command(subcommand)]
+    SigningKey(KeyCommand),
 }
 
 fn main() -> ExitCode {
@@ -71,6 +74,7 @@ fn run() -> anyhow::Result<ExitCode> {
                 let token = towline_frontend::token(&frontend.storage, &grant).await?;
                 writeln!(std::io::stdout(), "{token}")?;
             }
+            Some(Command::SigningKey(command)) => command.run(&frontend.storage).await?,
             None => {
                 // First, so that a SIGHUP during the start does not end the process either.
                 let hangups = signal(SignalKind::hangup())?;

@@ -42,6 +42,8 @@ pub struct Settings {
     #[arg(long, value_delimiter = ',', value_name = "HOSTS")]
     pub(crate) allowed_hosts: Vec<String>,
     #[command(flatten)]
+    pub(crate) tokens: crate::auth::Settings,
+    #[command(flatten)]
     pub(crate) limits: Limits,
     #[command(flatten)]
     pub(crate) launcher: crate::launcher::Settings,

@@ -12,6 +12,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::signal::unix::Signal;
 use tokio_rustls::TlsAcceptor;
 
+use crate::tunnels::Admission;
+
 pub(crate) const HTTP2: &[u8] = b"h2";
 
 #[derive(Debug, clap::Args)]
@@ -52,11 +54,16 @@ impl Tls {
     }
 }
 
-/// Gives new connections what the files hold now, at each signal. Open ones are left alone.
-pub(crate) async fn reload_on(mut signals: Signal, tls: Option<Arc<Tls>>) {
+/// Gives new connections what the files hold now, and new tunnels a fresh certificate, at each
+/// signal. Open ones are left alone.
+pub(crate) async fn reload_on(mut signals: Signal, tls: Option<Arc<Tls>>, tunnels: Arc<Admission>) {
     while signals.recv().await.is_some() {
+        match tunnels.reissue_certificate().await {
+            Ok(()) => tracing::info!("tunnel certificate reissued"),
+            Err(error) => tracing::error!("keeping the old tunnel certificate: {error:#}"),
+        }
         let Some(tls) = &tls else {
-            tracing::info!("there is no certificate to reload");
+            tracing::info!("the API has no certificate to reload");
             continue;
         };
         match configure(&tls.chain, &tls.key).await {

@@ -15,7 +15,6 @@ use super::errand::Errand;
 use super::passage::{Gives, Passage, Takes};
 use super::routes::inner_path;
 use super::{Call, bodies, reply, resume, splice};
-use crate::auth::query_without_token;
 use crate::settings::Limits;
 use crate::tunnels::{explain, upgraded};
 
@@ -67,7 +66,7 @@ pub(super) async fn forward(call: Call, passage: Passage) -> Result<Response, Ap
     let target = [
         inner_path(head.uri.path()),
         "?",
-        &query_without_token(&head.uri),
+        &caller.query_for_sandbox(&head.uri)?,
     ]
     .concat();
     let target = target.try_into().map_err(ApiError::internal)?;

@@ -18,6 +18,7 @@ mod resume;
 mod routes;
 mod splice;
 mod ssh_keys;
+mod tokens;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -119,7 +120,8 @@ impl Api {
         let call = async {
             let caller = self
                 .gate
-                .identify(&head, action.takes_token_in_query(&head.headers))?;
+                .identify(&head, action.takes_token_in_query(&head.headers))
+                .await?;
             let _ = audit.caller.set(caller.clone());
             caller.require(access)?;
             let (instance, audit) = (instance.transpose()?, audit.clone());

@@ -12,7 +12,7 @@ use towline_shared::tunnel::handshake::{self, Feature};
 use towline_shared::{ApiError, websocket};
 
 use super::passage::{Carriage, Gives, Passage, Takes};
-use super::{Api, Call, health, instances, join_keys, openapi, ports, ssh_keys};
+use super::{Api, Call, health, instances, join_keys, openapi, ports, ssh_keys, tokens};
 use crate::auth::Access::{self, AnyToken};
 use crate::auth::Scope::{Exec, FilesRead, FilesWrite, Input, Instances, Ports};
 use crate::metrics::RouteName;
@@ -20,7 +20,7 @@ use crate::metrics::RouteName;
 /// The start of every route into a sandbox. Executors see only what follows it.
 pub(super) const INSTANCE: &str = "/api/agent/{id}";
 
-/// Each row also needs its lines in `openapi/descriptions.rs`.
+/// Each row also needs its lines in `openapi/descriptions.rs`, and its rule in `tests/e2e/access`.
 pub(super) static TABLE: LazyLock<Vec<Route>> = LazyLock::new(table);
 
 #[rustfmt::skip]
@@ -46,13 +46,15 @@ fn table() -> Vec<Route> {
         local(M::GET, "/api/join-keys", manage, |call| Box::pin(join_keys::list(call))),
         local(M::DELETE, "/api/join-keys/{key}", manage, |call| Box::pin(join_keys::delete(call))),
 
+        local(M::POST, "/api/tokens", AnyToken, |call| Box::pin(tokens::mint(call))),
+        local(M::POST, "/api/tokens/revoke", Access::Full, |call| Box::pin(tokens::revoke(call))),
         local(M::POST, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::add(call))),
         local(M::GET, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::list(call))),
         local(M::DELETE, "/api/ssh-keys/{key}", Access::Full, |call| Box::pin(ssh_keys::delete(call))),
 
         inside(M::POST, "/files/upload", write, files.taking(Takes::Upload)),
         inside(M::PUT, "/files/upload", write, files.taking(Takes::Upload)),
-        inside(M::GET, "/files/download", read, files.giving(Gives::File)),
+        inside(M::GET, "/files/download", Access::Download, files.giving(Gives::File)),
         inside(M::GET, "/files/list", read, files.by(Carriage::Tether)),
         inside(M::POST, "/files/mkdir", write, files),
         inside(M::GET, "/files/stat", read, files),

@@ -2,12 +2,17 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use http::StatusCode;
-use towline_shared::{ApiError, InstanceId};
+use http::Uri;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use towline_shared::{ApiError, InstanceId, Query};
 
-use super::{Scope, Scopes};
+use super::claims::{Claims, OPERATOR};
+use super::credential::query_without_token;
+use super::trust::Pedigree;
+use super::{Scope, Scopes, forbidden};
 
-#[derive(Debug)]
+const ONLY_A_LINK: &str = "the token is a link, and can only download its one file";
+
 pub(crate) struct Caller {
     pub(crate) tenant: String,
     /// The token's `jti`, for the audit line.
@@ -17,6 +22,10 @@ pub(crate) struct Caller {
     pub(super) scopes: Scopes,
     /// In seconds since 1970.
     pub(super) expires: u64,
+    /// For a link, the one file that it downloads.
+    only_file: Option<String>,
+    /// `None` without a token.
+    pub(super) pedigree: Option<Pedigree>,
 }
 
 /// What a route asks of its caller.
@@ -25,6 +34,8 @@ pub(crate) enum Access {
     AnyToken,
     Operator,
     Scope(Scope),
+    /// `files:read`, or a link. No other access admits a link.
+    Download,
     /// Every scope, on every instance of the tenant.
     Full,
 }
@@ -39,6 +50,24 @@ impl Caller {
             confined_to: None,
             scopes: Scopes::ALL,
             expires: u64::MAX,
+            only_file: None,
+            pedigree: None,
+        }
+    }
+
+    pub(super) fn of_token(claims: Claims, pedigree: Pedigree) -> Self {
+        Self {
+            is_operator: claims.sub == OPERATOR,
+            tenant: claims.sub,
+            token_id: claims.jti,
+            confined_to: claims.instance,
+            scopes: claims
+                .scope
+                .as_deref()
+                .map_or(Scopes::ALL, Scopes::from_claim),
+            expires: claims.exp,
+            only_file: claims.path,
+            pedigree: Some(pedigree),
         }
     }
 
@@ -58,11 +87,14 @@ impl Caller {
 
     /// Whether this is the operator by a token, and not merely because tokens are turned off.
     pub(crate) fn is_proven_operator(&self) -> bool {
-        self.is_operator && self.tenant == super::token::OPERATOR
+        self.is_operator && self.tenant == OPERATOR
     }
 
     pub(crate) fn require(&self, access: Access) -> Result<(), ApiError> {
         let message = match access {
+            Access::Download if self.only_file.is_some() => return Ok(()),
+            Access::Download => return self.require(Access::Scope(Scope::FilesRead)),
+            _ if self.only_file.is_some() => ONLY_A_LINK.to_owned(),
             Access::Scope(Scope::Instances) if self.confined_to.is_some() => {
                 "a token confined to one instance cannot manage instances".to_owned()
             }
@@ -77,10 +109,24 @@ impl Caller {
             }
             Access::Operator | Access::Scope(_) | Access::AnyToken | Access::Full => return Ok(()),
         };
-        Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            "insufficient_scope",
-            message,
+        Err(forbidden(message))
+    }
+
+    /// The query string as the executor's own routes may see it. A link's is written afresh, so
+    /// that nothing depends on the executor reading a query as the frontend does.
+    pub(crate) fn query_for_sandbox(&self, uri: &Uri) -> Result<String, ApiError> {
+        let Some(file) = &self.only_file else {
+            return Ok(query_without_token(uri));
+        };
+        if Query::named(uri, &["path"])?
+            .all("path")
+            .any(|path| path != file)
+        {
+            return Err(forbidden(ONLY_A_LINK));
+        }
+        Ok(format!(
+            "path={}",
+            utf8_percent_encode(file, NON_ALPHANUMERIC)
         ))
     }
 
@@ -92,6 +138,17 @@ impl Caller {
 
     /// Returns when the token is no longer good. Streams that have no end of their own end then.
     pub(crate) async fn lapsed(&self) {
+        if let Some(pedigree) = &self.pedigree {
+            tokio::select! {
+                () = self.expired() => {}
+                () = pedigree.withdrawn(&self.tenant) => {}
+            }
+        } else {
+            std::future::pending().await
+        }
+    }
+
+    async fn expired(&self) {
         // In steps, since the wall clock can jump and timers do not follow it.
         const STEP: Duration = Duration::from_secs(60);
         let expiry = Duration::from_secs(self.expires);

@@ -46,8 +46,7 @@ pub(super) fn remove(request: &mut Parts, tokens: &[String], also: &[&str]) -> S
     })
 }
 
-/// The query string as the executor's own routes may see it.
-pub(crate) fn query_without_token(uri: &Uri) -> String {
+pub(super) fn query_without_token(uri: &Uri) -> String {
     query_where(uri, |name, _| name != PARAMETER)
 }
 

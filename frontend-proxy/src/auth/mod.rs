@@ -1,10 +1,18 @@
 //! Who is calling, and what they may do.
 
 mod caller;
+mod claims;
 mod credential;
 mod hosts;
+mod jwks;
+mod pace;
+mod provider;
 mod scope;
+mod settings;
+mod signing;
 mod token;
+mod trust;
+mod verdict;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -15,25 +23,26 @@ use http::request::Parts;
 use towline_shared::ApiError;
 
 pub(crate) use caller::{Access, Caller};
-pub(crate) use credential::query_without_token;
+pub use claims::Grant;
+pub(crate) use claims::Narrowing;
 use hosts::AllowedHosts;
 pub(crate) use scope::Scope;
 pub use scope::Scopes;
-pub use token::Grant;
-pub(crate) use token::Signer;
-
-use crate::Settings;
+pub(crate) use settings::Settings;
+pub use signing::KeyCommand;
+pub(crate) use token::Tokens;
+use verdict::Refusal;
 
 /// How callers are told apart.
 pub(crate) enum Gate {
-    Tokens(Arc<Signer>),
+    Tokens(Arc<Tokens>),
     /// Anyone who can connect is the operator, but no web page of another origin is.
-    Open(AllowedHosts, Arc<Caller>),
+    Open(AllowedHosts, Arc<Caller>, Arc<Tokens>),
 }
 
 impl Gate {
     /// Refuses settings that would leave the API open to the network by accident.
-    pub(crate) fn check_exposure(settings: &Settings) -> anyhow::Result<()> {
+    pub(crate) fn check_exposure(settings: &crate::Settings) -> anyhow::Result<()> {
         let exposed = settings.no_auth && !settings.listen.ip().is_loopback();
         ensure!(
             !exposed || !settings.allowed_hosts.is_empty(),
@@ -44,73 +53,97 @@ impl Gate {
         Ok(())
     }
 
-    pub(crate) fn new(settings: &Settings, signer: Arc<Signer>) -> Self {
+    pub(crate) fn new(settings: &crate::Settings, tokens: Arc<Tokens>) -> Self {
         match settings.no_auth {
             true => Self::Open(
                 AllowedHosts::new(&settings.allowed_hosts),
                 Arc::new(Caller::unchecked()),
+                tokens,
             ),
-            false => Self::Tokens(signer),
+            false => Self::Tokens(tokens),
         }
     }
 
     /// A gateway that checks HTTP callers does not check these, so `--no-auth` opens SSH only on
     /// loopback.
-    pub(crate) fn for_ssh(settings: &Settings, signer: Arc<Signer>) -> Self {
+    pub(crate) fn for_ssh(settings: &crate::Settings, tokens: Arc<Tokens>) -> Self {
         match settings.ssh_listen.ip().is_loopback() {
-            true => Self::new(settings, signer),
-            false => Self::Tokens(signer),
+            true => Self::new(settings, tokens),
+            false => Self::Tokens(tokens),
         }
     }
 
     /// The caller that needs no credential, if there is one.
     pub(crate) fn anyone(&self) -> Option<Arc<Caller>> {
         match self {
-            Self::Open(_, caller) => Some(caller.clone()),
+            Self::Open(_, caller, _) => Some(caller.clone()),
             Self::Tokens(_) => None,
         }
     }
 
-    /// For a token that came outside HTTP.
-    pub(crate) fn verify(&self, token: &str) -> Result<Arc<Caller>, ApiError> {
+    pub(crate) fn tokens(&self) -> &Tokens {
         match self {
-            Self::Open(_, caller) => Ok(caller.clone()),
-            Self::Tokens(signer) => signer.verify(token),
+            Self::Tokens(tokens) | Self::Open(.., tokens) => tokens,
         }
     }
 
+    /// For a token that came outside HTTP, where a link is of no use.
+    pub(crate) async fn verify(&self, token: &str) -> Result<Arc<Caller>, ApiError> {
+        let caller = match self {
+            Self::Open(_, caller, _) => caller.clone(),
+            Self::Tokens(tokens) => tokens.verify(token).await?,
+        };
+        caller.require(Access::AnyToken).map(|()| caller)
+    }
+
     /// `in_query` lets the token be `?token=`, for callers that cannot set a header.
-    pub(crate) fn identify(
+    pub(crate) async fn identify(
         &self,
         request: &Parts,
         in_query: bool,
     ) -> Result<Arc<Caller>, ApiError> {
-        match self {
-            Self::Open(hosts, caller) => hosts.check(&request.headers).map(|()| caller.clone()),
-            Self::Tokens(signer) => {
-                let mut verdicts =
-                    credential::candidates(request, in_query).map(|token| signer.verify(&token));
-                let first = verdicts.next().ok_or_else(|| {
-                    unauthorized(
-                        "missing_token",
-                        "no token: send one as `Authorization: Bearer TOKEN` or in X-Auth",
-                    )
-                })?;
-                first.or_else(|refusal| verdicts.find_map(Result::ok).ok_or(refusal))
+        let tokens = match self {
+            Self::Open(hosts, caller, _) => {
+                return hosts.check(&request.headers).map(|()| caller.clone());
+            }
+            Self::Tokens(tokens) => tokens,
+        };
+        let candidates = || credential::candidates(request, in_query);
+        if let Some(caller) = candidates().find_map(|token| tokens.check(&token).ok()) {
+            return Ok(caller);
+        }
+        // Only now is a key looked for, since a sandbox's own token may stand beside a good one.
+        let mut first = None;
+        for token in candidates().map(Cow::into_owned).collect::<Vec<_>>() {
+            match Box::pin(tokens.verify(&token)).await {
+                Ok(caller) => return Ok(caller),
+                Err(refusal) => first = first.or(Some(refusal)),
             }
         }
+        let missing = "no token: send one as `Authorization: Bearer TOKEN` or in X-Auth";
+        Err(first.map_or_else(|| unauthorized("missing_token", missing), ApiError::from))
     }
 
     /// Takes every token of this frontend's out of a request that is bound for a port, and returns
     /// its query without them and without the parameters `also`.
     pub(crate) fn remove_tokens(&self, request: &mut Parts, also: &[&str]) -> String {
-        let is_ours = |token: &Cow<'_, str>| matches!(self, Self::Tokens(signer) if signer.verify(token).is_ok());
+        // One of an unknown key may be of a key that is too new to be known.
+        let is_ours = |token: &Cow<'_, str>| match self {
+            Self::Tokens(tokens) => {
+                matches!(tokens.check(token), Ok(_) | Err(Refusal::UnknownKey(_)))
+            }
+            Self::Open(..) => false,
+        };
         let tokens: Vec<_> = credential::candidates(request, true)
             .filter(is_ours)
             .map(Cow::into_owned)
             .collect();
         credential::remove(request, &tokens, also)
     }
+}
+
+fn forbidden(message: impl Into<String>) -> ApiError {
+    ApiError::new(StatusCode::FORBIDDEN, "insufficient_scope", message)
 }
 
 fn unauthorized(reason: &'static str, message: impl Into<String>) -> ApiError {

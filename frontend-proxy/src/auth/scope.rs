@@ -62,7 +62,7 @@ impl Scopes {
         self == self.with(scope)
     }
 
-    fn with(self, scope: Scope) -> Self {
+    pub(super) fn with(self, scope: Scope) -> Self {
         Self(self.0 | 1 << scope as u8)
     }
 }

@@ -1,130 +1,223 @@
-//! The frontend's own tokens: JWTs signed with HS256 by a key that never leaves the registry.
+//! Signing, checking and revoking tokens. A check reads only memory.
 
-use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{
-    Algorithm, DecodingKey, EncodingKey, Header, Validation, get_current_timestamp,
-};
-use parking_lot::RwLock;
-use serde::{Deserialize, Serialize};
-use towline_shared::{ApiError, InstanceId, Secret};
+use anyhow::Context;
+use jiff::Timestamp;
+use jsonwebtoken::{Algorithm, get_current_timestamp};
+use tokio::sync::{Mutex, watch};
+use towline_shared::ApiError;
 
-use super::{Caller, Scopes, unauthorized};
+use super::claims::{self, Claims, MICROSECONDS};
+use super::pace::Pace;
+use super::provider::Provider;
+use super::signing::{self, SigningKey};
+use super::trust::{Pedigree, Trust};
+use super::verdict::{FOREIGN, Issuer, Refusal};
+use super::{Caller, Grant, Narrowing, Settings};
 use crate::registry::Registry;
 
-pub(super) const OPERATOR: &str = "0";
+/// The least time between two readings of the registry that unknown keys cause.
+const REGISTRY_GAP: Duration = Duration::from_millis(250);
 
-/// Tokens that are remembered once verified. When this fills up, it starts afresh.
-const MAX_REMEMBERED: usize = 4096;
-
-/// What a new token allows.
-#[derive(Debug, Clone)]
-pub struct Grant {
-    pub tenant: String,
-    pub instance: Option<InstanceId>,
-    /// `None` allows all.
-    pub scopes: Option<Scopes>,
-    pub ttl: Duration,
+pub(crate) struct Tokens {
+    registry: Registry,
+    trust: watch::Sender<Arc<Trust>>,
+    /// Held through a reading, so that an older one cannot replace a newer.
+    reading: Mutex<()>,
+    pace: Pace,
+    provider: Option<Provider>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Claims {
-    sub: String,
-    exp: u64,
-    iat: Option<u64>,
-    jti: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    instance: Option<InstanceId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    scope: Option<String>,
+pub(crate) struct Minted {
+    pub(crate) token: String,
+    pub(crate) jti: Option<String>,
+    pub(crate) expires_at: Timestamp,
 }
 
-pub(crate) struct Signer {
-    header: Header,
-    encoding: EncodingKey,
-    decoding: DecodingKey,
-    validation: Validation,
-    verified: RwLock<HashMap<String, Arc<Caller>>>,
-}
+impl Tokens {
+    pub(crate) async fn load(registry: &Registry, settings: &Settings) -> anyhow::Result<Self> {
+        SigningKey::provide(registry).await?;
+        let tokens = Self {
+            registry: registry.clone(),
+            trust: watch::Sender::default(),
+            reading: Mutex::default(),
+            pace: Pace::new(settings.token_refresh, REGISTRY_GAP),
+            provider: Provider::of(settings).await?,
+        };
+        tokens.refresh().await?;
+        Ok(tokens)
+    }
 
-impl Signer {
-    pub(crate) async fn load(registry: &Registry) -> anyhow::Result<Self> {
-        let key = registry.key("tokens", || Ok(Secret::random().expose().to_owned()));
-        let key = Secret::new(&key.await?);
-        let mut header = Header::new(Algorithm::HS256);
-        header.kid = Some(key.fingerprint().to_string()[..8].to_owned());
-        let mut validation = Validation::new(Algorithm::HS256);
-        validation.leeway = 0;
-        validation.validate_nbf = true;
-        Ok(Self {
-            header,
-            encoding: EncodingKey::from_secret(key.expose().as_bytes())?,
-            decoding: DecodingKey::from_secret(key.expose().as_bytes())?,
-            validation,
-            verified: RwLock::default(),
-        })
+    /// Signs with the registry's newest key, where no frontend need be running.
+    pub(crate) async fn sign_in(registry: &Registry, grant: &Grant) -> anyhow::Result<String> {
+        SigningKey::provide(registry).await?;
+        sign_with_newest(&SigningKey::all(registry).await?, grant)
     }
 
     pub(crate) fn sign(&self, grant: &Grant) -> anyhow::Result<String> {
-        let now = get_current_timestamp();
-        let claims = Claims {
-            sub: grant.tenant.clone(),
-            exp: now + grant.ttl.as_secs_f64().ceil() as u64,
-            iat: Some(now),
-            jti: Some(uuid::Uuid::new_v4().to_string()),
-            instance: grant.instance,
-            scope: grant.scopes.map(|scopes| scopes.to_string()),
+        sign_with_newest(&self.trust.borrow().own, grant)
+    }
+
+    /// Rereads the signing keys and the revocations. Streams whose tokens no longer hold end.
+    pub(crate) async fn refresh(&self) -> Result<(), ApiError> {
+        let _reading = self.reading.lock().await;
+        let known = self.trust.borrow().clone();
+        let keys = SigningKey::all(&self.registry).await;
+        let keys = keys.map_err(|error| {
+            tracing::error!("cannot read the signing keys: {error:#}");
+            Refusal::KeysUnavailable
+        })?;
+        let revoked = self.registry.revocations_after(&known.revoked).await?;
+        let same_keys = keys
+            .iter()
+            .map(|key| &key.id)
+            .eq(known.own.iter().map(|key| &key.id));
+        if revoked.is_some() || !same_keys {
+            self.change(|trust| {
+                trust.own = Arc::new(keys);
+                trust.revoked = revoked.map_or_else(|| known.revoked.clone(), Arc::new);
+            });
+        }
+        Ok(())
+    }
+
+    /// Keeps keys and revocations fresh. A token of an unknown key waits for this.
+    pub(crate) async fn upkeep(&self) -> Infallible {
+        let refresh = || async { Ok(self.refresh().await?) };
+        let own = self.pace.run("the signing keys and revocations", refresh);
+        let Some(provider) = &self.provider else {
+            return own.await;
         };
-        Ok(jsonwebtoken::encode(&self.header, &claims, &self.encoding)?)
+        let fetch = || async {
+            let keys = provider.source.read().await?;
+            let known = self.trust.borrow().provided.clone();
+            if !keys
+                .iter()
+                .map(|key| &key.id)
+                .eq(known.iter().map(|key| &key.id))
+            {
+                tracing::info!(count = keys.len(), "read the identity provider's keys");
+                self.change(|trust| trust.provided = Arc::new(keys));
+            }
+            Ok(())
+        };
+        tokio::join!(
+            own,
+            provider.pace.run("the identity provider's keys", fetch)
+        )
+        .0
     }
 
-    pub(super) fn verify(&self, token: &str) -> Result<Arc<Caller>, ApiError> {
-        let remembered = self.verified.read().get(token).cloned();
-        let caller = remembered.map_or_else(|| self.verify_and_remember(token), Ok)?;
+    /// The caller must be known to reach `wish.instance`.
+    pub(crate) fn mint(&self, caller: &Caller, wish: Narrowing) -> Result<Minted, ApiError> {
+        let claims = Claims::minted_by(caller, wish)?;
+        let trust = self.trust.borrow().clone();
+        let key = match &caller.pedigree {
+            Some(parent) if !trust.upholds(&caller.tenant, parent) => {
+                return Err(Refusal::Revoked.into());
+            }
+            // Its parent's key, so that retiring a leaked key also ends what was minted with it.
+            Some(parent) => trust.own_key(&parent.key),
+            None => None,
+        };
+        let key = key.or(trust.own.first()).ok_or(Refusal::KeysUnavailable)?;
+        Ok(Minted {
+            token: key.sign(&claims).map_err(ApiError::internal)?,
+            expires_at: Timestamp::from_second(claims.exp as i64).map_err(ApiError::internal)?,
+            jti: claims.jti,
+        })
+    }
+
+    /// Without a `tenant`, whoever's token it is.
+    pub(crate) async fn revoke(&self, tenant: Option<&str>, id: &str) -> Result<(), ApiError> {
+        let id = id.to_lowercase();
+        self.registry
+            .revoke_token(tenant, &id, claims::expiry_in(&id))
+            .await?;
+        self.refresh().await
+    }
+
+    pub(crate) async fn revoke_before(
+        &self,
+        tenant: &str,
+        time: Timestamp,
+    ) -> Result<(), ApiError> {
+        self.registry
+            .revoke_tokens_before(tenant, time.as_microsecond())
+            .await?;
+        self.refresh().await
+    }
+
+    /// By the keys that are known now.
+    pub(super) fn check(&self, token: &str) -> Result<Arc<Caller>, Refusal> {
+        let remembered = self.trust.borrow().recall(token);
+        let caller = remembered.map_or_else(|| self.check_and_remember(token), Ok)?;
         if caller.expires <= get_current_timestamp() {
-            return Err(expired());
+            return Err(Refusal::Expired);
         }
         Ok(caller)
     }
 
-    fn verify_and_remember(&self, token: &str) -> Result<Arc<Caller>, ApiError> {
-        let decoded = jsonwebtoken::decode::<Claims>(token, &self.decoding, &self.validation);
-        let claims = decoded.map_err(refusal)?.claims;
-        let caller = Arc::new(Caller {
-            is_operator: claims.sub == OPERATOR,
-            tenant: claims.sub,
-            token_id: claims.jti,
-            confined_to: claims.instance,
-            scopes: claims
-                .scope
-                .as_deref()
-                .map_or(Scopes::ALL, Scopes::from_claim),
-            expires: claims.exp,
+    /// As [`check`](Self::check), but a key that is not known is first looked for.
+    pub(super) async fn verify(&self, token: &str) -> Result<Arc<Caller>, Refusal> {
+        let verdict = self.check(token);
+        let pace = match (&verdict, &self.provider) {
+            (Err(Refusal::UnknownKey(Issuer::Frontend)), _) => &self.pace,
+            (Err(Refusal::UnknownKey(Issuer::Provider)), Some(provider)) => &provider.pace,
+            _ => return verdict,
+        };
+        let is_known = || !matches!(self.check(token), Err(Refusal::UnknownKey(_)));
+        let were_read = pace.catch_up(is_known).await;
+        match self.check(token) {
+            Err(Refusal::UnknownKey(_)) if !were_read => Err(Refusal::KeysUnavailable),
+            verdict => verdict,
+        }
+    }
+
+    fn check_and_remember(&self, token: &str) -> Result<Arc<Caller>, Refusal> {
+        let trust = self.trust.borrow().clone();
+        let header = jsonwebtoken::decode_header(token)?;
+        // Secrets and public keys are kept apart, so no header can pass one off as the other.
+        let (mut claims, key) = match (header.alg, &header.kid, &self.provider) {
+            (Algorithm::HS256, Some(id), _) if id.len() == signing::ID_LENGTH => {
+                let key = trust
+                    .own_key(id)
+                    .ok_or(Refusal::UnknownKey(Issuer::Frontend))?;
+                (key.open(token)?, &key.id)
+            }
+            (Algorithm::HS256, ..) | (.., None) => return Err(Refusal::Invalid(FOREIGN)),
+            (.., Some(provider)) => provider.open(token, &header, &trust.provided)?,
+        };
+        let mut ids = std::mem::take(&mut claims.ancestors);
+        ids.extend(claims.jti.as_deref().map(str::to_lowercase));
+        let issued = i64::try_from(claims.iat.unwrap_or(0)).unwrap_or(0);
+        let pedigree = Pedigree {
+            key: key.clone(),
+            ids,
+            origin: claims.origin.unwrap_or(issued.saturating_mul(MICROSECONDS)),
+            trust: self.trust.subscribe(),
+        };
+        if !trust.upholds(&claims.sub, &pedigree) {
+            return Err(Refusal::Revoked);
+        }
+        let caller = Arc::new(Caller::of_token(claims, pedigree));
+        trust.remember(token, caller.clone());
+        Ok(caller)
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Trust)) {
+        self.trust.send_modify(|trust| {
+            let mut next = trust.successor();
+            edit(&mut next);
+            *trust = Arc::new(next);
         });
-        let mut verified = self.verified.write();
-        if verified.len() >= MAX_REMEMBERED {
-            verified.clear();
-        }
-        verified.insert(token.to_owned(), caller.clone());
-        Ok(caller)
     }
 }
 
-fn refusal(error: jsonwebtoken::errors::Error) -> ApiError {
-    let cause = match error.kind() {
-        ErrorKind::ExpiredSignature => return expired(),
-        ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm => {
-            "this frontend did not sign it; was it made with the same --state-dir?"
-        }
-        ErrorKind::ImmatureSignature => "it is not valid yet",
-        _ => "it is not a whole JWT with the claims sub and exp",
-    };
-    unauthorized("invalid_token", format!("invalid token: {cause}"))
-}
-
-fn expired() -> ApiError {
-    unauthorized("token_expired", "the token has expired")
+fn sign_with_newest(keys: &[SigningKey], grant: &Grant) -> anyhow::Result<String> {
+    let key = keys.first().context("the registry has no signing key")?;
+    Ok(key.sign(&Claims::granting(grant))?)
 }

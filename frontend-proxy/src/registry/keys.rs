@@ -32,4 +32,37 @@ impl Registry {
         .await?;
         Ok(newest().fetch_one(&self.pool).await?)
     }
+
+    /// Each key's material and the time it was made, newest first.
+    pub(crate) async fn keys(&self, purpose: &str) -> sqlx::Result<Vec<(String, i64)>> {
+        let select =
+            "SELECT material, created_at FROM keys WHERE purpose = $1 ORDER BY generation DESC";
+        sqlx::query_as(select)
+            .bind(purpose)
+            .fetch_all(&self.pool)
+            .await
+    }
+
+    /// Makes `material` the newest key of a purpose that has one.
+    pub(crate) async fn add_key(&self, purpose: &str, material: &str) -> sqlx::Result<()> {
+        let insert = sqlx::query(
+            "INSERT INTO keys (purpose, generation, material, created_at)
+             VALUES ($1, (SELECT MAX(generation) + 1 FROM keys WHERE purpose = $1), $2, $3)",
+        );
+        insert
+            .bind(purpose)
+            .bind(material)
+            .bind(now())
+            .execute(&self.pool)
+            .await
+            .map(drop)
+    }
+
+    pub(crate) async fn delete_older_keys(&self, purpose: &str) -> sqlx::Result<()> {
+        let delete = sqlx::query(
+            "DELETE FROM keys WHERE purpose = $1
+             AND generation < (SELECT MAX(generation) FROM keys WHERE purpose = $1)",
+        );
+        delete.bind(purpose).execute(&self.pool).await.map(drop)
+    }
 }

@@ -23,6 +23,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "launches",
         include_str!("../../migrations/0004_launches.sql"),
     ),
+    (
+        "revocations",
+        include_str!("../../migrations/0005_revocations.sql"),
+    ),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

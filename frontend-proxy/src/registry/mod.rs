@@ -7,6 +7,7 @@ mod keys;
 mod launches;
 mod lifetimes;
 mod migrations;
+mod revocations;
 mod sightings;
 mod ssh_keys;
 
@@ -27,6 +28,7 @@ pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
 pub(crate) use join_keys::JoinKey;
 pub(crate) use launches::{Launch, Phase};
 pub(crate) use lifetimes::End;
+pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
 
 use crate::Storage;

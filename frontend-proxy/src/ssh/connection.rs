@@ -137,7 +137,7 @@ impl Handler for Connection {
 
     async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Error> {
         let token = password.trim_start_matches('\u{feff}').trim();
-        Ok(match self.ssh.gate.verify(token) {
+        Ok(match self.ssh.gate.verify(token).await {
             Ok(caller) => self.admit(caller, user).await,
             Err(error) => self.refuse(&error),
         })

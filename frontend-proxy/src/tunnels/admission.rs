@@ -32,7 +32,7 @@ use crate::registry::{Registry, Standing};
 use crate::settings::Limits;
 
 pub(crate) struct Admission {
-    tls: TlsAcceptor,
+    tls: Mutex<TlsAcceptor>,
     registry: Registry,
     tunnels: Arc<Tunnels>,
     limits: Limits,
@@ -58,13 +58,20 @@ impl Admission {
         stop: CancellationToken,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            tls: authority.acceptor()?,
+            tls: Mutex::new(authority.acceptor()?),
             registry,
             tunnels,
             limits,
             stop,
             websockets: TaskTracker::new(),
         })
+    }
+
+    /// With a new key, for the handshakes to come.
+    pub(crate) async fn reissue_certificate(&self) -> anyhow::Result<()> {
+        let acceptor = Authority::load(&self.registry).await?.acceptor()?;
+        *self.tls.lock() = acceptor;
+        Ok(())
     }
 
     pub(crate) async fn serve(self: Arc<Self>, tcp: TcpStream, peer: SocketAddr) {
@@ -107,7 +114,8 @@ impl Admission {
     async fn handshake(&self, tcp: TcpStream, peer: SocketAddr) -> anyhow::Result<(Pass, Driver)> {
         let socket = Socket::new(tcp)?;
         let pulse = socket.pulse();
-        let tls = self.tls.accept_with(socket, |connection| {
+        let acceptor = self.tls.lock().clone();
+        let tls = acceptor.accept_with(socket, |connection| {
             connection.set_buffer_limit(Some(tls::SEND_BUFFER));
         });
         let passed = Mutex::new(None);

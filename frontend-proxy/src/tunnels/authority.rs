@@ -1,5 +1,5 @@
 //! The frontend's own certificate authority. Join strings pin it and not the certificate that it
-//! issues, so that certificate is made anew at each start and is never stored.
+//! issues, so that certificate is made anew at each start and each SIGHUP, and is never stored.
 
 use std::sync::Arc;
 

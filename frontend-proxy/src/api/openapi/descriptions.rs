@@ -102,6 +102,14 @@ fn keys() -> Vec<Operation> {
             .answers([("key_id", uuid()), ("join", text())]),
         op("GET /api/join-keys", "list_join_keys", "List join keys").answers([("keys", list(join_key))]),
         op("DELETE /api/join-keys/{key}", "delete_join_key", "Delete a join key").answers([deleted()]),
+        op("POST /api/tokens", "mint_token", "Make a token that is no wider than the caller's and ends no later. With `path`, a link to one file")
+            .takes(JSON, closed(object([
+                ("instance?", or_null(uuid())), ("scope?", or_null(text())), ("path?", or_null(matching("^/[^\\x00]*$"))), ("ttl", named("Ttl")),
+            ])))
+            .answers([("token", text()), ("jti", text()), ("expires_at", time())]),
+        op("POST /api/tokens/revoke", "revoke_tokens", "End a token, or a tenant's from before a time in seconds since 1970, and all minted from them")
+            .takes(JSON, either(closed(object([("jti", word()), ("tenant?", word())])), closed(object([("before", number()), ("tenant?", word())]))))
+            .answers([("status", one_of(&["revoked"]))]),
         op("POST /api/ssh-keys", "add_ssh_key", "Register a public key for SSH")
             .takes(JSON, closed(object([("public_key", text())])))
             .answers([("key_id", text())]),

@@ -74,7 +74,11 @@ fn secured(described: &Operation, route: &Route) -> Value {
         return operation;
     };
     let (scopes, needs) = match access {
-        Access::AnyToken => (vec![], "any token".to_owned()),
+        Access::AnyToken => (vec![], "any token but a link".to_owned()),
+        Access::Download => (
+            vec!["files:read"],
+            "the scope `files:read`, or a link to the file".to_owned(),
+        ),
         Access::Full => (vec![], "a token with every scope, not confined".to_owned()),
         Access::Operator => (vec![], "the operator's token, not confined".to_owned()),
         Access::Scope(scope) => (vec![scope.name()], format!("the scope `{}`", scope.name())),

@@ -1,0 +1,106 @@
+//! Minting narrower tokens, and revoking tokens.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::json;
+use towline_shared::ApiError;
+
+use super::Call;
+use super::fields::{self, Ttl, invalid};
+use crate::auth::{Access, Narrowing};
+use crate::fleet;
+
+/// How far a caller's clock may be ahead. More is likely milliseconds given for seconds.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
+
+/// A misspelt limit would make a token that lacks it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct Minting {
+    instance: Option<String>,
+    scope: Option<String>,
+    path: Option<String>,
+    ttl: Ttl,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+struct Revocation {
+    jti: Option<String>,
+    before: Option<f64>,
+    tenant: Option<String>,
+}
+
+pub(super) async fn mint(call: Call) -> Result<Response, ApiError> {
+    let asked: Minting = fields::read(call.body).await?;
+    let scopes = asked
+        .scope
+        .map(|names| names.trim().parse().map_err(|cause: String| invalid(cause)));
+    let instance = asked
+        .instance
+        .map(|id| id.parse().map_err(|_| fleet::not_found(&id)));
+    let wish = Narrowing {
+        scopes: scopes.transpose()?,
+        instance: instance.transpose()?,
+        path: asked.path,
+        ttl: asked.ttl.0,
+    };
+    if let Some(id) = wish.instance {
+        let _ = call.audit.instance.set(id);
+        call.api.fleet.get(&call.caller, id).await?;
+    }
+    let minted = call.api.gate.tokens().mint(&call.caller, wish)?;
+    let answer = json!({"code": 200, "token": minted.token, "jti": minted.jti, "expires_at": minted.expires_at});
+    Ok(Json(answer).into_response())
+}
+
+pub(super) async fn revoke(call: Call) -> Result<Response, ApiError> {
+    let asked: Revocation = fields::read(call.body).await?;
+    let (caller, tokens) = (&call.caller, call.api.gate.tokens());
+    let named = asked
+        .tenant
+        .as_deref()
+        .map(|tenant| name("tenant", tenant))
+        .transpose()?;
+    if named.is_some_and(|tenant| tenant != caller.tenant) {
+        caller.require(Access::Operator)?;
+    }
+    match (&asked.jti, asked.before) {
+        (Some(id), None) => {
+            let id = id.trim_start_matches('\u{feff}').trim();
+            // Taking it for an ID would report success, revoke nothing, and store a live token.
+            if jsonwebtoken::decode_header(id).is_ok() {
+                return Err(invalid("jti is a whole token; give its jti claim"));
+            }
+            let id = name("jti", id)?;
+            tokens.revoke(named.or(caller.only_tenant()), id).await?;
+            tracing::info!(by = caller.tenant, jti = id, "revoked a token");
+        }
+        (None, Some(seconds)) => {
+            let (tenant, before) = (named.unwrap_or(&caller.tenant), cutoff(seconds)?);
+            tokens.revoke_before(tenant, before).await?;
+            tracing::info!(by = caller.tenant, tenant, %before, "revoked a tenant's tokens");
+        }
+        _ => return Err(invalid("give either jti or before")),
+    }
+    Ok(Json(json!({"code": 200, "status": "revoked"})).into_response())
+}
+
+fn name<'t>(field: &str, text: &'t str) -> Result<&'t str, ApiError> {
+    if text.is_empty() {
+        return Err(invalid(format!("{field} is empty")));
+    }
+    fields::check_text(field, text).map(|()| text)
+}
+
+/// Never past the present, which would shut the tenant out until then.
+fn cutoff(seconds: f64) -> Result<Timestamp, ApiError> {
+    let now = Timestamp::now();
+    let time = Timestamp::from_microsecond((seconds * 1e6) as i64).ok();
+    let time = time.filter(|time| (Timestamp::UNIX_EPOCH..=now + CLOCK_SKEW).contains(time));
+    let time =
+        time.ok_or_else(|| invalid("before must be in seconds since 1970, and not in the future"))?;
+    Ok(time.min(now))
+}

@@ -1,0 +1,149 @@
+//! Tokens that an identity provider signs.
+
+use anyhow::{Context, bail};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Header, Validation, dangerous, get_current_timestamp};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::claims::{Claims, OPERATOR};
+use super::jwks::{PublicKey, Source};
+use super::pace::Pace;
+use super::verdict::{Issuer, Refusal};
+use super::{Scopes, Settings};
+
+/// In seconds: how far the provider's clock may be ahead. Expiry gets no such allowance.
+const CLOCK_SKEW: u64 = 60;
+
+/// Of a tenant's name and of a token's ID.
+const MAX_NAME: usize = 253;
+
+pub(super) struct Provider {
+    pub(super) source: Source,
+    pub(super) pace: Pace,
+    issuer: String,
+    audience: String,
+    tenant_claim: String,
+    scopes: Scopes,
+}
+
+impl Provider {
+    /// A JWKS URL is not fetched here: the frontend's own tokens work while a provider is down.
+    pub(super) async fn of(settings: &Settings) -> anyhow::Result<Option<Self>> {
+        let source = match (&settings.idp_jwks_url, &settings.idp_key) {
+            (Some(url), None) => Source::at(url)?,
+            (None, Some(file)) => {
+                let source = Source::File(file.clone());
+                source.read().await?;
+                source
+            }
+            (None, None) if settings.idp_issuer.is_none() && settings.idp_audience.is_none() => {
+                return Ok(None);
+            }
+            _ => bail!("an identity provider needs one of --idp-jwks-url and --idp-key"),
+        };
+        let needed = |value: &Option<String>, flag: &str| {
+            let value = value
+                .as_deref()
+                .map(str::trim)
+                .filter(|value| !value.is_empty());
+            value
+                .map(str::to_owned)
+                .with_context(|| format!("an identity provider needs {flag}"))
+        };
+        Ok(Some(Self {
+            source,
+            pace: Pace::new(settings.idp_refresh, settings.idp_min_refresh),
+            issuer: needed(&settings.idp_issuer, "--idp-issuer")?,
+            audience: needed(&settings.idp_audience, "--idp-audience")?,
+            tenant_claim: settings.idp_tenant_claim.trim().to_owned(),
+            scopes: settings
+                .idp_scopes
+                .iter()
+                .copied()
+                .fold(Scopes::default(), Scopes::union),
+        }))
+    }
+
+    /// The token's claims as the frontend would have written them, and the ID of its key.
+    pub(super) fn open<'k>(
+        &self,
+        token: &str,
+        header: &Header,
+        keys: &'k [PublicKey],
+    ) -> Result<(Claims, &'k String), Refusal> {
+        // Before the signature, so that another issuer's tokens cause no fetch.
+        if dangerous::insecure_decode::<Value>(token)?.claims["iss"] != *self.issuer {
+            return Err(Refusal::Invalid(
+                "its iss is not this frontend's idp_issuer",
+            ));
+        }
+        let mut validation = Validation::new(header.alg);
+        validation.set_audience(&[&self.audience]);
+        validation.set_required_spec_claims(&["exp", "aud"]);
+        (validation.leeway, validation.validate_nbf) = (CLOCK_SKEW, true);
+
+        let mut refusal = Refusal::UnknownKey(Issuer::Provider);
+        for key in keys {
+            let is_named = key.kid.is_some() && header.kid.is_some();
+            if is_named && key.kid != header.kid {
+                continue;
+            }
+            if is_named {
+                refusal = Refusal::Invalid("its signature does not match its key");
+            }
+            if key.algorithms.contains(&header.alg) {
+                match jsonwebtoken::decode::<Value>(token, &key.decoding, &validation) {
+                    Ok(opened) => return Ok((self.translate(&opened.claims)?, &key.id)),
+                    Err(error) if matches!(error.kind(), ErrorKind::InvalidSignature) => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        }
+        Err(refusal)
+    }
+
+    fn translate(&self, claims: &Value) -> Result<Claims, Refusal> {
+        let tenant = name(&claims[&self.tenant_claim]).ok_or(Refusal::Invalid(
+            "the claim of idp_tenant_claim does not name a tenant",
+        ))?;
+        if tenant == OPERATOR {
+            return Err(Refusal::Invalid(
+                "an identity provider cannot name tenant 0, the operator",
+            ));
+        }
+        let scope = match &claims["scope"] {
+            Value::Null => self.scopes.to_string(),
+            Value::String(names) => names.clone(),
+            list => Vec::<String>::deserialize(list)
+                .map_err(|_| Refusal::Invalid("its scope is neither text nor a list"))?
+                .join(" "),
+        };
+        let jti = match &claims["jti"] {
+            Value::Null => None,
+            id => Some(name(id).ok_or(Refusal::Invalid("its jti is not a short text"))?),
+        };
+        let seconds = |claim: &str| claims[claim].as_f64().map(|seconds| seconds as u64);
+        // It would outlast a revocation of all that was issued until now.
+        if seconds("iat").is_some_and(|issued| issued > get_current_timestamp() + CLOCK_SKEW) {
+            return Err(Refusal::Invalid("it is not valid yet"));
+        }
+        Ok(Claims {
+            sub: tenant,
+            exp: seconds("exp").unwrap_or(0),
+            iat: seconds("iat"),
+            jti,
+            instance: Deserialize::deserialize(&claims["instance"])
+                .map_err(|_| Refusal::Invalid("its instance is not an instance's ID"))?,
+            scope: Some(scope),
+            ..Claims::default()
+        })
+    }
+}
+
+fn name(claim: &Value) -> Option<String> {
+    let number = || claim.as_u64().map(|number| number.to_string());
+    let text = claim.as_str().map(str::to_owned).or_else(number)?;
+    let is_usable = (1..=MAX_NAME).contains(&text.len()) && !text.contains(char::is_control);
+    is_usable.then_some(text)
+}

@@ -1,0 +1,67 @@
+//! Who may call each route. This is written apart from the frontend's table, to be held against it.
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Rule {
+    Public,
+    /// No token opens it.
+    Executors,
+    Operator,
+    AnyToken,
+    /// Every scope, and not confined.
+    Full,
+    /// The scope `instances`, and not confined.
+    Manage,
+    /// The scope `files:read`, or a link.
+    Download,
+    Scope(&'static str),
+}
+
+/// Methods with commas between, and a path in which `…` stands for `/api/agent/{id}`.
+#[rustfmt::skip]
+const RULES: &[(Rule, &[&str])] = &[
+    (Rule::Public, &["GET /healthz", "GET /readyz", "GET /openapi.json"]),
+    (Rule::Executors, &["GET /tunnel"]),
+    (Rule::Operator, &["GET /metrics"]),
+    (Rule::AnyToken, &["GET …", "GET …/info", "GET …/health", "POST /api/tokens"]),
+    (Rule::Full, &["GET,POST /api/ssh-keys", "DELETE /api/ssh-keys/{key}", "POST /api/tokens/revoke"]),
+    (Rule::Manage, &[
+        "GET,POST /api/agent", "DELETE …", "POST …/renew", "POST …/rotate",
+        "GET,POST /api/join-keys", "DELETE /api/join-keys/{key}",
+    ]),
+    (Rule::Download, &["GET …/files/download"]),
+    (Rule::Scope("files:read"), &["GET …/files/list", "GET …/files/stat", "GET …/files/archive", "GET …/files/watch"]),
+    (Rule::Scope("files:write"), &[
+        "POST,PUT …/files/upload", "POST …/files/mkdir", "POST …/files/remove", "POST …/files/move",
+        "POST …/files/chmod", "PUT …/files/archive", "OPTIONS,POST …/files/uploads",
+        "GET,PATCH,POST,DELETE …/files/uploads/{upload}",
+    ]),
+    (Rule::Scope("input"), &[
+        "POST …/input", "GET …/ws", "GET …/ws/input", "GET …/sessions", "GET …/sessions/{sid}",
+        "GET …/sessions/{sid}/events", "POST …/sessions/{sid}/cancel", "POST …/sessions/{sid}/answer",
+    ]),
+    (Rule::Scope("exec"), &[
+        "GET,POST …/exec", "GET,POST …/processes", "GET,DELETE …/processes/{pid}",
+        "GET …/processes/{pid}/output", "GET …/processes/{pid}/attach", "POST …/processes/{pid}/signal",
+    ]),
+    (Rule::Scope("ports"), &[
+        "GET …/tcp/{port}", "GET /serverless/v1/ws/{path}",
+        "GET,PUT,POST,DELETE,PATCH,HEAD,OPTIONS …/ports/{port}/{path}",
+        "GET,PUT,POST,DELETE,PATCH,HEAD,OPTIONS /serverless/v1/http/{path}",
+    ]),
+];
+
+/// By `METHOD /path`.
+pub(super) fn all() -> std::collections::BTreeMap<String, Rule> {
+    let mut all = std::collections::BTreeMap::new();
+    for &(rule, routes) in RULES {
+        for (methods, path) in routes.iter().map(|route| route.split_once(' ').unwrap()) {
+            let path = path.replace('…', "/api/agent/{id}");
+            all.extend(
+                methods
+                    .split(',')
+                    .map(|method| (format!("{method} {path}"), rule)),
+            );
+        }
+    }
+    all
+}
