@@ -87,10 +87,12 @@ impl Command {
 
 fn parse_time(text: &str) -> Result<u64, &'static str> {
     match text.eq_ignore_ascii_case("now") {
+        // Rounded up, to cover tokens of this very second. The frontend stops at its own present.
         true => Ok(SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default()
-            .as_secs()),
+            .as_secs()
+            + 1),
         false => text
             .parse()
             .map_err(|_| "expected `now`, or seconds since 1970 as `date +%s` prints them"),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nix::sys::signal::Signal::SIGHUP;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -58,7 +59,10 @@ async fn tunnel_certificate(frontend: &Frontend) -> Vec<u8> {
     let authority = STANDARD.decode(stored.split_once(' ').unwrap().0).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(authority.into()).unwrap();
-    let config = ClientConfig::builder()
+    let config = ClientConfig::builder_with_provider(Arc::new(default_provider()));
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_root_certificates(roots)
         .with_no_client_auth();
     let tcp = TcpStream::connect(&frontend.tunnel).await.unwrap();

@@ -53,6 +53,21 @@ class JoinKey:
 
 
 @dataclass(frozen=True)
+class MintedToken:
+    """`jti` is what revokes it."""
+
+    token: str = field(repr=False)
+    jti: str
+    expires_at: datetime
+
+    @classmethod
+    def parse(cls, data: Json) -> "MintedToken":
+        # Python 3.10 does not read the Z.
+        expires_at = datetime.fromisoformat(data["expires_at"].replace("Z", "+00:00"))
+        return cls(data["token"], data["jti"], expires_at)
+
+
+@dataclass(frozen=True)
 class Info:
     name: str
     version: str

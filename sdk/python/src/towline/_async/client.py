@@ -3,13 +3,14 @@
 import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from uuid import UUID
 
 import httpx
 
 from .._address import authorization, frontend_url, is_instance_id
 from .._errors import ApiError, TowlineError
-from .._models import InstanceRecord, JoinKey, Json
+from .._models import InstanceRecord, JoinKey, Json, MintedToken
 from .._runtime import async_shielded
 from .http import AsyncHttp, Request
 from .instance import AsyncCreatedInstance, AsyncInstance
@@ -154,6 +155,32 @@ class AsyncClient:
 
     async def delete_join_key(self, key_id: str) -> None:
         await self._http.json(Request("DELETE", f"/api/join-keys/{UUID(key_id)}"))
+
+    async def mint_token(
+        self,
+        *,
+        ttl: float | str,
+        instance: str | None = None,
+        scopes: str | Iterable[str] | None = None,
+        path: str | None = None,
+    ) -> MintedToken:
+        """A token no wider than this client's, that ends no later. `instance` is an ID.
+
+        With an absolute `path`, it can only download that file.
+        """
+        scope = scopes if scopes is None or isinstance(scopes, str) else " ".join(scopes)
+        body = {"ttl": ttl, "instance": instance, "scope": scope, "path": path}
+        return MintedToken.parse(await self._http.json(Request("POST", "/api/tokens", json=body)))
+
+    async def revoke_token(self, jti: str) -> None:
+        """Ends that token and all that were minted from it."""
+        await self._http.json(Request("POST", "/api/tokens/revoke", json={"jti": jti}))
+
+    async def revoke_tokens(self, *, before: datetime | float, tenant: str | None = None) -> None:
+        """Ends all that were issued before then, this client's too. The operator names `tenant`."""
+        seconds = before.timestamp() if isinstance(before, datetime) else before
+        body = {"before": seconds, "tenant": tenant}
+        await self._http.json(Request("POST", "/api/tokens/revoke", json=body))
 
     async def aclose(self) -> None:
         await self._http.aclose()

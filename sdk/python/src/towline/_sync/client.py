@@ -4,13 +4,14 @@
 import ssl
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from uuid import UUID
 
 import httpx
 
 from .._address import authorization, frontend_url, is_instance_id
 from .._errors import ApiError, TowlineError
-from .._models import InstanceRecord, JoinKey, Json
+from .._models import InstanceRecord, JoinKey, Json, MintedToken
 from .._runtime import sync_shielded
 from .http import Http, Request
 from .instance import CreatedInstance, Instance
@@ -155,6 +156,32 @@ class Client:
 
     def delete_join_key(self, key_id: str) -> None:
         self._http.json(Request("DELETE", f"/api/join-keys/{UUID(key_id)}"))
+
+    def mint_token(
+        self,
+        *,
+        ttl: float | str,
+        instance: str | None = None,
+        scopes: str | Iterable[str] | None = None,
+        path: str | None = None,
+    ) -> MintedToken:
+        """A token no wider than this client's, that ends no later. `instance` is an ID.
+
+        With an absolute `path`, it can only download that file.
+        """
+        scope = scopes if scopes is None or isinstance(scopes, str) else " ".join(scopes)
+        body = {"ttl": ttl, "instance": instance, "scope": scope, "path": path}
+        return MintedToken.parse(self._http.json(Request("POST", "/api/tokens", json=body)))
+
+    def revoke_token(self, jti: str) -> None:
+        """Ends that token and all that were minted from it."""
+        self._http.json(Request("POST", "/api/tokens/revoke", json={"jti": jti}))
+
+    def revoke_tokens(self, *, before: datetime | float, tenant: str | None = None) -> None:
+        """Ends all that were issued before then, this client's too. The operator names `tenant`."""
+        seconds = before.timestamp() if isinstance(before, datetime) else before
+        body = {"before": seconds, "tenant": tenant}
+        self._http.json(Request("POST", "/api/tokens/revoke", json=body))
 
     def close(self) -> None:
         self._http.close()
