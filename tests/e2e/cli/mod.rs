@@ -6,6 +6,7 @@ mod exec;
 mod manage;
 mod servers;
 mod terminal;
+mod tokens;
 
 use towline_tests::{Folder, Process, Program, Stack};
 
