@@ -73,7 +73,11 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
-        _hang_up(*self._sockets)
+        ends, self._sockets = self._sockets, []
+        _hang_up(*ends)
+        # A sender that has filled its window is woken only by the reset that closing sends.
+        for end in ends:
+            end.close()
 
     def close(self):
         _hang_up(self._listener, *self._sockets)
