@@ -7,6 +7,7 @@ mod fleet;
 mod launcher;
 mod listener;
 mod metrics;
+mod phases;
 mod registry;
 mod settings;
 mod ssh;
@@ -17,7 +18,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tokio::signal::unix::Signal;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use towline_shared::JoinString;
 
@@ -27,6 +28,7 @@ pub use crate::auth::{Grant, KeyCommand, Scopes};
 use crate::fleet::Fleet;
 use crate::launcher::Launcher;
 use crate::listener::Listener;
+use crate::phases::Phases;
 use crate::registry::Registry;
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
@@ -48,7 +50,7 @@ pub struct Frontend {
     fleet: Arc<Fleet>,
     registry: Registry,
     limits: Limits,
-    drained: CancellationToken,
+    phases: Phases,
 }
 
 /// Signs a token with the key in `storage`, whether or not a frontend is running on it.
@@ -82,13 +84,13 @@ impl Frontend {
         let authority = Authority::load(&registry).await?;
         let tokens = Arc::new(Tokens::load(&registry, &settings.tokens).await?);
         let tunnels = Arc::new(Tunnels::default());
-        let drained = CancellationToken::new();
+        let phases = Phases::default();
         let admission = Admission::new(
             &authority,
             registry.clone(),
             tunnels.clone(),
             limits,
-            drained.clone(),
+            phases.over.clone(),
         )?;
         let launcher = Launcher::connect(settings.launcher.clone(), &registry, &tunnels).await?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
@@ -116,7 +118,7 @@ impl Frontend {
             fleet,
             registry,
             limits,
-            drained,
+            phases,
         })
     }
 
@@ -153,10 +155,10 @@ impl Frontend {
 
     /// Cancelled when a frontend that is stopping has no more requests to send down its tunnels.
     pub fn drained(&self) -> CancellationToken {
-        self.drained.child_token()
+        self.phases.drained.child_token()
     }
 
-    /// Serves until `stop`. Requests under way then get their grace, and only then do tunnels close.
+    /// Serves until `stop`. It then goes through its [`Phases`].
     pub async fn run(self, stop: CancellationToken) {
         let Self {
             callers,
@@ -165,7 +167,7 @@ impl Frontend {
             ssh,
             admission,
             limits,
-            drained,
+            phases,
             ..
         } = self;
         let api = Arc::new(Api::new(
@@ -175,15 +177,21 @@ impl Frontend {
             admission.clone(),
             limits,
             self.tls,
-            stop.clone(),
+            &phases,
         ));
+        let Phases {
+            unready,
+            closing,
+            drained,
+            over,
+        } = &phases;
         let serve_callers = async {
             let (requests, logins) = tokio::join!(
-                callers.serve(&stop, |tcp, peer| api.clone().serve(tcp, peer)),
-                ssh_clients.serve(&stop, |tcp, peer| ssh.clone().serve(
+                callers.serve(closing, |tcp, peer| api.clone().serve(tcp, peer)),
+                ssh_clients.serve(closing, |tcp, peer| ssh.clone().serve(
                     tcp,
                     peer,
-                    stop.clone()
+                    closing.clone()
                 )),
             );
             // SSH connections keep to the same grace by themselves, and then say why they end.
@@ -191,27 +199,38 @@ impl Frontend {
                 timeout(limits.shutdown_grace, requests.wait()),
                 logins.wait()
             );
+        };
+        let wind_down = async {
+            stop.cancelled().await;
+            unready.cancel();
+            sleep(limits.shutdown_delay.unwrap_or_default()).await;
+            closing.cancel();
+        };
+        let lifetime = async {
+            tokio::join!(serve_callers, wind_down);
             drained.cancel();
+            self.fleet.shed_tunnels().await;
+            over.cancel();
         };
         let serve_executors = async {
             let admit = |tcp, peer| admission.clone().serve(tcp, peer);
-            executors.serve(&drained, admit).await.wait().await;
+            executors.serve(drained, admit).await.wait().await;
             admission.websockets_ended().await;
         };
         // To the very end, so that a monitor sees the frontend drain.
         let serve_monitors = async {
             if let Some(monitors) = self.monitors {
-                let report = |tcp, _| api.clone().serve_monitor(tcp, drained.clone());
-                monitors.serve(&drained, report).await;
+                let report = |tcp, _| api.clone().serve_monitor(tcp, over.clone());
+                monitors.serve(over, report).await;
             }
         };
         tokio::join!(
-            serve_callers,
+            lifetime,
             serve_executors,
             serve_monitors,
-            self.fleet.watch_containers(&stop),
-            drained.run_until_cancelled(self.tokens.upkeep()),
-            drained.run_until_cancelled(self.fleet.upkeep())
+            over.run_until_cancelled(self.tokens.upkeep()),
+            self.fleet.watch_containers(closing),
+            over.run_until_cancelled(self.fleet.upkeep())
         );
         self.registry.close().await;
     }

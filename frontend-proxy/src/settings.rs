@@ -89,6 +89,10 @@ pub(crate) struct Limits {
     /// How long an SSH client may take to log in
     #[arg(long, default_value = "50s", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) ssh_login_timeout: Duration,
+    /// How long to go on serving after SIGTERM while /readyz says 503, for a load balancer to notice
+    /// [default: not at all]
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) shutdown_delay: Option<Duration>,
     /// How long requests under way get to finish after SIGTERM
     #[arg(long, default_value = limits::SHUTDOWN_GRACE, value_parser = parse_duration, value_name = "TIME")]
     pub(crate) shutdown_grace: Duration,

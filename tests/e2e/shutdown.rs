@@ -105,3 +105,15 @@ async fn an_executor_that_is_dialling_stops_too() {
     stack.executor.process.logs("cannot reach").await;
     stack.executor.process.stop().await;
 }
+
+#[tokio::test]
+async fn a_frontend_that_has_turned_unready_serves_on_through_its_delay() {
+    let mut stack = Stack::with(&["--shutdown-delay=1h"], &[]).await;
+    begin_stopping(FRONTEND(&mut stack)).await;
+    until("it is unready", async || {
+        stack.api.get("/readyz").await.status == 503
+    })
+    .await;
+    stack.put(&stack.path("a"), "new").await.ok();
+    assert_eq!(stack.disk().text("a"), "new");
+}

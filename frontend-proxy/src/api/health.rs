@@ -22,7 +22,7 @@ pub(super) fn alive(_: &Api) -> Response {
 }
 
 pub(super) fn readiness(api: &Api) -> Response {
-    if api.stop.is_cancelled() {
+    if api.unready.is_cancelled() {
         let status = StatusCode::SERVICE_UNAVAILABLE;
         return ApiError::new(status, "stopping", "the frontend is stopping").into_response();
     }

@@ -35,6 +35,7 @@ use self::audit::{Audit, Counted, Received};
 use self::routes::{Action, Routes, Rule};
 use crate::auth::{Caller, Gate};
 use crate::fleet::{self, Fleet};
+use crate::phases::Phases;
 use crate::settings::Limits;
 use crate::ssh;
 use crate::tls::Tls;
@@ -48,6 +49,7 @@ pub(crate) struct Api {
     admission: Arc<Admission>,
     limits: Limits,
     tls: Option<Arc<Tls>>,
+    unready: CancellationToken,
     stop: CancellationToken,
 }
 
@@ -69,7 +71,7 @@ impl Api {
         admission: Arc<Admission>,
         limits: Limits,
         tls: Option<Arc<Tls>>,
-        stop: CancellationToken,
+        phases: &Phases,
     ) -> Self {
         Self {
             routes: Routes::new(),
@@ -79,7 +81,8 @@ impl Api {
             admission,
             limits,
             tls,
-            stop,
+            unready: phases.unready.clone(),
+            stop: phases.closing.clone(),
         }
     }
 

@@ -198,6 +198,10 @@ impl Fleet {
         Ok(join)
     }
 
+    pub(crate) async fn shed_tunnels(&self) {
+        self.tunnels.shed(self.limits.shutdown_grace / 2).await;
+    }
+
     fn join_string(&self, instance: InstanceId) -> JoinString {
         JoinString {
             address: self.advertised.clone(),

@@ -4,6 +4,7 @@ mod admission;
 mod authority;
 mod fault;
 mod lease;
+mod shed;
 mod table;
 mod tunnel;
 

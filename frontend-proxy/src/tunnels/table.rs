@@ -96,6 +96,10 @@ impl Tunnels {
         self.0.lock().awaited.remove(&id);
     }
 
+    pub(crate) fn all(&self) -> Vec<Arc<Tunnel>> {
+        self.0.lock().live.values().cloned().collect()
+    }
+
     pub(super) fn era(&self) -> Era {
         self.0.lock().era
     }
