@@ -116,12 +116,13 @@ async fn a_download_cut_off_by_a_killed_executor_is_an_error() {
 }
 
 #[tokio::test]
-async fn a_download_cut_off_with_the_tunnel_is_an_error() {
-    let (stack, relay) = Stack::relayed(&[], &[]).await;
+async fn a_download_whose_tunnel_does_not_return_is_an_error() {
+    let (stack, relay) = Stack::relayed(&["--tunnel-wait=1s"], &[]).await;
     let download = stack
         .download(&stack.disk().sparse("big", LARGE))
         .stream()
         .await;
+    relay.refuse();
     relay.cut();
     assert_breaks(download).await;
 }

@@ -43,7 +43,11 @@ impl Errand {
             {
                 break;
             }
-            outcome = Box::pin(self.send(Body::empty())).await;
+            match Box::pin(self.send(Body::empty())).await {
+                // That would say that it was never sent.
+                Err(error) if error.reason() == "no_tunnel" => break,
+                again => outcome = again,
+            }
         }
         outcome
     }
