@@ -3,10 +3,10 @@
 use std::num::IntErrorKind;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use http::header::CONTENT_TYPE;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -55,7 +55,9 @@ pub(super) async fn list(
             unreadable: page.unreadable,
             items: page.items,
         };
-        Ok(Json(listing).into_response())
+        // axum's `Json` writes through an adapter that is slow for megabytes of small pieces.
+        let json = serde_json::to_vec(&listing).expect("a listing has only text and numbers");
+        Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
     });
     timeout(settings.list_timeout, walking)
         .await

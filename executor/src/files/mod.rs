@@ -7,6 +7,7 @@ mod list;
 mod manage;
 mod mkdir;
 mod mode;
+mod names;
 mod os_error;
 mod path;
 mod range;

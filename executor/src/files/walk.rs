@@ -4,7 +4,6 @@
 //! once whatever comes and goes around it. Memory grows with the page, not with the directory.
 //! Everything here blocks.
 
-use std::collections::BinaryHeap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::fd::{AsFd, OwnedFd};
@@ -14,11 +13,12 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use rustix::fs::{CWD, Dir, Mode, OFlags, openat};
+use rustix::fs::{CWD, Mode, OFlags, openat};
 use rustix::io::{Errno, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::item::Item;
+use super::names;
 
 pub(super) struct Bounds {
     pub(super) depth: usize,
@@ -79,7 +79,7 @@ impl Walk<'_> {
         while self.page.next.is_none() {
             // One more than fits, to learn whether more follow.
             let wanted = self.bounds.items - self.page.items.len() + 1;
-            let mut names = self.first_names(directory, &floor, wanted)?;
+            let mut names = names::first(directory, &floor, wanted, &self.bounds.abandoned)?;
             for name in &names {
                 self.at(name, |walk| walk.entry(directory, name))?;
                 if self.page.next.is_some() {
@@ -136,30 +136,6 @@ impl Walk<'_> {
         self.trail.pop();
         self.path.pop();
         result
-    }
-
-    /// The first `count` names above `floor`, in order.
-    fn first_names(
-        &self,
-        directory: &OwnedFd,
-        floor: &OsStr,
-        count: usize,
-    ) -> Result<Vec<OsString>> {
-        let mut names = BinaryHeap::<OsString>::new();
-        for entry in Dir::read_from(directory)? {
-            self.check_wanted()?;
-            let entry = entry?;
-            let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            if name <= floor || name == "." || name == ".." {
-                continue;
-            }
-            if names.len() < count {
-                names.push(name.to_owned());
-            } else if let Some(mut highest) = names.peek_mut().filter(|highest| name < **highest) {
-                name.clone_into(&mut highest);
-            }
-        }
-        Ok(names.into_sorted_vec())
     }
 
     fn check_wanted(&self) -> Result<()> {
