@@ -39,6 +39,7 @@ fn run() -> anyhow::Result<ExitCode> {
     nss::use_built_in_modules();
     let arguments: Arguments = settings::load()?;
     let join = read_join(arguments.join_file)?;
+    towline_shared::memory::use_one_arena();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.max_blocking_threads(towline_executor::DISK_THREADS);
     daemon::run(&arguments.daemon, runtime, async |stop| {

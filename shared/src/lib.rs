@@ -11,6 +11,7 @@ mod instance_id;
 mod join;
 pub mod limits;
 mod log;
+pub mod memory;
 pub mod process;
 mod query;
 pub mod server;

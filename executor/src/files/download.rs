@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
@@ -12,6 +13,7 @@ use http::header::{
     ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG,
     IF_RANGE, LAST_MODIFIED, RANGE,
 };
+use http::response::Builder;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
@@ -21,11 +23,17 @@ use rustix::io::Errno;
 use tokio::task::spawn_blocking;
 use towline_shared::{ApiError, Query};
 
+use super::cached;
 use super::item::{etag, timestamp};
 use super::os_error::{OnPath, special_file};
 use super::path::AbsolutePath;
 use super::range::{self, Selection};
-use super::reader::Reader;
+use super::reader::Cursor;
+
+const READ: OFlags = OFlags::RDONLY
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::NOCTTY)
+    .union(OFlags::CLOEXEC);
 
 pub(super) async fn download(
     method: Method,
@@ -33,35 +41,58 @@ pub(super) async fn download(
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     let path = AbsolutePath::from_query(&query)?;
+    // A file with no blocks may not be of the size that it claims.
+    let found = cached::open(&path, READ).filter(|(_, metadata, _)| metadata.blocks() > 0);
+    if let Some((file, metadata, medium)) = found {
+        let (head, range) = describe(&path, &metadata, &method, &headers)?;
+        let start = |range| {
+            Cursor::new(file, Some(medium), Some(range))
+                .start_cached()
+                .map(Body::new)
+        };
+        if let Some(body) = range.map_or(Some(Body::empty()), start) {
+            return head.body(body).map_err(ApiError::internal);
+        }
+    }
     // Opening, describing and the first read share one trip to the disk's threads.
     spawn_blocking(move || respond(&path, &method, &headers)).await?
 }
 
 fn respond(path: &Path, method: &Method, request: &HeaderMap) -> Result<Response, ApiError> {
     let (file, metadata) = open(path)?;
-    let response = Response::builder()
-        .header(
-            CONTENT_TYPE,
-            HeaderValue::from_static("application/octet-stream"),
+    let (head, cursor) = if has_true_size(&file, &metadata).on("read", path)? {
+        let (head, range) = describe(path, &metadata, method, request)?;
+        let medium = cached::learn(&file, &metadata);
+        (
+            head,
+            range.map(|range| Cursor::new(file, medium, Some(range))),
         )
-        .header(CONTENT_DISPOSITION, attachment(path));
-    if !has_true_size(&file, &metadata).on("read", path)? {
-        let body = Body::new(Reader::start(file, None).on("read", path)?);
-        return response
-            .header(ACCEPT_RANGES, "none")
-            .body(body)
-            .map_err(ApiError::internal);
-    }
+    } else {
+        (
+            as_attachment(path).header(ACCEPT_RANGES, "none"),
+            Some(Cursor::new(file, None, None)),
+        )
+    };
+    let reader = cursor.map(Cursor::start).transpose().on("read", path)?;
+    head.body(reader.map_or_else(Body::empty, Body::new))
+        .map_err(ApiError::internal)
+}
 
+/// The head of the answer, and the bytes that follow it if any do.
+fn describe(
+    path: &Path,
+    metadata: &Metadata,
+    method: &Method,
+    request: &HeaderMap,
+) -> Result<(Builder, Option<Range<u64>>), ApiError> {
     let size = metadata.len();
-    let version = Version::of(&metadata)?;
-    let response = response
+    let version = Version::of(metadata)?;
+    let response = as_attachment(path)
         .header(ACCEPT_RANGES, HeaderValue::from_static("bytes"))
         .header(ETAG, &version.etag)
         .header(LAST_MODIFIED, &version.last_modified);
     if version.is_cached(request) {
-        let response = response.status(StatusCode::NOT_MODIFIED);
-        return response.body(Body::empty()).map_err(ApiError::internal);
+        return Ok((response.status(StatusCode::NOT_MODIFIED), None));
     }
     let asked = request.get(RANGE).and_then(|range| range.to_str().ok());
     let asked = asked.filter(|_| method == Method::GET && version.allows_range(request));
@@ -75,11 +106,7 @@ fn respond(path: &Path, method: &Method, request: &HeaderMap) -> Result<Response
         Selection::Unsatisfiable => return Err(unsatisfiable(size)),
     };
     let response = response.header(CONTENT_LENGTH, range.end - range.start);
-    let body = match *method {
-        Method::HEAD => Body::empty(),
-        _ => Body::new(Reader::start(file, Some(range)).on("read", path)?),
-    };
-    response.body(body).map_err(ApiError::internal)
+    Ok((response, Some(range).filter(|_| method != Method::HEAD)))
 }
 
 /// Opens a regular file. Anything else is refused unopened, since opening a FIFO or a device has
@@ -91,8 +118,7 @@ fn open(path: &Path) -> Result<(File, Metadata), ApiError> {
         _ => Err(special_file(path)),
     };
     regular(fs::metadata(path))?;
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = rustix::fs::open(path, flags, rustix::fs::Mode::empty());
+    let file = rustix::fs::open(path, READ, rustix::fs::Mode::empty());
     let file = File::from(file.on_existing("read", path)?);
     let metadata = regular(file.metadata())?;
     Ok((file, metadata))
@@ -143,13 +169,26 @@ impl Version {
     }
 }
 
+fn as_attachment(path: &Path) -> Builder {
+    let mut head = Response::builder();
+    if let Some(headers) = head.headers_mut() {
+        headers.reserve(8);
+    }
+    head.header(
+        CONTENT_TYPE,
+        HeaderValue::from_static("application/octet-stream"),
+    )
+    .header(CONTENT_DISPOSITION, attachment(path))
+}
+
 pub(super) fn attachment(path: &Path) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    format!(
-        "attachment; filename*=UTF-8''{}",
-        utf8_percent_encode(&name, ESCAPED)
-    )
+    let mut disposition = "attachment; filename*=UTF-8''".to_owned();
+    disposition.extend(utf8_percent_encode(
+        &path.file_name().unwrap_or_default().to_string_lossy(),
+        ESCAPED,
+    ));
+    disposition
 }
 
 fn unsatisfiable(size: u64) -> ApiError {

@@ -1,6 +1,7 @@
-//! The file routes. Whatever touches the disk runs off the tunnel's thread.
+//! The file routes. Whatever may wait for a disk runs off the tunnel's thread.
 
 mod archive;
+mod cached;
 mod download;
 mod item;
 mod list;

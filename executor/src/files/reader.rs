@@ -11,10 +11,15 @@ use http_body::{Body, Frame, SizeHint};
 use rustix::buffer::spare_capacity;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-/// Each read changes threads twice, so reads are large.
-const CHUNK_SIZE: u64 = 256 * 1024;
+use super::cached::{self, Medium};
 
-/// Reads one chunk ahead of the one being sent.
+/// A read from the disk changes threads twice, so it is large.
+const DISK_CHUNK: u64 = 512 * 1024;
+
+/// One from memory is small enough to be still in the processor's cache when it is encrypted.
+const CACHED_CHUNK: u64 = 128 * 1024;
+
+/// Takes what is in memory as it is needed. From the disk it reads one chunk ahead.
 pub(super) struct Reader {
     state: State,
     /// What is still to be sent, if the size is known.
@@ -23,52 +28,90 @@ pub(super) struct Reader {
 
 enum State {
     Holding(Bytes, Option<Cursor>),
+    Ready(Cursor),
     Reading(JoinHandle<io::Result<State>>),
     Done,
 }
 
-struct Cursor {
+pub(super) struct Cursor {
     file: File,
+    medium: Option<Medium>,
     position: u64,
     end: Option<u64>,
 }
 
-impl Reader {
-    /// Reads `range`, or without one up to the end of the file. Blocks for the first chunk, so that
-    /// a small file takes no second trip to the disk's threads and an early error is still a status.
-    pub(super) fn start(file: File, range: Option<Range<u64>>) -> io::Result<Self> {
-        let cursor = Cursor {
+impl Cursor {
+    /// At the start of `range`, or without one for all that the file turns out to hold.
+    pub(super) fn new(file: File, medium: Option<Medium>, range: Option<Range<u64>>) -> Self {
+        let (position, end) = range.map_or((0, None), |range| (range.start, Some(range.end)));
+        Self {
             file,
-            position: range.as_ref().map_or(0, |range| range.start),
-            end: range.as_ref().map(|range| range.end),
-        };
-        Ok(Self {
-            state: cursor.read()?,
-            remaining: range.map(|range| range.end - range.start),
+            medium,
+            position,
+            end,
+        }
+    }
+
+    /// Blocks for the first chunk, so that a small file takes no second trip to the disk's threads
+    /// and an early error is still a status.
+    pub(super) fn start(self) -> io::Result<Reader> {
+        Ok(Reader {
+            remaining: self.remaining(),
+            state: self.read()?,
         })
     }
-}
 
-impl Cursor {
-    fn read(mut self) -> io::Result<State> {
+    /// The same without blocking, if the first chunk is in memory.
+    pub(super) fn start_cached(self) -> Option<Reader> {
+        Some(Reader {
+            remaining: self.remaining(),
+            state: self.read_cached().ok()?,
+        })
+    }
+
+    fn remaining(&self) -> Option<u64> {
+        self.end.map(|end| end - self.position)
+    }
+
+    fn read(self) -> io::Result<State> {
         let wanted = self
-            .end
-            .map_or(CHUNK_SIZE, |end| CHUNK_SIZE.min(end - self.position));
+            .remaining()
+            .map_or(DISK_CHUNK, |left| left.min(DISK_CHUNK)) as usize;
         if wanted == 0 {
             return Ok(State::Done);
         }
-        let mut chunk = Vec::with_capacity(wanted as usize);
+        let mut chunk = Vec::with_capacity(wanted);
         rustix::io::pread(&self.file, spare_capacity(&mut chunk), self.position)?;
-        chunk.truncate(wanted as usize);
-        self.position += chunk.len() as u64;
+        chunk.truncate(wanted);
         match (chunk.is_empty(), self.end) {
             (true, None) => Ok(State::Done),
             (true, Some(_)) => Err(io::Error::other("the file shrank while it was read")),
-            (false, end) => Ok(State::Holding(
-                chunk.into(),
-                (end != Some(self.position)).then_some(self),
-            )),
+            (false, _) => Ok(self.past(chunk)),
         }
+    }
+
+    fn read_cached(self) -> Result<State, Self> {
+        let read = |(medium, left): (Medium, u64)| {
+            cached::read(
+                &self.file,
+                medium,
+                self.position,
+                left.min(CACHED_CHUNK) as usize,
+            )
+        };
+        match self.medium.zip(self.remaining()).and_then(read) {
+            Some(chunk) => Ok(self.past(chunk)),
+            None => Err(self),
+        }
+    }
+
+    fn past(mut self, chunk: Vec<u8>) -> State {
+        self.position += chunk.len() as u64;
+        State::Holding(chunk.into(), (self.remaining() != Some(0)).then_some(self))
+    }
+
+    fn read_elsewhere(self) -> State {
+        State::Reading(spawn_blocking(move || self.read()))
     }
 }
 
@@ -80,19 +123,29 @@ impl Body for Reader {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        if let State::Reading(reading) = &mut self.state {
-            let read = ready!(Pin::new(reading).poll(cx));
-            self.state = State::Done;
-            self.state = read.map_err(io::Error::from).flatten()?;
+        loop {
+            if let State::Reading(reading) = &mut self.state {
+                let read = ready!(Pin::new(reading).poll(cx));
+                self.state = State::Done;
+                self.state = read.map_err(io::Error::from).flatten()?;
+            }
+            match std::mem::replace(&mut self.state, State::Done) {
+                State::Ready(cursor) => {
+                    self.state = cursor.read_cached().unwrap_or_else(Cursor::read_elsewhere)
+                }
+                State::Holding(chunk, cursor) => {
+                    self.state = match cursor {
+                        // On a local disk it is the kernel that reads ahead.
+                        Some(cursor) if cursor.medium.is_some() => State::Ready(cursor),
+                        Some(cursor) => cursor.read_elsewhere(),
+                        None => State::Done,
+                    };
+                    self.remaining = self.remaining.map(|left| left - chunk.len() as u64);
+                    return Poll::Ready(Some(Ok(Frame::data(chunk))));
+                }
+                State::Reading(_) | State::Done => return Poll::Ready(None),
+            }
         }
-        let State::Holding(chunk, cursor) = std::mem::replace(&mut self.state, State::Done) else {
-            return Poll::Ready(None);
-        };
-        if let Some(cursor) = cursor {
-            self.state = State::Reading(spawn_blocking(move || cursor.read()));
-        }
-        self.remaining = self.remaining.map(|left| left - chunk.len() as u64);
-        Poll::Ready(Some(Ok(Frame::data(chunk))))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -1,8 +1,10 @@
 //! Filling a staged file from async code, while the next bytes arrive.
 
 use std::io::{self, IoSlice, Write};
+use std::num::NonZeroU64;
 
 use bytes::Bytes;
+use rustix::fs::{Advice, fadvise};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::Staged;
@@ -13,6 +15,9 @@ const BATCH_SIZE: usize = 512 * 1024;
 /// A chunk keeps alive the whole buffer that it was read into, so tiny ones are not left to pile up.
 const BATCH_CHUNKS: usize = 64;
 
+/// The disk is set to work on each stretch of this size, so that the final sync has little left.
+const WRITE_BACK: u64 = 4 * 1024 * 1024;
+
 /// At most one batch is being written while the next one gathers.
 pub(crate) struct Writer {
     /// `None` only once it has been given back, or lost to an error.
@@ -20,6 +25,7 @@ pub(crate) struct Writer {
     batch: Vec<Bytes>,
     batch_size: usize,
     size: u64,
+    written_back: u64,
 }
 
 /// Who has the file.
@@ -35,6 +41,7 @@ impl Writer {
             batch: Vec::new(),
             batch_size: 0,
             size: 0,
+            written_back: 0,
         }
     }
 
@@ -72,8 +79,15 @@ impl Writer {
         let file = self.take_back().await?;
         let batch = std::mem::take(&mut self.batch);
         self.batch_size = 0;
+        let (start, end) = (self.written_back, self.size);
+        let due = NonZeroU64::new(end - start).filter(|length| length.get() >= WRITE_BACK);
+        self.written_back += due.map_or(0, NonZeroU64::get);
         self.file = Some(Turn::Disk(spawn_blocking(move || {
             write_all(&file, &batch)?;
+            if due.is_some() {
+                // On pages that are not yet written, all that this does is to start writing them.
+                let _ = fadvise(file.file(), start, due, Advice::DontNeed);
+            }
             Ok(file)
         })));
         Ok(())

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Context;
 use axum::response::{IntoResponse, Response};
@@ -118,6 +119,9 @@ impl Admission {
         let tls = acceptor.accept_with(socket, |connection| {
             connection.set_buffer_limit(Some(tls::SEND_BUFFER));
         });
+        let began = Instant::now();
+        let tls = tls.await?;
+        let round_trip = began.elapsed();
         let passed = Mutex::new(None);
         let answer = service_fn(|request| {
             let passed = &passed;
@@ -140,13 +144,13 @@ impl Admission {
         });
         http1::Builder::new()
             .max_header_size(MAX_HEAD_SIZE)
-            .serve_connection(TokioIo::new(tls.await?), answer)
+            .serve_connection(TokioIo::new(tls), answer)
             .with_upgrades()
             .await?;
         let (pass, upgrade) = passed.into_inner().context("it was refused")?;
         Ok((
             pass,
-            Driver::new(upgrade.await?, pulse, self.limits.tunnel_timeout),
+            Driver::new(upgrade.await?, pulse, self.limits.tunnel_timeout).within(round_trip),
         ))
     }
 

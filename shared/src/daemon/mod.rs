@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
-use crate::log;
+use crate::{log, memory};
 
 /// Settings of the process as a whole.
 #[derive(Debug, clap::Args)]
@@ -28,9 +28,11 @@ pub fn run(
     mut runtime: tokio::runtime::Builder,
     work: impl AsyncFnOnce(CancellationToken) -> anyhow::Result<ExitCode>,
 ) -> anyhow::Result<ExitCode> {
+    memory::keep_buffers();
     log::start(settings.log_level).context("cannot start the log")?;
     let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(async {
+        tokio::spawn(memory::give_back_now_and_then());
         let stop = CancellationToken::new();
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use yamux::{Connection, ConnectionError, Mode};
 
 use super::link::Link;
+use super::pace::Pacer;
 use super::wrapped::Wrapped;
 use super::{BASE_WINDOW, FRAME_SIZE, Goodbye, MAX_STREAMS, Pulse, Stream, WINDOW_GROWTH, control};
 
@@ -42,6 +44,8 @@ pub struct Driver {
     io: Box<dyn Io>,
     pulse: Pulse,
     timeout: Duration,
+    /// What the streams together may add to their windows.
+    growth: usize,
 }
 
 /// Why a tunnel ended.
@@ -54,7 +58,6 @@ pub enum Ending {
 }
 
 /// The frontend's hold on a tunnel.
-#[derive(Debug)]
 pub struct Opener {
     opens: mpsc::Sender<oneshot::Sender<Stream>>,
     goodbyes: mpsc::Sender<Option<Goodbye>>,
@@ -72,6 +75,7 @@ impl Driver {
             io: Box::new(TokioIo::new(io)),
             pulse,
             timeout,
+            growth: WINDOW_GROWTH,
         }
     }
 
@@ -79,7 +83,21 @@ impl Driver {
     pub async fn in_websocket(io: Upgraded, role: Role, timeout: Duration) -> Self {
         let pulse = Pulse::new();
         let io = Box::new(Wrapped::new(TokioIo::new(io), role, pulse.clone()).await);
-        Self { io, pulse, timeout }
+        Self {
+            io,
+            pulse,
+            timeout,
+            growth: WINDOW_GROWTH,
+        }
+    }
+
+    /// Lets windows grow only as far as a link with at most that round trip needs. On a short one,
+    /// more would only let bulk data keep both ends from anything else for milliseconds at a time.
+    pub fn within(mut self, round_trip: Duration) -> Self {
+        const BYTES_A_MICROSECOND: u128 = 1000;
+        let needed = round_trip.as_micros() * BYTES_A_MICROSECOND;
+        self.growth = needed.clamp(2 * BASE_WINDOW as u128, WINDOW_GROWTH as u128) as usize;
+        self
     }
 
     pub fn pulse(&self) -> Pulse {
@@ -90,17 +108,24 @@ impl Driver {
     pub fn into_frontend(self) -> (Opener, impl Future<Output = Ending>) {
         let (opens, mut requests) = mpsc::channel::<oneshot::Sender<Stream>>(MAX_STREAMS);
         let (goodbyes, mut farewell) = mpsc::channel(1);
-        let Self { io, pulse, timeout } = self;
+        let Self {
+            io,
+            pulse,
+            timeout,
+            growth,
+        } = self;
         let run = async move {
-            let mut yamux = multiplex(io, Mode::Client, FRONTEND_STREAM_CAP);
+            let pacing = Pacing::new();
+            let pacer = &pacing.0;
+            let mut yamux = multiplex(io, Mode::Client, FRONTEND_STREAM_CAP, growth);
             let control = match poll_fn(|cx| yamux.poll_new_outbound(cx)).await {
-                Ok(stream) => Stream::new(stream),
+                Ok(stream) => Stream::new(stream, pacer.clone()),
                 Err(error) => return error.into(),
             };
             let mut next_open = None;
             let drive = poll_fn(|cx| {
                 if let Poll::Ready(Err(error)) =
-                    poll_opens(&mut yamux, &mut requests, &mut next_open, cx)
+                    poll_opens(&mut yamux, &mut requests, &mut next_open, pacer, cx)
                 {
                     return Poll::Ready(error.into());
                 }
@@ -121,7 +146,7 @@ impl Driver {
             let ending = tokio::select! {
                 biased;
                 ending = drive => ending,
-                _ = control::converse(control, timeout / HEARTBEATS, told) => Ending::Closed,
+                _ = control::converse(control, pacer, timeout / HEARTBEATS, told) => Ending::Closed,
                 () = say_goodbye => Ending::Closed,
                 ending = silence(&pulse, timeout) => ending,
             };
@@ -137,13 +162,26 @@ impl Driver {
         mut accept: impl FnMut(Stream),
         hang_up: impl Future<Output = ()>,
     ) -> Ending {
-        let Self { io, pulse, timeout } = self;
-        let mut yamux = multiplex(io, Mode::Server, EXECUTOR_STREAM_CAP);
+        let Self {
+            io,
+            pulse,
+            timeout,
+            growth,
+        } = self;
+        let pacing = Pacing::new();
+        let pacer = &pacing.0;
+        let mut yamux = multiplex(io, Mode::Server, EXECUTOR_STREAM_CAP, growth);
         let (hand_over, control) = oneshot::channel();
         let mut hand_over = Some(hand_over);
         let mut converse = pin!(async {
             let (_, no_goodbyes) = mpsc::channel(1);
-            control::converse(control.await.ok()?, timeout / HEARTBEATS, no_goodbyes).await
+            control::converse(
+                control.await.ok()?,
+                pacer,
+                timeout / HEARTBEATS,
+                no_goodbyes,
+            )
+            .await
         });
         let drive = poll_fn(|cx| {
             loop {
@@ -155,8 +193,8 @@ impl Driver {
                 // are unacknowledged. Slow answers must not count towards that.
                 let _ = stream.write(&[]).now_or_never();
                 match hand_over.take_if(|_| stream.id().val() == CONTROL_STREAM) {
-                    Some(control) => drop(control.send(Stream::new(stream))),
-                    None => accept(Stream::new(stream)),
+                    Some(control) => drop(control.send(Stream::new(stream, pacer.clone()))),
+                    None => accept(Stream::new(stream, pacer.clone())),
                 }
             }
         });
@@ -198,16 +236,32 @@ impl Opener {
     }
 }
 
-fn multiplex(io: Box<dyn Io>, mode: Mode, stream_cap: usize) -> Yamux {
+/// A tunnel's pacer, which lets its streams go when the tunnel ends. It is made before yamux, so
+/// that they are closed by then.
+struct Pacing(Arc<Pacer>);
+
+impl Pacing {
+    fn new() -> Self {
+        Self(Arc::new(Pacer::new()))
+    }
+}
+
+impl Drop for Pacing {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+fn multiplex(io: Box<dyn Io>, mode: Mode, stream_cap: usize, growth: usize) -> Yamux {
     let mut config = yamux::Config::default();
     // Each setter checks itself against the other's current value.
     config
         .set_max_connection_receive_window(None)
         .set_max_num_streams(stream_cap)
-        .set_max_connection_receive_window(Some(stream_cap * BASE_WINDOW + WINDOW_GROWTH))
+        .set_max_connection_receive_window(Some(stream_cap * BASE_WINDOW + growth))
         .set_split_send_size(FRAME_SIZE);
     // Every window, and a sixteenth more for the frames' headers.
-    let windows = (MAX_STREAMS + 1) * BASE_WINDOW + WINDOW_GROWTH;
+    let windows = (MAX_STREAMS + 1) * BASE_WINDOW + growth;
     let link = Link::new(io, windows + windows / 16);
     Connection::new(link, config, mode)
 }
@@ -217,6 +271,7 @@ fn poll_opens(
     yamux: &mut Yamux,
     requests: &mut mpsc::Receiver<oneshot::Sender<Stream>>,
     next: &mut Option<oneshot::Sender<Stream>>,
+    pacer: &Arc<Pacer>,
     cx: &mut Context<'_>,
 ) -> Poll<Result<(), ConnectionError>> {
     loop {
@@ -228,7 +283,7 @@ fn poll_opens(
         }
         let stream = ready!(yamux.poll_new_outbound(cx))?;
         if let Some(reply) = next.take() {
-            let _ = reply.send(Stream::new(stream));
+            let _ = reply.send(Stream::new(stream, pacer.clone()));
         }
     }
 }

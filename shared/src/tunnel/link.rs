@@ -20,6 +20,13 @@ use tokio_util::io::poll_read_buf;
 /// Writes are gathered up to this size. A larger one goes out uncopied, behind what has gathered.
 const GATHER_SIZE: usize = 32 * 1024;
 
+/// After this much, the streams get to use what has been read: bulk data while it is still in the
+/// processor's cache, and small requests before the whole batch that they came in.
+const BURST: usize = 256 * 1024;
+
+/// What a read counts for at least. A frame takes two.
+const LEAST_READ: usize = 16 * 1024;
+
 const BACKLOG_CHUNK: usize = 32 * 1024;
 
 pub(super) struct Link<T> {
@@ -29,6 +36,8 @@ pub(super) struct Link<T> {
     unflushed: bool,
     /// Other tasks have had their turn to add to `gathered`.
     yielded: bool,
+    /// What has been read since other tasks last had a turn.
+    burst: usize,
     backlog: VecDeque<Bytes>,
     backlog_size: usize,
     max_backlog: usize,
@@ -43,6 +52,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Link<T> {
             gathered: Vec::new(),
             unflushed: false,
             yielded: false,
+            burst: 0,
             backlog: VecDeque::new(),
             backlog_size: 0,
             max_backlog,
@@ -116,8 +126,18 @@ impl<T: AsyncRead + AsyncWrite + Unpin> futures_util::AsyncRead for Link<T> {
             // While the write is blocked, reading goes on below.
             let _ = this.poll_send_all(cx)?;
         }
+        if this.burst >= BURST {
+            (this.burst, this.yielded) = (0, true);
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let mut buf = ReadBuf::new(buf);
         let read = Pin::new(&mut this.io).poll_read(cx, &mut buf);
+        this.burst = if read.is_ready() {
+            this.burst + buf.filled().len().max(LEAST_READ)
+        } else {
+            0
+        };
         if read.is_pending() && !this.yielded && (this.unflushed || !this.gathered.is_empty()) {
             // Go to the back of the queue once, so that the tasks that are ready share one write.
             this.yielded = true;

@@ -9,6 +9,7 @@ mod control;
 mod driver;
 pub mod handshake;
 mod link;
+mod pace;
 mod socket;
 mod stream;
 pub mod tether;
@@ -26,9 +27,10 @@ pub const MAX_STREAMS: usize = 512;
 /// Every stream may have this much unread, by yamux's specification.
 const BASE_WINDOW: usize = yamux::DEFAULT_CREDIT as usize;
 
-/// What all of a tunnel's streams together may add to their windows to fill a long link. It is
+/// The most that all of a tunnel's streams together may add to their windows to fill a long link. It is
 /// also what slow readers can pin beyond the base; yamux's own default allows 896 MB.
 const WINDOW_GROWTH: usize = 32 * 1024 * 1024;
 
 /// The most data in one frame, and so the most that one stream sends before another gets its turn.
-const FRAME_SIZE: usize = 64 * 1024;
+/// With its header it fills four TLS records exactly.
+const FRAME_SIZE: usize = 64 * 1024 - 12;

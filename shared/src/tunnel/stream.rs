@@ -2,11 +2,14 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 use futures_util::{AsyncWrite as _, StreamExt};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
+
+use super::pace::{Pacer, Ticket};
 
 /// Pieces are joined into one frame up to this size, such as a head and a small body.
 const JOIN_SIZE: usize = 8 * 1024;
@@ -16,18 +19,21 @@ const JOIN_SIZE: usize = 8 * 1024;
 /// It is never half-closed: yamux tells the peer nothing when such a stream is dropped, so it would
 /// stay open there. A reset and a lost tunnel both read as a plain end of input, so whatever runs
 /// on a stream must mark its own end, as HTTP does.
-#[derive(Debug)]
 pub struct Stream {
     inner: yamux::Stream,
     /// The rest of the last frame. yamux's own `read` wants its buffer zeroed first.
     unread: Bytes,
+    pacer: Arc<Pacer>,
+    ticket: Ticket,
 }
 
 impl Stream {
-    pub(super) fn new(inner: yamux::Stream) -> Self {
+    pub(super) fn new(inner: yamux::Stream, pacer: Arc<Pacer>) -> Self {
         Self {
             inner,
             unread: Bytes::new(),
+            pacer,
+            ticket: Ticket::default(),
         }
     }
 }
@@ -83,7 +89,15 @@ impl AsyncWrite for Stream {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.inner).poll_write(cx, buf));
+        let Self {
+            inner,
+            pacer,
+            ticket,
+            ..
+        } = &mut *self;
+        let admitted = ready!(pacer.poll_admit(cx, buf.len(), ticket));
+        let written = ready!(Pin::new(inner).poll_write(cx, &buf[..admitted]));
+        let written = written.inspect(|&count| pacer.note_written(count));
         Poll::Ready(written.map_err(|_| io::ErrorKind::BrokenPipe.into()))
     }
 

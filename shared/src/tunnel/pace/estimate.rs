@@ -1,0 +1,85 @@
+//! How many bytes may be on their way, judged from the round trips of probes.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::tunnel::WINDOW_GROWTH;
+
+const LEAST: u64 = 32 * 1024;
+const AT_FIRST: u64 = 128 * 1024;
+
+/// The queue that is allowed on a link whose round trip is next to nothing. Two processes need
+/// about this much between them to keep each other busy.
+const LEAST_QUEUE: Duration = Duration::from_micros(700);
+
+/// How long the shortest round trip is believed. Routes change, and so does others' traffic.
+const BASE_LIFETIME: Duration = Duration::from_secs(10);
+
+/// The best rate is remembered for this long at least, to ride out a pause in scheduling.
+const LEAST_MEMORY: Duration = Duration::from_millis(50);
+
+pub(super) struct Estimate {
+    allowance: u64,
+    /// The round trip with nothing queued, and when that was measured.
+    base: Option<(Duration, Instant)>,
+    /// In bytes a second: the best of the period before, and of the one that began at `period`.
+    best_rates: [f64; 2],
+    period: Instant,
+}
+
+impl Estimate {
+    pub(super) fn new() -> Self {
+        Self {
+            allowance: AT_FIRST,
+            base: None,
+            best_rates: [0.0; 2],
+            period: Instant::now(),
+        }
+    }
+
+    /// While the base is out of date, little enough that our own queue drains and it can be measured.
+    pub(super) fn allowance(&self, now: Instant) -> u64 {
+        match self.base {
+            Some(_) if self.needs_base(now) => self.allowance / 3,
+            _ => self.allowance,
+        }
+    }
+
+    pub(super) fn needs_base(&self, now: Instant) -> bool {
+        self.base
+            .is_none_or(|(_, measured)| now > measured + BASE_LIFETIME)
+    }
+
+    /// A probe that had `ahead` bytes on their way in front of it came back after `round_trip`.
+    pub(super) fn add(&mut self, ahead: u64, round_trip: Duration, now: Instant) {
+        let was_lightly_loaded = ahead <= self.allowance / 2;
+        let base = match self.base {
+            Some((base, _))
+                if round_trip > base && !(was_lightly_loaded && self.needs_base(now)) =>
+            {
+                base
+            }
+            _ => self.base.insert((round_trip, now)).0,
+        };
+        if now > self.period + LEAST_MEMORY.max(3 * base) {
+            (self.best_rates, self.period) = ([self.best_rates[1], 0.0], now);
+        }
+        // All that was ahead of the probe was delivered within its round trip.
+        let rate = ahead as f64 / round_trip.as_secs_f64().max(1e-6);
+        self.best_rates[1] = self.best_rates[1].max(rate);
+        let queue = LEAST_QUEUE.max(base / 2);
+        let mut fitting =
+            (self.best_rates[0].max(self.best_rates[1]) * (base + queue).as_secs_f64()) as u64;
+        if round_trip < base + queue / 4 {
+            // There is no sign of a queue, so the link's limit is still to be found.
+            fitting = fitting.max(2 * ahead);
+        }
+        // A sender that had little to send has learnt nothing against the link.
+        if fitting > self.allowance || !was_lightly_loaded {
+            self.allowance = fitting
+                .min(2 * self.allowance)
+                .clamp(LEAST, WINDOW_GROWTH as u64);
+        }
+    }
+}

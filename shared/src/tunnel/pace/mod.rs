@@ -1,0 +1,182 @@
+//! Keeping no more bulk data in flight than the link needs.
+//!
+//! TCP fills whatever buffers lie on its path, and a keystroke would wait behind them all. So each
+//! end sends probes on the control stream, which the other echoes, and holds back large writes while
+//! enough is on its way to keep the link full. Small writes never wait.
+
+mod estimate;
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::FRAME_SIZE;
+use estimate::Estimate;
+
+/// A write up to this size is never held back, and a large one is never cut smaller.
+const SMALL: usize = 4 * 1024;
+
+/// A peer that echoes nothing gets no more probes than this.
+const MAX_PROBES: usize = 64;
+
+/// One for all of a tunnel's streams.
+pub(super) struct Pacer(Mutex<State>);
+
+/// A stream's place among those that wait.
+#[derive(Debug, Default)]
+pub(super) struct Ticket(Option<u64>);
+
+struct State {
+    estimate: Estimate,
+    /// Counts of bytes: written to any stream, covered by a probe, and covered by an echo.
+    written: u64,
+    probed: u64,
+    delivered: u64,
+    probes: VecDeque<Probe>,
+    prober: Option<Waker>,
+    waiting: Vec<Waker>,
+    /// Each time that room is made, all who wait get a turn and an equal share of it.
+    round: u64,
+    share: usize,
+}
+
+struct Probe {
+    mark: u64,
+    ahead: u64,
+    sent: Instant,
+}
+
+impl Pacer {
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(State {
+            estimate: Estimate::new(),
+            written: 0,
+            probed: 0,
+            delivered: 0,
+            probes: VecDeque::new(),
+            prober: None,
+            waiting: Vec::new(),
+            round: 0,
+            share: 0,
+        }))
+    }
+
+    /// How much of a write of `size` bytes may go now.
+    pub(super) fn poll_admit(
+        &self,
+        cx: &mut Context<'_>,
+        size: usize,
+        ticket: &mut Ticket,
+    ) -> Poll<usize> {
+        if size <= SMALL {
+            return Poll::Ready(size);
+        }
+        let mut state = self.0.lock();
+        let allowance = state.estimate.allowance(Instant::now());
+        let piece = size.min((allowance as usize / 4).clamp(SMALL, FRAME_SIZE));
+        if state.written - state.delivered < allowance {
+            ticket.0 = None;
+            return Poll::Ready(piece);
+        }
+        if ticket.0.take_if(|round| *round < state.round).is_some() {
+            return Poll::Ready(piece.min(state.share));
+        }
+        if ticket.0.replace(state.round).is_none()
+            || !state
+                .waiting
+                .iter()
+                .any(|waker| waker.will_wake(cx.waker()))
+        {
+            state.waiting.push(cx.waker().clone());
+        }
+        state.call_prober();
+        Poll::Pending
+    }
+
+    pub(super) fn note_written(&self, size: usize) {
+        let mut state = self.0.lock();
+        state.written += size as u64;
+        if state.written - state.probed >= SMALL as u64 {
+            state.call_prober();
+        }
+    }
+
+    /// The mark of the next probe, once one is due.
+    pub(super) fn poll_probe(&self, cx: &mut Context<'_>) -> Poll<u64> {
+        let mut state = self.0.lock();
+        if !state.wants_probe() {
+            state.prober = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(state.probe())
+    }
+
+    /// The mark of a probe on an empty link, which a new tunnel begins with.
+    pub(super) fn first_probe(&self) -> u64 {
+        self.0.lock().probe()
+    }
+
+    pub(super) fn note_echo(&self, mark: u64) {
+        let state = &mut *self.0.lock();
+        let Some(probe) = state.probes.pop_front_if(|probe| probe.mark == mark) else {
+            return;
+        };
+        let now = Instant::now();
+        state.delivered = mark;
+        state.estimate.add(probe.ahead, now - probe.sent, now);
+        let room = state
+            .estimate
+            .allowance(now)
+            .saturating_sub(state.written - state.delivered);
+        if room > 0 && !state.waiting.is_empty() {
+            state.round += 1;
+            state.share = SMALL.max(room as usize / state.waiting.len());
+            state.waiting.drain(..).for_each(Waker::wake);
+        }
+        state.call_prober();
+    }
+
+    /// The tunnel has ended. Those who wait go on, and find that out.
+    pub(super) fn release(&self) {
+        let mut state = self.0.lock();
+        state.delivered = state.written;
+        state.waiting.drain(..).for_each(Waker::wake);
+    }
+}
+
+impl State {
+    fn wants_probe(&self) -> bool {
+        let (now, unprobed) = (Instant::now(), self.written - self.probed);
+        let is_urgent = || {
+            !self.waiting.is_empty() || (unprobed >= SMALL as u64 && self.estimate.needs_base(now))
+        };
+        self.probes.len() < MAX_PROBES
+            && (unprobed >= self.estimate.allowance(now) / 4
+                || (self.probes.is_empty() && is_urgent()))
+    }
+
+    fn probe(&mut self) -> u64 {
+        self.probed = self.written;
+        let (mark, ahead) = (self.written, self.written - self.delivered);
+        self.probes.push_back(Probe {
+            mark,
+            ahead,
+            sent: Instant::now(),
+        });
+        mark
+    }
+
+    fn call_prober(&mut self) {
+        if self.prober.is_some()
+            && self.wants_probe()
+            && let Some(prober) = self.prober.take()
+        {
+            prober.wake();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

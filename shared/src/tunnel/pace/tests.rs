@@ -1,0 +1,68 @@
+//! The pacer on a model of a link, by a paused clock.
+
+use std::time::Duration;
+
+use super::*;
+
+/// Keeps `senders` streams writing for half a minute on a link with a bottomless queue. Gives the
+/// share of the link that each used, and the longest queue after the first two seconds.
+async fn flood(bytes_a_second: f64, round_trip: Duration, senders: usize) -> (Vec<f64>, Duration) {
+    const SPAN: Duration = Duration::from_secs(30);
+    let (pacer, start) = (Pacer::new(), Instant::now());
+    let mut cx = Context::from_waker(Waker::noop());
+    let mut streams: Vec<_> = (0..senders).map(|_| (Ticket::default(), 0)).collect();
+    let (mut busy_until, mut longest) = (start, Duration::ZERO);
+    let mut echoes = VecDeque::from([(start + round_trip, pacer.first_probe())]);
+    while start.elapsed() < SPAN {
+        let now = Instant::now();
+        while let Some((_, mark)) = echoes.pop_front_if(|(due, _)| *due <= now) {
+            pacer.note_echo(mark);
+        }
+        busy_until = busy_until.max(now);
+        for (ticket, sent) in &mut streams {
+            loop {
+                let admitted = pacer.poll_admit(&mut cx, 1 << 20, ticket);
+                if let Poll::Ready(size) = admitted {
+                    pacer.note_written(size);
+                    *sent += size;
+                    busy_until += Duration::from_secs_f64(size as f64 / bytes_a_second);
+                }
+                if let Poll::Ready(mark) = pacer.poll_probe(&mut cx) {
+                    echoes.push_back((busy_until + round_trip, mark));
+                }
+                if admitted.is_pending() {
+                    break;
+                }
+            }
+        }
+        if start.elapsed() > Duration::from_secs(2) {
+            longest = longest.max(busy_until - now);
+        }
+        tokio::time::advance(Duration::from_millis(1)).await;
+    }
+    (
+        streams
+            .iter()
+            .map(|(_, sent)| *sent as f64 / bytes_a_second / SPAN.as_secs_f64())
+            .collect(),
+        longest,
+    )
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_link_is_kept_full_with_a_queue_shorter_than_its_round_trip() {
+    let round_trip = Duration::from_millis(50);
+    for bytes_a_second in [2.5e6, 30e6, 300e6] {
+        let (used, longest) = flood(bytes_a_second, round_trip, 1).await;
+        assert!(
+            used[0] > 0.93 && longest < round_trip,
+            "{bytes_a_second}: {used:?}, {longest:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_stream_starves_behind_another() {
+    let (used, _) = flood(2.5e6, Duration::from_millis(50), 3).await;
+    assert!(used.iter().all(|&share| share > 0.1), "{used:?}");
+}
