@@ -1,7 +1,7 @@
 //! Writing a tar.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -9,6 +9,8 @@ use tar::{Builder, EntryType, Header, HeaderMode};
 use walkdir::{DirEntry, WalkDir};
 
 use super::FAILURE_KEY;
+
+const READ_SIZE: u64 = 128 * 1024;
 
 /// Writes `root` as `./` and what is in it by relative names. Devices, FIFOs and sockets are left
 /// out, and so is whatever vanishes meanwhile. After an error the output has no end marker.
@@ -97,7 +99,13 @@ fn append(
         Content::Link(target) => tar.append_link(&mut header, name, target),
         Content::File(file) => {
             let mut content = file.take(header.size()?);
-            tar.append_data(&mut header, name, &mut content)?;
+            // Left to itself, `tar` reads 8 KB at a time.
+            let capacity = content.limit().min(READ_SIZE) as usize;
+            tar.append_data(
+                &mut header,
+                name,
+                BufReader::with_capacity(capacity, &mut content),
+            )?;
             match content.limit() {
                 0 => Ok(()),
                 _ => Err(io::Error::other("it shrank while it was read")),
