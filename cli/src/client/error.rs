@@ -60,7 +60,7 @@ pub(crate) fn has_reason(error: &anyhow::Error, reason: &str) -> bool {
 }
 
 /// Whether the same request may well succeed later.
-pub(super) fn is_passing(error: &anyhow::Error) -> bool {
+pub(crate) fn is_passing(error: &anyhow::Error) -> bool {
     let passes = |refusal: &Refusal| {
         matches!(
             (refusal.code, &*refusal.reason),

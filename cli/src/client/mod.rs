@@ -17,7 +17,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 use towline_shared::units::show_duration;
 
-pub(crate) use self::error::{Cut, Refusal, has_reason};
+pub(crate) use self::error::{Cut, Refusal, has_reason, is_passing};
 pub(crate) use self::events::Events;
 pub(crate) use self::instance::{Instance, Socket};
 pub(crate) use self::retry::Patience;

@@ -7,6 +7,7 @@ mod progress;
 mod tree;
 mod upload;
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::os::fd::AsFd;
@@ -22,7 +23,7 @@ use towline_shared::units::parse_size;
 
 use self::bookmark::Bookmark;
 use self::progress::Progress;
-use crate::client::{Client, Patience};
+use crate::client::{Client, Patience, has_reason, is_passing};
 use crate::output::{self, Format};
 use crate::remote::{Address, Remote, last_name};
 
@@ -48,6 +49,8 @@ pub(crate) struct Arguments {
     /// A path on the other side, or - for standard output. With a final /, a directory, made if need be
     #[arg(value_parser = place(), value_hint = clap::ValueHint::AnyPath)]
     target: Place,
+    #[arg(skip)]
+    has_reached_sandbox: Cell<bool>,
 }
 
 #[derive(Clone)]
@@ -77,7 +80,7 @@ impl Arguments {
             _ => None,
         };
         let mut code = ExitCode::SUCCESS;
-        for source in &self.sources {
+        for (index, source) in self.sources.iter().enumerate() {
             let copied = match (source, &remote, &self.target) {
                 (Place::Sandbox(source), _, Place::Local(target)) => {
                     self.download(client, source, target).await
@@ -102,8 +105,15 @@ impl Arguments {
                     return Err(error);
                 }
                 Err(error) => {
+                    let is_cut_off = is_passing(&error);
                     output::failure(&error.context(format!("cannot copy {}", source.name())));
                     code = ExitCode::FAILURE;
+                    if is_cut_off {
+                        if index + 1 < self.sources.len() {
+                            output::note("The sources after it were not tried.");
+                        }
+                        break;
+                    }
                 }
             }
         }
@@ -114,7 +124,7 @@ impl Arguments {
         let is_tree = source.metadata()?.is_dir();
         ensure!(self.recursive || !is_tree, "it is a directory; add -r");
         let typed = source.to_string_lossy();
-        let found = given.is_directory().await?;
+        let found = self.look(async || given.is_directory().await).await?;
         let bookmark =
             is_tree.then(|| Bookmark::of((std::path::absolute(source).ok(), given.identity())));
         let goes_inside = self.goes_inside(found, given.path.ends_with('/'), bookmark.as_ref())?;
@@ -126,7 +136,7 @@ impl Arguments {
                 );
                 let target = given.join(name);
                 let found = if found.is_some() {
-                    target.is_directory().await?
+                    self.look(async || target.is_directory().await).await?
                 } else {
                     None
                 };
@@ -218,13 +228,43 @@ impl Arguments {
     }
 
     async fn find(&self, client: &Client, address: &Address) -> anyhow::Result<(Remote, Value)> {
-        let source = address.find(client).await?;
-        let item = source.stat().await?;
+        let find = async || {
+            let source = address.find(client).await?;
+            match source.stat().await {
+                // A token for one file may download it, and nothing else.
+                Err(error) if has_reason(&error, "insufficient_scope") => Ok((source, Value::Null)),
+                Err(error)
+                    if has_reason(&error, "path_not_found")
+                        && address.path.contains(['*', '?']) =>
+                {
+                    bail!(
+                        "{error}. Wildcards are not expanded in a sandbox; copy the directory with -r, or name each file"
+                    )
+                }
+                item => Ok((source, item?)),
+            }
+        };
+        let (source, item) = self.look(find).await?;
         ensure!(
             self.recursive || item["is_directory"] != true,
             "it is a directory; add -r"
         );
         Ok((source, item))
+    }
+
+    /// A question between transfers. It outlasts a cut as they do, except for the first, so that a
+    /// wrong URL is told at once.
+    async fn look<T>(&self, mut call: impl AsyncFnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let (mut retry, is_later) = (
+            self.patience.start(),
+            self.has_reached_sandbox.replace(true),
+        );
+        loop {
+            match call().await {
+                Err(error) if is_later => retry.after(error, 0).await?,
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Whether the target is a directory to copy into, and not the copy's own name. A tree that was

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use towline_tests::{MB, Process, Relay, Stack, noise, until};
+use towline_tests::{KB, MB, Process, Relay, Stack, noise, until};
 
 use super::User;
 
@@ -53,6 +53,8 @@ async fn files_go_both_ways_by_the_habits_of_scp() {
 
     user.is_told("towline cp in $BOX:", "add -r").await;
     user.is_told("towline cp $BOX:docs .", "add -r").await;
+    user.is_told("towline cp \"$BOX:docs/*\" .", "Wildcards")
+        .await;
     user.is_told("towline cp old dev", "NAME:PATH").await;
     user.is_told("towline cp old link $BOX:p", "must be a directory")
         .await;
@@ -149,6 +151,31 @@ async fn an_interrupted_tree_is_finished_in_the_same_place() {
 }
 
 #[tokio::test]
+async fn a_cut_between_two_sources_is_outlasted() {
+    let stack = Stack::start().await;
+    let (user, relay) = far_from(&stack).await;
+    // Just more than a pipe holds, so the command waits with all of the first file in hand.
+    stack.disk().write("first", "x".repeat(64 * KB) + "-end");
+    stack.disk().write("second", "-whole");
+    let mut copy = user.starts("sh -c 'towline cp $BOX:first $BOX:second - | (until [ -e go ]; do sleep 0.05; done; tail -c 10)'");
+    until("the first has passed", async || {
+        String::from_utf8_lossy(&relay.carried()).contains("x-end")
+    })
+    .await;
+    relay.refuse();
+    relay.cut();
+    let dials = relay.dials();
+    user.home.write("go", "");
+    until("it tries again", async || relay.dials() > dials + 1).await;
+    relay.forward_to(stack.frontend.address());
+    copy.exit_code().await;
+    assert_eq!(
+        (copy.stdout(), copy.log()),
+        ("-end-whole".to_owned(), String::new())
+    );
+}
+
+#[tokio::test]
 async fn a_cut_that_lasts_is_given_up_and_a_closed_pipe_is_quiet() {
     let stack = Stack::start().await;
     let (user, relay) = far_from(&stack).await;
@@ -159,7 +186,7 @@ async fn a_cut_that_lasts_is_given_up_and_a_closed_pipe_is_quiet() {
     let mut copy = under_way(
         &user,
         &relay,
-        "towline cp --retry-for 200ms $BOX:big .",
+        "towline cp --retry-for 200ms $BOX:big $BOX:other .",
         2 * MB,
     )
     .await;
@@ -167,4 +194,5 @@ async fn a_cut_that_lasts_is_given_up_and_a_closed_pipe_is_quiet() {
     relay.cut();
     assert_eq!(copy.exit_code().await, Some(1));
     assert!(copy.log().contains("gave up after") && !user.home.has("big"));
+    assert!(copy.log().contains("were not tried"));
 }
