@@ -145,3 +145,15 @@ async fn with_expect_a_good_upload_is_told_to_continue() {
         assert_eq!(asking.finish().await.ok()["size"], MB);
     }
 }
+
+#[tokio::test]
+async fn a_refusal_that_leaves_a_small_body_unread_does_not_cost_the_next_request() {
+    let stack = towline_tests::Stack::start().await;
+    let path = stack.disk().write("a", "old");
+    for _ in 0..60 {
+        let upload = stack
+            .put(&path, towline_tests::noise(20_000))
+            .header("if-none-match", "*");
+        upload.await.error(412, "precondition_failed");
+    }
+}

@@ -95,7 +95,13 @@ impl Lease {
     }
 
     pub(crate) async fn send(mut self, request: Request<Body>) -> hyper::Result<Response<Answer>> {
-        let moved = request.body().size_hint().upper().unwrap_or(u64::MAX);
+        // An executor that leaves a body unread ends the stream's HTTP without a word, so a stream
+        // that has carried one is not used again either.
+        let moved = if request.body().is_end_stream() {
+            0
+        } else {
+            u64::MAX
+        };
         let mut response = pin!(self.channel.sender.send_request(request));
         let response = poll_fn(|cx| {
             self.channel.drive(cx);

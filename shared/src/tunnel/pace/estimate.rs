@@ -60,6 +60,10 @@ impl Estimate {
             {
                 base
             }
+            // So small a rise is the time that the bytes ahead took to send, and must not add up.
+            Some((base, _)) if (base..base * 5 / 4).contains(&round_trip) => {
+                self.base.insert((base, now)).0
+            }
             _ => self.base.insert((round_trip, now)).0,
         };
         if now > self.period + LEAST_MEMORY.max(3 * base) {
@@ -68,11 +72,11 @@ impl Estimate {
         // All that was ahead of the probe was delivered within its round trip.
         let rate = ahead as f64 / round_trip.as_secs_f64().max(1e-6);
         self.best_rates[1] = self.best_rates[1].max(rate);
-        let queue = LEAST_QUEUE.max(base / 2);
+        let queue = LEAST_QUEUE.max(base * 2 / 5);
         let mut fitting =
             (self.best_rates[0].max(self.best_rates[1]) * (base + queue).as_secs_f64()) as u64;
-        if round_trip < base + queue / 4 {
-            // There is no sign of a queue, so the link's limit is still to be found.
+        if round_trip < base + queue / 3 && ahead >= self.allowance / 8 * 7 {
+            // All was used and there is no sign of a queue, so the link's limit is still to be found.
             fitting = fitting.max(2 * ahead);
         }
         // A sender that had little to send has learnt nothing against the link.

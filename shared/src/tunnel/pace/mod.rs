@@ -40,6 +40,8 @@ struct State {
     /// Each time that room is made, all who wait get a turn and an equal share of it.
     round: u64,
     share: usize,
+    /// The shares of this round that have not been taken yet.
+    reserved: u64,
 }
 
 struct Probe {
@@ -60,6 +62,7 @@ impl Pacer {
             waiting: Vec::new(),
             round: 0,
             share: 0,
+            reserved: 0,
         }))
     }
 
@@ -75,13 +78,14 @@ impl Pacer {
         }
         let mut state = self.0.lock();
         let allowance = state.estimate.allowance(Instant::now());
-        let piece = size.min((allowance as usize / 4).clamp(SMALL, FRAME_SIZE));
-        if state.written - state.delivered < allowance {
+        let piece = size.min((allowance as usize / 8).clamp(SMALL, FRAME_SIZE));
+        if ticket.0.take_if(|round| *round < state.round).is_some() {
+            state.reserved = state.reserved.saturating_sub(state.share as u64);
+            return Poll::Ready(piece.min(state.share));
+        }
+        if state.written - state.delivered + state.reserved < allowance {
             ticket.0 = None;
             return Poll::Ready(piece);
-        }
-        if ticket.0.take_if(|round| *round < state.round).is_some() {
-            return Poll::Ready(piece.min(state.share));
         }
         if ticket.0.replace(state.round).is_none()
             || !state
@@ -130,9 +134,11 @@ impl Pacer {
             .estimate
             .allowance(now)
             .saturating_sub(state.written - state.delivered);
+        state.reserved = 0;
         if room > 0 && !state.waiting.is_empty() {
             state.round += 1;
             state.share = SMALL.max(room as usize / state.waiting.len());
+            state.reserved = room;
             state.waiting.drain(..).for_each(Waker::wake);
         }
         state.call_prober();
@@ -141,7 +147,7 @@ impl Pacer {
     /// The tunnel has ended. Those who wait go on, and find that out.
     pub(super) fn release(&self) {
         let mut state = self.0.lock();
-        state.delivered = state.written;
+        (state.delivered, state.reserved) = (state.written, 0);
         state.waiting.drain(..).for_each(Waker::wake);
     }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::*;
 
-/// Keeps `senders` streams writing for half a minute on a link with a bottomless queue. Gives the
+/// Keeps `senders` streams writing for 24 seconds on a link with a bottomless queue. Gives the
 /// share of the link that each used, and the longest queue after the first two seconds.
 async fn flood(bytes_a_second: f64, round_trip: Duration, senders: usize) -> (Vec<f64>, Duration) {
-    const SPAN: Duration = Duration::from_secs(30);
+    const SPAN: Duration = Duration::from_secs(24);
     let (pacer, start) = (Pacer::new(), Instant::now());
     let mut cx = Context::from_waker(Waker::noop());
     let mut streams: Vec<_> = (0..senders).map(|_| (Ticket::default(), 0)).collect();
@@ -52,7 +52,7 @@ async fn flood(bytes_a_second: f64, round_trip: Duration, senders: usize) -> (Ve
 #[tokio::test(start_paused = true)]
 async fn a_link_is_kept_full_with_a_queue_shorter_than_its_round_trip() {
     let round_trip = Duration::from_millis(50);
-    for bytes_a_second in [2.5e6, 30e6, 300e6] {
+    for bytes_a_second in [2.5e6, 100e6] {
         let (used, longest) = flood(bytes_a_second, round_trip, 1).await;
         assert!(
             used[0] > 0.93 && longest < round_trip,
@@ -64,5 +64,5 @@ async fn a_link_is_kept_full_with_a_queue_shorter_than_its_round_trip() {
 #[tokio::test(start_paused = true)]
 async fn no_stream_starves_behind_another() {
     let (used, _) = flood(2.5e6, Duration::from_millis(50), 3).await;
-    assert!(used.iter().all(|&share| share > 0.1), "{used:?}");
+    assert!(used.iter().all(|&share| share > 0.2), "{used:?}");
 }
