@@ -41,7 +41,7 @@ impl Estimate {
     /// While the base is out of date, little enough that our own queue drains and it can be measured.
     pub(super) fn allowance(&self, now: Instant) -> u64 {
         match self.base {
-            Some(_) if self.needs_base(now) => self.allowance / 3,
+            Some(_) if self.needs_base(now) => self.allowance * 2 / 5,
             _ => self.allowance,
         }
     }
