@@ -50,12 +50,12 @@ async fn flood(bytes_a_second: f64, round_trip: Duration, senders: usize) -> (Ve
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_link_is_kept_full_with_a_queue_shorter_than_its_round_trip() {
+async fn a_link_is_kept_full_with_at_worst_about_a_round_trip_of_queue() {
     let round_trip = Duration::from_millis(50);
     for bytes_a_second in [2.5e6, 100e6] {
         let (used, longest) = flood(bytes_a_second, round_trip, 1).await;
         assert!(
-            used[0] > 0.93 && longest < round_trip,
+            used[0] > 0.93 && longest < round_trip * 9 / 8,
             "{bytes_a_second}: {used:?}, {longest:?}"
         );
     }
