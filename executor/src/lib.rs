@@ -14,6 +14,7 @@ mod sse;
 mod streams;
 mod trust;
 mod tunnel;
+mod unread;
 
 use std::path::PathBuf;
 use std::sync::Arc;

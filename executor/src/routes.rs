@@ -10,6 +10,8 @@ use hyper::body::Incoming;
 use tower_service::Service as _;
 use towline_shared::{ApiError, Reason, TRACE_ID, VERSION};
 
+use crate::unread::Unread;
+
 #[derive(Clone)]
 pub(crate) struct Routes(Router);
 
@@ -32,9 +34,11 @@ impl hyper::service::Service<Request<Incoming>> for Routes {
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let trace = request.headers().get(TRACE_ID).cloned();
         let (method, uri) = (request.method().clone(), request.uri().clone());
+        let (unread, request) = Unread::watch(request);
         let answer = self.0.clone().call(request);
         Box::pin(async move {
-            let response = answer.await?;
+            let mut response = answer.await?;
+            unread.mark(&mut response);
             tracing::info!(
                 trace = trace.as_ref().and_then(|trace| trace.to_str().ok()),
                 %method,

@@ -32,6 +32,15 @@ async fn sees_each_refusal(client: impl Fn(&str, &str, &str) -> Program) {
     assert!(stack.disk().files().is_empty());
 }
 
+#[tokio::test]
+async fn a_refusal_that_crosses_its_body_in_the_tunnel_spoils_no_later_request() {
+    let stack = Stack::start().await;
+    for _ in 0..100 {
+        let mut refused = stack.put("relative", "late").begin().await;
+        refused.finish().await.error(400, "invalid_path");
+    }
+}
+
 fn curl(url: &str, token: &str) -> Program {
     Program::system("curl").args(&[
         "-sS",
