@@ -172,7 +172,7 @@ fn files() -> Vec<Operation> {
             .answers([("success", boolean()), ("path", text()), ("files", at_least(0)), ("size", at_least(0))]),
         on_path("GET …/files/watch", "watch_files", "Follow the changes to a directory or a file")
             .query("recursive?", boolean(), "Also those in subdirectories")
-            .gives(200, EVENTS, text()),
+            .gives(200, EVENTS, event()),
         op("OPTIONS …/files/uploads", "describe_tus", "What the tus server supports").status(204),
         tus("POST …/files/uploads", "create_upload", "Begin a resumable upload")
             .header("Upload-Length", at_least(0), "The file's size")
@@ -211,7 +211,7 @@ fn agent() -> Vec<Operation> {
                 ("status", one_of(&["done"])), ("session_id", text()), ("result", text()), ("duration_ms", at_least(0)),
                 saved(), ("session", named("Session")), ("warning?", text()),
             ])
-            .gives(200, EVENTS, text())
+            .gives(200, EVENTS, event())
             .gives(202, JSON, object([("code", integer()), ("status", one_of(&["running"])), ("session_id", text()), saved()])),
         op("GET …/ws", "agent_socket", "Talk to the agent on a WebSocket").websocket(),
         op("GET …/ws/input", "agent_input_socket", "The agent's WebSocket, by its other name").websocket(),
@@ -225,7 +225,7 @@ fn agent() -> Vec<Operation> {
         op("GET …/sessions/{sid}", "get_session", "A session's latest turn").gives(200, JSON, named("Turn")),
         op("GET …/sessions/{sid}/events", "follow_session", "The latest turn's events")
             .header("Last-Event-ID?", matching("^[0-9]+$"), "Only the events after this one")
-            .gives(200, EVENTS, text()),
+            .gives(200, EVENTS, event()),
         op("POST …/sessions/{sid}/cancel", "cancel_turn", "End the turn").answers([("session_id", text()), ("status", or_null(turn_status()))]),
         op("POST …/sessions/{sid}/answer", "answer_question", "Answer the agent's question")
             .takes(JSON, object([("answer", anything()), ("request_id?", either(text(), integer()))]))
@@ -276,6 +276,11 @@ fn ports() -> Vec<Operation> {
         serverless("ANY /serverless/v1/http/{*path}", "serverless_http", "HTTP to a port"),
         serverless("GET /serverless/v1/ws/{*path}", "serverless_socket", "A WebSocket to a port").websocket(),
     ]
+}
+
+/// One server-sent event. Its `data` is JSON.
+fn event() -> Value {
+    object([("data", text()), ("id?", text())])
 }
 
 fn deleted() -> (&'static str, Value) {
