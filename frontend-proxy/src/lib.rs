@@ -3,6 +3,7 @@
 
 mod api;
 mod auth;
+mod cors;
 mod fleet;
 mod launcher;
 mod listener;
@@ -11,6 +12,7 @@ mod phases;
 mod registry;
 mod settings;
 mod ssh;
+mod strangers;
 mod tls;
 mod tunnels;
 
@@ -25,6 +27,7 @@ use towline_shared::JoinString;
 use crate::api::Api;
 use crate::auth::{Gate, Tokens};
 pub use crate::auth::{Grant, KeyCommand, Scopes};
+use crate::cors::Cors;
 use crate::fleet::Fleet;
 use crate::launcher::Launcher;
 use crate::listener::Listener;
@@ -43,6 +46,7 @@ pub struct Frontend {
     ssh_clients: Listener,
     ssh: Arc<Ssh>,
     monitors: Option<Listener>,
+    cors: Cors,
     tls: Option<Arc<Tls>>,
     gate: Gate,
     tokens: Arc<Tokens>,
@@ -81,6 +85,7 @@ impl Frontend {
             .unwrap_or_else(|| executors.public_address());
 
         let registry = Registry::open(&settings.storage).await?.exclusive()?;
+        let registry = registry.with_quota(limits.max_tenant_instances);
         let authority = Authority::load(&registry).await?;
         let tokens = Arc::new(Tokens::load(&registry, &settings.tokens).await?);
         let tunnels = Arc::new(Tunnels::default());
@@ -111,6 +116,7 @@ impl Frontend {
             ssh_clients,
             ssh: Arc::new(ssh),
             monitors,
+            cors: Cors::new(&settings.cors_origins),
             tls,
             gate: Gate::new(&settings, tokens.clone()),
             tokens,
@@ -170,7 +176,7 @@ impl Frontend {
             phases,
             ..
         } = self;
-        let api = Arc::new(Api::new(
+        let api = Api::new(
             self.gate,
             self.fleet.clone(),
             ssh.keys(),
@@ -178,7 +184,8 @@ impl Frontend {
             limits,
             self.tls,
             &phases,
-        ));
+        );
+        let api = Arc::new(api.with_cors(self.cors));
         let Phases {
             unready,
             closing,

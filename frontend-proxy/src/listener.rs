@@ -5,11 +5,14 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use rustix::io::Errno;
 use rustix::net::sockopt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::strangers;
 
 /// A whole fleet dials at once after a restart. The kernel caps this at `somaxconn`.
 const BACKLOG: u32 = 65535;
@@ -86,10 +89,15 @@ impl Listener {
         let connections = TaskTracker::new();
         while let Some(accepted) = stop.run_until_cancelled(self.tcp.accept()).await {
             match accepted {
-                Ok((tcp, peer)) => drop(connections.spawn(handle(tcp, peer))),
+                Ok((tcp, peer)) => drop(connections.spawn(strangers::watch(handle(tcp, peer)))),
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    tracing::warn!(%error, address = %self.address, "cannot accept a connection");
+                    let is_full = matches!(
+                        Errno::from_io_error(&error),
+                        Some(Errno::MFILE | Errno::NFILE)
+                    );
+                    let closed = is_full.then(strangers::close_oldest);
+                    tracing::warn!(%error, address = %self.address, closed, "cannot accept a connection");
                     tokio::time::sleep(PAUSE).await;
                 }
             }

@@ -41,6 +41,9 @@ pub struct Settings {
     /// Host names that --no-auth answers to besides loopback's, behind a gateway that checks callers
     #[arg(long, value_delimiter = ',', value_name = "HOSTS")]
     pub(crate) allowed_hosts: Vec<String>,
+    /// The origins whose web pages may call the API, such as https://app.example.com
+    #[arg(long, value_delimiter = ',', value_name = "ORIGINS")]
+    pub(crate) cors_origins: Vec<crate::cors::Origin>,
     #[command(flatten)]
     pub(crate) tokens: crate::auth::Settings,
     #[command(flatten)]
@@ -77,6 +80,12 @@ pub(crate) struct Limits {
     /// The requests that one tunnel carries at once
     #[arg(long, default_value_t = MAX_STREAMS as u16, value_parser = value_parser!(u16).range(1..=MAX_STREAMS as i64), value_name = "N")]
     pub(crate) max_streams: u16,
+    /// The instances that one tenant may have [default: no limit]
+    #[arg(long, value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    pub(crate) max_tenant_instances: Option<u32>,
+    /// The requests, WebSockets and SSH channels that one tenant may have open [default: no limit]
+    #[arg(long, value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    pub(crate) max_tenant_streams: Option<u32>,
     /// The largest upload. Executors have the same setting
     #[arg(long, default_value = limits::MAX_UPLOAD_SIZE, value_parser = parse_size, value_name = "SIZE")]
     pub(crate) max_upload_size: u64,
@@ -86,6 +95,9 @@ pub(crate) struct Limits {
     /// How long a caller's connection may take to send the head of its next request
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) header_timeout: Duration,
+    /// How long a caller may send none of a request's body, or read none of its answer
+    #[arg(long, default_value = "5m", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) stall_timeout: Duration,
     /// How long an SSH client may take to log in
     #[arg(long, default_value = "50s", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) ssh_login_timeout: Duration,

@@ -307,3 +307,19 @@ async fn curl_uploads_downloads_and_hears_refusals_over_http2() {
     assert_eq!(curl(site.put("a", ""), &["-T", &large]).await, "2 413");
     assert!(site.files.text("answer").contains("too_large"));
 }
+
+#[tokio::test]
+async fn a_stalled_upload_or_download_is_ended_in_either_protocol() {
+    let site = Site::start(&["--stall-timeout=1s"]).await;
+    site.executor.workspace.sparse("large", 1024 * MB);
+    for protocols in [HTTP2, &["http/1.1"]] {
+        let mut client = site.client(protocols).await;
+        let download = client.begin(site.fetch("GET", "large")).await.await;
+        site.executor.closes_its_files().await;
+        assert!(download.unwrap().into_body().collect().await.is_err());
+
+        let (_held, body) = held_body();
+        let reply = site.client(protocols).await.send(site.put("a", body)).await;
+        reply.error(400, "incomplete_body");
+    }
+}

@@ -1,6 +1,7 @@
 //! A request made by hand on its own connection, for what a well-behaved client never does.
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use reqwest::Request;
 use reqwest::header::{HeaderMap, HeaderName};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -92,6 +93,11 @@ impl Exchange {
             headers,
             body: body.into(),
         }
+    }
+
+    /// Whether [`reply`](Self::reply) has something to read.
+    pub fn is_answered(&mut self) -> bool {
+        self.socket.fill_buf().now_or_never().is_some()
     }
 
     /// Waits for the frontend to hang up.

@@ -8,7 +8,9 @@
 
 mod api;
 mod binaries;
+mod browser;
 mod call;
+mod caps;
 mod content;
 mod dev;
 mod events;
@@ -28,10 +30,12 @@ mod secure;
 mod socket;
 mod ssh;
 mod stack;
+mod stand_in;
 mod wait;
 pub mod workload;
 
 pub use api::Api;
+pub use browser::Page;
 pub use call::Call;
 pub use content::{KB, MB, data_url, multipart, noise};
 pub use dev::Dev;
@@ -51,4 +55,5 @@ pub use secure::{Certificate, Secure};
 pub use socket::Socket;
 pub use ssh::Desk;
 pub use stack::Stack;
+pub use stand_in::{Frame, StandIn};
 pub use wait::{in_time, until};

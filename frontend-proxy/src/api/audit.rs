@@ -17,6 +17,7 @@ use http_body::{Body as _, Frame, SizeHint};
 use towline_shared::{InstanceId, Reason, TRACE_ID};
 
 use crate::auth::Caller;
+use crate::fleet::Slot;
 use crate::metrics::{METRICS, RouteName};
 
 const MAX_TRACE_ID: usize = 128;
@@ -40,6 +41,8 @@ pub(super) struct Audit {
     pub(super) caller: OnceLock<Arc<Caller>>,
     pub(super) instance: OnceLock<InstanceId>,
     pub(super) route: OnceLock<RouteName>,
+    /// Kept here, since nothing else lasts exactly as long as the request.
+    pub(super) slot: OnceLock<Option<Slot>>,
     trace: HeaderValue,
     pub(super) peer: SocketAddr,
     method: Method,
@@ -73,6 +76,7 @@ impl Audit {
             caller: OnceLock::new(),
             instance: OnceLock::new(),
             route: OnceLock::new(),
+            slot: OnceLock::new(),
             trace: given.cloned().unwrap_or_else(new_trace_id),
             peer,
             method: head.method.clone(),

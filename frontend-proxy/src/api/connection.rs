@@ -2,7 +2,10 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use futures_util::TryFutureExt;
+use http::StatusCode;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -12,19 +15,24 @@ use tokio_rustls::TlsAcceptor;
 use towline_shared::limits::HANDSHAKE_TIMEOUT;
 use towline_shared::server;
 
+use super::stalls::Socket;
 use super::{Api, http2};
+use crate::strangers;
 use crate::tls::HTTP2;
 
 impl Api {
     pub(crate) async fn serve(self: Arc<Self>, tcp: TcpStream, peer: SocketAddr) {
+        let tcp = Socket::new(tcp, self.limits.stall_timeout);
+        let exempt = tcp.exemption();
         match self.tls.as_ref().map(|tls| tls.acceptor()) {
-            None => self.serve_http1(tcp, peer).await,
+            None => self.serve_http1(tcp, peer, &exempt).await,
             // Boxed, so that a plain connection's task has no room for TLS in it.
             Some(acceptor) => Box::pin(self.serve_tls(acceptor, tcp, peer)).await,
         }
     }
 
-    async fn serve_tls(self: Arc<Self>, acceptor: TlsAcceptor, tcp: TcpStream, peer: SocketAddr) {
+    async fn serve_tls(self: Arc<Self>, acceptor: TlsAcceptor, tcp: Socket, peer: SocketAddr) {
+        let exempt = tcp.exemption();
         let patience = HANDSHAKE_TIMEOUT.min(self.limits.header_timeout);
         let handshake = timeout(patience, acceptor.accept(tcp));
         let Some(outcome) = self.stop.run_until_cancelled(handshake).await else {
@@ -34,7 +42,7 @@ impl Api {
             Ok(tls) if tls.get_ref().1.alpn_protocol() == Some(HTTP2) => {
                 http2::serve(self, tls, peer).await;
             }
-            Ok(tls) => self.serve_http1(tls, peer).await,
+            Ok(tls) => self.serve_http1(tls, peer, &exempt).await,
             Err(error) => tracing::debug!(%peer, %error, "TLS handshake failed"),
         }
     }
@@ -43,9 +51,16 @@ impl Api {
         self: Arc<Self>,
         io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         peer: SocketAddr,
+        exempt: &AtomicBool,
     ) {
         let (head_timeout, stop) = (Some(self.limits.header_timeout), self.stop.clone());
-        let service = service_fn(move |request| self.clone().answer::<Incoming>(request, peer));
+        let service = service_fn(move |request| {
+            strangers::know();
+            let answer = self.clone().answer::<Incoming>(request, peer);
+            answer.inspect_ok(move |answer| {
+                exempt.store(answer.status() == StatusCode::SWITCHING_PROTOCOLS, Relaxed)
+            })
+        });
         server::serve(io, service, head_timeout, &stop).await;
     }
 }

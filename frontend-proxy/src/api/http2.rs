@@ -19,13 +19,14 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, copy, sink};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 use towline_shared::limits::{LINGER, MAX_HEAD_SIZE, MB};
 
 use super::Api;
+use super::stalls::{Handed, Streams};
 
 const MAX_STREAMS: u32 = 256;
 /// What one upload may have in flight: 40 MB/s over a round trip of 50 ms.
@@ -61,9 +62,12 @@ pub(super) async fn serve(
 ) {
     let (stop, mut patience) = (api.stop.child_token(), api.limits.header_timeout);
     let activity = Activity::default();
-    let service = service_fn(|request| answer(api.clone(), request, peer, Busy(activity.clone())));
+    let service = service_fn(|request| {
+        crate::strangers::know();
+        answer(api.clone(), request, peer, Busy(activity.clone()))
+    });
     let result = {
-        let connection = Builder::new(TokioExecutor::new())
+        let connection = Builder::new(Streams(api.limits.stall_timeout))
             .max_concurrent_streams(MAX_STREAMS)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
@@ -124,7 +128,7 @@ async fn answer(
         let _busy = busy.clone();
         frame.map_data(|data| Bytes::from_owner(Unsent { data, _busy }))
     });
-    Ok(Response::from_parts(head, Body::new(body)))
+    Ok(Response::from_parts(head, Body::new(Handed(body))))
 }
 
 /// RFC 9113, sections 8.2.3 and 8.3.1.

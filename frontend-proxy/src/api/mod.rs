@@ -18,6 +18,7 @@ mod resume;
 mod routes;
 mod splice;
 mod ssh_keys;
+mod stalls;
 mod tokens;
 
 use std::convert::Infallible;
@@ -34,6 +35,7 @@ use towline_shared::{ApiError, InstanceId};
 use self::audit::{Audit, Counted, Received};
 use self::routes::{Action, Routes, Rule};
 use crate::auth::{Caller, Gate};
+use crate::cors::Cors;
 use crate::fleet::{self, Fleet};
 use crate::phases::Phases;
 use crate::settings::Limits;
@@ -43,6 +45,7 @@ use crate::tunnels::Admission;
 
 pub(crate) struct Api {
     routes: Routes,
+    cors: Cors,
     gate: Gate,
     fleet: Arc<Fleet>,
     ssh_keys: ssh::Keys,
@@ -75,6 +78,7 @@ impl Api {
     ) -> Self {
         Self {
             routes: Routes::new(),
+            cors: Cors::default(),
             gate,
             fleet,
             ssh_keys,
@@ -86,6 +90,10 @@ impl Api {
         }
     }
 
+    pub(crate) fn with_cors(self, cors: Cors) -> Self {
+        Self { cors, ..self }
+    }
+
     async fn answer<B: Received>(
         self: Arc<Self>,
         request: Request<B>,
@@ -93,8 +101,17 @@ impl Api {
     ) -> Result<Response<Counted<Body>>, Infallible> {
         let (head, body) = request.into_parts();
         let (audit, body) = Audit::begin(&head, body, peer);
-        let response = self.dispatch(head, body, &audit).await;
-        Ok(audit.attach(response.into_response()))
+        let origin = self.cors.allowed(&head.headers);
+        let mut response = match self.cors.preflight(&head) {
+            Some(response) => response,
+            None => self
+                .clone()
+                .dispatch(head, body, &audit)
+                .await
+                .into_response(),
+        };
+        self.cors.share(origin, response.headers_mut());
+        Ok(audit.attach(response))
     }
 
     async fn dispatch(
@@ -128,6 +145,14 @@ impl Api {
             let _ = audit.caller.set(caller.clone());
             caller.require(access)?;
             let (instance, audit) = (instance.transpose()?, audit.clone());
+            if action.counts_as_stream() {
+                let _ = audit.slot.set(self.fleet.slot(&caller)?);
+            }
+            let body = match action {
+                // Its server decides how long a request may be quiet.
+                Action::Port(_) => body,
+                _ => stalls::while_sent(body, self.limits.stall_timeout),
+            };
             let call = Call {
                 api: self,
                 caller,

@@ -14,7 +14,7 @@ use towline_shared::{ApiError, InstanceId, Query, TRACE_ID, parse_port};
 use super::routes::inner_path;
 use super::{Call, bodies, reply, splice};
 use crate::fleet::not_found;
-use crate::tunnels;
+use crate::{cors, tunnels};
 
 /// Where the `/serverless/v1` routes go when they name no port.
 const DEFAULT_PORT: &str = "18092";
@@ -143,6 +143,7 @@ async fn proxy(to: Destination, call: Call) -> Result<Response, ApiError> {
     let is_upgraded = answer.status() == StatusCode::SWITCHING_PROTOCOLS;
     let headers = response.headers_mut();
     for_next_hop(headers, is_upgraded);
+    cors::remove_grants(headers);
     for name in ORIGIN_WIDE {
         headers.remove(name);
     }

@@ -212,6 +212,15 @@ impl Action {
         }
     }
 
+    /// A tenant at its quota must still be able to stop the work that fills it.
+    pub(super) fn counts_as_stream(self) -> bool {
+        match self {
+            Self::Forward(passage) => passage.carriage != Carriage::Urgent,
+            Self::Port(_) => true,
+            Self::Local(_) => false,
+        }
+    }
+
     pub(super) fn shape(self, error: ApiError) -> ApiError {
         match self {
             Self::Forward(passage) if passage.feature == Feature::INPUT => error.with_error_key(),

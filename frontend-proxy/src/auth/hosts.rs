@@ -10,11 +10,16 @@ use http::uri::Authority;
 use http::{HeaderMap, StatusCode, Uri};
 use towline_shared::ApiError;
 
-pub(crate) struct AllowedHosts(Vec<String>);
+use crate::Settings;
+use crate::cors::Cors;
+
+pub(crate) struct AllowedHosts(Vec<String>, Cors);
 
 impl AllowedHosts {
-    pub(super) fn new(names: &[String]) -> Self {
-        Self(names.iter().map(|name| name.trim().to_owned()).collect())
+    pub(super) fn new(settings: &Settings) -> Self {
+        let names = settings.allowed_hosts.iter();
+        let names = names.map(|name| name.trim().to_owned()).collect();
+        Self(names, Cors::new(&settings.cors_origins))
     }
 
     pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), ApiError> {
@@ -29,7 +34,10 @@ impl AllowedHosts {
                 message,
             ));
         };
-        let Some(origin) = headers.get(ORIGIN) else {
+        let Some(origin) = headers
+            .get(ORIGIN)
+            .filter(|_| self.1.allowed(headers).is_none())
+        else {
             return Ok(());
         };
         let origin = Uri::try_from(origin.as_bytes())

@@ -56,7 +56,7 @@ impl Gate {
     pub(crate) fn new(settings: &crate::Settings, tokens: Arc<Tokens>) -> Self {
         match settings.no_auth {
             true => Self::Open(
-                AllowedHosts::new(&settings.allowed_hosts),
+                AllowedHosts::new(settings),
                 Arc::new(Caller::unchecked()),
                 tokens,
             ),

@@ -2,6 +2,7 @@
 
 mod join_keys;
 mod launched;
+mod quota;
 mod reach;
 mod upkeep;
 
@@ -14,6 +15,7 @@ use serde::Serialize;
 use towline_shared::tunnel::Goodbye;
 use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Secret};
 
+pub(crate) use self::quota::Slot;
 use crate::auth::Caller;
 use crate::launcher::Launcher;
 use crate::registry::{Cursor, Description, End, Phase, Record, Registry, Search};
@@ -23,6 +25,7 @@ use crate::tunnels::{Authority, Tunnels};
 pub(crate) struct Fleet {
     registry: Registry,
     tunnels: Arc<Tunnels>,
+    open_streams: quota::OpenStreams,
     advertised: String,
     authority: Fingerprint,
     launcher: Option<Arc<Launcher>>,
@@ -60,6 +63,7 @@ impl Fleet {
         Self {
             registry,
             tunnels,
+            open_streams: quota::OpenStreams::default(),
             advertised,
             authority,
             launcher,

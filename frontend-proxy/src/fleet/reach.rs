@@ -54,7 +54,19 @@ impl Fleet {
             Ok(tunnel.open().await)
         });
         let (first, (tether, carrier)) = (first.await?, Tether::new());
-        tokio::spawn(self.clone().carry(carrier, first, caller.clone(), id));
+        let (fleet, caller) = (self.clone(), caller.clone());
+        tokio::spawn(async move {
+            // An executor that never confirms the end must not keep the stream and its buffers.
+            let overdue = async {
+                carrier.abandoned().await;
+                tokio::time::sleep(fleet.limits.stall_timeout).await;
+            };
+            tokio::select! {
+                biased;
+                () = fleet.carry(&carrier, first, caller, id) => {}
+                () = overdue => {}
+            }
+        });
         Lease::on(tether)
             .await
             .ok_or_else(|| ApiError::internal("a new tether takes no request"))
@@ -98,8 +110,8 @@ impl Fleet {
     }
 
     async fn carry(
-        self: Arc<Self>,
-        carrier: Carrier,
+        &self,
+        carrier: &Carrier,
         mut opened: Opened,
         caller: Arc<Caller>,
         id: InstanceId,

@@ -11,6 +11,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
 use towline_shared::{ApiError, InstanceId, Secret};
 
+use super::quota::Quota;
 use super::{Phase, Registry, columns, now, unavailable};
 
 /// What a caller says of an instance when creating it.
@@ -66,7 +67,15 @@ impl Registry {
         secret: &Secret,
     ) -> Result<(), ApiError> {
         let mut transaction = self.pool.begin().await.map_err(unavailable)?;
-        insert(&mut transaction, id, tenant, description, secret).await?;
+        insert(
+            &mut transaction,
+            self.quota,
+            id,
+            tenant,
+            description,
+            secret,
+        )
+        .await?;
         transaction.commit().await.map_err(unavailable)
     }
 
@@ -174,6 +183,7 @@ impl Registry {
 
 pub(super) async fn insert(
     connection: &mut AnyConnection,
+    quota: Quota,
     id: InstanceId,
     tenant: &str,
     description: &Description,
@@ -199,7 +209,7 @@ pub(super) async fn insert(
     .bind(now())
     .bind(expires_at.map(Timestamp::as_microsecond))
     .bind(join_key.map(|key| key.to_string()))
-    .execute(connection)
+    .execute(&mut *connection)
     .await;
     match inserted {
         Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
@@ -209,7 +219,8 @@ pub(super) async fn insert(
             };
             Err(ApiError::new(StatusCode::CONFLICT, "name_taken", message))
         }
-        result => result.map(drop).map_err(unavailable),
+        Err(error) => Err(unavailable(error)),
+        Ok(_) => quota.check(connection, tenant).await,
     }
 }
 

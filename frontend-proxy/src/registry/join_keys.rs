@@ -127,6 +127,7 @@ impl Registry {
             .or_insert(enrolment.host.clone());
         insert(
             &mut transaction,
+            self.quota,
             InstanceId::of(secret),
             &key.tenant,
             &description,

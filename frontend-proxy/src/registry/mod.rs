@@ -7,6 +7,7 @@ mod keys;
 mod launches;
 mod lifetimes;
 mod migrations;
+mod quota;
 mod revocations;
 mod sightings;
 mod ssh_keys;
@@ -37,6 +38,7 @@ use crate::Storage;
 pub(crate) struct Registry {
     pool: AnyPool,
     sightings: Arc<sightings::Sightings>,
+    quota: quota::Quota,
     file: PathBuf,
     _claim: Option<Arc<File>>,
 }
@@ -64,6 +66,7 @@ impl Registry {
         Ok(Self {
             pool,
             sightings: Arc::default(),
+            quota: quota::Quota::default(),
             file,
             _claim: None,
         })
@@ -112,6 +115,9 @@ async fn connect(file: &Path) -> anyhow::Result<AnyPool> {
     let pool = AnyPoolOptions::new()
         .max_connections(1)
         .test_before_acquire(false)
+        // Kept for good: there may be no descriptor left to open another with.
+        .idle_timeout(None)
+        .max_lifetime(None)
         .after_connect(|connection, _| {
             let durable = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
             Box::pin(async move { connection.execute(durable).await.map(drop) })

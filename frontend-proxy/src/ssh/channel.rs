@@ -4,8 +4,8 @@
 //! client's window. So a channel that is stalled either way holds up only its own task.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -23,7 +23,7 @@ use towline_shared::websocket::Raw;
 use super::audit::Audit;
 use super::login::Login;
 use crate::auth::{Access, Scope};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Slot};
 
 /// How long the sandbox gets to take what a client sent before it closed the channel.
 const LINGER: Duration = Duration::from_secs(30);
@@ -47,6 +47,7 @@ pub(super) struct Channel {
     pub(super) audit: Audit,
     login: Arc<Login>,
     fleet: Arc<Fleet>,
+    slot: OnceLock<Option<Slot>>,
 }
 
 impl Tasks {
@@ -100,6 +101,7 @@ impl Channel {
             audit: Audit::begin(login.clone(), peer),
             login,
             fleet,
+            slot: OnceLock::new(),
         };
         (channel, Input(input))
     }
@@ -110,6 +112,7 @@ impl Channel {
 
     pub(super) async fn open(&self, feature: Feature, target: &str) -> Result<Raw, ApiError> {
         let (caller, id) = (&self.login.caller, self.login.instance);
+        let _ = self.slot.set(self.fleet.slot(caller)?);
         self.fleet.open(caller, id, feature, target).await
     }
 
@@ -117,6 +120,7 @@ impl Channel {
         let _ = self.audit.reason.set(error.reason());
         let kind = match error.status() {
             StatusCode::FORBIDDEN => ChannelOpenFailure::AdministrativelyProhibited,
+            StatusCode::TOO_MANY_REQUESTS => ChannelOpenFailure::ResourceShortage,
             _ => ChannelOpenFailure::ConnectFailed,
         };
         let (code, reason) = (kind.code(), error.message().to_owned());

@@ -122,7 +122,10 @@ impl Ssh {
         });
         let lapsed = async {
             match timeout_at(deadline, login).await {
-                Ok(Ok(login)) => self.lapsed(&login).await,
+                Ok(Ok(login)) => {
+                    crate::strangers::know();
+                    self.lapsed(&login).await
+                }
                 _ => "no login in time",
             }
         };

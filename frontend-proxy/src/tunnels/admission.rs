@@ -211,6 +211,7 @@ impl Admission {
         peer: SocketAddr,
         stop: &CancellationToken,
     ) {
+        crate::strangers::know();
         let pulse = driver.pulse();
         let (opener, driver) = driver.into_frontend();
         let tunnel = Tunnel::new(

@@ -5,7 +5,7 @@ use towline_shared::{ApiError, body};
 
 pub(crate) fn explain(error: hyper::Error) -> ApiError {
     if error.is_user() {
-        return body::incomplete(error);
+        return body::incomplete(std::error::Error::source(&error).unwrap_or(&error));
     }
     if error.is_parse() {
         return unacceptable(error);

@@ -16,6 +16,7 @@ use tokio::time::{sleep, sleep_until};
 use tokio_tungstenite::tungstenite::protocol::Role;
 use yamux::{Connection, ConnectionError, Mode};
 
+use super::crumbs::Crumbs;
 use super::link::Link;
 use super::pace::Pacer;
 use super::wrapped::Wrapped;
@@ -117,16 +118,23 @@ impl Driver {
         let run = async move {
             let pacing = Pacing::new();
             let pacer = &pacing.0;
+            let crumbs = Crumbs::default();
+            let io = Box::new(crumbs.count(io));
             let mut yamux = multiplex(io, Mode::Client, FRONTEND_STREAM_CAP, growth);
             let control = match poll_fn(|cx| yamux.poll_new_outbound(cx)).await {
-                Ok(stream) => Stream::new(stream, pacer.clone()),
+                Ok(stream) => Stream::new(stream, pacer.clone()).counted_in(&crumbs),
                 Err(error) => return error.into(),
             };
             let mut next_open = None;
             let drive = poll_fn(|cx| {
-                if let Poll::Ready(Err(error)) =
-                    poll_opens(&mut yamux, &mut requests, &mut next_open, pacer, cx)
-                {
+                if let Poll::Ready(Err(error)) = poll_opens(
+                    &mut yamux,
+                    &mut requests,
+                    &mut next_open,
+                    pacer,
+                    &crumbs,
+                    cx,
+                ) {
                     return Poll::Ready(error.into());
                 }
                 Poll::Ready(match ready!(poll_inbound(&mut yamux, cx)) {
@@ -272,6 +280,7 @@ fn poll_opens(
     requests: &mut mpsc::Receiver<oneshot::Sender<Stream>>,
     next: &mut Option<oneshot::Sender<Stream>>,
     pacer: &Arc<Pacer>,
+    crumbs: &Crumbs,
     cx: &mut Context<'_>,
 ) -> Poll<Result<(), ConnectionError>> {
     loop {
@@ -283,7 +292,7 @@ fn poll_opens(
         }
         let stream = ready!(yamux.poll_new_outbound(cx))?;
         if let Some(reply) = next.take() {
-            let _ = reply.send(Stream::new(stream, pacer.clone()));
+            let _ = reply.send(Stream::new(stream, pacer.clone()).counted_in(crumbs));
         }
     }
 }

@@ -29,6 +29,9 @@ const LEAST_READ: usize = 16 * 1024;
 
 const BACKLOG_CHUNK: usize = 32 * 1024;
 
+/// What a chunk of the backlog costs beyond its bytes. A peer can make each one a single byte.
+const CHUNK_COST: usize = 96;
+
 pub(super) struct Link<T> {
     io: T,
     gathered: Vec<u8>,
@@ -99,7 +102,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Link<T> {
             }
             self.backlog.push_back(Bytes::copy_from_slice(&chunk));
             chunk.clear();
-            self.backlog_size += count;
+            self.backlog_size += count + CHUNK_COST;
             if self.backlog_size > self.max_backlog {
                 return Err(io::Error::other("the peer overran the tunnel's window"));
             }
@@ -119,7 +122,13 @@ impl<T: AsyncRead + AsyncWrite + Unpin> futures_util::AsyncRead for Link<T> {
             let count = chunk.len().min(buf.len());
             chunk.copy_to_slice(&mut buf[..count]);
             this.backlog_size -= count;
-            this.backlog.pop_front_if(|chunk| chunk.is_empty());
+            if this
+                .backlog
+                .pop_front_if(|chunk| chunk.is_empty())
+                .is_some()
+            {
+                this.backlog_size -= CHUNK_COST;
+            }
             return Poll::Ready(Ok(count));
         }
         if this.yielded {

@@ -6,6 +6,7 @@
 //! the others carries HTTP/1.1, directly or on a [`tether`].
 
 mod control;
+mod crumbs;
 mod driver;
 pub mod handshake;
 mod link;

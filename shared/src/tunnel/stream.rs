@@ -9,6 +9,7 @@ use bytes::{Buf, Bytes};
 use futures_util::{AsyncWrite as _, StreamExt};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
+use super::crumbs::{Account, Crumbs};
 use super::pace::{Pacer, Ticket};
 
 /// Pieces are joined into one frame up to this size, such as a head and a small body.
@@ -25,6 +26,7 @@ pub struct Stream {
     unread: Bytes,
     pacer: Arc<Pacer>,
     ticket: Ticket,
+    account: Option<Account>,
 }
 
 impl Stream {
@@ -34,6 +36,19 @@ impl Stream {
             unread: Bytes::new(),
             pacer,
             ticket: Ticket::default(),
+            account: None,
+        }
+    }
+
+    pub(super) fn counted_in(mut self, crumbs: &Crumbs) -> Self {
+        self.account = Some(crumbs.open(self.inner.id().val()));
+        self
+    }
+
+    fn receive(&mut self, frame: yamux::Packet) {
+        self.unread = Bytes::from_owner(frame);
+        if let Some(account) = &self.account {
+            account.took(self.unread.len());
         }
     }
 }
@@ -49,7 +64,7 @@ impl AsyncRead for Stream {
             if self.unread.is_empty() {
                 let has_data = buf.filled().len() > before;
                 match self.inner.poll_next_unpin(cx) {
-                    Poll::Ready(Some(Ok(frame))) => self.unread = Bytes::from_owner(frame),
+                    Poll::Ready(Some(Ok(frame))) => self.receive(frame),
                     Poll::Ready(Some(Err(error))) if !has_data => return Poll::Ready(Err(error)),
                     Poll::Pending if !has_data => return Poll::Pending,
                     _ => break,
@@ -68,7 +83,7 @@ impl AsyncBufRead for Stream {
         let this = self.get_mut();
         while this.unread.is_empty() {
             match ready!(this.inner.poll_next_unpin(cx)) {
-                Some(frame) => this.unread = Bytes::from_owner(frame?),
+                Some(frame) => this.receive(frame?),
                 None => break,
             }
         }

@@ -5,7 +5,7 @@ use russh::keys::PublicKeyOrCertificate;
 use russh::{Channel, ChannelMsg, Sig};
 use towline_tests::{Stack, in_time};
 
-struct Trusting;
+pub(crate) struct Trusting;
 
 impl client::Handler for Trusting {
     type Error = russh::Error;
@@ -21,7 +21,7 @@ async fn connect(stack: &Stack) -> Handle<Trusting> {
     in_time("an SSH connection", client).await.unwrap()
 }
 
-async fn log_in(stack: &Stack) -> Handle<Trusting> {
+pub(crate) async fn log_in(stack: &Stack) -> Handle<Trusting> {
     let mut client = connect(stack).await;
     let password = format!("{}\r\n", stack.api.token());
     let login = client.authenticate_password(&stack.id, password);

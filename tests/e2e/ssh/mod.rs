@@ -4,7 +4,7 @@ mod channels;
 mod commands;
 mod files;
 mod keys;
-mod library;
+pub(crate) mod library;
 mod login;
 
 use towline_tests::{Desk, Stack};

@@ -67,6 +67,11 @@ impl Carrier {
         Carried::ToTheEnd
     }
 
+    /// Returns once the application has dropped its end.
+    pub async fn abandoned(&self) {
+        poll_fn(|cx| self.0.lock().poll_left(cx)).await;
+    }
+
     /// Tells the peer that the tether which it wants to go on with is over.
     pub async fn refuse(mut stream: impl AsyncWrite + Unpin) {
         let _ = futures_util::FutureExt::now_or_never(stream.write_all(&header(GONE, 0)));

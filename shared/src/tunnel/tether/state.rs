@@ -42,6 +42,7 @@ pub(super) struct State {
     reader: Option<Waker>,
     writer: Option<Waker>,
     carrier: Option<Waker>,
+    watcher: Option<Waker>,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -111,6 +112,15 @@ impl State {
     pub(super) fn leave(&mut self) {
         self.ours.gone = true;
         wake(&mut self.carrier);
+        wake(&mut self.watcher);
+    }
+
+    pub(super) fn poll_left(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.ours.gone {
+            return Poll::Ready(());
+        }
+        self.watcher = Some(cx.waker().clone());
+        Poll::Pending
     }
 
     /// There will be no other stream.

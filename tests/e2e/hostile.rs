@@ -1,0 +1,254 @@
+//! A sandbox whose executor has been replaced by something that misbehaves.
+
+use std::time::Duration;
+
+use reqwest::{Method, Response};
+use tokio::time::timeout;
+use towline_tests::{Call, Frame, Instance, KB, MB, Stack, StandIn, in_time};
+
+/// What the manual allows a tunnel with a few streams.
+const BOUND: usize = 256 * MB;
+
+/// The stand-in sends no heartbeats, so with this only its conduct can end its tunnel.
+const PATIENT: &str = "--tunnel-timeout=1h";
+
+const ENDLESS_FILE: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-type: application/octet-stream\r\n\
+    content-disposition: attachment\r\ncontent-length: 1000000000000\r\n\r\n";
+
+/// A frontend under a memory cap, an honest instance, and the stand-in's.
+struct Scene {
+    neighbour: Stack,
+    instance: Instance,
+    stand_in: StandIn,
+}
+
+impl Scene {
+    async fn start(flags: &[&str]) -> Self {
+        let neighbour = Stack::with(flags, &[]).await;
+        neighbour.frontend.process.cap_memory(BOUND);
+        let instance = neighbour.api.create().await;
+        let stand_in = StandIn::join(&instance).await;
+        Self {
+            neighbour,
+            instance,
+            stand_in,
+        }
+    }
+
+    /// Answers `call` with `head`, and returns its stream and the caller's unread answer.
+    async fn begin(&mut self, call: Call, head: &[u8]) -> (u32, Response) {
+        let answer = async {
+            let stream = self.stand_in.accept().await;
+            assert!(self.stand_in.send(stream, head).await);
+            stream
+        };
+        tokio::join!(answer, call.stream())
+    }
+}
+
+async fn is_served(neighbour: &Stack) {
+    let path = neighbour.path("a");
+    neighbour.put(&path, "fine").await.ok();
+    neighbour.download(&path).await.holds(200, "fine");
+}
+
+/// Uses the neighbour all through `mischief`, and after it.
+async fn unnoticed(neighbour: &Stack, mischief: impl Future<Output = ()>) {
+    let mut mischief = std::pin::pin!(mischief);
+    let mut is_over = false;
+    while !is_over {
+        let mut round = std::pin::pin!(async {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            is_served(neighbour).await;
+        });
+        tokio::select! {
+            () = &mut round => {}
+            () = &mut mischief => is_over = true,
+        }
+        if is_over {
+            round.await;
+        }
+    }
+    is_served(neighbour).await;
+}
+
+#[tokio::test]
+async fn opening_a_stream_ends_the_tunnel() {
+    let Scene {
+        neighbour,
+        instance,
+        ..
+    } = Scene::start(&[PATIENT]).await;
+    for opening in [
+        Frame::header(Frame::WINDOW_UPDATE, Frame::SYN, 2, 0),
+        Frame::header(Frame::DATA, Frame::SYN, 2, 0),
+        Frame::data(1001, b"for a stream to come"),
+    ] {
+        let mut stand_in = StandIn::join(&instance).await;
+        instance.becomes("running").await;
+        stand_in.write(&opening).await.unwrap();
+        unnoticed(&neighbour, stand_in.is_dropped()).await;
+    }
+}
+
+#[tokio::test]
+async fn no_redirect_cookie_or_page_reaches_the_caller() {
+    let mut scene = Scene::start(&[PATIENT]).await;
+    let extra = "location: /elsewhere\r\nset-cookie: a=b\r\nrefresh: 0\r\n\
+        access-control-allow-origin: *\r\nconnection: close\r\ncontent-length: 2";
+    for (status, kind, is_download, expected) in [
+        (302, "application/json", false, 502),
+        (201, "application/json", false, 502),
+        (200, "text/html", false, 502),
+        (404, "text/html", true, 502),
+        (200, "image/svg+xml", true, 502),
+        (200, "application/octet-stream", true, 502),
+        (
+            200,
+            "application/json\r\ncontent-type: text/html",
+            false,
+            502,
+        ),
+        (200, "application/json", false, 200),
+    ] {
+        let call = match is_download {
+            true => scene.instance.download("/a"),
+            false => scene.instance.info(),
+        };
+        let answer = format!("HTTP/1.1 {status} X\r\ncontent-type: {kind}\r\n{extra}\r\n\r\n{{}}");
+        let (_, reply) = scene.begin(call, answer.as_bytes()).await;
+        assert_eq!(reply.status(), expected, "{answer}");
+        assert_eq!(reply.headers()["content-type"], "application/json");
+        for name in [
+            "location",
+            "set-cookie",
+            "refresh",
+            "access-control-allow-origin",
+        ] {
+            assert!(!reply.headers().contains_key(name), "{name}: {answer}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_endless_head_is_cut_off() {
+    let Scene {
+        neighbour,
+        instance,
+        mut stand_in,
+    } = Scene::start(&[PATIENT]).await;
+    for filler in ["x", "x\r\na: "] {
+        let reply = instance.info().in_background();
+        let stream = stand_in.accept().await;
+        stand_in.send(stream, b"HTTP/1.1 200 OK\r\na: ").await;
+        let filler = filler.repeat(4 * KB);
+        unnoticed(&neighbour, async {
+            while stand_in.send(stream, filler.as_bytes()).await {}
+        })
+        .await;
+        reply.await.error(502, "bad_executor_answer");
+    }
+}
+
+#[tokio::test]
+async fn an_endless_body_is_never_held_and_ends_with_its_caller() {
+    let mut scene = Scene::start(&[PATIENT]).await;
+    let head = b"HTTP/1.1 500 X\r\ncontent-type: application/json\r\n\r\n";
+    let (stream, mut answer) = scene.begin(scene.instance.info(), head).await;
+    let filler = vec![b' '; 64 * KB];
+    let pour = async { while scene.stand_in.send(stream, &filler).await {} };
+    let read = async move {
+        let mut size = 0;
+        while size < BOUND + MB {
+            size += answer.chunk().await.unwrap().unwrap().len();
+        }
+    };
+    unnoticed(&scene.neighbour, async { tokio::join!(pour, read).0 }).await;
+}
+
+#[tokio::test]
+async fn an_answer_in_one_byte_and_empty_frames_arrives_whole() {
+    let mut scene = Scene::start(&[PATIENT]).await;
+    let (stream, mut answer) = scene
+        .begin(scene.instance.download("/a"), ENDLESS_FILE)
+        .await;
+    let frames = [Frame::data(stream, b"x"), Frame::data(stream, b"")].concat();
+    scene.stand_in.write(&frames.repeat(20_000)).await.unwrap();
+    let mut content = Vec::new();
+    while content.len() < 20_000 {
+        content.extend(in_time("content", answer.chunk()).await.unwrap().unwrap());
+    }
+    assert!(content == [b'x'; 20_000]);
+}
+
+#[tokio::test]
+async fn one_byte_frames_for_a_stalled_caller_end_the_tunnel() {
+    let mut scene = Scene::start(&["--tunnel-timeout=4s"]).await;
+    let (stream, _unread) = scene
+        .begin(scene.instance.download("/a"), ENDLESS_FILE)
+        .await;
+    let mut stand_in = scene.stand_in;
+    unnoticed(&scene.neighbour, async {
+        // Fills the caller's socket, and leaves some of the window.
+        let pause = Duration::from_secs(1);
+        while timeout(pause, stand_in.has_room(stream, 96 * KB))
+            .await
+            .is_ok()
+        {
+            stand_in.send(stream, &[0; 32 * KB]).await;
+        }
+        let crumbs = Frame::data(stream, b"x").repeat(KB);
+        let pour = async {
+            while stand_in.write(&crumbs).await.is_ok() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        in_time("the frontend drops the tunnel", pour).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn sending_without_ever_reading_ends_the_tunnel() {
+    let Scene {
+        neighbour,
+        mut stand_in,
+        ..
+    } = Scene::start(&[PATIENT]).await;
+    // Each ping earns a reply, so the frontend's writes block and it has to read ahead.
+    let pings = Frame::header(Frame::PING, Frame::SYN, 0, 0).repeat(32 * KB);
+    let flood = [pings, Frame::data(0, &vec![0; MB])].concat();
+    unnoticed(&neighbour, async {
+        while stand_in.write(&flood).await.is_ok() {}
+    })
+    .await;
+    neighbour.frontend.process.logs("overran").await;
+}
+
+#[tokio::test]
+async fn a_tether_frame_past_the_window_ends_only_that_stream() {
+    let mut scene = Scene::start(&[PATIENT]).await;
+    let call = scene.instance.call(Method::GET, "/ports/80/");
+    let frame = [&[0][..], &u64::MAX.to_be_bytes(), ENDLESS_FILE].concat();
+    let (stream, answer) = scene.begin(call, &frame).await;
+    let pour = async { while scene.stand_in.send(stream, &[0; 64 * KB]).await {} };
+    unnoticed(&scene.neighbour, pour).await;
+    assert!(answer.bytes().await.is_err());
+    assert_eq!(scene.instance.status().await, "running");
+}
+
+#[tokio::test]
+async fn a_request_that_is_never_answered_ends_with_its_caller() {
+    let Scene {
+        neighbour,
+        instance,
+        mut stand_in,
+    } = Scene::start(&[PATIENT, "--stall-timeout=3s"]).await;
+    // One on a plain stream, and one on a tether.
+    for call in [instance.info(), instance.list("/")] {
+        let waiting = call.begin().await;
+        let stream = stand_in.accept().await;
+        drop(waiting);
+        unnoticed(&neighbour, stand_in.sees_closed(stream)).await;
+    }
+}
