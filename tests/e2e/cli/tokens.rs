@@ -32,6 +32,9 @@ async fn before_now_ends_a_link_that_was_just_made_and_spares_the_next_token() {
     let link = stack.with_token(user.runs("towline token create --path $BOX:a").await.trim());
     link.download(&path).await.holds(200, "x");
     link.info().await.error(403, "insufficient_scope");
+    let copy = format!("towline --token $(towline token create --path $BOX:a) cp $BOX:{path} got");
+    user.runs(&copy).await;
+    assert_eq!(user.home.text("got"), "x");
     user.runs("towline token revoke --before now").await;
     link.download(&path).await.error(401, "token_revoked");
     stack
