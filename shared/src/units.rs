@@ -6,8 +6,11 @@ use crate::limits::MB;
 
 /// `512MB`, `1.5 GB`, `64k`, or a number of bytes. Units are powers of 1,024.
 pub fn parse_size(text: &str) -> Result<u64, String> {
-    let parsed = parse_size::Config::new().with_binary().parse_size(text);
-    parsed.map_err(|_| "expected a size such as 512MB".to_owned())
+    // parse-size overflows where it rounds a longer number, which could then read as 0.
+    let fits = text.bytes().filter(u8::is_ascii_digit).count() <= 19;
+    let config = parse_size::Config::new().with_binary();
+    let parsed = fits.then(|| config.parse_size(text).ok()).flatten();
+    parsed.ok_or_else(|| "expected a size such as 512MB".to_owned())
 }
 
 /// `30s`, `500ms`, `24h`, `7d`, or a number of seconds. Never zero, and never so long that adding
@@ -18,6 +21,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_ascii_lowercase();
     let parsed = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) if could_overflow(&text) => Some(Duration::MAX),
         Err(_) => humantime::parse_duration(&text).ok(),
     };
     match parsed {
@@ -25,6 +29,14 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Some(_) => Err("expected a duration above zero and at most 100 years".to_owned()),
         None => Err("expected a duration such as 30s, 500ms or 24h".to_owned()),
     }
+}
+
+/// humantime panics on a sum of exactly 2^64 seconds. Five terms of eleven digits stay below that,
+/// even in years.
+fn could_overflow(text: &str) -> bool {
+    let terms = text.split(|c: char| c.is_alphabetic() || c == '.');
+    let mut digits = terms.map(|term| term.bytes().filter(u8::is_ascii_digit).count());
+    text.len() > 64 || digits.any(|count| count > 11)
 }
 
 /// `10MB` or `12.3MB`; below a tenth of a megabyte, `512 bytes`.
@@ -71,6 +83,22 @@ mod tests {
             for text in [seconds.to_string(), format!("{seconds}S"), show_duration(duration)] {
                 prop_assert_eq!(parse_duration(&text), Ok(duration));
             }
+        }
+    }
+
+    #[test]
+    fn a_size_at_the_edge_of_overflow_is_refused() {
+        for text in ["184467440737095516155", "1.84467440737095516155GB"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_sum_at_the_edge_of_overflow_is_refused() {
+        let many = "99999999999y ".repeat(6);
+        let edge = "18446744073709551615s 1000000000ns";
+        for text in [edge, "1844674407 3709551615s 500ms 500ms", &many] {
+            assert!(parse_duration(text).unwrap_err().contains("100 years"));
         }
     }
 }
