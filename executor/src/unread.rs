@@ -62,3 +62,44 @@ impl Body for Watched {
         self.body.size_hint()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::Router;
+    use axum::routing::put;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio_util::sync::CancellationToken;
+    use towline_shared::server::serve;
+
+    use crate::routes::Routes;
+
+    #[tokio::test]
+    async fn only_an_answer_that_leaves_a_body_unread_closes_the_stream() {
+        for (path, rest, closes) in [
+            ("/ignore", "content-length: 2\r\n\r\n", true),
+            ("/ignore", "transfer-encoding: chunked\r\n\r\n", true),
+            ("/ignore", "\r\n", false),
+            ("/read", "content-length: 2\r\n\r\nhi", false),
+            (
+                "/read",
+                "transfer-encoding: chunked\r\n\r\n0\r\n\r\n",
+                false,
+            ),
+        ] {
+            let router = Router::new()
+                .route("/ignore", put(async || ()))
+                .route("/read", put(async |_: String| ()));
+            let (mut near, far) = tokio::io::duplex(1024);
+            let ask = async move {
+                let request = format!("PUT {path} HTTP/1.1\r\n{rest}");
+                near.write_all(request.as_bytes()).await.unwrap();
+                let mut head = Vec::new();
+                near.read_buf(&mut head).await.unwrap();
+                String::from_utf8(head).unwrap()
+            };
+            let stop = CancellationToken::new();
+            let (head, ()) = tokio::join!(ask, serve(far, Routes::new([router]), None, &stop));
+            assert_eq!(head.contains("connection: close"), closes, "{rest}{head}");
+        }
+    }
+}
