@@ -24,6 +24,7 @@ mod exec;
 mod exhaustion;
 mod faults;
 mod foreign_clients;
+mod generated;
 mod hostile;
 mod ingress;
 mod input;
