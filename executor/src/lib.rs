@@ -3,6 +3,8 @@
 mod agent;
 mod dial;
 mod files;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod multipart;
 mod ports;
 mod process;

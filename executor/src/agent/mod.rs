@@ -12,6 +12,9 @@ mod socket;
 mod turn;
 mod turns;
 
+#[cfg(fuzzing)]
+pub(crate) use input::fuzzing;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 

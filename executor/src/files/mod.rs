@@ -3,6 +3,8 @@
 mod archive;
 mod cached;
 mod download;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod item;
 mod list;
 mod manage;

@@ -5,6 +5,8 @@
 //! and the disk work at once.
 
 mod attributes;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod handles;
 mod paths;
 mod reply;

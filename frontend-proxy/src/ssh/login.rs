@@ -7,6 +7,7 @@ use russh::keys::PublicKey;
 use towline_shared::{ApiError, InstanceId};
 
 use super::Ssh;
+use super::user::id_in;
 use crate::auth::Caller;
 use crate::fleet;
 use crate::registry::Search;
@@ -91,18 +92,6 @@ impl Ssh {
             [only] => Ok(only.record.instance_id),
             _ => Err(ambiguous(user)),
         }
-    }
-}
-
-/// `ID` or `yr:instance:ID[:port=N]`. The port is that of an sshd, which no sandbox needs here.
-fn id_in(user: &str) -> Option<InstanceId> {
-    let user = user.to_ascii_lowercase();
-    let Some(rest) = user.strip_prefix("yr:instance:") else {
-        return user.parse().ok();
-    };
-    match rest.split_once(":port=") {
-        Some((id, port)) => port.parse::<u16>().ok().and(id.parse().ok()),
-        None => rest.parse().ok(),
     }
 }
 

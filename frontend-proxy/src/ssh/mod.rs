@@ -7,6 +7,7 @@ mod forward;
 mod keys;
 mod login;
 mod session;
+mod user;
 
 use std::net::SocketAddr;
 use std::pin::pin;

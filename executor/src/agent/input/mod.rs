@@ -7,6 +7,8 @@ mod budget;
 mod canonical;
 mod draft;
 mod form;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod json;
 mod limits;
 mod name;

@@ -1,5 +1,7 @@
 //! Resumable uploads by tus 1.0, with its extensions for creation, termination and expiration.
 
+#[cfg(fuzzing)]
+pub(super) mod fuzzing;
 mod metadata;
 mod store;
 
