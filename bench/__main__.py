@@ -8,13 +8,25 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import agent, chart, commands, copies, files, fleet, listings, memory, report, startup
+from bench import (
+    agent,
+    chart,
+    cluster,
+    commands,
+    copies,
+    files,
+    fleet,
+    listings,
+    memory,
+    report,
+    startup,
+)
 from bench.rig import BenchError, Rig, require_programs
 from bench.run import Run
 
 CASES = {
     case.__name__.replace("_", "-"): case
-    for group in (files, memory, listings, agent, commands, copies, startup, fleet)
+    for group in (files, memory, listings, agent, commands, copies, startup, fleet, cluster)
     for case in group.CASES
 }
 REPOSITORY = Path(__file__).resolve().parent.parent

@@ -25,11 +25,11 @@ def idle_tunnels(run: Run) -> Iterator[Row]:
         return load(request, run.small_file, CONNECTIONS).requests_per_second
 
     rig, port, alone = run.rig, free_port(), "with no others"
-    _allow_descriptors()
+    allow_descriptors()
     with start_frontend(rig, rig.folder("state"), port, port) as frontend:
         instances = frontend.create(TUNNELS)
         empty = _resting_mb(frontend)
-        with _swarm(rig, instances):
+        with swarm(rig, instances):
             _wait_for_tunnels(frontend)
             each = (_resting_mb(frontend) - empty) * 1024 / TUNNELS
             with attach_executor(rig, frontend) as crowded, start_towline(rig) as single:
@@ -42,7 +42,7 @@ def idle_tunnels(run: Run) -> Iterator[Row]:
 
 def reconnect(run: Run) -> Iterator[Row]:
     rig, port, bare = run.rig, free_port(), "their bare TLS handshakes"
-    _allow_descriptors()
+    allow_descriptors()
     start = partial(start_frontend, rig, rig.folder("state"), port, port)
     cpu: Samples = {TOWLINE: [], bare: []}
     lost: list[float] = []
@@ -51,7 +51,7 @@ def reconnect(run: Run) -> Iterator[Row]:
         frontend = current.enter_context(start())
         instances = frontend.create(TUNNELS)
         empty = _resting_mb(frontend)
-        with _swarm(rig, instances):
+        with swarm(rig, instances):
             _wait_for_tunnels(frontend)
             for _ in range(run.rounds):
                 cpu[bare].append(_handshakes_cpu_seconds(rig) * 1000)
@@ -73,7 +73,7 @@ def reconnect(run: Run) -> Iterator[Row]:
 CASES = [idle_tunnels, reconnect]
 
 
-def _allow_descriptors() -> None:
+def allow_descriptors() -> None:
     # Both ends of the bare handshakes are in one process.
     needed, (_, most) = 2 * TUNNELS + 100, resource.getrlimit(resource.RLIMIT_NOFILE)
     if most < needed:
@@ -82,12 +82,12 @@ def _allow_descriptors() -> None:
 
 
 @contextmanager
-def _swarm(rig: Rig, instances: list[Instance]) -> Iterator[None]:
+def swarm(rig: Rig, instances: list[Instance]) -> Iterator[None]:
     joins = rig.folder("swarm") / "joins"
     joins.write_text("".join(f"{instance.join}\n" for instance in instances))
-    with rig.start(rig.built("bench-swarm"), joins, "--workspace", rig.folder("work")) as swarm:
+    with rig.start(rig.built("bench-swarm"), joins, "--workspace", rig.folder("work")) as process:
         yield
-        swarm.check_running()
+        process.check_running()
 
 
 def _wait_for_tunnels(frontend: Frontend) -> None:

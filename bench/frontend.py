@@ -30,12 +30,15 @@ class Frontend:
 
 
 @contextmanager
-def start_frontend(rig: Rig, state: Path, port: int, advertised: int) -> Iterator[Frontend]:
+def start_frontend(
+    rig: Rig, state: Path, port: int, advertised: int, database: str = ""
+) -> Iterator[Frontend]:
     """Listen for tunnels on `port`, and tell executors to dial the port `advertised`."""
     program, ssh_port = rig.built("towline-frontend"), free_port()
     options = ["--json", "--listen=127.0.0.1:0", f"--ssh-listen=127.0.0.1:{ssh_port}"]
     options += [f"--tunnel-listen=127.0.0.1:{port}", f"--advertise=127.0.0.1:{advertised}"]
-    auth = ["-H", "X-Auth: " + output_of(program, "token", "--state-dir", state).strip()]
-    with rig.start(program, "--state-dir", state, *options) as process:
+    storage = f"--database-url={database}" if database else f"--state-dir={state}"
+    auth = ["-H", "X-Auth: " + output_of(program, "token", storage).strip()]
+    with rig.start(program, storage, *options) as process:
         url = json.loads(process.first_line())["url"]
         yield Frontend(process, f"{url}/api/agent", auth, ssh_port)

@@ -3,6 +3,7 @@
 
 mod api;
 mod auth;
+mod cluster;
 mod cors;
 mod fleet;
 mod launcher;
@@ -27,6 +28,7 @@ use towline_shared::JoinString;
 use crate::api::Api;
 use crate::auth::{Gate, Tokens};
 pub use crate::auth::{Grant, KeyCommand, Scopes};
+use crate::cluster::Cluster;
 use crate::cors::Cors;
 use crate::fleet::Fleet;
 use crate::launcher::Launcher;
@@ -52,6 +54,7 @@ pub struct Frontend {
     tokens: Arc<Tokens>,
     admission: Arc<Admission>,
     fleet: Arc<Fleet>,
+    cluster: Option<Arc<Cluster>>,
     registry: Registry,
     limits: Limits,
     phases: Phases,
@@ -63,6 +66,16 @@ pub async fn token(storage: &Storage, grant: &Grant) -> anyhow::Result<String> {
     let token = Tokens::sign_in(&registry, grant).await;
     registry.close().await;
     token
+}
+
+/// Copies the SQLite registry in `storage` into the empty PostgreSQL database at `url`, and gives
+/// the number of rows. No frontend may be running on either.
+pub async fn migrate(storage: &Storage, url: &str) -> anyhow::Result<u64> {
+    let source = Registry::open(storage).await?.exclusive()?;
+    let destination = Registry::at(url).await?;
+    let copied = source.copy_into(&destination).await;
+    tokio::join!(source.close(), destination.close());
+    copied
 }
 
 impl Frontend {
@@ -90,10 +103,17 @@ impl Frontend {
         let tokens = Arc::new(Tokens::load(&registry, &settings.tokens).await?);
         let tunnels = Arc::new(Tunnels::default());
         let phases = Phases::default();
+        let node_address = settings
+            .node_address
+            .clone()
+            .unwrap_or_else(|| executors.public_address());
+        let cluster =
+            Cluster::join(&registry, &authority, tunnels.clone(), node_address, limits).await?;
         let admission = Admission::new(
             &authority,
             registry.clone(),
             tunnels.clone(),
+            cluster.clone(),
             limits,
             phases.over.clone(),
         )?;
@@ -102,6 +122,7 @@ impl Frontend {
         let fleet = Fleet::new(
             registry.clone(),
             tunnels,
+            cluster.clone(),
             advertised,
             &authority,
             launcher,
@@ -122,6 +143,7 @@ impl Frontend {
             tokens,
             admission: Arc::new(admission),
             fleet,
+            cluster,
             registry,
             limits,
             phases,
@@ -202,10 +224,14 @@ impl Frontend {
                 )),
             );
             // SSH connections keep to the same grace by themselves, and then say why they end.
-            let _ = tokio::join!(
-                timeout(limits.shutdown_grace, requests.wait()),
-                logins.wait()
-            );
+            let finished = async {
+                requests.wait().await;
+                // A cluster stays up, so a WebSocket that ends in time need never know of this.
+                if self.cluster.is_some() {
+                    api.websockets_ended().await;
+                }
+            };
+            let _ = tokio::join!(timeout(limits.shutdown_grace, finished), logins.wait());
         };
         let wind_down = async {
             stop.cancelled().await;
@@ -231,8 +257,21 @@ impl Frontend {
                 monitors.serve(over, report).await;
             }
         };
+        let be_a_node = async {
+            if let Some(cluster) = &self.cluster {
+                let access_changed = async || {
+                    ssh.keys().recheck();
+                    // A failure is logged, and the periodic reading makes up for it.
+                    let _ = self.tokens.refresh().await;
+                };
+                over.run_until_cancelled(cluster.upkeep(access_changed))
+                    .await;
+                cluster.leave().await;
+            }
+        };
         tokio::join!(
             lifetime,
+            be_a_node,
             serve_executors,
             serve_monitors,
             over.run_until_cancelled(self.tokens.upkeep()),

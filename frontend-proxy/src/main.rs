@@ -43,6 +43,12 @@ enum Command {
     /// List, rotate or retire the keys that sign tokens
     #[command(subcommand)]
     SigningKey(KeyCommand),
+    /// Copy the SQLite registry into an empty PostgreSQL database. Stop the frontend first
+    Migrate {
+        /// postgres://USER:PASSWORD@HOST/DATABASE
+        #[arg(long, env = "TOWLINE_TO", hide_env_values = true, value_name = "URL")]
+        to: String,
+    },
 }
 
 fn main() -> ExitCode {
@@ -75,6 +81,13 @@ fn run() -> anyhow::Result<ExitCode> {
                 writeln!(std::io::stdout(), "{token}")?;
             }
             Some(Command::SigningKey(command)) => command.run(&frontend.storage).await?,
+            Some(Command::Migrate { to }) => {
+                let rows = towline_frontend::migrate(&frontend.storage, &to).await?;
+                writeln!(
+                    std::io::stdout(),
+                    "Copied {rows} rows. Start each frontend with that URL as --database-url."
+                )?;
+            }
             None => {
                 // First, so that a SIGHUP during the start does not end the process either.
                 let hangups = signal(SignalKind::hangup())?;

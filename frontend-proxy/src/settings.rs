@@ -35,6 +35,9 @@ pub struct Settings {
     /// Where /metrics, /healthz and /readyz are also served, in plain HTTP and without a token
     #[arg(long, value_parser = parse_listen, value_name = "ADDRESS")]
     pub(crate) metrics_listen: Option<SocketAddr>,
+    /// Where the other frontends of a cluster reach this one's tunnel port [default: as for --advertise]
+    #[arg(long, value_parser = parse_node_address, value_name = "HOST:PORT")]
+    pub(crate) node_address: Option<String>,
     /// Serve the API without tokens
     #[arg(long)]
     pub(crate) no_auth: bool,
@@ -59,7 +62,8 @@ pub struct Storage {
     /// The directory of the registry [default: ~/.local/state/towline/frontend]
     #[arg(long, global = true, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// The registry's database, in place of the one in the state directory: sqlite://PATH
+    /// The registry's database, in place of the one in the state directory: sqlite://PATH, or
+    /// postgres://USER:PASSWORD@HOST/DATABASE for a cluster
     #[arg(long, global = true, value_name = "URL")]
     pub(crate) database_url: Option<String>,
 }
@@ -77,6 +81,9 @@ pub(crate) struct Limits {
     /// How long an instance from a join key may have no tunnel before it is deleted
     #[arg(long, default_value = "10m", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) join_key_absence: Duration,
+    /// How long a frontend of a cluster may go unheard before the others forget it and its tunnels
+    #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) node_lease: Duration,
     /// The requests that one tunnel carries at once
     #[arg(long, default_value_t = MAX_STREAMS as u16, value_parser = value_parser!(u16).range(1..=MAX_STREAMS as i64), value_name = "N")]
     pub(crate) max_streams: u16,
@@ -116,4 +123,14 @@ impl Storage {
         let directory = self.state_dir.clone().or_else(default);
         directory.context("there is no home directory to keep the registry in; set --state-dir")
     }
+}
+
+fn parse_node_address(text: &str) -> Result<String, &'static str> {
+    let address = text
+        .parse::<TunnelAddress>()
+        .ok()
+        .filter(|address| address.prefix.is_none());
+    address
+        .map(|address| address.authority)
+        .ok_or("expected HOST:PORT, such as 10.0.0.5:8443")
 }

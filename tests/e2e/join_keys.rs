@@ -128,7 +128,7 @@ async fn a_race_for_max_instances_has_that_many_winners_and_a_deleted_one_makes_
     // A full key still lets its own instances come back.
     relay.cut();
     until("the winners are back", async || {
-        frontend.process.log().matches("tunnel up").count() == 6
+        frontend.holder().log().matches("tunnel up").count() == 6
     })
     .await;
 

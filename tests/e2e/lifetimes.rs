@@ -130,7 +130,7 @@ async fn labels_are_matched_as_text_and_all_together() {
 async fn the_last_sighting_shows_at_once_and_reads_the_same_after_a_restart() {
     let mut stack = Stack::start().await;
     stack.executor.process.stop().await;
-    stack.frontend.process.logs("tunnel down").await;
+    stack.frontend.holder().logs("tunnel down").await;
     let before = stack.get().await.ok();
     assert_eq!(before["instance"]["status"], "disconnected");
     assert!(before["instance"]["executor_version"].is_string());

@@ -12,6 +12,7 @@ mod attachments;
 mod auth;
 mod browser;
 mod cli;
+mod cluster;
 mod containers;
 mod cors;
 mod cuts;

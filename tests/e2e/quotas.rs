@@ -34,9 +34,9 @@ async fn an_executor_with_a_join_key_waits_for_room_in_the_quota() {
     let first = api.create().await;
     let key = api.post("/api/join-keys").await.ok();
     let _executor = Executor::spawn(Executor::program(key["join"].as_str().unwrap()));
-    frontend.process.logs("instance_quota").await;
+    frontend.holder().logs("instance_quota").await;
     first.delete().await.ok();
-    frontend.process.logs("tunnel up").await;
+    frontend.holder().logs("tunnel up").await;
     api.post("/api/agent").await.error(429, "instance_quota");
 }
 

@@ -101,14 +101,14 @@ impl Tinyproxy {
     }
 }
 
-/// Neither program takes port 0. On a loopback address of its own, no other test can take the port.
-fn unused_address() -> SocketAddr {
+/// For programs that do not take port 0. On a loopback address of its own, no other test can take the port.
+pub(crate) fn unused_address() -> SocketAddr {
     let byte = || rand::random_range(1..255);
     let listener = TcpListener::bind((Ipv4Addr::new(127, byte(), byte(), byte()), 0));
     listener.unwrap().local_addr().unwrap()
 }
 
-async fn listening(program: Program, address: SocketAddr) -> Process {
+pub(crate) async fn listening(program: Program, address: SocketAddr) -> Process {
     let mut process = program.spawn();
     until("the proxy listens", async || {
         assert!(process.is_running(), "the proxy exited early");

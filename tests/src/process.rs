@@ -43,6 +43,15 @@ impl Process {
         self.child.id()
     }
 
+    pub(crate) fn home(&self) -> &str {
+        self.home.root()
+    }
+
+    /// Blocks until its end, for a `Drop`.
+    pub(crate) fn wait(&mut self) {
+        let _ = self.child.wait();
+    }
+
     pub fn stdout(&self) -> String {
         self.home.text("stdout")
     }

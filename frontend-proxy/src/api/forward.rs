@@ -84,7 +84,7 @@ pub(super) async fn forward(call: Call, passage: Passage) -> Result<Response, Ap
     if let (Some(upgrade), StatusCode::SWITCHING_PROTOCOLS) = (upgrade, answer.status()) {
         let inner = upgraded(answer).await.map_err(explain)?;
         let (response, outer) = upgrade.accept();
-        splice::start(outer, inner, errand.caller, audit);
+        splice::start(&api, outer, inner, errand.caller, audit);
         return Ok(response);
     }
     let response = reply::vet(answer, passage, head.uri.path())?;

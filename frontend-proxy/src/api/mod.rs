@@ -30,6 +30,7 @@ use axum::response::{IntoResponse, Response};
 use http::Request;
 use http::request::Parts;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use towline_shared::{ApiError, InstanceId};
 
 use self::audit::{Audit, Counted, Received};
@@ -54,6 +55,7 @@ pub(crate) struct Api {
     tls: Option<Arc<Tls>>,
     unready: CancellationToken,
     stop: CancellationToken,
+    websockets: TaskTracker,
 }
 
 /// A request whose caller has the scope for its route.
@@ -87,11 +89,17 @@ impl Api {
             tls,
             unready: phases.unready.clone(),
             stop: phases.closing.clone(),
+            websockets: TaskTracker::new(),
         }
     }
 
     pub(crate) fn with_cors(self, cors: Cors) -> Self {
         Self { cors, ..self }
+    }
+
+    pub(crate) async fn websockets_ended(&self) {
+        self.websockets.close();
+        self.websockets.wait().await;
     }
 
     async fn answer<B: Received>(

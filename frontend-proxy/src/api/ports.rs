@@ -155,7 +155,7 @@ async fn proxy(to: Destination, call: Call) -> Result<Response, ApiError> {
         let upgrade =
             upgrade.ok_or_else(|| tunnels::unacceptable("an upgrade that was not asked for"))?;
         let inner = tunnels::upgraded(answer).await.map_err(tunnels::explain)?;
-        splice::start(upgrade.accept().1, inner, caller, audit);
+        splice::start(&api, upgrade.accept().1, inner, caller, audit);
         return Ok(response);
     }
     *response.body_mut() = Body::new(answer.into_body());

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use towline_shared::limits::LINGER;
 use towline_shared::websocket::Raw;
 
+use super::Api;
 use super::audit::{Audit, Tally};
 use crate::auth::Caller;
 
@@ -17,8 +18,14 @@ const LARGE_READ: usize = 128 * 1024;
 
 /// Joins the two once the caller's upgrade is done, until either ends or the token does. A cut
 /// closes the caller's connection without a close frame, which its client reports as a failure.
-pub(super) fn start(outer: OnUpgrade, inner: Raw, caller: Arc<Caller>, audit: Arc<Audit>) {
-    tokio::spawn(async move {
+pub(super) fn start(
+    api: &Api,
+    outer: OnUpgrade,
+    inner: Raw,
+    caller: Arc<Caller>,
+    audit: Arc<Audit>,
+) {
+    api.websockets.spawn(async move {
         let Ok(outer) = outer.await else { return };
         let ((from_caller, to_caller), (from_sandbox, to_sandbox)) =
             (split(TokioIo::new(outer)), split(inner));

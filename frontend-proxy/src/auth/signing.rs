@@ -7,7 +7,7 @@ use towline_shared::Secret;
 
 use super::claims::Claims;
 use crate::Storage;
-use crate::registry::Registry;
+use crate::registry::{News, Registry};
 
 const PURPOSE: &str = "tokens";
 
@@ -80,6 +80,7 @@ impl KeyCommand {
             Self::Rotate => registry.add_key(PURPOSE, &generate()).await?,
             Self::Retire => registry.delete_older_keys(PURPOSE).await?,
         }
+        registry.announce(&News::Access).await;
         let keys = SigningKey::all(&registry).await?;
         registry.close().await;
         for (age, SigningKey { id, created_at, .. }) in keys.iter().enumerate() {

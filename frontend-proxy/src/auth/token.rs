@@ -17,7 +17,7 @@ use super::signing::{self, SigningKey};
 use super::trust::{Pedigree, Trust};
 use super::verdict::{FOREIGN, Issuer, Refusal};
 use super::{Caller, Grant, Narrowing, Settings};
-use crate::registry::Registry;
+use crate::registry::{News, Registry};
 
 /// The least time between two readings of the registry that unknown keys cause.
 const REGISTRY_GAP: Duration = Duration::from_millis(250);
@@ -137,7 +137,7 @@ impl Tokens {
         self.registry
             .revoke_token(tenant, &id, claims::expiry_in(&id))
             .await?;
-        self.refresh().await
+        self.spread().await
     }
 
     pub(crate) async fn revoke_before(
@@ -148,6 +148,12 @@ impl Tokens {
         self.registry
             .revoke_tokens_before(tenant, time.as_microsecond())
             .await?;
+        self.spread().await
+    }
+
+    /// Makes a revocation hold here, and on the other nodes of a cluster.
+    async fn spread(&self) -> Result<(), ApiError> {
+        self.registry.announce(&News::Access).await;
         self.refresh().await
     }
 

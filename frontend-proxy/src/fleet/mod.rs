@@ -6,6 +6,7 @@ mod quota;
 mod reach;
 mod upkeep;
 
+use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -17,8 +18,9 @@ use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Secret};
 
 pub(crate) use self::quota::Slot;
 use crate::auth::Caller;
+use crate::cluster::Cluster;
 use crate::launcher::Launcher;
-use crate::registry::{Cursor, Description, End, Phase, Record, Registry, Search};
+use crate::registry::{Cursor, Description, End, News, Phase, Record, Registry, Search};
 use crate::settings::Limits;
 use crate::tunnels::{Authority, Tunnels};
 
@@ -26,6 +28,7 @@ pub(crate) struct Fleet {
     registry: Registry,
     tunnels: Arc<Tunnels>,
     open_streams: quota::OpenStreams,
+    cluster: Option<Arc<Cluster>>,
     advertised: String,
     authority: Fingerprint,
     launcher: Option<Arc<Launcher>>,
@@ -54,6 +57,7 @@ impl Fleet {
     pub(crate) fn new(
         registry: Registry,
         tunnels: Arc<Tunnels>,
+        cluster: Option<Arc<Cluster>>,
         advertised: String,
         authority: &Authority,
         launcher: Option<Arc<Launcher>>,
@@ -64,6 +68,7 @@ impl Fleet {
             registry,
             tunnels,
             open_streams: quota::OpenStreams::default(),
+            cluster,
             advertised,
             authority,
             launcher,
@@ -86,7 +91,9 @@ impl Fleet {
     pub(crate) async fn get(&self, caller: &Caller, id: InstanceId) -> Result<Instance, ApiError> {
         let record = self.registry.get(id).await?;
         let record = record.filter(|record| caller.reaches(id, &record.tenant));
-        Ok(self.with_status(record.ok_or_else(|| not_found(id))?))
+        let record = record.ok_or_else(|| not_found(id))?;
+        let held = self.held_in_cluster(std::slice::from_ref(&record)).await?;
+        Ok(self.with_status(record, &held))
     }
 
     /// Up to `limit` instances that match `search` and `keep`, oldest first, and where more follow.
@@ -100,11 +107,12 @@ impl Fleet {
         let mut found = Vec::new();
         while found.len() <= limit {
             let batch = self.registry.search(&search, BATCH).await?;
+            let held = self.held_in_cluster(&batch).await?;
             search.after = batch.get(BATCH - 1).map(Record::cursor);
             found.extend(
                 batch
                     .into_iter()
-                    .map(|record| self.with_status(record))
+                    .map(|record| self.with_status(record, &held))
                     .filter(&keep),
             );
             if search.after.is_none() {
@@ -152,6 +160,12 @@ impl Fleet {
             return Ok(false);
         }
         tracing::info!(instance = %id, why = ?end, "instance deleted");
+        let news = if end == End::Lapsed {
+            News::Lapsed { instance: id }
+        } else {
+            News::Deleted { instance: id }
+        };
+        self.tell_cluster(id, i64::MAX, &news).await;
         // One that lapses just as its executor comes back must be free to join afresh.
         self.tunnels
             .dismiss(id, (end != End::Lapsed).then_some(Goodbye::Deleted))
@@ -195,15 +209,26 @@ impl Fleet {
 
     async fn replace_secret(&self, id: InstanceId) -> Result<JoinString, ApiError> {
         let join = self.join_string(id);
-        if !self.registry.set_secret(id, &join.secret).await? {
-            return Err(not_found(id));
-        }
+        let epoch = self
+            .registry
+            .set_secret(id, &join.secret)
+            .await?
+            .ok_or_else(|| not_found(id))?;
+        self.tell_cluster(
+            id,
+            epoch,
+            &News::Rotated {
+                instance: id,
+                epoch,
+            },
+        )
+        .await;
         self.tunnels.dismiss(id, Some(Goodbye::Rotated)).await;
         Ok(join)
     }
 
     pub(crate) async fn shed_tunnels(&self) {
-        self.tunnels.shed(self.limits.shutdown_grace / 2).await;
+        self.tunnels.shed(self.limits.shutdown_grace).await;
     }
 
     fn join_string(&self, instance: InstanceId) -> JoinString {
@@ -216,12 +241,44 @@ impl Fleet {
         }
     }
 
-    fn with_status(&self, mut record: Record) -> Instance {
+    /// For a change that ends the instance's tunnels from before `epoch`.
+    async fn tell_cluster(&self, id: InstanceId, epoch: i64, news: &News) {
+        if let Some(cluster) = &self.cluster {
+            cluster.forget(id, epoch);
+            self.registry.announce(news).await;
+        }
+    }
+
+    async fn held_in_cluster(
+        &self,
+        records: &[Record],
+    ) -> Result<HashMap<InstanceId, String>, ApiError> {
+        match self.cluster {
+            Some(_) => {
+                self.registry
+                    .held_among(
+                        &records
+                            .iter()
+                            .map(|record| record.instance_id)
+                            .collect::<Vec<_>>(),
+                    )
+                    .await
+            }
+            None => Ok(HashMap::new()),
+        }
+    }
+
+    fn with_status(&self, mut record: Record, held: &HashMap<InstanceId, String>) -> Instance {
         let (status, status_reason) = match (self.tunnels.get(record.instance_id), record.last_seen)
         {
             (Some(tunnel), _) => {
                 record.last_seen = Some(Timestamp::now() - tunnel.silence());
                 record.executor_version = Some(tunnel.version().to_owned());
+                (Status::Running, None)
+            }
+            (None, _) if held.contains_key(&record.instance_id) => {
+                record.executor_version = held.get(&record.instance_id).cloned();
+                record.last_seen = Some(Timestamp::now());
                 (Status::Running, None)
             }
             (None, Some(_)) => (Status::Disconnected, Some("its executor has no tunnel")),

@@ -2,12 +2,13 @@
 //! instance this does not touch the registry.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use http::header::{CONNECTION, UPGRADE};
 use http::{Request, StatusCode};
 use serde::Deserialize;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use towline_shared::limits::MAX_HEAD_SIZE;
 use towline_shared::tunnel::handshake::Feature;
 use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
@@ -17,9 +18,50 @@ use towline_shared::{ApiError, InstanceId, body};
 
 use super::{Fleet, not_found};
 use crate::auth::Caller;
+use crate::cluster::{Purpose, Route};
 use crate::metrics::Census;
 use crate::registry::Phase;
 use crate::tunnels::{Lease, Line, Opened, Tunnel, explain, unacceptable, upgraded};
+
+/// How often a node that waits for a tunnel looks for it, in case it has missed the news.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
+
+/// The way to an executor.
+enum Way {
+    Here(Arc<Tunnel>),
+    Hop(Arc<Route>),
+}
+
+impl Way {
+    fn require(&self, feature: Feature) -> Result<(), ApiError> {
+        match self {
+            Self::Here(tunnel) => tunnel.require(feature),
+            Self::Hop(route) => route.require(feature),
+        }
+    }
+
+    async fn lease(self, line: Line) -> Option<Lease> {
+        let purpose = if line == Line::Urgent {
+            Purpose::UrgentRequest
+        } else {
+            Purpose::Request
+        };
+        match self {
+            Self::Here(tunnel) => tunnel.lease(line).await,
+            Self::Hop(route) => {
+                Box::pin(async { Lease::once(route.open(purpose).await?).await }).await
+            }
+        }
+    }
+
+    /// A stream for a tether.
+    async fn open(&self) -> Option<Opened> {
+        match self {
+            Self::Here(tunnel) => tunnel.open(Line::Ordinary).await,
+            Self::Hop(route) => route.open(Purpose::Tether).await,
+        }
+    }
+}
 
 impl Fleet {
     pub(crate) fn census(&self) -> Census {
@@ -142,7 +184,7 @@ impl Fleet {
                 _ => return,
             }
             // An executor that resets every stream must not make this spin.
-            tokio::time::sleep_until(cut + std::time::Duration::from_millis(20)).await;
+            tokio::time::sleep_until(cut + Duration::from_millis(20)).await;
         }
     }
 
@@ -152,7 +194,7 @@ impl Fleet {
         &self,
         caller: &Caller,
         id: InstanceId,
-        take: impl Fn(Arc<Tunnel>) -> F,
+        take: impl Fn(Way) -> F,
     ) -> Result<T, ApiError>
     where
         F: Future<Output = Result<Option<T>, ApiError>>,
@@ -176,12 +218,20 @@ impl Fleet {
         }
     }
 
-    async fn tunnel(&self, caller: &Caller, id: InstanceId) -> Result<Arc<Tunnel>, ApiError> {
+    async fn tunnel(&self, caller: &Caller, id: InstanceId) -> Result<Way, ApiError> {
         loop {
             match self.tunnels.find(id) {
-                Ok(tunnel) if caller.reaches(id, tunnel.tenant()) => return Ok(tunnel),
+                Ok(tunnel) if caller.reaches(id, tunnel.tenant()) => return Ok(Way::Here(tunnel)),
                 Ok(_) => return Err(not_found(id)),
                 Err(absence) => {
+                    if let Some(cluster) = &self.cluster
+                        && let Some(route) = Box::pin(cluster.route(id)).await?
+                    {
+                        return caller
+                            .reaches(id, route.tenant())
+                            .then_some(Way::Hop(route))
+                            .ok_or_else(|| not_found(id));
+                    }
                     if let Some(Phase::Failed(cause)) = self.get(caller, id).await?.record.launch {
                         let message = format!("instance {id} has failed: {cause}");
                         return Err(ApiError::new(
@@ -190,7 +240,10 @@ impl Fleet {
                             message,
                         ));
                     }
-                    absence.ended().await;
+                    match self.cluster {
+                        Some(_) => drop(timeout(LOOK_AGAIN, absence.ended()).await),
+                        None => absence.ended().await,
+                    }
                 }
             }
         }

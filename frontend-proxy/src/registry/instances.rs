@@ -12,7 +12,10 @@ use sqlx::{AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_sc
 use towline_shared::{ApiError, InstanceId, Secret};
 
 use super::quota::Quota;
-use super::{Phase, Registry, columns, now, unavailable};
+use super::{Pending, Phase, Registry, columns, now, unavailable};
+
+const RECORDS: &str = "SELECT id, tenant, name, namespace, labels, expires_at, join_key, created_at,
+    last_seen, executor_version, phase, failure FROM instances LEFT JOIN launches ON instance_id = id";
 
 /// What a caller says of an instance when creating it.
 #[derive(Debug, Serialize)]
@@ -66,7 +69,7 @@ impl Registry {
         description: &Description,
         secret: &Secret,
     ) -> Result<(), ApiError> {
-        let mut transaction = self.pool.begin().await.map_err(unavailable)?;
+        let mut transaction = self.pool.begin().answered().await?;
         insert(
             &mut transaction,
             self.quota,
@@ -76,19 +79,13 @@ impl Registry {
             secret,
         )
         .await?;
-        transaction.commit().await.map_err(unavailable)
+        transaction.commit().answered().await
     }
 
     pub(crate) async fn get(&self, id: InstanceId) -> Result<Option<Record>, ApiError> {
-        let select = query_as(
-            "SELECT instances.*, phase, failure FROM instances
-             LEFT JOIN launches ON instance_id = id WHERE id = $1",
-        )
-        .bind(id.to_string());
-        let record = select
-            .fetch_optional(&self.pool)
-            .await
-            .map_err(unavailable)?;
+        let select =
+            query_as(AssertSqlSafe(format!("{RECORDS} WHERE id = $1"))).bind(id.to_string());
+        let record = select.fetch_optional(&self.pool).answered().await?;
         Ok(record.map(|record| self.with_sighting(record)))
     }
 
@@ -109,9 +106,7 @@ impl Registry {
                 .filter_map(|&(column, value)| Some((column, value?)))
         };
         // Only the conditions that apply are written, so that the planner can pick their index.
-        let mut sql = "SELECT instances.*, phase, failure FROM instances
-             LEFT JOIN launches ON instance_id = id WHERE (created_at, id) > ($2, $3)"
-            .to_owned();
+        let mut sql = format!("{RECORDS} WHERE (created_at, id) > ($2, $3)");
         for ((column, _), number) in given().zip(4..) {
             let _ = write!(sql, " AND {column} = ${number}");
         }
@@ -125,28 +120,41 @@ impl Registry {
             .bind(time)
             .bind(id);
         let select = given().fold(select, |select, (_, value)| select.bind(value));
-        let records = select.fetch_all(&self.pool).await.map_err(unavailable)?;
+        let records = select.fetch_all(&self.pool).answered().await?;
         Ok(records
             .into_iter()
             .map(|record| self.with_sighting(record))
             .collect())
     }
 
-    /// Whether there was such an instance.
+    /// `None` if there is no such instance, or else the first epoch of tunnels with the new secret.
     pub(crate) async fn set_secret(
         &self,
         id: InstanceId,
         secret: &Secret,
-    ) -> Result<bool, ApiError> {
-        let update = query("UPDATE instances SET secret_hash = $2 WHERE id = $1")
-            .bind(id.to_string())
-            .bind(secret.fingerprint().to_string());
-        Ok(update
-            .execute(&self.pool)
-            .await
-            .map_err(unavailable)?
-            .rows_affected()
-            > 0)
+    ) -> Result<Option<i64>, ApiError> {
+        let replace = async {
+            let mut transaction = self.pool.begin().await?;
+            let update = query("UPDATE instances SET secret_hash = $2 WHERE id = $1");
+            let update = update
+                .bind(id.to_string())
+                .bind(secret.fingerprint().to_string());
+            if update.execute(&mut *transaction).await?.rows_affected() == 0 {
+                return Ok(None);
+            }
+            let fence = query_scalar(
+                "UPDATE tunnels SET node = NULL, epoch = epoch + 1 WHERE instance_id = $1 RETURNING epoch",
+            );
+            let epoch = fence
+                .bind(id.to_string())
+                .fetch_optional(&mut *transaction)
+                .await?;
+            transaction
+                .commit()
+                .await
+                .map(|()| Some(epoch.unwrap_or(0)))
+        };
+        replace.answered().await
     }
 
     pub(crate) async fn standing(
@@ -158,21 +166,13 @@ impl Registry {
             query_scalar("SELECT tenant FROM instances WHERE id = $1 AND secret_hash = $2")
                 .bind(id.to_string())
                 .bind(secret.fingerprint().to_string());
-        if let Some(tenant) = member
-            .fetch_optional(&self.pool)
-            .await
-            .map_err(unavailable)?
-        {
+        if let Some(tenant) = member.fetch_optional(&self.pool).answered().await? {
             return Ok(Standing::Member { tenant });
         }
         let tombstone =
             query_scalar("SELECT lapsed FROM tombstones WHERE id = $1").bind(id.to_string());
         Ok(
-            match tombstone
-                .fetch_optional(&self.pool)
-                .await
-                .map_err(unavailable)?
-            {
+            match tombstone.fetch_optional(&self.pool).answered().await? {
                 None => Standing::Stranger,
                 Some(0_i64) => Standing::Deleted,
                 Some(_) => Standing::Lapsed,
@@ -210,7 +210,7 @@ pub(super) async fn insert(
     .bind(expires_at.map(Timestamp::as_microsecond))
     .bind(join_key.map(|key| key.to_string()))
     .execute(&mut *connection)
-    .await;
+    .in_time().await;
     match inserted {
         Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
             let message = match name {

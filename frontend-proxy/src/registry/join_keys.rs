@@ -11,7 +11,7 @@ use towline_shared::tunnel::handshake::Enrolment;
 use towline_shared::{ApiError, InstanceId, Secret};
 
 use super::instances::insert;
-use super::{Description, Registry, columns, now, unavailable};
+use super::{Description, Pending, Registry, columns, now, unavailable};
 
 /// The label that holds an enrolled executor's host name.
 const HOST_LABEL: &str = "hostname";
@@ -45,25 +45,22 @@ impl Registry {
         .bind(secret.fingerprint().to_string())
         .bind(key.created_at.as_microsecond())
         .bind(key.expires_at.map(Timestamp::as_microsecond));
-        insert
-            .execute(&self.pool)
-            .await
-            .map(drop)
-            .map_err(unavailable)
+        insert.execute(&self.pool).answered().await.map(drop)
     }
 
     /// The keys that still work: one tenant's, or everyone's.
     pub(crate) async fn join_keys(&self, tenant: Option<&str>) -> Result<Vec<JoinKey>, ApiError> {
         let select = query_as(
-            "SELECT *, (SELECT COUNT(*) FROM instances WHERE join_key = join_keys.id) AS instances FROM join_keys
+            "SELECT id, tenant, labels, max_instances, created_at, expires_at,
+             (SELECT COUNT(*) FROM instances WHERE join_key = join_keys.id) AS instances FROM join_keys
              WHERE tenant = COALESCE($1, tenant) AND (expires_at IS NULL OR expires_at > $2) ORDER BY created_at",
         );
         select
             .bind(tenant)
             .bind(now())
             .fetch_all(&self.pool)
+            .answered()
             .await
-            .map_err(unavailable)
     }
 
     /// Whether there was such a key.
@@ -77,6 +74,7 @@ impl Registry {
             .bind(id.to_string())
             .bind(tenant)
             .execute(&self.pool)
+            .in_time()
             .await;
         Ok(deleted.map_err(unavailable)?.rows_affected() > 0)
     }
@@ -87,20 +85,21 @@ impl Registry {
         enrolment: &Enrolment,
         secret: &Secret,
     ) -> Result<(), ApiError> {
-        let mut transaction = self.pool.begin().await.map_err(unavailable)?;
+        let mut transaction = self.pool.begin().answered().await?;
         let id = enrolment.key_id.to_string();
         // A write, so that executors which join at once are counted one after another.
         let lock = query("UPDATE join_keys SET tenant = tenant WHERE id = $1").bind(&id);
-        lock.execute(&mut *transaction).await.map_err(unavailable)?;
+        lock.execute(&mut *transaction).answered().await?;
         let select = query_as(
-            "SELECT *, (SELECT COUNT(*) FROM instances WHERE join_key = $1) AS instances FROM join_keys
+            "SELECT id, tenant, labels, max_instances, created_at, expires_at,
+             (SELECT COUNT(*) FROM instances WHERE join_key = $1) AS instances FROM join_keys
              WHERE id = $1 AND secret_hash = $2 AND (expires_at IS NULL OR expires_at > $3)",
         );
         let select = select
             .bind(&id)
             .bind(enrolment.key.fingerprint().to_string())
             .bind(now());
-        let key: JoinKey = select.fetch_optional(&mut *transaction).await.map_err(unavailable)?.ok_or_else(|| {
+        let key: JoinKey = select.fetch_optional(&mut *transaction).answered().await?.ok_or_else(|| {
             let message = format!("the join key {id} is unknown here, deleted or expired. Get a new one from POST /api/join-keys");
             ApiError::new(StatusCode::UNAUTHORIZED, "invalid_join", message)
         })?;
@@ -134,7 +133,7 @@ impl Registry {
             secret,
         )
         .await?;
-        transaction.commit().await.map_err(unavailable)
+        transaction.commit().answered().await
     }
 }
 

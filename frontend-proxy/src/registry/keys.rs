@@ -2,7 +2,7 @@
 
 use sqlx::query_scalar;
 
-use super::{Registry, now};
+use super::{Pending, Registry, now};
 
 impl Registry {
     /// The newest key for `purpose`. The first is made by `generate`; if two processes make one at
@@ -40,6 +40,7 @@ impl Registry {
         sqlx::query_as(select)
             .bind(purpose)
             .fetch_all(&self.pool)
+            .in_time()
             .await
     }
 

@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use sqlx::{FromRow, Row, query, query_as};
 use towline_shared::{ApiError, InstanceId};
 
-use super::{Registry, now, unavailable};
+use super::{Pending, Registry, now};
 
 /// How far a launch has come. It only moves down this list.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,16 +41,13 @@ impl Registry {
         .bind(engine)
         .bind(boot)
         .bind(now());
-        insert
-            .execute(&self.pool)
-            .await
-            .map(drop)
-            .map_err(unavailable)
+        insert.execute(&self.pool).answered().await.map(drop)
     }
 
     pub(crate) async fn launches(&self) -> Result<Vec<Launch>, ApiError> {
-        let select = query_as("SELECT * FROM launches");
-        select.fetch_all(&self.pool).await.map_err(unavailable)
+        let select =
+            query_as("SELECT instance_id, engine, phase, failure, boot, attended_at FROM launches");
+        select.fetch_all(&self.pool).answered().await
     }
 
     /// Moves a launch on, or keeps it where it is and notes that it is attended. `false` means that
@@ -74,7 +71,7 @@ impl Registry {
         .bind(to.name())
         .bind(failure)
         .bind(now());
-        let updated = update.execute(&self.pool).await.map_err(unavailable)?;
+        let updated = update.execute(&self.pool).answered().await?;
         Ok(updated.rows_affected() > 0)
     }
 }

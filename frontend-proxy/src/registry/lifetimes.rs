@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 use sqlx::query;
 use towline_shared::{ApiError, InstanceId};
 
-use super::{Registry, columns, now, unavailable};
+use super::{Pending, Registry, columns, now};
 
 /// Why an instance is deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl Registry {
                 .await?;
             transaction.commit().await.map(|()| true)
         };
-        delete.await.map_err(unavailable)
+        delete.answered().await
     }
 
     /// Whether there was such an instance. `None` lets it live for good.
@@ -54,12 +54,7 @@ impl Registry {
         let update = update
             .bind(id.to_string())
             .bind(expires_at.map(Timestamp::as_microsecond));
-        Ok(update
-            .execute(&self.pool)
-            .await
-            .map_err(unavailable)?
-            .rows_affected()
-            > 0)
+        Ok(update.execute(&self.pool).answered().await?.rows_affected() > 0)
     }
 
     pub(crate) async fn expired(&self) -> Result<Vec<InstanceId>, ApiError> {
@@ -67,21 +62,23 @@ impl Registry {
         select
             .try_map(|row: AnyRow| columns::id(&row, "id"))
             .fetch_all(&self.pool)
+            .answered()
             .await
-            .map_err(unavailable)
     }
 
-    /// The instances from join keys that were last recorded as seen before `time`.
+    /// The instances from join keys that were last recorded as seen before `time`, and that no
+    /// node of a cluster holds.
     pub(crate) async fn enrolled_and_unseen(
         &self,
         time: Timestamp,
     ) -> Result<Vec<InstanceId>, ApiError> {
         let select = query(
-            "SELECT id FROM instances WHERE join_key IS NOT NULL AND COALESCE(last_seen, created_at) < $1",
+            "SELECT id FROM instances WHERE join_key IS NOT NULL AND COALESCE(last_seen, created_at) < $1
+             AND NOT EXISTS (SELECT 1 FROM tunnels JOIN nodes ON nodes.id = node WHERE instance_id = instances.id)",
         );
         let select = select
             .bind(time.as_microsecond())
             .try_map(|row: AnyRow| columns::id(&row, "id"));
-        select.fetch_all(&self.pool).await.map_err(unavailable)
+        select.fetch_all(&self.pool).answered().await
     }
 }

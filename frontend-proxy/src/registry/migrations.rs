@@ -27,6 +27,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "revocations",
         include_str!("../../migrations/0005_revocations.sql"),
     ),
+    ("nodes", include_str!("../../migrations/0006_nodes.sql")),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

@@ -1,16 +1,24 @@
 //! Instances and the frontend's keys, in SQL.
+//!
+//! Queries name their columns: PostgreSQL fails a prepared `SELECT *` once a newer frontend has
+//! added one. Whatever locks both an instance and its tunnel's row locks the instance first.
 
 mod columns;
+mod failure;
 mod instances;
 mod join_keys;
 mod keys;
 mod launches;
 mod lifetimes;
 mod migrations;
+mod news;
+mod nodes;
+mod postgres;
 mod quota;
 mod revocations;
 mod sightings;
 mod ssh_keys;
+mod transfer;
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -18,17 +26,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use http::StatusCode;
+use futures_util::FutureExt;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, Executor};
-use towline_shared::ApiError;
 
 pub(crate) use columns::as_stored;
+use failure::{Pending, unavailable};
 pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
 pub(crate) use join_keys::JoinKey;
 pub(crate) use launches::{Launch, Phase};
 pub(crate) use lifetimes::End;
+pub(crate) use news::News;
+pub(crate) use nodes::Whereabouts;
 pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
 
@@ -39,23 +49,49 @@ pub(crate) struct Registry {
     pool: AnyPool,
     sightings: Arc<sightings::Sightings>,
     quota: quota::Quota,
-    file: PathBuf,
+    place: Place,
     _claim: Option<Arc<File>>,
+}
+
+#[derive(Clone)]
+enum Place {
+    Sqlite(PathBuf),
+    /// Its URL, which can hold a password.
+    Postgres(Arc<str>),
 }
 
 impl Registry {
     /// Opens the database, creating it or bringing it up to date as needed.
     pub(crate) async fn open(storage: &Storage) -> anyhow::Result<Self> {
-        let file = match &storage.database_url {
-            None => storage.state_dir()?.join("registry.db"),
-            Some(url) => {
-                let path = url
-                    .strip_prefix("sqlite://")
-                    .or(url.strip_prefix("sqlite:"));
-                path.context("--database-url must have the form sqlite://PATH")?
-                    .into()
+        match &storage.database_url {
+            Some(url) => Self::at(url).await,
+            None => Self::in_file(&storage.state_dir()?.join("registry.db")).await,
+        }
+    }
+
+    pub(crate) async fn at(url: &str) -> anyhow::Result<Self> {
+        match url.split_once(':') {
+            Some(("sqlite", path)) => {
+                Self::in_file(path.strip_prefix("//").unwrap_or(path).as_ref()).await
             }
-        };
+            Some(("postgres" | "postgresql", _)) => {
+                let pool = postgres::connect(url)
+                    .await
+                    .context("cannot open the registry in PostgreSQL; check the database's URL")?;
+                Ok(Self::on(pool, Place::Postgres(url.into())))
+            }
+            _ => anyhow::bail!(
+                "--database-url must have the form sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE"
+            ),
+        }
+    }
+
+    /// Whether several frontends can use it at once.
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self.place, Place::Postgres(_))
+    }
+
+    async fn in_file(file: &Path) -> anyhow::Result<Self> {
         let file = std::path::absolute(file)?;
         let pool = connect(&file).await.with_context(|| {
             format!(
@@ -63,20 +99,27 @@ impl Registry {
                 file.display()
             )
         })?;
-        Ok(Self {
+        Ok(Self::on(pool, Place::Sqlite(file)))
+    }
+
+    fn on(pool: AnyPool, place: Place) -> Self {
+        Self {
             pool,
             sightings: Arc::default(),
             quota: quota::Quota::default(),
-            file,
+            place,
             _claim: None,
-        })
+        }
     }
 
-    /// Claims the database for this frontend. A second one would not see the first one's tunnels.
+    /// Claims a SQLite database for this frontend. A second one would not see the first one's tunnels.
     pub(crate) fn exclusive(mut self) -> anyhow::Result<Self> {
-        let claim = private_file(&self.file.with_extension("lock"))?;
+        let Place::Sqlite(file) = &self.place else {
+            return Ok(self);
+        };
+        let claim = private_file(&file.with_extension("lock"))?;
         claim.try_lock().map_err(|_| {
-            let file = self.file.display();
+            let file = file.display();
             anyhow!("another frontend is using {file}. Stop it, or choose another --state-dir")
         })?;
         self._claim = Some(Arc::new(claim));
@@ -86,7 +129,7 @@ impl Registry {
     /// Folds the write-ahead log into the database file.
     pub(crate) async fn close(&self) {
         self.write_sightings().await;
-        self.pool.close().await;
+        let _ = self.pool.close().map(sqlx::Result::Ok).in_time().await;
     }
 }
 
@@ -134,17 +177,6 @@ fn private_file(path: &Path) -> std::io::Result<File> {
         .create(true)
         .mode(0o600)
         .open(path)
-}
-
-/// The cause goes to the log only: it can name the database's host and tables.
-fn unavailable(error: sqlx::Error) -> ApiError {
-    tracing::error!(%error, "the registry failed");
-    let message = "the frontend's registry is unavailable; its log has the cause";
-    ApiError::new(
-        StatusCode::SERVICE_UNAVAILABLE,
-        "registry_unavailable",
-        message,
-    )
 }
 
 fn now() -> i64 {

@@ -1,10 +1,10 @@
 //! How many instances a tenant may have.
 
 use http::StatusCode;
-use sqlx::{AnyConnection, query_scalar};
+use sqlx::{AnyConnection, query, query_scalar};
 use towline_shared::ApiError;
 
-use super::{Registry, unavailable};
+use super::{Pending, Registry};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Quota(Option<u32>);
@@ -18,7 +18,7 @@ impl Registry {
 
 impl Quota {
     /// For the transaction that has just inserted an instance. It holds SQLite's one write lock,
-    /// so racing inserts are counted one after another.
+    /// or takes the tenant's in PostgreSQL, so racing inserts are counted one after another.
     pub(super) async fn check(
         self,
         transaction: &mut AnyConnection,
@@ -27,8 +27,12 @@ impl Quota {
         let Some(quota) = self.0 else {
             return Ok(());
         };
+        if transaction.backend_name() == "PostgreSQL" {
+            let lock = query("SELECT pg_advisory_xact_lock(hashtext($1))::TEXT").bind(tenant);
+            lock.execute(&mut *transaction).answered().await?;
+        }
         let count = query_scalar("SELECT COUNT(*) FROM instances WHERE tenant = $1").bind(tenant);
-        let count: i64 = count.fetch_one(transaction).await.map_err(unavailable)?;
+        let count: i64 = count.fetch_one(transaction).answered().await?;
         if count <= quota.into() {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use http::StatusCode;
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
 use towline_shared::ApiError;
 
-use super::{Registry, now, unavailable};
+use super::{Pending, Registry, now};
 
 /// Of one tenant's revoked IDs. Every frontend holds them all in memory.
 const MAX_IDS: i64 = 10_000;
@@ -61,7 +61,7 @@ impl Registry {
                 cutoffs,
             }))
         };
-        read.await.map_err(unavailable)
+        read.answered().await
     }
 
     /// Without a `tenant`, whoever's token it is. Without `expires_at`, the row stays.
@@ -72,16 +72,16 @@ impl Registry {
         expires_at: Option<i64>,
     ) -> Result<(), ApiError> {
         let tenant = tenant.unwrap_or(ANY_TENANT);
-        let mut change = self.change_revocations().await.map_err(unavailable)?;
+        let mut change = self.change_revocations().answered().await?;
         let insert = query(
             "INSERT INTO revoked_tokens (tenant, jti, revoked_at, expires_at)
              VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         );
         let insert = insert.bind(tenant).bind(id).bind(now()).bind(expires_at);
-        insert.execute(&mut *change).await.map_err(unavailable)?;
+        insert.execute(&mut *change).answered().await?;
         let count = query_scalar("SELECT COUNT(*) FROM revoked_tokens WHERE tenant = $1");
-        let count = count.bind(tenant).fetch_one(&mut *change).await;
-        let count: i64 = count.map_err(unavailable)?;
+        let count = count.bind(tenant).fetch_one(&mut *change);
+        let count: i64 = count.answered().await?;
         if count > MAX_IDS && tenant != ANY_TENANT {
             let message = format!(
                 "the tenant has {MAX_IDS} revoked tokens that may not have expired; revoke with `before`"
@@ -92,7 +92,7 @@ impl Registry {
                 message,
             ));
         }
-        change.commit().await.map_err(unavailable)
+        change.commit().answered().await
     }
 
     /// A cutoff never moves back.
@@ -118,7 +118,7 @@ impl Registry {
                 .await?;
             change.commit().await
         };
-        write.await.map_err(unavailable)
+        write.answered().await
     }
 
     /// The edition's row also makes writers take turns.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sqlx::query;
 use towline_shared::InstanceId;
 
-use super::{Record, Registry, as_stored, unavailable};
+use super::{Pending, Record, Registry, as_stored};
 
 /// The notes that the database does not have yet.
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl Registry {
             }
             transaction.commit().await
         };
-        if !batch.is_empty() && write.await.map_err(unavailable).is_ok() {
+        if !batch.is_empty() && write.answered().await.is_ok() {
             let mut sightings = self.sightings.0.lock();
             sightings.retain(|id, sighting| batch.get(id) != Some(sighting));
             sightings.shrink_to_fit();

@@ -6,7 +6,16 @@ use sqlx::any::AnyRow;
 use sqlx::{FromRow, Row, query, query_as, query_scalar};
 use towline_shared::ApiError;
 
-use super::{Registry, unavailable};
+use super::{Pending, Registry, unavailable};
+
+macro_rules! keys {
+    ($which:literal) => {
+        concat!(
+            "SELECT id, tenant, is_operator, fingerprint, public_key, created_at FROM ssh_keys ",
+            $which
+        )
+    };
+}
 
 /// One tenant's registration of a key.
 #[derive(Debug, Serialize)]
@@ -37,6 +46,7 @@ impl Registry {
         .bind(key.created_at.as_microsecond())
         // SQLite commits only once every row has been fetched.
         .fetch_all(&self.pool)
+        .in_time()
         .await
         .and_then(|mut ids| ids.pop().ok_or(sqlx::Error::RowNotFound))
         .map_err(unavailable)
@@ -45,29 +55,30 @@ impl Registry {
     /// A tenant's keys, or everyone's, oldest first.
     pub(crate) async fn ssh_keys(&self, tenant: Option<&str>) -> Result<Vec<SshKey>, ApiError> {
         let select = match tenant {
-            Some(tenant) => {
-                query_as("SELECT * FROM ssh_keys WHERE tenant = $1 ORDER BY created_at")
-                    .bind(tenant)
-            }
-            None => query_as("SELECT * FROM ssh_keys ORDER BY created_at"),
+            Some(tenant) => query_as(keys!("WHERE tenant = $1 ORDER BY created_at")).bind(tenant),
+            None => query_as(keys!("ORDER BY created_at")),
         };
-        select.fetch_all(&self.pool).await.map_err(unavailable)
+        select.fetch_all(&self.pool).answered().await
     }
 
     pub(crate) async fn ssh_keys_with(&self, fingerprint: &str) -> Result<Vec<SshKey>, ApiError> {
-        let select = query_as("SELECT * FROM ssh_keys WHERE fingerprint = $1 ORDER BY created_at");
-        let keys = select.bind(fingerprint).fetch_all(&self.pool).await;
+        let select = query_as(keys!("WHERE fingerprint = $1 ORDER BY created_at"));
+        let keys = select
+            .bind(fingerprint)
+            .fetch_all(&self.pool)
+            .in_time()
+            .await;
         keys.map_err(unavailable)
     }
 
     pub(crate) async fn ssh_key(&self, id: &str) -> Result<Option<SshKey>, ApiError> {
-        let select = query_as("SELECT * FROM ssh_keys WHERE id = $1").bind(id);
-        select.fetch_optional(&self.pool).await.map_err(unavailable)
+        let select = query_as(keys!("WHERE id = $1")).bind(id);
+        select.fetch_optional(&self.pool).answered().await
     }
 
     pub(crate) async fn delete_ssh_key(&self, id: &str) -> Result<(), ApiError> {
         let delete = query("DELETE FROM ssh_keys WHERE id = $1").bind(id);
-        let deleted = delete.execute(&self.pool).await;
+        let deleted = delete.execute(&self.pool).in_time().await;
         deleted.map(drop).map_err(unavailable)
     }
 }

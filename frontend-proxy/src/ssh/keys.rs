@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use towline_shared::ApiError;
 
 use crate::auth::Caller;
-use crate::registry::{Registry, SshKey};
+use crate::registry::{News, Registry, SshKey};
 
 /// How often a connection looks whether its key is still there, in case it missed the news.
 const RECHECK: Duration = Duration::from_secs(60);
@@ -19,7 +19,7 @@ const MIN_RSA_BITS: u32 = 2048;
 #[derive(Clone)]
 pub(crate) struct Keys {
     registry: Registry,
-    deleted: broadcast::Sender<String>,
+    deleted: broadcast::Sender<Option<String>>,
 }
 
 impl Keys {
@@ -61,8 +61,14 @@ impl Keys {
             ));
         }
         self.registry.delete_ssh_key(id).await?;
-        let _ = self.deleted.send(id.to_owned());
+        let _ = self.deleted.send(Some(id.to_owned()));
+        self.registry.announce(&News::Access).await;
         Ok(())
+    }
+
+    /// Has every connection look whether its key is still there.
+    pub(crate) fn recheck(&self) {
+        let _ = self.deleted.send(None);
     }
 
     /// One for each tenant that has registered `key`.
@@ -75,7 +81,7 @@ impl Keys {
         let mut deleted = self.deleted.subscribe();
         while !matches!(self.registry.ssh_key(id).await, Ok(None)) {
             let news = async {
-                while let Ok(other) = deleted.recv().await {
+                while let Ok(Some(other)) = deleted.recv().await {
                     if other == id {
                         return true;
                     }

@@ -28,6 +28,7 @@ use towline_shared::{ApiError, InstanceId};
 
 use super::table::Era;
 use super::{Authority, Tunnel, Tunnels};
+use crate::cluster::{Cluster, is_node};
 use crate::metrics::METRICS;
 use crate::registry::{Registry, Standing};
 use crate::settings::Limits;
@@ -36,6 +37,7 @@ pub(crate) struct Admission {
     tls: Mutex<TlsAcceptor>,
     registry: Registry,
     tunnels: Arc<Tunnels>,
+    cluster: Option<Arc<Cluster>>,
     limits: Limits,
     /// Ends every tunnel.
     stop: CancellationToken,
@@ -50,11 +52,17 @@ struct Pass {
     era: Era,
 }
 
+enum Visitor {
+    Executor(Pass),
+    Node(Arc<Cluster>),
+}
+
 impl Admission {
     pub(crate) fn new(
         authority: &Authority,
         registry: Registry,
         tunnels: Arc<Tunnels>,
+        cluster: Option<Arc<Cluster>>,
         limits: Limits,
         stop: CancellationToken,
     ) -> anyhow::Result<Self> {
@@ -62,6 +70,7 @@ impl Admission {
             tls: Mutex::new(authority.acceptor()?),
             registry,
             tunnels,
+            cluster,
             limits,
             stop,
             websockets: TaskTracker::new(),
@@ -83,7 +92,11 @@ impl Admission {
             return;
         };
         match outcome.context("it timed out").flatten() {
-            Ok((pass, driver)) => self.run(pass, driver, peer, &stop).await,
+            Ok((Visitor::Executor(pass), driver)) => self.run(pass, driver, peer, &stop).await,
+            Ok((Visitor::Node(cluster), driver)) => {
+                crate::strangers::know();
+                Box::pin(cluster.serve_link(driver, &stop)).await
+            }
             Err(error) => tracing::debug!(%peer, "no tunnel came of a connection: {error:#}"),
         }
     }
@@ -112,7 +125,11 @@ impl Admission {
         self.websockets.wait().await;
     }
 
-    async fn handshake(&self, tcp: TcpStream, peer: SocketAddr) -> anyhow::Result<(Pass, Driver)> {
+    async fn handshake(
+        &self,
+        tcp: TcpStream,
+        peer: SocketAddr,
+    ) -> anyhow::Result<(Visitor, Driver)> {
         let socket = Socket::new(tcp)?;
         let pulse = socket.pulse();
         let acceptor = self.tls.lock().clone();
@@ -128,7 +145,13 @@ impl Admission {
             async move {
                 let greet = async {
                     Hello::check_protocol(request.headers())?;
-                    self.greet(request.headers(), peer).await
+                    if is_node(request.headers()) {
+                        return Cluster::admit_node(self.cluster.as_ref(), request.headers())
+                            .map(Visitor::Node);
+                    }
+                    self.greet(request.headers(), peer)
+                        .await
+                        .map(Visitor::Executor)
                 };
                 Ok::<_, Infallible>(match greet.await {
                     Ok(pass) => {
@@ -176,12 +199,20 @@ impl Admission {
                 enrolled?;
             }
         }
+        let was_replaced = match &self.cluster {
+            Some(_) => self.registry.was_replaced(id, &hello.boot_id).await?,
+            None => false,
+        };
         match standing {
-            Standing::Member { .. } if self.tunnels.has_replaced(id, &hello.boot_id) => refuse(
-                StatusCode::CONFLICT,
-                handshake::REPLACED,
-                Goodbye::Replaced.to_string(),
-            ),
+            Standing::Member { .. }
+                if was_replaced || self.tunnels.has_replaced(id, &hello.boot_id) =>
+            {
+                refuse(
+                    StatusCode::CONFLICT,
+                    handshake::REPLACED,
+                    Goodbye::Replaced.to_string(),
+                )
+            }
             Standing::Member { tenant } => Ok(Pass { hello, tenant, era }),
             Standing::Deleted => refuse(
                 StatusCode::GONE,
@@ -212,11 +243,17 @@ impl Admission {
         stop: &CancellationToken,
     ) {
         crate::strangers::know();
+        let epoch = match &self.cluster {
+            Some(cluster) => Box::pin(cluster.claim(&pass.hello)).await,
+            None => Some(0),
+        };
+        let Some(epoch) = epoch else { return };
         let pulse = driver.pulse();
         let (opener, driver) = driver.into_frontend();
         let tunnel = Tunnel::new(
             &pass.hello,
             pass.tenant,
+            epoch,
             opener,
             pulse,
             self.limits.max_streams,
@@ -239,14 +276,24 @@ impl Admission {
                 .note_seen(instance, version, Timestamp::now() - tunnel.silence())
         };
         note_seen();
+        let upkeep = async {
+            if let Some(cluster) = &self.cluster {
+                Box::pin(cluster.announce(instance, epoch, tunnel.boot_id())).await;
+            }
+            tunnel.retire_idle_streams().await
+        };
         let ending = tokio::select! {
             biased;
             ending = driver => ending,
             () = stop.cancelled() => Ending::Closed,
-            never = tunnel.retire_idle_streams() => match never {},
+            never = upkeep => match never {},
         };
         note_seen();
         drop(registration);
         tracing::info!(%instance, %peer, "tunnel down: {ending}");
+        if self.cluster.is_some() && !stop.is_cancelled() {
+            // If this fails, the node's next look at the registry makes up for it.
+            let _ = Box::pin(self.registry.release_tunnel(instance, epoch)).await;
+        }
     }
 }

@@ -11,7 +11,9 @@ use rcgen::{
 };
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::TlsConnector;
 use towline_shared::Fingerprint;
 use towline_shared::tunnel::tls;
 
@@ -64,6 +66,15 @@ impl Authority {
         // Executors mostly dial again after a restart, when no session is left to resume.
         config.send_tls13_tickets = 0;
         Ok(Arc::new(config).into())
+    }
+
+    /// TLS to another frontend that has this authority.
+    pub(crate) fn connector(&self) -> anyhow::Result<TlsConnector> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.certificate.clone())?;
+        let builder = ClientConfig::builder_with_provider(tls::provider())
+            .with_protocol_versions(&[&rustls::version::TLS13])?;
+        Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
     }
 
     /// The name here is in every stored authority's certificate, so it cannot change.

@@ -1,6 +1,7 @@
 //! A request to an executor that went wrong, as the caller hears of it.
 
 use http::StatusCode;
+use towline_shared::tunnel::handshake::Feature;
 use towline_shared::{ApiError, body};
 
 pub(crate) fn explain(error: hyper::Error) -> ApiError {
@@ -17,4 +18,12 @@ pub(crate) fn explain(error: hyper::Error) -> ApiError {
 pub(crate) fn unacceptable(what: impl std::fmt::Display) -> ApiError {
     let message = format!("the sandbox's executor gave an answer that is not allowed: {what}");
     ApiError::new(StatusCode::BAD_GATEWAY, "bad_executor_answer", message)
+}
+
+pub(crate) fn too_old(version: &str, feature: Feature) -> ApiError {
+    let message = format!(
+        "this sandbox's executor ({version}) lacks {}; upgrade it",
+        feature.name()
+    );
+    ApiError::new(StatusCode::NOT_IMPLEMENTED, "executor_too_old", message)
 }

@@ -22,7 +22,7 @@ use towline_shared::limits::MAX_HEAD_SIZE;
 use towline_shared::tunnel::tether::Tether;
 use towline_shared::websocket::Raw;
 
-use super::Tunnel;
+use super::{Opened, Tunnel};
 
 /// A stream that has moved more than this at once may have grown its window and its buffers, and
 /// would keep them. It is not used again.
@@ -38,8 +38,9 @@ pub(super) struct Channel {
 /// The right to send one request.
 pub(crate) struct Lease {
     channel: Channel,
-    /// Where the stream goes back to. A tether is used once.
-    home: Option<(Arc<Tunnel>, OwnedSemaphorePermit)>,
+    /// Where the stream goes back to. A tether or a hop is used once.
+    home: Option<Arc<Tunnel>>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 /// The body of an executor's answer. Read to its end, it gives the stream back to the tunnel.
@@ -83,14 +84,24 @@ impl Lease {
     pub(super) fn new(channel: Channel, tunnel: Arc<Tunnel>, permit: OwnedSemaphorePermit) -> Self {
         Self {
             channel,
-            home: Some((tunnel, permit)),
+            home: Some(tunnel),
+            permit: Some(permit),
         }
+    }
+
+    pub(crate) async fn once(Opened { stream, permit, .. }: Opened) -> Option<Self> {
+        Some(Self {
+            channel: Channel::new(stream).await?,
+            home: None,
+            permit: Some(permit),
+        })
     }
 
     pub(crate) async fn on(tether: Tether) -> Option<Self> {
         Some(Self {
             channel: Channel::new(tether).await?,
             home: None,
+            permit: None,
         })
     }
 
@@ -170,7 +181,8 @@ impl Drop for Answer {
             (self.finished || self.body.is_end_stream()) && self.moved <= MAX_KEPT_TRANSFER;
         if let Some(Lease {
             channel,
-            home: Some((tunnel, permit)),
+            home: Some(tunnel),
+            permit,
         }) = self.lease.take().filter(|_| reusable)
         {
             if let Some(channel) = channel.if_ready() {

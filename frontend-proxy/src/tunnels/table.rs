@@ -83,6 +83,13 @@ impl Tunnels {
         }
     }
 
+    /// Forgets the instance's executors, and has those who are joining checked again.
+    pub(crate) fn distrust(&self, id: InstanceId) {
+        let mut table = self.0.lock();
+        table.era.0 += 1;
+        table.boots.remove(&id);
+    }
+
     pub(crate) fn census(&self) -> Census {
         let live = &self.0.lock().live;
         Census {

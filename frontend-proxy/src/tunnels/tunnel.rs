@@ -4,14 +4,15 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::TaskTracker;
 use towline_shared::tunnel::handshake::{Feature, Hello};
 use towline_shared::tunnel::{Goodbye, Opener, Pulse, Stream};
 use towline_shared::{ApiError, InstanceId};
 
 use super::lease::{Channel, Lease};
+use super::too_old;
 
 /// Each kept stream holds buffers at both ends.
 const MAX_IDLE: usize = 64;
@@ -41,6 +42,10 @@ pub(crate) struct Tunnel {
     version: String,
     features: Vec<Feature>,
     boot_id: String,
+    /// Its number among the instance's tunnels in a cluster, and otherwise 0.
+    epoch: i64,
+    /// The requests from other nodes that could not go on over another tunnel.
+    guests: TaskTracker,
     opener: Opener,
     pulse: Pulse,
     /// A permit for each request. With the idle ones, this caps the streams.
@@ -54,6 +59,7 @@ impl Tunnel {
     pub(super) fn new(
         hello: &Hello,
         tenant: String,
+        epoch: i64,
         opener: Opener,
         pulse: Pulse,
         max_streams: u16,
@@ -64,6 +70,8 @@ impl Tunnel {
             version: hello.version.clone(),
             features: hello.features.clone(),
             boot_id: hello.boot_id.clone(),
+            epoch,
+            guests: TaskTracker::new(),
             opener,
             pulse,
             room: Arc::new(Semaphore::new(max_streams.into())),
@@ -87,25 +95,15 @@ impl Tunnel {
     }
 
     pub(crate) fn require(&self, feature: Feature) -> Result<(), ApiError> {
-        if self.features.contains(&feature) {
-            return Ok(());
-        }
-        let (version, feature) = (&self.version, feature.name());
-        let message = format!("this sandbox's executor ({version}) lacks {feature}; upgrade it");
-        Err(ApiError::new(
-            StatusCode::NOT_IMPLEMENTED,
-            "executor_too_old",
-            message,
-        ))
+        self.features
+            .contains(&feature)
+            .then_some(())
+            .ok_or_else(|| too_old(&self.version, feature))
     }
 
     /// Waits its turn for a stream. `None` means that the tunnel has ended.
     pub(crate) async fn lease(self: Arc<Self>, line: Line) -> Option<Lease> {
-        let permit = tokio::select! {
-            biased;
-            permit = self.room.clone().acquire_owned() => permit.ok()?,
-            permit = self.reserve.clone().acquire_owned(), if line == Line::Urgent => permit.ok()?,
-        };
+        let permit = self.permit(line).await?;
         let mut kept = std::iter::from_fn(|| self.idle.lock().pop());
         let channel = match kept.find_map(Channel::if_ready) {
             Some(channel) => channel,
@@ -115,13 +113,34 @@ impl Tunnel {
     }
 
     /// The same for a stream that will not be kept.
-    pub(crate) async fn open(&self) -> Option<Opened> {
-        let permit = self.room.clone().acquire_owned().await.ok()?;
+    pub(crate) async fn open(&self, line: Line) -> Option<Opened> {
+        let permit = self.permit(line).await?;
         Some(Opened {
             stream: self.opener.open().await?,
             boot_id: self.boot_id.clone(),
             permit,
         })
+    }
+
+    async fn permit(&self, line: Line) -> Option<OwnedSemaphorePermit> {
+        tokio::select! {
+            biased;
+            permit = self.room.clone().acquire_owned() => permit.ok(),
+            permit = self.reserve.clone().acquire_owned(), if line == Line::Urgent => permit.ok(),
+        }
+    }
+
+    pub(crate) fn epoch(&self) -> i64 {
+        self.epoch
+    }
+
+    pub(crate) fn guests(&self) -> &TaskTracker {
+        &self.guests
+    }
+
+    /// Opens no more streams.
+    pub(super) fn turn_away(&self) {
+        self.room.close();
     }
 
     pub(super) fn keep(&self, channel: Channel) {
@@ -144,22 +163,22 @@ impl Tunnel {
         self.permits - self.room.available_permits() - self.reserve.available_permits()
     }
 
-    pub(super) fn instance(&self) -> InstanceId {
+    pub(crate) fn instance(&self) -> InstanceId {
         self.instance
     }
 
-    pub(super) fn boot_id(&self) -> &str {
+    pub(crate) fn boot_id(&self) -> &str {
         &self.boot_id
     }
 
     /// Turns away those who wait for a stream, and ends the tunnel.
-    pub(super) fn close(&self, goodbye: Option<Goodbye>) {
+    pub(crate) fn close(&self, goodbye: Option<Goodbye>) {
         self.room.close();
         self.opener.close(goodbye);
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        self.opener.has_ended()
+        self.room.is_closed() || self.opener.has_ended()
     }
 
     pub(super) async fn ended(&self) {

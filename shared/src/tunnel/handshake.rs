@@ -17,7 +17,7 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use crate::{ApiError, InstanceId, Secret, TunnelAddress};
 
 pub const PATH: &str = "/tunnel";
-const PROTOCOL: &str = "towline/1";
+pub const PROTOCOL: &str = "towline/1";
 
 const INSTANCE: HeaderName = HeaderName::from_static("towline-instance");
 const VERSION: HeaderName = HeaderName::from_static("towline-version");

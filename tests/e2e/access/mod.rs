@@ -12,7 +12,7 @@ use russh::client::{self, Handle};
 use russh::keys::PublicKeyOrCertificate;
 use serde_json::{Value, json};
 use sqlx::{Connection, SqliteConnection};
-use towline_tests::{Api, Call, Frontend, Program, Stack, in_time, until};
+use towline_tests::{Api, Call, Frontend, Stack, in_time, until};
 
 struct Trusting;
 
@@ -114,11 +114,7 @@ fn now() -> u64 {
 }
 
 async fn signing_key(frontend: &Frontend, verb: &str) -> String {
-    let arguments = ["signing-key", verb, "--state-dir", frontend.state.root()];
-    Program::towline("towline-frontend")
-        .args(&arguments)
-        .output()
-        .await
+    frontend.command(&["signing-key", verb]).output().await
 }
 
 async fn registry(frontend: &Frontend) -> SqliteConnection {

@@ -49,6 +49,17 @@ impl Worker {
     }
 
     async fn exchange(&self, request: RequestBuilder, refusals: &[&str]) -> Result<Reply, Failure> {
+        let began = Instant::now();
+        self.attempt(request, refusals)
+            .await
+            .inspect_err(|failure| {
+                if !refusals.contains(&&*failure.reason) {
+                    self.record(began, Fact::Failed(format!("{failure:?}")));
+                }
+            })
+    }
+
+    async fn attempt(&self, request: RequestBuilder, refusals: &[&str]) -> Result<Reply, Failure> {
         let broken = |error: reqwest::Error| Failure {
             outcome: match error.is_connect() {
                 true => Outcome::Refused,
@@ -68,7 +79,7 @@ impl Worker {
         }
         let reason = field(&reply, "reason");
         let outcome = match &*reason {
-            "no_tunnel" | "no_space" => Outcome::Refused,
+            "no_tunnel" | "no_space" | "registry_unavailable" => Outcome::Refused,
             "tunnel_lost" | "turn_interrupted" => Outcome::Unknown,
             reason if refusals.contains(&reason) => Outcome::Refused,
             _ => {

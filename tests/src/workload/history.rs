@@ -47,6 +47,8 @@ pub enum Fact {
     },
     /// A key for each time that something ran.
     Ledger(Vec<u64>),
+    /// A request that a fault cost, even if its caller tried again.
+    Failed(String),
     /// A hang, or an answer that no fault excuses.
     Surprise(String),
 }
@@ -104,7 +106,7 @@ impl Fact {
             Self::Read { seen, .. } => {
                 Some((Kind::Download, matches!(seen, Some(Seen::Version(1..)))))
             }
-            Self::Offset { .. } | Self::Ledger(_) | Self::Surprise(_) => None,
+            Self::Offset { .. } | Self::Ledger(_) | Self::Failed(_) | Self::Surprise(_) => None,
         }
     }
 }

@@ -1,0 +1,191 @@
+//! One stream, from the node that has the caller to the node that has the tunnel.
+//!
+//! It begins with the instance's ID as text, the tunnel's epoch in eight bytes and a [`Purpose`] in
+//! one. The holder answers with one byte once it has a stream on exactly that tunnel, and from then
+//! on copies both ways. Until that byte nothing has been sent, so a failure costs only another try.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use tokio::io::{AsyncBufRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use towline_shared::tunnel::handshake::Feature;
+use towline_shared::tunnel::{Driver, Stream};
+use towline_shared::{ApiError, InstanceId};
+
+use super::Cluster;
+use super::link::Links;
+use crate::registry::Whereabouts;
+use crate::tunnels::{Line, Opened, too_old};
+
+const ID_SIZE: usize = 36;
+const READY: u8 = 1;
+
+/// After a hop has failed, unless news of the tunnel comes sooner.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// A hop that takes longer may be to a frozen node, whose loss of the tunnel this one has missed.
+const SLOW: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Request = 0,
+    UrgentRequest = 1,
+    /// It can go on over the executor's next tunnel, so a node that is stopping need not wait for it.
+    Tether = 2,
+}
+
+/// The way to one tunnel on another node.
+pub(crate) struct Route {
+    instance: InstanceId,
+    to: Whereabouts,
+    links: Arc<Links>,
+    is_in_doubt: AtomicBool,
+    abandoned: CancellationToken,
+}
+
+impl Route {
+    pub(super) fn new(instance: InstanceId, to: Whereabouts, links: Arc<Links>) -> Self {
+        Self {
+            instance,
+            to,
+            links,
+            is_in_doubt: AtomicBool::new(false),
+            abandoned: CancellationToken::new(),
+        }
+    }
+
+    pub(crate) fn tenant(&self) -> &str {
+        &self.to.tenant
+    }
+
+    pub(crate) fn require(&self, feature: Feature) -> Result<(), ApiError> {
+        let has_it = self
+            .to
+            .features
+            .split(',')
+            .any(|name| name == feature.name());
+        has_it
+            .then_some(())
+            .ok_or_else(|| too_old(&self.to.version, feature))
+    }
+
+    /// A stream to the executor. `None` means that the tunnel should be looked for again.
+    pub(crate) async fn open(&self, purpose: Purpose) -> Option<Opened> {
+        let mut hop = pin!(self.abandoned.run_until_cancelled(self.hop(purpose)));
+        let opened = match timeout(SLOW, &mut hop).await {
+            Ok(opened) => opened?,
+            Err(_) => {
+                self.doubt();
+                hop.await?
+            }
+        };
+        self.is_in_doubt.store(opened.is_err(), Relaxed);
+        if let Err(error) = &opened {
+            tracing::debug!(instance = %self.instance, node = self.to.address, "no hop: {error:#}");
+            self.abandoned.run_until_cancelled(sleep(PAUSE)).await;
+        }
+        opened.ok()
+    }
+
+    pub(super) fn epoch(&self) -> i64 {
+        self.to.epoch
+    }
+
+    /// Has the next request ask the registry first.
+    pub(super) fn doubt(&self) {
+        self.is_in_doubt.store(true, Relaxed);
+    }
+
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt.load(Relaxed)
+    }
+
+    /// Frees those who wait for a node that no longer has the tunnel, and may be frozen.
+    pub(super) fn abandon(&self) {
+        self.abandoned.cancel();
+    }
+
+    async fn hop(&self, purpose: Purpose) -> anyhow::Result<Opened> {
+        let (mut stream, permit) = self.links.open(&self.to.node, &self.to.address).await?;
+        let opening = [
+            self.instance.to_string().as_bytes(),
+            &self.to.epoch.to_be_bytes(),
+            &[purpose as u8],
+        ]
+        .concat();
+        stream.write_all(&opening).await?;
+        stream
+            .read_u8()
+            .await
+            .context("that node no longer has the tunnel")?;
+        Ok(Opened {
+            stream,
+            boot_id: self.to.boot_id.clone(),
+            permit,
+        })
+    }
+}
+
+impl Cluster {
+    /// Serves a link that another node has dialled.
+    pub(crate) async fn serve_link(self: &Arc<Self>, link: Driver, stop: &CancellationToken) {
+        link.run_executor(
+            |stream| drop(tokio::spawn(self.clone().serve_hop(stream))),
+            stop.cancelled(),
+        )
+        .await;
+    }
+
+    async fn serve_hop(self: Arc<Self>, mut outer: Stream) -> Option<()> {
+        let mut id = [0; ID_SIZE];
+        outer.read_exact(&mut id).await.ok()?;
+        let (epoch, purpose) = (outer.read_i64().await.ok()?, outer.read_u8().await.ok()?);
+        let tunnel = self
+            .tunnels
+            .get(std::str::from_utf8(&id).ok()?.parse().ok()?)
+            .filter(|tunnel| tunnel.epoch() == epoch)?;
+        let _guest = (purpose != Purpose::Tether as u8).then(|| tunnel.guests().token());
+        let line = if purpose == Purpose::UrgentRequest as u8 {
+            Line::Urgent
+        } else {
+            Line::Ordinary
+        };
+        let Opened {
+            stream: mut inner,
+            permit: _permit,
+            ..
+        } = timeout(self.limits.tunnel_wait, tunnel.open(line))
+            .await
+            .ok()??;
+        outer.write_u8(READY).await.ok()?;
+        // Whichever ends first has had all its bytes passed on, and dropping both resets the other.
+        let copy = poll_fn(|cx| match pour(&mut outer, &mut inner, cx) {
+            Poll::Pending => pour(&mut inner, &mut outer, cx),
+            ended => ended,
+        });
+        copy.await;
+        Some(())
+    }
+}
+
+/// Ready at the end of `from`. If `to` has ended, the other direction has its last bytes to deliver.
+fn pour(from: &mut Stream, to: &mut Stream, cx: &mut Context<'_>) -> Poll<()> {
+    loop {
+        let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        let Ok(bytes @ [_, ..]) = ready!(Pin::new(&mut *from).poll_fill_buf(cx)) else {
+            return Poll::Ready(());
+        };
+        let Ok(count) = ready!(Pin::new(&mut *to).poll_write(cx, bytes)) else {
+            return Poll::Pending;
+        };
+        Pin::new(&mut *from).consume(count);
+        budget.made_progress();
+    }
+}

@@ -1,0 +1,164 @@
+//! The connections between nodes: TLS and yamux as for an executor, to the same port, but with the
+//! nodes' own secret. The node that dials is the one that opens streams.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use axum::body::Body;
+use http::header::{CONNECTION, HOST, UPGRADE};
+use http::{HeaderMap, HeaderName, Request, StatusCode};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use towline_shared::limits::HANDSHAKE_TIMEOUT;
+use towline_shared::tunnel::handshake::{self, Welcome};
+use towline_shared::tunnel::{Driver, MAX_STREAMS, Opener, Socket, Stream, tls};
+use towline_shared::{ApiError, Secret};
+
+use super::Cluster;
+use crate::tunnels::Authority;
+
+/// No executor's handshake is read for it, and no node's for anything else.
+const NODE_SECRET: HeaderName = HeaderName::from_static("towline-node-secret");
+
+pub(super) struct Links {
+    tls: TlsConnector,
+    secret: Secret,
+    /// By node ID. A node gets another link when those that it has are full.
+    nodes: Mutex<HashMap<String, Arc<Node>>>,
+}
+
+/// Locked while it is dialled, so that those who wait share the link.
+type Node = tokio::sync::Mutex<Vec<Arc<Link>>>;
+
+struct Link {
+    opener: Opener,
+    room: Arc<Semaphore>,
+}
+
+/// Whether a handshake on the tunnel port claims to be a node's.
+pub(crate) fn is_node(headers: &HeaderMap) -> bool {
+    headers.contains_key(NODE_SECRET)
+}
+
+impl Cluster {
+    pub(crate) fn admit_node(
+        cluster: Option<&Arc<Self>>,
+        headers: &HeaderMap,
+    ) -> Result<Arc<Self>, ApiError> {
+        let shown = headers
+            .get(NODE_SECRET)
+            .and_then(|secret| secret.to_str().ok())
+            .map(Secret::new);
+        match cluster.zip(shown) {
+            // By their digests, so that the time taken says nothing of the secret.
+            Some((cluster, shown)) if shown.fingerprint() == cluster.links.secret.fingerprint() => {
+                Ok(cluster.clone())
+            }
+            _ => Err(ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "invalid_node",
+                "that is no node of this cluster",
+            )),
+        }
+    }
+}
+
+impl Links {
+    pub(super) fn new(authority: &Authority, secret: Secret) -> anyhow::Result<Self> {
+        Ok(Self {
+            tls: authority.connector()?,
+            secret,
+            nodes: Mutex::default(),
+        })
+    }
+
+    /// A new stream to the node, and its share of a link.
+    pub(super) async fn open(
+        &self,
+        node: &str,
+        address: &str,
+    ) -> anyhow::Result<(Stream, OwnedSemaphorePermit)> {
+        let node = self
+            .nodes
+            .lock()
+            .entry(node.to_owned())
+            .or_default()
+            .clone();
+        let (link, permit) = {
+            let mut links = node.lock().await;
+            loop {
+                links.retain(|link| !link.opener.has_ended());
+                if let Some(found) = links.iter().find_map(|link| {
+                    Some((link.clone(), link.room.clone().try_acquire_owned().ok()?))
+                }) {
+                    break found;
+                }
+                links.push(Arc::new(
+                    timeout(HANDSHAKE_TIMEOUT, self.dial(address)).await??,
+                ));
+            }
+        };
+        Ok((
+            link.opener.open().await.context("the link was lost")?,
+            permit,
+        ))
+    }
+
+    /// Forgets the nodes to which no link is left.
+    pub(super) fn prune(&self) {
+        let is_idle = |node: &Arc<Node>| {
+            node.try_lock()
+                .is_ok_and(|links| links.iter().all(|link| link.opener.has_ended()))
+        };
+        self.nodes
+            .lock()
+            .retain(|_, node| Arc::strong_count(node) > 1 || !is_idle(node));
+    }
+
+    async fn dial(&self, address: &str) -> anyhow::Result<Link> {
+        let socket = Socket::new(TcpStream::connect(address).await?)?;
+        let pulse = socket.pulse();
+        let tls = self
+            .tls
+            .connect_with(tls::SERVER_NAME.try_into()?, socket, |connection| {
+                connection.set_buffer_limit(Some(tls::SEND_BUFFER))
+            });
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(tls.await?)).await?;
+        let request = Request::get(handshake::PATH)
+            .header(HOST, address)
+            .header(CONNECTION, "upgrade")
+            .header(UPGRADE, handshake::PROTOCOL)
+            .header(NODE_SECRET, self.secret.expose())
+            .body(Body::empty())?;
+        let exchange = async move {
+            let response = sender.send_request(request).await?;
+            ensure!(
+                response.status() == StatusCode::SWITCHING_PROTOCOLS,
+                "it answered {}",
+                response.status()
+            );
+            let welcome = Welcome::from_headers(response.headers()).context("it is no frontend")?;
+            Ok(Driver::new(
+                hyper::upgrade::on(response).await?,
+                pulse,
+                welcome.timeout,
+            ))
+        };
+        let (opener, run) = tokio::join!(exchange, connection.with_upgrades())
+            .0?
+            .into_frontend();
+        let address = address.to_owned();
+        // It ends when the opener is dropped.
+        tokio::spawn(async move { tracing::info!(address, "link to a node down: {}", run.await) });
+        Ok(Link {
+            opener,
+            room: Arc::new(Semaphore::new(MAX_STREAMS)),
+        })
+    }
+}

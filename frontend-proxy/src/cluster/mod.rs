@@ -1,0 +1,134 @@
+//! Several frontends on one PostgreSQL.
+//!
+//! Each is a node with a lease. A tunnel's row names its node and an epoch, and a node that does not
+//! hold a tunnel reaches it by one [`hop`] over a [`link`] to the node that does. A hop is a plain
+//! stream, so every channel crosses it unchanged.
+
+mod hop;
+mod link;
+mod upkeep;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use towline_shared::tunnel::handshake::Hello;
+use towline_shared::{ApiError, InstanceId, Secret};
+
+pub(crate) use hop::{Purpose, Route};
+use link::Links;
+pub(crate) use link::is_node;
+
+use crate::registry::{News, Registry};
+use crate::settings::Limits;
+use crate::tunnels::{Authority, Tunnels};
+
+/// The routes that are remembered. When this fills up, it starts afresh.
+const MAX_ROUTES: usize = 200_000;
+
+pub(crate) struct Cluster {
+    id: String,
+    /// Where other nodes reach this one's tunnel port.
+    address: String,
+    registry: Registry,
+    tunnels: Arc<Tunnels>,
+    links: Arc<Links>,
+    routes: Mutex<HashMap<InstanceId, Arc<Route>>>,
+    limits: Limits,
+}
+
+impl Cluster {
+    /// `None` for a registry that cannot be shared.
+    pub(crate) async fn join(
+        registry: &Registry,
+        authority: &Authority,
+        tunnels: Arc<Tunnels>,
+        address: String,
+        limits: Limits,
+    ) -> anyhow::Result<Option<Arc<Self>>> {
+        if !registry.is_shared() {
+            return Ok(None);
+        }
+        let secret = registry
+            .key("nodes", || Ok(Secret::random().expose().to_owned()))
+            .await?;
+        let links = Arc::new(Links::new(authority, Secret::new(&secret))?);
+        let id = uuid::Uuid::new_v4().to_string();
+        registry
+            .renew_lease(&id, &address, limits.node_lease)
+            .await?;
+        tracing::info!(node = id, address, "joined the cluster");
+        Ok(Some(Arc::new(Self {
+            id,
+            address,
+            registry: registry.clone(),
+            tunnels,
+            links,
+            routes: Mutex::default(),
+            limits,
+        })))
+    }
+
+    pub(crate) async fn leave(&self) {
+        let _ = self.registry.forget_nodes(Some(&self.id)).await;
+    }
+
+    /// The epoch of the executor's new tunnel, unless it may no longer have one.
+    pub(crate) async fn claim(&self, hello: &Hello) -> Option<i64> {
+        self.registry
+            .claim_tunnel(&self.id, hello)
+            .await
+            .ok()
+            .flatten()
+    }
+
+    /// Tells the others of a tunnel that is ready for their hops.
+    pub(crate) async fn announce(&self, instance: InstanceId, epoch: i64, boot_id: &str) {
+        self.registry
+            .announce(&News::Moved {
+                instance,
+                epoch,
+                boot_id: boot_id.to_owned(),
+            })
+            .await;
+    }
+
+    /// The way to a tunnel that another node holds. One that is known needs no database, even after
+    /// a failure, if the database cannot say better.
+    pub(crate) async fn route(&self, id: InstanceId) -> Result<Option<Arc<Route>>, ApiError> {
+        let known = self.routes.lock().get(&id).cloned();
+        if let Some(known) = known.as_ref().filter(|route| !route.is_in_doubt()) {
+            return Ok(Some(known.clone()));
+        }
+        let found = match self.registry.whereabouts(id).await {
+            Ok(found) => found.filter(|found| found.node != self.id),
+            Err(error) => return known.map(Some).ok_or(error),
+        };
+        let Some(found) = found else {
+            self.forget(id, i64::MAX);
+            return Ok(None);
+        };
+        let mut routes = self.routes.lock();
+        if routes.len() >= MAX_ROUTES {
+            routes.clear();
+        }
+        let route = Arc::new(Route::new(id, found, self.links.clone()));
+        match routes.get(&id).filter(|same| same.epoch() == route.epoch()) {
+            Some(same) => Ok(Some(same.clone())),
+            None => {
+                routes
+                    .insert(id, route.clone())
+                    .inspect(|old| old.abandon());
+                Ok(Some(route))
+            }
+        }
+    }
+
+    /// Forgets the route to the instance, if that is from before `epoch`.
+    pub(crate) fn forget(&self, id: InstanceId, epoch: i64) {
+        let mut routes = self.routes.lock();
+        if routes.get(&id).is_some_and(|route| route.epoch() < epoch) {
+            routes.remove(&id).inspect(|route| route.abandon());
+        }
+    }
+}

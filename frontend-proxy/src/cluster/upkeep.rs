@@ -1,0 +1,125 @@
+//! A node's standing work: its lease, the others' news, and checking that it has missed none.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+use towline_shared::tunnel::Goodbye;
+use towline_shared::{ApiError, InstanceId};
+
+use super::Cluster;
+use crate::registry::News;
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+
+impl Cluster {
+    /// `access_changed` is called when tokens or keys may have been revoked.
+    pub(crate) async fn upkeep(&self, access_changed: impl AsyncFn()) -> Infallible {
+        tokio::select! {
+            never = self.keep_lease() => never,
+            never = self.follow_news(access_changed) => never,
+            never = self.keep_in_step() => never,
+        }
+    }
+
+    async fn keep_lease(&self) -> Infallible {
+        let lease = self.limits.node_lease;
+        let (mut steady_since, mut renewed) = (Instant::now(), Instant::now());
+        loop {
+            sleep(lease / 4).await;
+            self.links.prune();
+            // One connection that hangs must not cost the lease.
+            let renewal = self.registry.renew_lease(&self.id, &self.address, lease);
+            if !matches!(timeout(lease / 4, renewal).await, Ok(Ok(()))) {
+                continue;
+            }
+            // After the database was down every lease has run out, and no node is to blame.
+            if renewed.elapsed() > lease * 3 / 4 {
+                steady_since = Instant::now();
+            }
+            renewed = Instant::now();
+            if steady_since.elapsed() > lease {
+                let _ = self.registry.forget_nodes(None).await;
+            }
+        }
+    }
+
+    async fn follow_news(&self, access_changed: impl AsyncFn()) -> Infallible {
+        loop {
+            if let Some(mut listener) = self.registry.listen().await {
+                // Whatever was said meanwhile is lost.
+                self.routes.lock().values().for_each(|route| route.doubt());
+                access_changed().await;
+                while let Some(news) = listener.next().await {
+                    match news {
+                        News::Access => access_changed().await,
+                        News::Moved {
+                            instance,
+                            epoch,
+                            boot_id,
+                        } => self.supersede(instance, epoch, |ours| {
+                            (ours != boot_id).then_some(Goodbye::Replaced)
+                        }),
+                        News::Rotated { instance, epoch } => {
+                            self.expel(instance, epoch, Some(Goodbye::Rotated))
+                        }
+                        News::Deleted { instance } => {
+                            self.expel(instance, i64::MAX, Some(Goodbye::Deleted))
+                        }
+                        News::Lapsed { instance } => self.expel(instance, i64::MAX, None),
+                    }
+                }
+            }
+            sleep(RECONNECT_PAUSE).await;
+        }
+    }
+
+    /// For a secret that is no longer good, which a handshake under way may have shown.
+    fn expel(&self, id: InstanceId, epoch: i64, goodbye: Option<Goodbye>) {
+        self.tunnels.distrust(id);
+        self.supersede(id, epoch, |_| goodbye);
+    }
+
+    /// Ends all that this node has of the instance from before `epoch`. `goodbye` is given the boot
+    /// ID of the executor whose tunnel that ends.
+    fn supersede(&self, id: InstanceId, epoch: i64, goodbye: impl FnOnce(&str) -> Option<Goodbye>) {
+        self.forget(id, epoch);
+        if let Some(tunnel) = self.tunnels.get(id).filter(|tunnel| tunnel.epoch() < epoch) {
+            tunnel.close(goodbye(tunnel.boot_id()));
+        }
+        self.tunnels.wake(id);
+    }
+
+    /// This only reads, unless it finds something amiss.
+    async fn keep_in_step(&self) -> Infallible {
+        let mut suspects = HashSet::new();
+        loop {
+            sleep(self.limits.node_lease / 2).await;
+            let _ = self.compare_with_registry(&mut suspects).await;
+        }
+    }
+
+    async fn compare_with_registry(
+        &self,
+        suspects: &mut HashSet<(InstanceId, i64)>,
+    ) -> Result<(), ApiError> {
+        // Taken first, so that each was claimed before the rows are read.
+        let ours = self.tunnels.all();
+        let mut rows = self.registry.held_by(&self.id).await?;
+        for tunnel in ours {
+            match rows.get(&tunnel.instance()) {
+                Some(&epoch) if epoch == tunnel.epoch() => drop(rows.remove(&tunnel.instance())),
+                // Its executor dials again, and is told why if it may not stay.
+                _ => tunnel.close(None),
+            }
+        }
+        // A row without a tunnel may be one that is just being set up, so it gets a second look.
+        let unmatched: HashSet<_> = rows.into_iter().collect();
+        for &(id, epoch) in unmatched.intersection(suspects) {
+            self.registry.release_tunnel(id, epoch).await?;
+        }
+        *suspects = unmatched;
+        Ok(())
+    }
+}

@@ -1,0 +1,202 @@
+//! Which frontends are alive, and which of them holds each tunnel. Only PostgreSQL runs these.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use sqlx::any::AnyRow;
+use sqlx::{Row, query, query_scalar};
+use towline_shared::tunnel::handshake::Hello;
+use towline_shared::{ApiError, InstanceId};
+
+use super::{Pending, Registry, columns};
+
+/// Puts the database's own time, in microseconds, between two pieces of SQL.
+macro_rules! with_now {
+    ($before:literal, $after:literal) => {
+        concat!(
+            $before,
+            " (EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::BIGINT ",
+            $after
+        )
+    };
+}
+
+/// Where an instance's tunnel is, and what its executor said of itself.
+#[derive(Debug)]
+pub(crate) struct Whereabouts {
+    pub(crate) node: String,
+    pub(crate) address: String,
+    pub(crate) epoch: i64,
+    pub(crate) tenant: String,
+    pub(crate) boot_id: String,
+    pub(crate) version: String,
+    pub(crate) features: String,
+}
+
+impl Registry {
+    pub(crate) async fn renew_lease(
+        &self,
+        node: &str,
+        address: &str,
+        lease: Duration,
+    ) -> Result<(), ApiError> {
+        let renew = query(with_now!(
+            "INSERT INTO nodes (id, address, expires_at) VALUES ($1, $2, $3 +",
+            ") ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at"
+        ));
+        renew
+            .bind(node)
+            .bind(address)
+            .bind(lease.as_micros() as i64)
+            .execute(&self.pool)
+            .answered()
+            .await
+            .map(drop)
+    }
+
+    /// Forgets the nodes whose lease has run out, and the node `leaving`. Their executors count as
+    /// seen just now, since no one could note when they last were.
+    pub(crate) async fn forget_nodes(&self, leaving: Option<&str>) -> Result<(), ApiError> {
+        let forget = query(concat!(
+            with_now!("WITH clock AS (SELECT", "AS now),"),
+            "gone AS (DELETE FROM nodes USING clock WHERE ($1 = '' AND expires_at < now) OR id = $1 RETURNING id),
+             held AS (SELECT id FROM instances WHERE id IN (SELECT instance_id FROM tunnels JOIN gone ON gone.id = node)
+                 ORDER BY id COLLATE \"C\" FOR NO KEY UPDATE),
+             seen AS (UPDATE instances SET last_seen = now FROM clock WHERE id IN (SELECT id FROM held) RETURNING id)
+             UPDATE tunnels SET node = NULL WHERE instance_id IN (SELECT id FROM seen) AND node IN (SELECT id FROM gone)"
+        ));
+        forget
+            .bind(leaving.unwrap_or_default())
+            .execute(&self.pool)
+            .answered()
+            .await
+            .map(drop)
+    }
+
+    /// Makes `node` the holder, and gives the tunnel's epoch. `None` means that the instance has been
+    /// deleted or rotated; the row lock keeps either from slipping in before this is visible.
+    pub(crate) async fn claim_tunnel(
+        &self,
+        node: &str,
+        hello: &Hello,
+    ) -> Result<Option<i64>, ApiError> {
+        let features: Vec<_> = hello
+            .features
+            .iter()
+            .map(|feature| feature.name())
+            .collect();
+        let claim = query_scalar(
+            "INSERT INTO tunnels (instance_id, node, epoch, boot_id, version, features)
+             SELECT id, $3, 1, $4, $5, $6 FROM instances WHERE id = $1 AND secret_hash = $2 FOR SHARE
+             ON CONFLICT (instance_id) DO UPDATE SET node = $3, epoch = tunnels.epoch + 1, boot_id = $4, version = $5, features = $6,
+                 replaced_boot_id = CASE WHEN tunnels.boot_id = $4 THEN tunnels.replaced_boot_id ELSE tunnels.boot_id END
+             RETURNING epoch",
+        );
+        let claim = claim
+            .bind(hello.instance.to_string())
+            .bind(hello.secret.fingerprint().to_string())
+            .bind(node);
+        claim
+            .bind(&hello.boot_id)
+            .bind(&hello.version)
+            .bind(features.join(","))
+            .fetch_optional(&self.pool)
+            .answered()
+            .await
+    }
+
+    /// Does nothing if a later tunnel has been claimed. The instance counts as seen in the same step,
+    /// so that no other node finds it both free and long unseen.
+    pub(crate) async fn release_tunnel(&self, id: InstanceId, epoch: i64) -> Result<(), ApiError> {
+        let release = query(with_now!(
+            "WITH seen AS (UPDATE instances SET executor_version = version, last_seen =",
+            "FROM tunnels WHERE id = $1 AND instance_id = $1 AND epoch = $2 RETURNING id)
+             UPDATE tunnels SET node = NULL WHERE instance_id IN (SELECT id FROM seen) AND epoch = $2"
+        ));
+        release
+            .bind(id.to_string())
+            .bind(epoch)
+            .execute(&self.pool)
+            .answered()
+            .await
+            .map(drop)
+    }
+
+    /// Whether the instance is held by the executor that took over from this one.
+    pub(crate) async fn was_replaced(
+        &self,
+        id: InstanceId,
+        boot_id: &str,
+    ) -> Result<bool, ApiError> {
+        let select = query(
+            "SELECT epoch FROM tunnels WHERE instance_id = $1 AND replaced_boot_id = $2 AND node IS NOT NULL",
+        );
+        Ok(select
+            .bind(id.to_string())
+            .bind(boot_id)
+            .fetch_optional(&self.pool)
+            .answered()
+            .await?
+            .is_some())
+    }
+
+    /// `None` unless a node with a lease holds it.
+    pub(crate) async fn whereabouts(
+        &self,
+        id: InstanceId,
+    ) -> Result<Option<Whereabouts>, ApiError> {
+        let select = query(with_now!(
+            "SELECT node, address, epoch, tenant, boot_id, version, features FROM tunnels
+             JOIN nodes ON nodes.id = node JOIN instances ON instances.id = instance_id
+             WHERE instance_id = $1 AND nodes.expires_at >",
+            ""
+        ));
+        let select = select.bind(id.to_string()).try_map(|row: AnyRow| {
+            Ok(Whereabouts {
+                node: row.try_get("node")?,
+                address: row.try_get("address")?,
+                epoch: row.try_get("epoch")?,
+                tenant: row.try_get("tenant")?,
+                boot_id: row.try_get("boot_id")?,
+                version: row.try_get("version")?,
+                features: row.try_get("features")?,
+            })
+        });
+        select.fetch_optional(&self.pool).answered().await
+    }
+
+    /// Those of `ids` that a node with a lease holds, with their executors' versions.
+    pub(crate) async fn held_among(
+        &self,
+        ids: &[InstanceId],
+    ) -> Result<HashMap<InstanceId, String>, ApiError> {
+        let select = query(with_now!(
+            "SELECT instance_id, version FROM tunnels JOIN nodes ON nodes.id = node
+             WHERE instance_id = ANY(string_to_array($1, ',')) AND expires_at >",
+            ""
+        ));
+        let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
+        let select = select.bind(ids.join(",")).try_map(|row: AnyRow| {
+            Ok((columns::id(&row, "instance_id")?, row.try_get("version")?))
+        });
+        Ok(select
+            .fetch_all(&self.pool)
+            .answered()
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    /// The tunnels that `node` is on record as holding, with their epochs.
+    pub(crate) async fn held_by(&self, node: &str) -> Result<HashMap<InstanceId, i64>, ApiError> {
+        let select = query("SELECT instance_id, epoch FROM tunnels WHERE node = $1").bind(node);
+        let select = select
+            .try_map(|row: AnyRow| Ok((columns::id(&row, "instance_id")?, row.try_get("epoch")?)));
+        Ok(select
+            .fetch_all(&self.pool)
+            .answered()
+            .await?
+            .into_iter()
+            .collect())
+    }
+}

@@ -1,0 +1,101 @@
+//! A database that is down, frozen, or changed under a running node.
+
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+use towline_tests::{Database, Folder, Frontend, Postgres, until};
+
+use super::{held_by_first, three};
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn known_routes_serve_while_the_database_is_down_or_frozen() {
+    let mut postgres = Postgres::start().await;
+    let nodes = three(&postgres.database(), &["--node-lease=3s"]).await;
+    let (_executor, entrances) = held_by_first(&nodes).await;
+    let api = nodes[1].api();
+    let only_tunnels_serve = async || {
+        // Each of these waits for the database, so together they outlast the lease.
+        for call in [api.post("/api/agent"), entrances[2].get()] {
+            call.await.error(503, "registry_unavailable");
+        }
+        for entrance in &entrances {
+            entrance.info().await.ok();
+        }
+    };
+    let all_serves = async || {
+        for entrance in &entrances {
+            until("it recovers", async || entrance.get().await.status == 200).await;
+            entrance.info().await.ok();
+        }
+    };
+    postgres.stop().await;
+    only_tunnels_serve().await;
+    postgres.start_again().await;
+    all_serves().await;
+    postgres.signal_all(SIGSTOP);
+    only_tunnels_serve().await;
+    postgres.signal_all(SIGCONT);
+    all_serves().await;
+    assert!(!nodes[0].process.log().contains("tunnel down"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_query_that_is_never_answered_ends_in_503() {
+    let database = Database::empty().await;
+    let node = Frontend::node(&database, &[]).await;
+    let mut holder = database.connect().await;
+    let lock = sqlx::raw_sql("BEGIN; LOCK TABLE join_keys");
+    lock.execute(&mut holder).await.unwrap();
+    let listing = node.api().get("/api/join-keys").await;
+    listing.error(503, "registry_unavailable");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_node_goes_on_when_a_newer_one_adds_columns() {
+    let database = Database::empty().await;
+    let node = Frontend::node(&database, &[]).await;
+    let (api, instance) = (node.api(), node.api().create().await);
+    // Enough for every connection of the pool to have prepared each query.
+    let read = async || {
+        for _ in 0..10 {
+            instance.get().await.ok();
+            for path in ["/api/agent", "/api/join-keys", "/api/ssh-keys"] {
+                api.get(path).await.ok();
+            }
+        }
+    };
+    read().await;
+    for table in ["instances", "join_keys", "ssh_keys", "launches"] {
+        database
+            .run(&format!("ALTER TABLE {table} ADD COLUMN newer TEXT"))
+            .await;
+    }
+    read().await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_nul_is_the_callers_fault() {
+    let node = Frontend::node(&Database::empty().await, &[]).await;
+    let listing = node.api().get("/api/agent").query("name", "a\0b").await;
+    assert!(listing.error(400, "invalid_field").contains("NUL"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_wrong_url_is_refused_with_its_cause_and_without_its_password() {
+    let url = Database::empty()
+        .await
+        .url
+        .replace("towline@", "stranger:sesame@");
+    let state = Folder::empty();
+    let said = Frontend::program(&state)
+        .args(&["--database-url", &url])
+        .refusal()
+        .await;
+    assert!(
+        said.contains("\"stranger\" does not exist") && !said.contains("sesame"),
+        "{said}"
+    );
+}

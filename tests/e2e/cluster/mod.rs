@@ -1,0 +1,29 @@
+//! Several frontends on PostgreSQL. `tests/hop.sh` runs the rest of the suite on two of them.
+
+mod database;
+mod faults;
+mod migrate;
+mod nodes;
+
+use futures_util::future::join_all;
+use towline_tests::{Database, Executor, Frontend, Instance};
+
+/// Started at once. An instance's executor dials the one at which it was created.
+async fn three(database: &Database, flags: &[&str]) -> Vec<Frontend> {
+    join_all([(); 3].map(|()| Frontend::node(database, flags))).await
+}
+
+/// An instance that the first node holds, as reached at each node. All of them know the way.
+async fn held_by_first(nodes: &[Frontend]) -> (Executor, Vec<Instance>) {
+    let instance = nodes[0].api().create().await;
+    let executor = Executor::join(&instance, &[]).await;
+    let at = |node: &Frontend| Instance {
+        api: node.api(),
+        ..instance.clone()
+    };
+    let entrances: Vec<_> = nodes.iter().map(at).collect();
+    for entrance in &entrances {
+        entrance.info().await.ok();
+    }
+    (executor, entrances)
+}

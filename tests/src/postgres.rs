@@ -1,0 +1,175 @@
+//! A PostgreSQL server on loopback, from Debian's package.
+
+use std::net::SocketAddr;
+use std::os::unix::fs::chown;
+use std::process::{Command, Stdio};
+use std::sync::{LazyLock, mpsc};
+use std::{fs, thread};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, User, geteuid};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, query, query_scalar};
+
+use crate::middlebox::unused_address;
+use crate::{Folder, Process, Program, until};
+
+/// The server of the tests that do it no harm. It lasts as long as the test process.
+static SHARED: LazyLock<Database> = LazyLock::new(|| {
+    let (sender, receiver) = mpsc::channel();
+    // A child ends with the thread that started it, so this one never does.
+    thread::spawn(move || {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let server = Postgres::start().await;
+            let _sweeper = Command::new("sh")
+                .args(["-c", "read _; sleep 1; rm -rf \"$@\"", "sh"])
+                .args([server.data.root(), server.process.home()])
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn();
+            sender.send(server.database()).unwrap();
+            std::future::pending::<()>().await;
+        });
+    });
+    receiver.recv().expect("PostgreSQL starts")
+});
+
+pub struct Postgres {
+    process: Process,
+    address: SocketAddr,
+    data: Folder,
+}
+
+/// A place for one registry.
+#[derive(Clone)]
+pub struct Database {
+    pub url: String,
+}
+
+impl Postgres {
+    pub async fn start() -> Self {
+        let (address, data) = (unused_address(), Folder::empty());
+        if geteuid().is_root() {
+            let owner = User::from_name("postgres").unwrap().unwrap();
+            chown(data.root(), Some(owner.uid.as_raw()), None).unwrap();
+        }
+        let flags = [
+            "--no-sync",
+            "--auth=trust",
+            "--username=towline",
+            "--encoding=UTF8",
+        ];
+        let initdb = program("initdb")
+            .args(&flags)
+            .args(&["--no-locale", data.root()]);
+        initdb.output().await;
+        let process = serve(&data, address).await;
+        Self {
+            process,
+            address,
+            data,
+        }
+    }
+
+    pub fn database(&self) -> Database {
+        Database {
+            url: format!("postgres://towline@{}/postgres", self.address),
+        }
+    }
+
+    /// As in a crash: it recovers from its log at the next start.
+    pub async fn stop(&mut self) {
+        self.process.signal(Signal::SIGQUIT);
+        self.process.exit_code().await;
+    }
+
+    pub async fn start_again(&mut self) {
+        self.process = serve(&self.data, self.address).await;
+    }
+
+    /// Sends `signal` to the server, and to the process of each connection.
+    pub fn signal_all(&self, signal: Signal) {
+        let id = self.process.id();
+        let _ = kill(Pid::from_raw(id as i32), signal);
+        let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"));
+        for child in children.unwrap_or_default().split_whitespace() {
+            let _ = kill(Pid::from_raw(child.parse().unwrap()), signal);
+        }
+    }
+}
+
+impl Drop for Postgres {
+    /// `kill -9` would leave its children and its shared memory behind.
+    fn drop(&mut self) {
+        if self.process.is_running() {
+            self.signal_all(Signal::SIGCONT);
+            self.process.signal(Signal::SIGQUIT);
+            self.process.wait();
+        }
+    }
+}
+
+impl Database {
+    /// A schema of its own on the shared server, which costs far less than a database.
+    pub async fn empty() -> Self {
+        let schema = format!("test_{}", rand::random::<u64>());
+        SHARED.run(&format!("CREATE SCHEMA {schema}")).await;
+        Self {
+            url: format!("{}?options[search_path]={schema}", SHARED.url),
+        }
+    }
+
+    pub async fn connect(&self) -> PgConnection {
+        PgConnection::connect(&self.url).await.unwrap()
+    }
+
+    pub async fn run(&self, sql: &str) {
+        let connection = &mut self.connect().await;
+        query(AssertSqlSafe(sql)).execute(connection).await.unwrap();
+    }
+
+    /// The one column of text that `sql` selects.
+    pub async fn texts(&self, sql: &str) -> Vec<String> {
+        let connection = &mut self.connect().await;
+        query_scalar(AssertSqlSafe(sql))
+            .fetch_all(connection)
+            .await
+            .unwrap()
+    }
+}
+
+async fn serve(data: &Folder, address: SocketAddr) -> Process {
+    let server = program("postgres").args(&[
+        "-D",
+        data.root(),
+        &format!("--listen_addresses={}", address.ip()),
+        &format!("--port={}", address.port()),
+        "--unix_socket_directories=",
+        "--dynamic_shared_memory_type=mmap",
+        "--max_connections=500",
+        // No test cuts the machine's power.
+        "--fsync=off",
+    ]);
+    let process = server.spawn();
+    until("PostgreSQL starts", async || {
+        process.log().contains("ready to accept")
+    })
+    .await;
+    process
+}
+
+/// PostgreSQL does not run as root, so root runs it as the package's own user.
+fn program(name: &str) -> Program {
+    let versions = fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is installed");
+    let newest = versions
+        .map(|version| version.unwrap().path())
+        .max()
+        .unwrap();
+    let user: &[&str] = match geteuid().is_root() {
+        true => &["--reuid=postgres", "--regid=postgres", "--clear-groups"],
+        false => &[],
+    };
+    Program::system(&format!("{}/bin/{name}", newest.display()))
+        .env("LC_ALL", "C")
+        .under(&[&["setpriv", "--pdeathsig=QUIT"][..], user].concat())
+}
