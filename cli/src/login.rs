@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use reqwest::Method;
 use tokio::task::spawn_blocking;
-use towline_shared::atomic::Staged;
+use towline_shared::atomic::write_private;
 
 use crate::client::{Client, Request, Server, has_reason, parse_url};
 use crate::commands::Options;
@@ -40,12 +40,8 @@ pub(crate) async fn login(url: &str, options: &Options) -> anyhow::Result<()> {
         server = check => server?,
         _ = endings.next() => bail!("interrupted, so nothing was kept"),
     };
-    let save = || {
-        let staged = Staged::new(path.parent().unwrap_or(&path), 0o600)?;
-        staged.file().write_all(&serde_json::to_vec(&server)?)?;
-        staged.replace(&path)
-    };
-    save().with_context(|| format!("cannot write {}", path.display()))?;
+    write_private(&path, &serde_json::to_vec(&server)?)
+        .with_context(|| format!("cannot write {}", path.display()))?;
     output::note(&format!(
         "Logged in to {url}. The token is in {}. Try `towline list`.",
         path.display()

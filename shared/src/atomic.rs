@@ -4,7 +4,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -115,8 +115,15 @@ impl Staged {
     }
 }
 
+/// Replaces `path` with `content` that only its owner can read, and returns once that is on disk.
+pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    let staged = Staged::new(path.parent().unwrap_or(path), 0o600)?;
+    staged.file().write_all(content)?;
+    staged.replace(path)
+}
+
 /// Makes a link at `path` by `make`, in place of whatever is there.
-pub fn put_with(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+pub(crate) fn put_with(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
     match make(path) {
         // A link cannot replace, so it takes a passing name to be renamed from.
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -178,8 +185,6 @@ fn hidden_name() -> tempfile::Builder<'static, 'static> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     fn names(directory: &Path) -> Vec<String> {

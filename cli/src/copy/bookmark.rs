@@ -4,11 +4,10 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use towline_shared::atomic::Staged;
+use towline_shared::atomic::write_private;
 use towline_shared::settings::state_home;
 
 /// As long as an executor keeps an unfinished upload by default.
@@ -42,12 +41,7 @@ impl Bookmark {
         {
             let _ = fs::remove_file(entry.path());
         }
-        let write = || -> io::Result<()> {
-            let staged = Staged::new(directory, 0o600)?;
-            staged.file().write_all(text.as_bytes())?;
-            staged.replace(path)
-        };
-        if write().is_err() {
+        if write_private(path, text.as_bytes()).is_err() {
             self.remove();
         }
     }

@@ -6,12 +6,13 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use towline_shared::ApiError;
+use towline_shared::atomic::write_private;
 use uuid::Uuid;
 
 use super::metadata::Wishes;
@@ -179,12 +180,9 @@ impl Store {
     }
 
     fn write_record(&self, id: Uuid, record: &Record) -> Result<(), ApiError> {
-        let write = |path: &Path| {
-            let staged = Staged::new(&self.directory, 0o600)?;
-            io::Write::write_all(&mut staged.file(), &serde_json::to_vec(record)?)?;
-            staged.replace(path)
-        };
-        write(&self.record(id)).on("write", &self.record(id))
+        let path = self.record(id);
+        let json = serde_json::to_vec(record).on("write", &path)?;
+        write_private(&path, &json).on("write", &path)
     }
 
     fn record(&self, id: Uuid) -> PathBuf {
