@@ -13,6 +13,7 @@ use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use towline_shared::ApiError;
+use towline_shared::text::trim_pasted;
 
 /// How long a browser may remember a preflight, in seconds.
 const MAX_AGE: u16 = 600;
@@ -82,7 +83,7 @@ impl FromStr for Origin {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = trim_pasted(text);
         let text = text.strip_suffix('/').unwrap_or(text).to_ascii_lowercase();
         let parse = |(scheme, rest): (&str, &str)| {
             let is_plain = |c: char| c.is_ascii_alphanumeric() || "+-._:[]".contains(c);

@@ -11,6 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::signal::unix::Signal;
 use tokio_rustls::TlsAcceptor;
+use towline_shared::text::strip_bom;
 
 use crate::tunnels::Admission;
 
@@ -102,6 +103,5 @@ async fn configure(chain_file: &Path, key_file: &Path) -> anyhow::Result<TlsAcce
 async fn read(file: &Path, flag: &str) -> anyhow::Result<Vec<u8>> {
     let bytes = tokio::fs::read(file).await;
     let bytes = bytes.with_context(|| format!("cannot read {flag} {}", file.display()))?;
-    let text = bytes.strip_prefix("\u{feff}".as_bytes());
-    Ok(text.unwrap_or(&bytes).to_vec())
+    Ok(strip_bom(&bytes).to_vec())
 }

@@ -6,6 +6,7 @@ use http_body_util::BodyExt;
 use serde::Deserialize;
 
 use crate::ApiError;
+use crate::text::strip_bom;
 use crate::units::show_size;
 
 /// The whole body. One that declares more than `limit` bytes is refused unread.
@@ -42,8 +43,7 @@ pub fn incomplete(cause: impl std::fmt::Display) -> ApiError {
 /// Parses JSON, after a BOM if there is one. The error names the field at fault.
 pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
     let invalid = |message| ApiError::bad_request("invalid_json", message);
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let mut json = serde_json::Deserializer::from_slice(bytes);
+    let mut json = serde_json::Deserializer::from_slice(strip_bom(bytes));
     let value = serde_path_to_error::deserialize(&mut json)
         .map_err(|error| invalid(format!("invalid JSON: {error}")))?;
     json.end()

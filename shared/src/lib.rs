@@ -16,6 +16,7 @@ pub mod process;
 mod query;
 pub mod server;
 pub mod settings;
+pub mod text;
 pub mod tunnel;
 pub mod units;
 pub mod websocket;

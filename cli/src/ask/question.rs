@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use anyhow::Context;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
+use towline_shared::text::trim_pasted;
 
 use crate::output::{self, clean, text};
 
@@ -39,7 +40,7 @@ pub(super) async fn put(event: &Value, prompt_took_stdin: bool) -> anyhow::Resul
         output::note("Input has ended, so the question goes unanswered.");
         return Ok(Value::Null);
     }
-    let typed = line.trim_start_matches('\u{feff}').trim();
+    let typed = trim_pasted(&line);
     // An option that is itself a number outranks the numbering.
     let named = options
         .iter()

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+use towline_shared::text::trim_pasted;
 
 use crate::commands::Options;
 use crate::dev::discovery;
@@ -65,7 +66,7 @@ impl Server {
     }
 
     pub(crate) fn new(url: String, token: Option<&str>) -> Self {
-        let token = token.map(|token| token.trim_start_matches('\u{feff}').trim());
+        let token = token.map(trim_pasted);
         Self {
             url,
             token: token.filter(|token| !token.is_empty()).map(str::to_owned),

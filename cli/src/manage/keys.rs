@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use reqwest::Method;
 use serde_json::json;
+use towline_shared::text::trim_pasted;
 use towline_shared::units::parse_duration;
 use uuid::Uuid;
 
@@ -64,7 +65,7 @@ impl Ssh {
                     "{} is a private key, so it was not sent; give its .pub file",
                     file.display()
                 );
-                let body = json!({"public_key": key.trim_start_matches('\u{feff}').trim()});
+                let body = json!({"public_key": trim_pasted(&key)});
                 let answer = client
                     .request(Method::POST, "/api/ssh-keys")
                     .json(&body)

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::json;
 use towline_shared::ApiError;
+use towline_shared::text::trim_pasted;
 
 use super::Call;
 use super::fields::{self, Ttl, invalid};
@@ -69,7 +70,7 @@ pub(super) async fn revoke(call: Call) -> Result<Response, ApiError> {
     }
     match (&asked.jti, asked.before) {
         (Some(id), None) => {
-            let id = id.trim_start_matches('\u{feff}').trim();
+            let id = trim_pasted(id);
             // Taking it for an ID would report success, revoke nothing, and store a live token.
             if jsonwebtoken::decode_header(id).is_ok() {
                 return Err(invalid("jti is a whole token; give its jti claim"));

@@ -23,6 +23,7 @@ use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use towline_shared::text::one_line;
 use towline_shared::{ApiError, InstanceId, JoinString};
 
 use self::engine::Engine;
@@ -202,8 +203,7 @@ impl Launcher {
     }
 
     async fn fail(&self, id: InstanceId, from: &Phase, cause: &str) -> Result<(), ApiError> {
-        let printable = cause.chars().map(|c| if c.is_control() { ' ' } else { c });
-        let failed = Phase::Failed(printable.take(MAX_CAUSE).collect());
+        let failed = Phase::Failed(one_line(cause, MAX_CAUSE));
         if self.registry.advance_launch(id, from, &failed).await? {
             // The cause stays out of the log, since a sandbox can put anything into it.
             tracing::warn!(instance = %id, "a launched instance failed; its status_reason has the cause");

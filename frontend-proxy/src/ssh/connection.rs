@@ -14,6 +14,7 @@ use russh::{ChannelId, Disconnect, Error, Pty, Sig};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use towline_shared::ApiError;
+use towline_shared::text::trim_pasted;
 
 use super::channel::{Channel, Input, Tasks};
 use super::login::Login;
@@ -136,7 +137,7 @@ impl Handler for Connection {
     }
 
     async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Error> {
-        let token = password.trim_start_matches('\u{feff}').trim();
+        let token = trim_pasted(password);
         Ok(match self.ssh.gate.verify(token).await {
             Ok(caller) => self.admit(caller, user).await,
             Err(error) => self.refuse(&error),

@@ -7,6 +7,7 @@ use russh::keys::{Algorithm, HashAlg, PublicKey};
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 use towline_shared::ApiError;
+use towline_shared::text::trim_pasted;
 
 use crate::auth::Caller;
 use crate::registry::{News, Registry, SshKey};
@@ -97,10 +98,7 @@ impl Keys {
 
 /// No error repeats the text, which may be a private key sent by mistake.
 fn parse(text: &str) -> Result<PublicKey, &'static str> {
-    let line = text
-        .trim_start_matches('\u{feff}')
-        .trim()
-        .replace('\t', " ");
+    let line = trim_pasted(text).replace('\t', " ");
     if line.contains("PRIVATE KEY-----") {
         return Err("is a private key; send the content of its .pub file");
     }

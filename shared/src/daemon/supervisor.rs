@@ -2,6 +2,11 @@
 
 use sd_notify::NotifyState;
 
+use crate::text::one_line;
+
+/// In characters. systemd drops a long message.
+const MAX_STATUS: usize = 500;
+
 /// The start is over: units ordered after this one may begin.
 pub fn ready() {
     send(&[NotifyState::Ready]);
@@ -9,7 +14,8 @@ pub fn ready() {
 
 /// The line that `systemctl status` shows.
 pub fn status(text: &str) {
-    send(&[NotifyState::Status(&one_line(text))]);
+    // A status may quote a peer, and a second line would be a command.
+    send(&[NotifyState::Status(&one_line(text, MAX_STATUS))]);
 }
 
 pub(super) fn stopping() {
@@ -28,13 +34,6 @@ pub(super) async fn feed_watchdog() -> std::convert::Infallible {
     }
 }
 
-/// A status may quote a peer. A second line would be a command, and systemd drops a long message.
-fn one_line(text: &str) -> String {
-    const LONGEST: usize = 500;
-    let printable = |c: char| if c.is_control() { ' ' } else { c };
-    text.chars().take(LONGEST).map(printable).collect()
-}
-
 fn send(states: &[NotifyState]) {
     if let Err(error) = sd_notify::notify(states) {
         tracing::warn!("cannot notify systemd: {error}");
@@ -47,7 +46,7 @@ mod tests {
 
     #[test]
     fn a_status_stays_one_short_line() {
-        assert_eq!(one_line("né\r\nMAINPID=1\0"), "né  MAINPID=1 ");
-        assert!(one_line(&"🚢".repeat(5000)).len() < 4000);
+        assert_eq!(one_line("né\r\nMAINPID=1\0", MAX_STATUS), "né  MAINPID=1 ");
+        assert!(one_line(&"🚢".repeat(5000), MAX_STATUS).len() < 4000);
     }
 }

@@ -1,0 +1,19 @@
+//! Text that comes from outside: pasted, saved by an editor, or chosen by a peer.
+
+/// The byte order mark, which editors on Windows put at the start of a file.
+const BOM: &str = "\u{feff}";
+
+/// Without the BOM and the white space that a file or a paste puts around a value.
+pub fn trim_pasted(text: &str) -> &str {
+    text.trim_start_matches(BOM).trim()
+}
+
+pub fn strip_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes)
+}
+
+/// At most `longest` characters, with a space for each control character.
+pub fn one_line(text: &str, longest: usize) -> String {
+    let printable = |c: char| if c.is_control() { ' ' } else { c };
+    text.chars().take(longest).map(printable).collect()
+}
