@@ -21,7 +21,7 @@ pub mod tunnel;
 pub mod units;
 pub mod websocket;
 
-pub use address::TunnelAddress;
+pub use address::{TunnelAddress, is_loopback};
 pub use error::{ApiError, Reason};
 pub use instance_id::InstanceId;
 pub use join::{Fingerprint, JoinString, Secret};

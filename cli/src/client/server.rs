@@ -1,10 +1,9 @@
 //! Which frontend to call, and with which token.
 
-use std::net::IpAddr;
-
 use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+use towline_shared::is_loopback;
 use towline_shared::text::trim_pasted;
 
 use crate::commands::Options;
@@ -74,13 +73,6 @@ impl Server {
     }
 
     pub(crate) fn is_local(&self) -> bool {
-        let is_loopback = |host: &str| {
-            host == "localhost"
-                || host
-                    .trim_matches(['[', ']'])
-                    .parse()
-                    .is_ok_and(|ip: IpAddr| ip.is_loopback())
-        };
         Url::parse(&self.url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
     }
 }

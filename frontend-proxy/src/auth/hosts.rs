@@ -3,12 +3,10 @@
 //! Any page can make a browser send requests to loopback, and by rebinding its own name it can
 //! read the answers too. The first shows in `Origin`, the second in `Host`.
 
-use std::net::IpAddr;
-
 use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
 use http::{HeaderMap, StatusCode, Uri};
-use towline_shared::ApiError;
+use towline_shared::{ApiError, is_loopback};
 
 use crate::Settings;
 use crate::cors::Cors;
@@ -65,9 +63,4 @@ impl AllowedHosts {
                 .any(|spelling| name.eq_ignore_ascii_case(spelling))
         })
     }
-}
-
-pub(super) fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }

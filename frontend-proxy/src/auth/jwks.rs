@@ -8,9 +8,7 @@ use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use reqwest::{Client, StatusCode, Url, redirect};
 use serde::Deserialize;
 use serde_json::Value;
-use towline_shared::{Fingerprint, body};
-
-use super::hosts::is_loopback;
+use towline_shared::{Fingerprint, body, is_loopback};
 
 /// Far more than a provider lists, even with certificate chains.
 const MAX_SIZE: usize = 256 * 1024;

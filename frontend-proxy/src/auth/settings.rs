@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::Url;
+use towline_shared::is_loopback;
 use towline_shared::units::parse_duration;
 
 use super::Scopes;
-use super::hosts::is_loopback;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
