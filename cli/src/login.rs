@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use reqwest::Method;
 use tokio::task::spawn_blocking;
 use towline_shared::atomic::write_private;
+use towline_shared::settings::config_home;
 
 use crate::client::{Client, Request, Server, has_reason, parse_url};
 use crate::commands::Options;
@@ -85,14 +86,7 @@ pub(crate) fn saved() -> anyhow::Result<Option<Server>> {
 }
 
 fn path() -> Option<PathBuf> {
-    let moved = std::env::var_os("XDG_CONFIG_HOME")
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    Some(
-        moved
-            .or_else(|| Some(std::env::home_dir()?.join(".config")))?
-            .join("towline/login.json"),
-    )
+    Some(config_home()?.join("login.json"))
 }
 
 async fn ask_for_token(url: &str) -> anyhow::Result<String> {

@@ -8,7 +8,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use clap::{Arg, ArgAction, Command, Parser, value_parser};
 
 const CONFIG: &str = "config";
@@ -95,9 +95,18 @@ fn checked(arg: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
 
 /// `~/.local/state/towline`, or wherever `XDG_STATE_HOME` moves it.
 pub fn state_home() -> Option<PathBuf> {
-    let moved = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+    home("XDG_STATE_HOME", ".local/state")
+}
+
+/// `~/.config/towline`, or wherever `XDG_CONFIG_HOME` moves it.
+pub fn config_home() -> Option<PathBuf> {
+    home("XDG_CONFIG_HOME", ".config")
+}
+
+fn home(variable: &str, default: &str) -> Option<PathBuf> {
+    let moved = std::env::var_os(variable).map(PathBuf::from);
     let moved = moved.filter(|path| path.is_absolute());
-    let base = moved.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    let base = moved.or_else(|| Some(std::env::home_dir()?.join(default)))?;
     Some(base.join("towline"))
 }
 
@@ -108,4 +117,9 @@ pub fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
         .ok()
         .and_then(|mut found| found.next());
     first.ok_or("expected an address and a port, such as 127.0.0.1:8888 or [::]:8888")
+}
+
+/// The parser of a count.
+pub fn at_least_one() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=u64::from(u32::MAX))
 }

@@ -21,6 +21,7 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::time::Instant;
 use towline_shared::ApiError;
+use towline_shared::settings::at_least_one;
 use towline_shared::units::{parse_duration, parse_size};
 
 use input::Intake;
@@ -29,8 +30,6 @@ pub(crate) use routes::routes;
 use session::Store;
 use turn::Bounds;
 use turns::Turns;
-
-use crate::files::at_least_one;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

@@ -28,8 +28,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::routing::{get, post};
-use clap::builder::RangedU64ValueParser;
 use towline_shared::limits;
+use towline_shared::settings::at_least_one;
 use towline_shared::units::{parse_duration, parse_size};
 
 pub(crate) use os_error::OnPath;
@@ -78,8 +78,4 @@ pub(crate) fn routes(settings: Settings, uploads: Arc<Uploads>, ping_interval: D
         .route("/files/watch", get(watch::watch).with_state(ping_interval))
         .with_state(Arc::new(settings))
         .merge(tus::routes(uploads))
-}
-
-pub(crate) fn at_least_one() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=u64::from(u32::MAX))
 }

@@ -26,14 +26,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
 use towline_shared::process::Spec;
+use towline_shared::settings::at_least_one;
 use towline_shared::units::parse_size;
 
 pub(crate) use child::{Child, Output};
 pub(crate) use launch::shell;
 pub(crate) use routes::routes;
 pub(crate) use text::whole_characters;
-
-use crate::files::at_least_one;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
