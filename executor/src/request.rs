@@ -17,7 +17,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Segment {
         let segment = Path::from_request_parts(request, state).await;
         segment
             .map(|Path(text)| Self(text))
-            .map_err(|cause| ApiError::bad_request("invalid_parameter", cause.body_text()))
+            .map_err(|cause| ApiError::invalid_parameter(cause.body_text()))
     }
 }
 

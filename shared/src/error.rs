@@ -39,6 +39,16 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, reason, message)
     }
 
+    /// A mistake in the query, the path or a header.
+    pub fn invalid_parameter(message: impl Into<String>) -> Self {
+        Self::bad_request("invalid_parameter", message)
+    }
+
+    /// A mistake in a value of the body.
+    pub fn invalid_field(message: impl Into<String>) -> Self {
+        Self::bad_request("invalid_field", message)
+    }
+
     pub fn too_large(message: impl Into<String>) -> Self {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
     }

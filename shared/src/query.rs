@@ -96,7 +96,7 @@ fn decode(text: &str) -> Option<String> {
 }
 
 fn invalid(name: &str, cause: impl Display) -> ApiError {
-    ApiError::bad_request("invalid_parameter", format!("invalid {name}: {cause}"))
+    ApiError::invalid_parameter(format!("invalid {name}: {cause}"))
 }
 
 #[cfg(test)]

@@ -196,10 +196,7 @@ fn event_stream(agent: &Agent, turn: Arc<Turn>, headers: &HeaderMap) -> Result<R
         .map(|id| {
             let number = id.to_str().ok().and_then(|id| id.parse().ok());
             number.ok_or_else(|| {
-                ApiError::bad_request(
-                    "invalid_parameter",
-                    "Last-Event-ID must be an event's number",
-                )
+                ApiError::invalid_parameter("Last-Event-ID must be an event's number")
             })
         });
     let session = utf8_percent_encode(&turn.session_id.to_string(), ESCAPED).to_string();

@@ -75,9 +75,8 @@ fn max_depth(query: &Query, limit: usize) -> Result<usize, ApiError> {
         Ok(0) => Ok(limit),
         Ok(depth) => Ok(depth.min(limit)),
         Err(error) if *error.kind() == IntErrorKind::PosOverflow => Ok(limit),
-        Err(_) => Err(ApiError::bad_request(
-            "invalid_parameter",
-            format!("invalid max_depth: {text:?}: expected a whole number, 0 or more"),
-        )),
+        Err(_) => Err(ApiError::invalid_parameter(format!(
+            "invalid max_depth: {text:?}: expected a whole number, 0 or more"
+        ))),
     }
 }

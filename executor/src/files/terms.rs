@@ -110,8 +110,7 @@ impl Sha256 {
         match hex::decode_to_slice(text.trim(), &mut bytes) {
             Ok(()) => Ok(Some(Self(bytes))),
             Err(_) if text.is_empty() => Ok(None),
-            Err(_) => Err(ApiError::bad_request(
-                "invalid_parameter",
+            Err(_) => Err(ApiError::invalid_parameter(
                 "invalid sha256: expected 64 hex digits",
             )),
         }

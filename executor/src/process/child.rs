@@ -255,10 +255,9 @@ pub(super) fn parse_signal(text: &str) -> Result<Signal, ApiError> {
         Err(_) => format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse(),
     };
     signal.map_err(|_| {
-        ApiError::bad_request(
-            "invalid_parameter",
-            format!("invalid signal: {text:?}: expected a name such as TERM, or a number"),
-        )
+        ApiError::invalid_parameter(format!(
+            "invalid signal: {text:?}: expected a name such as TERM, or a number"
+        ))
     })
 }
 

@@ -41,15 +41,14 @@ pub(super) struct Answer {
 
 /// Dropping the future, as a caller who leaves does, kills the command.
 pub(super) async fn run(processes: &Processes, request: Request) -> Result<Answer, ApiError> {
-    let invalid = |message: String| ApiError::bad_request("invalid_field", message);
     let timeout = Duration::try_from_secs_f64(request.timeout.unwrap_or(DEFAULT_TIMEOUT))
         .ok()
         .filter(|timeout| !timeout.is_zero());
-    let timeout =
-        timeout.ok_or_else(|| invalid("timeout must be a number of seconds above 0".to_owned()))?;
+    let timeout = timeout
+        .ok_or_else(|| ApiError::invalid_field("timeout must be a number of seconds above 0"))?;
     let max_output = request.max_output.unwrap_or(DEFAULT_OUTPUT);
     if max_output > MAX_OUTPUT {
-        return Err(invalid(format!(
+        return Err(ApiError::invalid_field(format!(
             "max_output is over {}; write to a file and download that",
             show_size(MAX_OUTPUT)
         )));

@@ -110,12 +110,8 @@ async fn output(State(processes): Shared, Segment(id): Segment, query: Query) ->
     let process = processes.table.find(&id)?;
     let after = position(&process, &query)?;
     let wait = Duration::try_from_secs_f64(query.parse("wait")?.unwrap_or(0.0));
-    let wait = wait.map_err(|_| {
-        ApiError::bad_request(
-            "invalid_parameter",
-            "invalid wait: expected a number of seconds",
-        )
-    })?;
+    let wait = wait
+        .map_err(|_| ApiError::invalid_parameter("invalid wait: expected a number of seconds"))?;
     let mut log = process.log.subscribe();
     let _ = timeout(
         wait,
@@ -156,9 +152,8 @@ fn position(process: &Process, query: &Query) -> Result<u64, ApiError> {
     let (after, end) = (query.parse("after")?.unwrap_or(0), process.log.borrow().end);
     match after <= end {
         true => Ok(after),
-        false => Err(ApiError::bad_request(
-            "invalid_parameter",
-            format!("invalid after: the output has only {end} bytes"),
-        )),
+        false => Err(ApiError::invalid_parameter(format!(
+            "invalid after: the output has only {end} bytes"
+        ))),
     }
 }

@@ -56,7 +56,7 @@ impl<'de> Deserialize<'de> for Ttl {
 
 pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), ApiError> {
     if labels.len() > MAX_LABELS {
-        return Err(invalid(format!(
+        return Err(ApiError::invalid_field(format!(
             "labels has more than {MAX_LABELS} entries"
         )));
     }
@@ -64,7 +64,7 @@ pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), ApiE
         check_text("a key in labels", key)?;
         check_text("a value in labels", value)?;
         if key.is_empty() || key.contains('=') {
-            return Err(invalid(format!(
+            return Err(ApiError::invalid_field(format!(
                 "a key in labels is empty or holds `=`: {key:?}"
             )));
         }
@@ -74,16 +74,14 @@ pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), ApiE
 
 pub(super) fn check_text(field: &str, text: &str) -> Result<(), ApiError> {
     if text.len() > MAX_TEXT {
-        return Err(invalid(format!("{field} is longer than {MAX_TEXT} bytes")));
+        return Err(ApiError::invalid_field(format!(
+            "{field} is longer than {MAX_TEXT} bytes"
+        )));
     }
     if text.contains(char::is_control) {
-        return Err(invalid(format!(
+        return Err(ApiError::invalid_field(format!(
             "{field} holds a control character: {text:?}"
         )));
     }
     Ok(())
-}
-
-pub(super) fn invalid(message: impl Into<String>) -> ApiError {
-    ApiError::bad_request("invalid_field", message)
 }

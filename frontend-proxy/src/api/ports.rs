@@ -64,9 +64,9 @@ pub(super) async fn of_instance(call: Call) -> Result<Response, ApiError> {
 /// `/serverless/v1/http/{path}` and `/serverless/v1/ws/{path}`.
 pub(super) async fn serverless(call: Call) -> Result<Response, ApiError> {
     let query = Query::named(&call.head.uri, &["instance", "port"])?;
-    let named = query.get("instance").ok_or_else(|| {
-        ApiError::bad_request("invalid_parameter", "instance is missing or empty")
-    })?;
+    let named = query
+        .get("instance")
+        .ok_or_else(|| ApiError::invalid_parameter("instance is missing or empty"))?;
     let instance = named.parse().map_err(|_| not_found(named))?;
     let _ = call.audit.instance.set(instance);
     let port = parse_port(query.get("port").unwrap_or(DEFAULT_PORT))?;

@@ -9,7 +9,7 @@ use towline_shared::ApiError;
 use towline_shared::text::trim_pasted;
 
 use super::Call;
-use super::fields::{self, Ttl, invalid};
+use super::fields::{self, Ttl};
 use crate::auth::{Access, Narrowing};
 use crate::fleet;
 
@@ -36,9 +36,12 @@ struct Revocation {
 
 pub(super) async fn mint(call: Call) -> Result<Response, ApiError> {
     let asked: Minting = fields::read(call.body).await?;
-    let scopes = asked
-        .scope
-        .map(|names| names.trim().parse().map_err(|cause: String| invalid(cause)));
+    let scopes = asked.scope.map(|names| {
+        names
+            .trim()
+            .parse()
+            .map_err(|cause: String| ApiError::invalid_field(cause))
+    });
     let instance = asked
         .instance
         .map(|id| id.parse().map_err(|_| fleet::not_found(&id)));
@@ -73,7 +76,9 @@ pub(super) async fn revoke(call: Call) -> Result<Response, ApiError> {
             let id = trim_pasted(id);
             // Taking it for an ID would report success, revoke nothing, and store a live token.
             if jsonwebtoken::decode_header(id).is_ok() {
-                return Err(invalid("jti is a whole token; give its jti claim"));
+                return Err(ApiError::invalid_field(
+                    "jti is a whole token; give its jti claim",
+                ));
             }
             let id = name("jti", id)?;
             tokens.revoke(named.or(caller.only_tenant()), id).await?;
@@ -84,14 +89,14 @@ pub(super) async fn revoke(call: Call) -> Result<Response, ApiError> {
             tokens.revoke_before(tenant, before).await?;
             tracing::info!(by = caller.tenant, tenant, %before, "revoked a tenant's tokens");
         }
-        _ => return Err(invalid("give either jti or before")),
+        _ => return Err(ApiError::invalid_field("give either jti or before")),
     }
     Ok(Json(json!({"code": 200, "status": "revoked"})).into_response())
 }
 
 fn name<'t>(field: &str, text: &'t str) -> Result<&'t str, ApiError> {
     if text.is_empty() {
-        return Err(invalid(format!("{field} is empty")));
+        return Err(ApiError::invalid_field(format!("{field} is empty")));
     }
     fields::check_text(field, text).map(|()| text)
 }
@@ -101,7 +106,8 @@ fn cutoff(seconds: f64) -> Result<Timestamp, ApiError> {
     let now = Timestamp::now();
     let time = Timestamp::from_microsecond((seconds * 1e6) as i64).ok();
     let time = time.filter(|time| (Timestamp::UNIX_EPOCH..=now + CLOCK_SKEW).contains(time));
-    let time =
-        time.ok_or_else(|| invalid("before must be in seconds since 1970, and not in the future"))?;
+    let time = time.ok_or_else(|| {
+        ApiError::invalid_field("before must be in seconds since 1970, and not in the future")
+    })?;
     Ok(time.min(now))
 }

@@ -139,5 +139,5 @@ fn check_link(
         }
         _ => return Ok(()),
     };
-    Err(ApiError::bad_request("invalid_field", message))
+    Err(ApiError::invalid_field(message))
 }

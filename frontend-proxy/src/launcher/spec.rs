@@ -225,7 +225,7 @@ fn names_the_host(mounts: &Value) -> bool {
 }
 
 fn invalid(name: &str, cause: impl Display) -> ApiError {
-    ApiError::bad_request("invalid_field", format!("invalid {name}: {cause}"))
+    ApiError::invalid_field(format!("invalid {name}: {cause}"))
 }
 
 #[cfg(test)]

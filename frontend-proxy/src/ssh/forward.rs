@@ -37,7 +37,7 @@ pub(super) async fn run(
 async fn connect(channel: &Channel, host: &str, port: u32) -> Result<Raw, ApiError> {
     if host.len() > MAX_HOST {
         let message = format!("the host's name is longer than {MAX_HOST} bytes");
-        return Err(ApiError::bad_request("invalid_parameter", message));
+        return Err(ApiError::invalid_parameter(message));
     }
     let _ = channel.audit.target.set(format!("{host}:{port}"));
     channel.require(Scope::Ports)?;

@@ -99,9 +99,8 @@ async fn serve(channel: &Channel, input: &mut Input, pty: &mut Option<Pty>) -> O
             }
             ChannelMsg::Exec { command, .. } => {
                 let _ = channel.audit.kind.set("command");
-                let command = String::from_utf8(command).map_err(|_| {
-                    ApiError::bad_request("invalid_field", "the command is not UTF-8")
-                })?;
+                let command = String::from_utf8(command)
+                    .map_err(|_| ApiError::invalid_field("the command is not UTF-8"))?;
                 spec.command = Some(Command::Shell(command));
                 return execute(
                     channel,
@@ -119,7 +118,7 @@ async fn serve(channel: &Channel, input: &mut Input, pty: &mut Option<Pty>) -> O
             }
             ChannelMsg::Data { .. } | ChannelMsg::Eof => {
                 let message = "input came before a shell or a command was asked for";
-                return Err(ApiError::bad_request("invalid_field", message));
+                return Err(ApiError::invalid_field(message));
             }
             _ => {}
         }

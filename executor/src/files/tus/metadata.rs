@@ -27,10 +27,9 @@ impl Wishes {
                 .ok()
                 .and_then(|bytes| String::from_utf8(bytes).ok());
             text.ok_or_else(|| {
-                ApiError::bad_request(
-                    "invalid_parameter",
-                    format!("invalid Upload-Metadata: {key} is not UTF-8 in base64"),
-                )
+                ApiError::invalid_parameter(format!(
+                    "invalid Upload-Metadata: {key} is not UTF-8 in base64"
+                ))
             })
         };
         let path = AbsolutePath::parse(&value("path")?).map_err(|error| {

@@ -71,8 +71,7 @@ async fn create(
 ) -> Result<Response, ApiError> {
     check_version(&headers)?;
     if headers.contains_key(IF_MATCH) || headers.contains_key(IF_NONE_MATCH) {
-        return Err(ApiError::bad_request(
-            "invalid_parameter",
+        return Err(ApiError::invalid_parameter(
             "a resumable upload cannot take If-Match or If-None-Match; use files/upload",
         ));
     }
@@ -135,8 +134,7 @@ async fn on_upload(
                 .on_disk(move |store| store.remove(id))
                 .await
                 .map(|()| StatusCode::NO_CONTENT.into_response()),
-            _ => Err(ApiError::bad_request(
-                "invalid_parameter",
+            _ => Err(ApiError::invalid_parameter(
                 "X-HTTP-Method-Override must be HEAD, PATCH or DELETE",
             )),
         }
@@ -294,12 +292,9 @@ fn check_version(headers: &HeaderMap) -> Result<(), ApiError> {
 }
 
 fn number(headers: &HeaderMap, name: &str) -> Result<u64, ApiError> {
-    text(headers, name).parse().map_err(|_| {
-        ApiError::bad_request(
-            "invalid_parameter",
-            format!("{name} must be a number of bytes"),
-        )
-    })
+    text(headers, name)
+        .parse()
+        .map_err(|_| ApiError::invalid_parameter(format!("{name} must be a number of bytes")))
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
