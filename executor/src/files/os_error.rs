@@ -27,9 +27,7 @@ impl<T, E: Into<io::Error>> OnPath<T> for Result<T, E> {
 
     fn on_existing(self, action: &str, path: &Path) -> Result<T, ApiError> {
         match self.map_err(Into::into) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
+            Err(error) if is_missing(&error) => {
                 let message = format!("path not found: {}", path.display());
                 Err(ApiError::new(
                     StatusCode::NOT_FOUND,
@@ -40,6 +38,11 @@ impl<T, E: Into<io::Error>> OnPath<T> for Result<T, E> {
             other => other.on(action, path),
         }
     }
+}
+
+/// Whether nothing is at the path, which is also so when a file stands where a parent should.
+pub(crate) fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 /// The refusal of a device, a FIFO or a socket.

@@ -1,6 +1,5 @@
 //! How many attachments an input may have, and how large.
 
-use std::io::ErrorKind;
 use std::path::Path;
 
 use http::StatusCode;
@@ -10,7 +9,7 @@ use towline_shared::ApiError;
 use towline_shared::limits::MB;
 use towline_shared::units::{parse_size, show_size};
 
-use crate::files::OnPath;
+use crate::files::{OnPath, is_missing};
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 #[group(skip)]
@@ -57,9 +56,7 @@ impl Limits {
     /// These limits with what the host file changes of them. Blocks.
     pub(super) fn with_host_file(mut self, path: &Path) -> Result<Self, ApiError> {
         let text = match std::fs::read_to_string(path) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
+            Err(error) if is_missing(&error) => {
                 return Ok(self);
             }
             read => read.on("read", path)?,

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use towline_shared::{ApiError, Fingerprint};
 
 use super::{Past, Record, Session, SessionId};
-use crate::files::{OnPath, Staged};
+use crate::files::{OnPath, Staged, is_missing};
 
 const FORMAT: u32 = 1;
 const EXTENSION: &str = "session";
@@ -53,11 +53,7 @@ impl Store {
             })
         };
         match load() {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                Ok(None)
-            }
+            Err(error) if is_missing(&error) => Ok(None),
             loaded => loaded.map(Some).on("read the session", &path),
         }
     }
