@@ -1,6 +1,5 @@
 //! The `jsonl` protocol: the input as one line of JSON, and then events and answers as lines.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -31,13 +30,10 @@ pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure
     let feed = async move {
         let mut line = first;
         loop {
-            match line.write_to(&mut stdin).await {
-                // An agent may answer without reading all of its input.
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
-                Err(error) => {
-                    return Failure::Agent(format!("cannot read an image for the agent: {error}"));
-                }
-                Ok(()) => {}
+            match line.deliver(&mut stdin).await {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(failure) => return failure,
             }
             // In the order of the questions, so that an agent needs no IDs.
             let Some(answer) = answers.recv().await else {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::agent::input::Attachment;
+use crate::agent::session::Failure;
 
 /// A multiple of three, so that the pieces join without padding.
 const PIECE: u64 = 3 * 64 * 1024;
@@ -50,7 +51,22 @@ impl From<Value> for Line {
 }
 
 impl Line {
-    pub(super) async fn write_to(&self, agent: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    /// `false` if the agent has closed its input. That is no failure: it may answer without reading
+    /// everything, and if it has died, its exit says more.
+    pub(super) async fn deliver(
+        &self,
+        agent: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<bool, Failure> {
+        match self.write_to(agent).await {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+            Err(error) => Err(Failure::Agent(format!(
+                "cannot read an image for the agent: {error}"
+            ))),
+        }
+    }
+
+    async fn write_to(&self, agent: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
         let Inserts { marker, files } = &self.inserts;
         if files.is_empty() {
             return agent.write_all(self.text.as_bytes()).await;

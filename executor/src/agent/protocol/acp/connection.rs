@@ -53,15 +53,10 @@ impl Connection {
         tokio::spawn(async move {
             let write = async {
                 while let Some(line) = queued.recv().await {
-                    match line.write_to(&mut stdin).await {
-                        // Its exit says more.
-                        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => break,
-                        Err(error) => {
-                            return Failure::Agent(format!(
-                                "cannot read an image for the agent: {error}"
-                            ));
-                        }
-                        Ok(()) => {}
+                    match line.deliver(&mut stdin).await {
+                        Ok(true) => {}
+                        Ok(false) => break,
+                        Err(failure) => return failure,
                     }
                 }
                 std::future::pending().await
@@ -148,6 +143,11 @@ pub(super) fn reply(id: &Value, result: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "result": result})
 }
 
+/// The reply to a request for permission that will not be decided.
+pub(super) fn cancellation(id: &Value) -> Value {
+    reply(id, json!({"outcome": {"outcome": "cancelled"}}))
+}
+
 /// Hands each of the agent's messages to whoever waits for it, until the agent fails.
 async fn read(
     output: &mut AgentOutput,
@@ -183,7 +183,7 @@ async fn read(
                 None,
             ),
             "session/request_permission" => {
-                let cancelled = reply(&id, json!({"outcome": {"outcome": "cancelled"}}));
+                let cancelled = cancellation(&id);
                 (
                     Some(FromAgent::Permission {
                         id,

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use towline_shared::VERSION;
 
-use connection::{Connection, FromAgent, reply};
+use connection::{Connection, FromAgent, cancellation};
 pub(super) use permission::Permissions;
 
 use super::outgoing::Inserts;
@@ -115,9 +115,7 @@ impl Client {
         let stop = async {
             connection.send(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": session}})).await;
             for id in undecided {
-                connection
-                    .send(reply(&id, json!({"outcome": {"outcome": "cancelled"}})))
-                    .await;
+                connection.send(cancellation(&id)).await;
             }
             call.await
         };
