@@ -99,15 +99,19 @@ impl RawUpgrade {
     }
 }
 
+/// For a WebSocket whose frames and messages may hold up to `limit` bytes.
+pub fn limited_to(limit: usize) -> WebSocketConfig {
+    WebSocketConfig::default()
+        .max_frame_size(Some(limit))
+        .max_message_size(Some(limit))
+}
+
 /// The server's end of a WebSocket whose messages may hold up to `limit` bytes.
 pub async fn server<T: AsyncRead + AsyncWrite + Unpin>(
     connection: T,
     limit: usize,
 ) -> WebSocketStream<T> {
-    let config = WebSocketConfig::default().read_buffer_size(32 * 1024);
-    let config = config
-        .max_frame_size(Some(limit))
-        .max_message_size(Some(limit));
+    let config = limited_to(limit).read_buffer_size(32 * 1024);
     WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await
 }
 

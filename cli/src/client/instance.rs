@@ -8,9 +8,9 @@ use reqwest::{Method, RequestBuilder, Upgraded};
 use serde_json::Value;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
-use towline_shared::InstanceId;
+use tokio_tungstenite::tungstenite::protocol::Role;
 use towline_shared::process::MAX_FRAME;
+use towline_shared::{InstanceId, websocket};
 
 use super::{Client, Cut, Request, has_reason};
 use crate::dev::discovery;
@@ -122,9 +122,7 @@ impl Instance {
                 &cause,
             )
         })?;
-        let config = WebSocketConfig::default()
-            .max_frame_size(Some(MAX_FRAME))
-            .max_message_size(Some(MAX_FRAME));
+        let config = websocket::limited_to(MAX_FRAME);
         Ok(WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await)
     }
 }

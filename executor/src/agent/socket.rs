@@ -10,10 +10,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
 use tokio_tungstenite::tungstenite::{Error, Message};
 use towline_shared::limits::LINGER;
-use towline_shared::websocket::Raw;
+use towline_shared::websocket::{self, Raw};
 use towline_shared::{ApiError, body};
 
 use super::Agent;
@@ -47,10 +47,7 @@ struct Conversation {
 
 pub(super) async fn serve(agent: Arc<Agent>, connection: Raw) {
     let limit = agent.intake.max_size();
-    let config = WebSocketConfig::default()
-        .read_buffer_size(16 * 1024)
-        .max_frame_size(Some(limit as usize))
-        .max_message_size(Some(limit as usize));
+    let config = websocket::limited_to(limit as usize).read_buffer_size(16 * 1024);
     let mut socket = WebSocketStream::from_raw_socket(
         agent.intake.meter(connection),
         Role::Server,
