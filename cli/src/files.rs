@@ -5,7 +5,7 @@ use indicatif::BinaryBytes;
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::client::{self, Client, Events, LONG_SILENCE, Request, has_reason, within};
+use crate::client::{self, Client, Events, Request, has_reason};
 use crate::output::{self, Format, cell, clean, text};
 use crate::remote::Address;
 
@@ -172,7 +172,7 @@ impl Rm {
                 .await?
                 .request(Method::POST, "remove")
                 .query(&[("recursive", self.recursive)]);
-            match within(LONG_SILENCE, request.dispatch()).await? {
+            match request.begin_patiently().await {
                 Err(error) if has_reason(&error, "path_not_found") && self.force => {}
                 Err(error) if has_reason(&error, "not_empty") => {
                     bail!("{address} is not empty; add -r to remove it with all that is in it")
@@ -206,7 +206,7 @@ impl Mv {
             .request(Method::POST, "move")
             .query(&[("to", &to.path)])
             .query(&[("overwrite", self.force)]);
-        match within(LONG_SILENCE, request.dispatch()).await? {
+        match request.begin_patiently().await {
             Err(error) if has_reason(&error, "already_exists") && !self.force => {
                 bail!("{} exists; add -f to replace it", to.path)
             }

@@ -16,9 +16,7 @@ use tokio::signal::unix::SignalKind;
 use uuid::Uuid;
 
 use self::transcript::Transcript;
-use crate::client::{
-    Client, Events, Instance, LONG_SILENCE, Patience, Refusal, Request, has_reason, segment, within,
-};
+use crate::client::{Client, Events, Instance, Patience, Refusal, Request, has_reason, segment};
 use crate::output::{self, Format, text};
 use crate::process::Endings;
 
@@ -127,11 +125,10 @@ impl Turn {
                     .request(Method::POST, "/input")
                     .header(ACCEPT, "text/event-stream")
                     .header("idempotency-key", self.key.to_string());
-                within(
-                    LONG_SILENCE,
-                    request.multipart(self.form().await?).dispatch(),
-                )
-                .await??
+                request
+                    .multipart(self.form().await?)
+                    .begin_patiently()
+                    .await?
             }
         };
         self.has_started = true;

@@ -85,6 +85,11 @@ pub(crate) trait Request: Sized {
         within(SILENCE, self.dispatch()).await?
     }
 
+    /// As [`begin`](Self::begin), for an answer that may be as late as [`LONG_SILENCE`].
+    async fn begin_patiently(self) -> anyhow::Result<Response> {
+        within(LONG_SILENCE, self.dispatch()).await?
+    }
+
     async fn answer(self) -> anyhow::Result<Value> {
         read_json(self.begin().await?).await
     }

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::bookmark::Bookmark;
 use super::progress::{Progress, set_total};
 use super::{LARGE, body};
-use crate::client::{LONG_SILENCE, Request, has_reason, header, read_json, within};
+use crate::client::{Request, has_reason, header, read_json};
 use crate::remote::Remote;
 
 pub(super) async fn file(
@@ -135,12 +135,8 @@ impl Resumable<'_> {
     async fn find(&self) -> anyhow::Result<Option<(Uuid, u64)>> {
         let Some(id) = self.id else { return Ok(None) };
         // Unlike HEAD, this says why it fails. It may have to wait for the file to be synced.
-        match within(
-            LONG_SILENCE,
-            self.request(Method::GET, &format!("/{id}")).dispatch(),
-        )
-        .await?
-        {
+        let request = self.request(Method::GET, &format!("/{id}"));
+        match request.begin_patiently().await {
             Err(error) if has_reason(&error, "upload_not_found") => Ok(None),
             response => Ok(Some((
                 id,

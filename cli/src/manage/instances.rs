@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use towline_shared::units::parse_duration;
 
-use crate::client::{self, Client, LONG_SILENCE, Request, read_json, within};
+use crate::client::{self, Client, Request, read_json};
 use crate::commands::parse_pair;
 use crate::output::{self, Format, cell, clean, text};
 
@@ -82,16 +82,12 @@ impl Create {
             "ttl": self.ttl.map(|ttl| ttl.as_secs_f64()),
             "runtime_spec": self.image.as_ref().map(|image| json!({"rootfs": {"imageurl": image}})),
         });
-        // The frontend may have an image to pull.
         let answer = read_json(
-            within(
-                LONG_SILENCE,
-                client
-                    .request(Method::POST, "/api/agent")
-                    .json(&body)
-                    .dispatch(),
-            )
-            .await??,
+            client
+                .request(Method::POST, "/api/agent")
+                .json(&body)
+                .begin_patiently()
+                .await?,
         )
         .await?;
         let id = text(&answer["instance_id"]);
