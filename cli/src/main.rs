@@ -11,7 +11,6 @@ mod output;
 mod process;
 mod remote;
 
-use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
@@ -25,10 +24,7 @@ fn main() -> ExitCode {
     let line = Line::from_arg_matches(&Line::definition().get_matches())
         .unwrap_or_else(|error| error.exit());
     run(line).unwrap_or_else(|error| {
-        if error
-            .downcast_ref::<io::Error>()
-            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-        {
+        if output::is_closed_pipe(&error) {
             return CLOSED_PIPE.into();
         }
         output::failure(&error);

@@ -127,7 +127,13 @@ pub(crate) fn failure(error: &anyhow::Error) {
     }
 }
 
-pub(crate) fn has_colour() -> bool {
+/// Whether the reader of the output has left, as `head` does.
+pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let cause = error.downcast_ref::<io::Error>();
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn has_colour() -> bool {
     io::stderr().is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
         && std::env::var_os("TERM").is_none_or(|name| name != "dumb")

@@ -9,7 +9,7 @@ mod upload;
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal};
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -97,13 +97,7 @@ impl Arguments {
                     output::json(&report)?
                 }
                 Ok(_) => {}
-                Err(error)
-                    if error
-                        .downcast_ref::<io::Error>()
-                        .is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) =>
-                {
-                    return Err(error);
-                }
+                Err(error) if output::is_closed_pipe(&error) => return Err(error),
                 Err(error) => {
                     let is_cut_off = is_passing(&error);
                     output::failure(&error.context(format!("cannot copy {}", source.name())));
