@@ -11,8 +11,9 @@ use towline_shared::settings::config_home;
 
 use crate::client::{Client, Request, Server, has_reason, parse_url};
 use crate::commands::Options;
+use crate::endings::Endings;
 use crate::output;
-use crate::process::{Endings, Terminal};
+use crate::process::Terminal;
 
 pub(crate) async fn login(url: &str, options: &Options) -> anyhow::Result<()> {
     let url = parse_url(url)?;

@@ -3,6 +3,7 @@ mod client;
 mod commands;
 mod copy;
 mod dev;
+mod endings;
 mod files;
 mod forward;
 mod login;

@@ -17,8 +17,8 @@ use uuid::Uuid;
 
 use self::transcript::Transcript;
 use crate::client::{Client, Events, Instance, Patience, Refusal, Request, has_reason, segment};
+use crate::endings::Endings;
 use crate::output::{self, Format, text};
-use crate::process::Endings;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

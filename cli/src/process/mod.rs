@@ -17,9 +17,10 @@ use tokio::task::spawn_blocking;
 use tokio_tungstenite::tungstenite::Message;
 use towline_shared::process::{Command, Control, Frame, Spec};
 
-pub(crate) use self::terminal::{Endings, Terminal};
+pub(crate) use self::terminal::Terminal;
 use crate::client::{Client, Refusal, Socket, has_reason};
 use crate::commands::parse_pair;
+use crate::endings::Endings;
 use crate::output;
 
 /// Undoes what a full-screen program leaves when it is cut off: the other screen, a hidden cursor,
