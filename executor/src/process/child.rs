@@ -2,20 +2,18 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use nix::sys::signal::{SigHandler, Signal, killpg};
-use nix::unistd::{Pid, getpgid, getsid};
+use nix::sys::signal::{SigHandler, Signal};
+use nix::unistd::Pid;
 use rustix::fs::{Mode, OFlags};
-use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
-use towline_shared::ApiError;
 use towline_shared::process::Pty;
 
-use super::pipe::Source;
+use super::controls::Controls;
+use super::pipe::{Input, Source};
 use super::terminal::Terminal;
 
 #[derive(Debug)]
@@ -34,23 +32,6 @@ pub(crate) struct Child {
     stdout: Source,
     stderr: Source,
     exit: Option<i32>,
-}
-
-/// What can be done to a child while another task reads its output.
-pub(super) struct Controls {
-    leader: Pid,
-    terminal: parking_lot::Mutex<Option<Terminal>>,
-    /// Once it has been reaped, its ID may be another process's.
-    is_over: AtomicBool,
-    /// While one of these is still in the session, the ID cannot have been given out again.
-    survivors: OnceLock<Vec<Pid>>,
-}
-
-/// A child's standard input.
-#[derive(Default)]
-pub(super) struct Input {
-    pipe: Option<Sender>,
-    is_terminal: bool,
 }
 
 impl Child {
@@ -80,14 +61,9 @@ impl Child {
             .stdout(device.try_clone()?)
             .stderr(device);
         let stdout = Source::new(terminal.duplicate()?)?;
-        let pipe = Some(Sender::from_owned_fd_unchecked(terminal.duplicate()?)?);
-        Ok((
-            Self::start(command, stdout, Source::default(), Some(terminal))?,
-            Input {
-                pipe,
-                is_terminal: true,
-            },
-        ))
+        let input = Sender::from_owned_fd_unchecked(terminal.duplicate()?)?;
+        let child = Self::start(command, stdout, Source::default(), Some(terminal))?;
+        Ok((child, Input::terminal(input)))
     }
 
     fn start(
@@ -111,12 +87,7 @@ impl Child {
                 .id()
                 .expect("a child that has not been waited for has an ID") as i32,
         );
-        let controls = Arc::new(Controls {
-            leader,
-            terminal: terminal.into(),
-            is_over: AtomicBool::new(false),
-            survivors: OnceLock::new(),
-        });
+        let controls = Arc::new(Controls::new(leader, terminal));
         Ok(Self {
             child,
             controls,
@@ -162,103 +133,6 @@ impl Drop for Child {
         self.controls.signal(Signal::SIGKILL);
         self.controls.let_go();
     }
-}
-
-impl Controls {
-    /// Signals the child's group and its terminal's foreground job. SIGKILL reaches its whole
-    /// session, since shells and `timeout` put their children in groups of their own.
-    pub(super) fn signal(&self, signal: Signal) {
-        let mut survivors = self.survivors.get().into_iter().flatten();
-        if self.is_over.load(Relaxed) && !survivors.any(|&process| self.holds(process)) {
-            return;
-        }
-        let foreground = self.terminal.lock().as_ref().and_then(Terminal::foreground);
-        for group in foreground
-            .filter(|&job| job != self.leader)
-            .into_iter()
-            .chain([self.leader])
-        {
-            let _ = killpg(group, signal);
-        }
-        if signal == Signal::SIGKILL {
-            // By group, so that a fork at this moment does not escape.
-            for group in self
-                .members()
-                .filter_map(|member| getpgid(Some(member)).ok())
-            {
-                let _ = killpg(group, signal);
-            }
-        }
-    }
-
-    /// Called at the exit, it lets signals go on reaching what the child left in the background.
-    pub(super) fn note_survivors(&self) {
-        let _ = self.survivors.set(self.members().collect());
-    }
-
-    fn members(&self) -> impl Iterator<Item = Pid> {
-        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .map(Pid::from_raw)
-            .filter(|&process| self.holds(process))
-    }
-
-    fn holds(&self, process: Pid) -> bool {
-        getsid(Some(process)) == Ok(self.leader)
-    }
-
-    /// Does nothing without a terminal.
-    pub(super) fn resize(&self, cols: u16, rows: u16) {
-        if let Some(terminal) = &*self.terminal.lock() {
-            let _ = terminal.resize(cols, rows);
-        }
-    }
-
-    fn let_go(&self) {
-        self.is_over.store(true, Relaxed);
-        self.terminal.lock().take();
-    }
-}
-
-impl Input {
-    pub(super) fn pipe(pipe: Sender) -> Self {
-        Self {
-            pipe: Some(pipe),
-            is_terminal: false,
-        }
-    }
-
-    /// What a child no longer reads is discarded.
-    pub(super) async fn write(&mut self, bytes: &[u8]) {
-        if let Some(pipe) = &mut self.pipe
-            && pipe.write_all(bytes).await.is_err()
-        {
-            self.pipe = None;
-        }
-    }
-
-    /// A terminal stays open, and gets Ctrl-D.
-    pub(super) async fn close(&mut self) {
-        match self.is_terminal {
-            true => self.write(b"\x04").await,
-            false => self.pipe = None,
-        }
-    }
-}
-
-/// `TERM`, `SIGTERM` or `15`, in any letter case.
-pub(super) fn parse_signal(text: &str) -> Result<Signal, ApiError> {
-    let name = text.trim().to_ascii_uppercase();
-    let signal = match name.parse::<i32>() {
-        Ok(number) => Signal::try_from(number),
-        Err(_) => format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse(),
-    };
-    signal.map_err(|_| {
-        ApiError::invalid_parameter(format!(
-            "invalid signal: {text:?}: expected a name such as TERM, or a number"
-        ))
-    })
 }
 
 /// Runs in the child before its program does.

@@ -7,7 +7,8 @@ use tokio::process::Command as OsCommand;
 use towline_shared::ApiError;
 use towline_shared::process::{Command, Spec};
 
-use super::child::{Child, Input};
+use super::child::Child;
+use super::pipe::Input;
 use crate::files::OnPath;
 
 const SHELL: &str = "/bin/sh";

@@ -5,6 +5,7 @@
 
 mod attach;
 mod child;
+mod controls;
 mod exec;
 mod launch;
 mod live;
@@ -57,7 +58,7 @@ pub(crate) struct Processes {
 /// A child that counts against the limit until this is dropped.
 struct Started {
     child: Child,
-    input: child::Input,
+    input: pipe::Input,
     permit: OwnedSemaphorePermit,
 }
 

@@ -15,7 +15,8 @@ use towline_shared::limits::LINGER;
 use towline_shared::process::{self, Control, Frame, MAX_FRAME};
 use towline_shared::websocket::{self, Raw};
 
-use super::child::{Controls, Input, parse_signal};
+use super::controls::{Controls, parse_signal};
+use super::pipe::Input;
 
 pub(super) enum Outlet {
     Socket(SplitSink<WebSocketStream<Raw>, Message>),

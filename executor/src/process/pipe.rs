@@ -5,7 +5,8 @@ use std::os::fd::OwnedFd;
 
 use bytes::Bytes;
 use rustix::buffer::spare_capacity;
-use tokio::net::unix::pipe::Receiver;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe::{Receiver, Sender};
 
 /// What a pipe holds by default.
 const READ_SIZE: usize = 64 * 1024;
@@ -19,6 +20,13 @@ const MAX_DRAIN: usize = 1024 * 1024;
 pub(super) struct Source {
     pipe: Option<Receiver>,
     drained: usize,
+}
+
+/// A child's standard input.
+#[derive(Default)]
+pub(super) struct Input {
+    pipe: Option<Sender>,
+    is_terminal: bool,
 }
 
 impl Source {
@@ -55,6 +63,39 @@ impl Source {
         self.drained += bytes.len();
         self.pipe = Some(pipe);
         Some(bytes)
+    }
+}
+
+impl Input {
+    pub(super) fn pipe(pipe: Sender) -> Self {
+        Self {
+            pipe: Some(pipe),
+            is_terminal: false,
+        }
+    }
+
+    pub(super) fn terminal(terminal: Sender) -> Self {
+        Self {
+            pipe: Some(terminal),
+            is_terminal: true,
+        }
+    }
+
+    /// What a child no longer reads is discarded.
+    pub(super) async fn write(&mut self, bytes: &[u8]) {
+        if let Some(pipe) = &mut self.pipe
+            && pipe.write_all(bytes).await.is_err()
+        {
+            self.pipe = None;
+        }
+    }
+
+    /// A terminal stays open, and gets Ctrl-D.
+    pub(super) async fn close(&mut self) {
+        match self.is_terminal {
+            true => self.write(b"\x04").await,
+            false => self.pipe = None,
+        }
     }
 }
 

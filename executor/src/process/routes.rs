@@ -18,7 +18,7 @@ use towline_shared::websocket::{RawUpgrade, Upgrade};
 use towline_shared::{ApiError, Query, body};
 
 use super::attach::Reader;
-use super::child::parse_signal;
+use super::controls::parse_signal;
 use super::table::Process;
 use super::{Processes, exec, live, peer};
 use crate::request::{IdempotencyKey, Segment};

@@ -12,8 +12,9 @@ use tokio::time::timeout;
 use towline_shared::process::{Command, Spec};
 use towline_shared::{ApiError, Fingerprint};
 
-use super::child::{Controls, Input};
+use super::controls::Controls;
 use super::log::{Channel, Log};
+use super::pipe::Input;
 use super::{Output, Processes, Started};
 
 /// The processes that are remembered after their exit. Those that exited earlier are forgotten.
