@@ -93,8 +93,8 @@ fn run() -> anyhow::Result<ExitCode> {
                 let hangups = signal(SignalKind::hangup())?;
                 let frontend = Frontend::start(frontend).await?;
                 tokio::spawn(frontend.reload_on(hangups));
+                let (url, tunnel) = (frontend.url(), frontend.tunnel_address());
                 if json {
-                    let (url, tunnel) = (frontend.url(), frontend.tunnel_address());
                     let ssh = frontend.ssh_address();
                     let mut ready = serde_json::json!({"url": url, "tunnel": tunnel, "ssh": ssh});
                     if let Some(address) = frontend.metrics_address() {
@@ -102,7 +102,6 @@ fn run() -> anyhow::Result<ExitCode> {
                     }
                     writeln!(std::io::stdout(), "{ready}")?;
                 }
-                let (url, tunnel) = (frontend.url(), frontend.tunnel_address());
                 daemon::supervisor::status(&format!("API at {url}, tunnels at {tunnel}"));
                 daemon::supervisor::ready();
                 frontend.run(stop).await;

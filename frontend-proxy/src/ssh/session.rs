@@ -87,30 +87,16 @@ async fn serve(channel: &Channel, input: &mut Input, pty: &mut Option<Pty>) -> O
             } => drop(spec.env.insert(variable_name, variable_value)),
             ChannelMsg::RequestShell { .. } => {
                 let _ = channel.audit.kind.set("shell");
-                return execute(
-                    channel,
-                    input,
-                    Spec {
-                        pty: pty.clone(),
-                        ..spec
-                    },
-                )
-                .await;
+                spec.pty = pty.clone();
+                return execute(channel, input, spec).await;
             }
             ChannelMsg::Exec { command, .. } => {
                 let _ = channel.audit.kind.set("command");
                 let command = String::from_utf8(command)
                     .map_err(|_| ApiError::invalid_field("the command is not UTF-8"))?;
                 spec.command = Some(Command::Shell(command));
-                return execute(
-                    channel,
-                    input,
-                    Spec {
-                        pty: pty.clone(),
-                        ..spec
-                    },
-                )
-                .await;
+                spec.pty = pty.clone();
+                return execute(channel, input, spec).await;
             }
             ChannelMsg::RequestSubsystem { name, .. } if name == SFTP => {
                 let _ = channel.audit.kind.set(SFTP);
