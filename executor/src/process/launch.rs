@@ -132,7 +132,9 @@ impl User {
     /// A user that is not listed, or whose shell refuses logins, gets `/bin/sh`.
     fn current() -> Self {
         let id = rustix::process::geteuid().as_raw().to_string();
-        let users = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
+        let users = std::fs::read("/etc/passwd").unwrap_or_default();
+        // Anyone's full name may be in an older encoding.
+        let users = String::from_utf8_lossy(&users);
         let entry = users
             .lines()
             .map(|line| line.split(':').collect::<Vec<_>>())
