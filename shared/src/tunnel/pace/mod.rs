@@ -24,9 +24,9 @@ const MAX_PROBES: usize = 64;
 /// One for all of a tunnel's streams.
 pub(super) struct Pacer(Mutex<State>);
 
-/// A stream's place among those that wait.
+/// The round in which a stream began to wait, and its place among those that do.
 #[derive(Debug, Default)]
-pub(super) struct Ticket(Option<u64>);
+pub(super) struct Ticket(Option<(u64, usize)>);
 
 struct State {
     estimate: Estimate,
@@ -79,7 +79,11 @@ impl Pacer {
         let mut state = self.0.lock();
         let allowance = state.estimate.allowance(Instant::now());
         let piece = size.min((allowance as usize / 8).clamp(SMALL, FRAME_SIZE));
-        if ticket.0.take_if(|round| *round < state.round).is_some() {
+        if ticket
+            .0
+            .take_if(|(round, _)| *round < state.round)
+            .is_some()
+        {
             state.reserved = state.reserved.saturating_sub(state.share as u64);
             return Poll::Ready(piece.min(state.share));
         }
@@ -87,13 +91,12 @@ impl Pacer {
             ticket.0 = None;
             return Poll::Ready(piece);
         }
-        if ticket.0.replace(state.round).is_none()
-            || !state
-                .waiting
-                .iter()
-                .any(|waker| waker.will_wake(cx.waker()))
-        {
-            state.waiting.push(cx.waker().clone());
+        // One place for each stream however often it is polled, since the room is divided by them.
+        let next = state.waiting.len();
+        let (_, place) = *ticket.0.get_or_insert((state.round, next));
+        match state.waiting.get_mut(place) {
+            Some(waker) => waker.clone_from(cx.waker()),
+            None => state.waiting.push(cx.waker().clone()),
         }
         state.call_prober();
         Poll::Pending
@@ -148,6 +151,8 @@ impl Pacer {
     pub(super) fn release(&self) {
         let mut state = self.0.lock();
         (state.delivered, state.reserved) = (state.written, 0);
+        state.round += 1;
+        state.share = SMALL;
         state.waiting.drain(..).for_each(Waker::wake);
     }
 }
