@@ -11,7 +11,7 @@ CREATE TABLE tunnels (
     node TEXT, -- NULL once the tunnel has ended
     epoch BIGINT NOT NULL, -- grows with each tunnel and each rotation
     boot_id TEXT NOT NULL,
-    replaced_boot_id TEXT,
+    boots TEXT NOT NULL, -- the last eight boot IDs, newest first, with commas between
     version TEXT NOT NULL,
     features TEXT NOT NULL -- with commas between
 );

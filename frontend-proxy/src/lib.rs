@@ -259,12 +259,7 @@ impl Frontend {
         };
         let be_a_node = async {
             if let Some(cluster) = &self.cluster {
-                let access_changed = async || {
-                    ssh.keys().recheck();
-                    // A failure is logged, and the periodic reading makes up for it.
-                    let _ = self.tokens.refresh().await;
-                };
-                over.run_until_cancelled(cluster.upkeep(access_changed))
+                over.run_until_cancelled(cluster.upkeep(&self.tokens, &ssh.keys()))
                     .await;
                 cluster.leave().await;
             }

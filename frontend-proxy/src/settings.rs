@@ -35,7 +35,8 @@ pub struct Settings {
     /// Where /metrics, /healthz and /readyz are also served, in plain HTTP and without a token
     #[arg(long, value_parser = parse_listen, value_name = "ADDRESS")]
     pub(crate) metrics_listen: Option<SocketAddr>,
-    /// Where the other frontends of a cluster reach this one's tunnel port [default: as for --advertise]
+    /// Where the other frontends of a cluster reach this one's tunnel port [default: the tunnel
+    /// listener's, or this host's name if that is bound to every address]
     #[arg(long, value_parser = parse_node_address, value_name = "HOST:PORT")]
     pub(crate) node_address: Option<String>,
     /// Serve the API without tokens

@@ -12,7 +12,8 @@ const BOUND: usize = 256 * MB;
 /// The stand-in sends no heartbeats, so with this only its conduct can end its tunnel.
 const PATIENT: &str = "--tunnel-timeout=1h";
 
-const ENDLESS_FILE: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-type: application/octet-stream\r\n\
+pub(crate) const ENDLESS_FILE: &[u8] =
+    b"HTTP/1.1 200 OK\r\ncontent-type: application/octet-stream\r\n\
     content-disposition: attachment\r\ncontent-length: 1000000000000\r\n\r\n";
 
 /// A frontend under a memory cap, an honest instance, and the stand-in's.

@@ -16,7 +16,7 @@ use tokio::io::{AsyncBufRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use towline_shared::tunnel::handshake::Feature;
-use towline_shared::tunnel::{Driver, Stream};
+use towline_shared::tunnel::{Driver, Ration, Stream};
 use towline_shared::{ApiError, InstanceId};
 
 use super::Cluster;
@@ -32,6 +32,9 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 /// A hop that takes longer may be to a frozen node, whose loss of the tunnel this one has missed.
 const SLOW: Duration = Duration::from_millis(500);
+
+/// How often a hop that waits for its executor looks whether the caller is still there.
+const LOOK_BACK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -151,7 +154,8 @@ impl Cluster {
             .tunnels
             .get(std::str::from_utf8(&id).ok()?.parse().ok()?)
             .filter(|tunnel| tunnel.epoch() == epoch)?;
-        let _guest = (purpose != Purpose::Tether as u8).then(|| tunnel.guests().token());
+        let is_request = purpose != Purpose::Tether as u8;
+        let _guest = is_request.then(|| tunnel.guests().token());
         let line = if purpose == Purpose::UrgentRequest as u8 {
             Line::Urgent
         } else {
@@ -165,18 +169,29 @@ impl Cluster {
             .await
             .ok()??;
         outer.write_u8(READY).await.ok()?;
-        // Whichever ends first has had all its bytes passed on, and dropping both resets the other.
-        let copy = poll_fn(|cx| match pour(&mut outer, &mut inner, cx) {
-            Poll::Pending => pour(&mut inner, &mut outer, cx),
-            ended => ended,
-        });
-        copy.await;
-        Some(())
+        // A tether is always being read, so it may trickle.
+        let mut ration = is_request.then(Ration::full);
+        loop {
+            // Whichever ends first has had all its bytes passed on, and dropping both resets the other.
+            let copy = poll_fn(|cx| match pour(&mut outer, &mut inner, None, cx) {
+                Poll::Pending => pour(&mut inner, &mut outer, ration.as_mut(), cx),
+                ended => ended,
+            });
+            if timeout(LOOK_BACK, copy).await.is_ok() || outer.is_closed() {
+                return Some(());
+            }
+        }
     }
 }
 
-/// Ready at the end of `from`. If `to` has ended, the other direction has its last bytes to deliver.
-fn pour(from: &mut Stream, to: &mut Stream, cx: &mut Context<'_>) -> Poll<()> {
+/// Ready at the end of `from` or of the ration. If `to` has ended, the other direction has its last
+/// bytes to deliver.
+fn pour(
+    from: &mut Stream,
+    to: &mut Stream,
+    mut ration: Option<&mut Ration>,
+    cx: &mut Context<'_>,
+) -> Poll<()> {
     loop {
         let budget = ready!(tokio::task::coop::poll_proceed(cx));
         let Ok(bytes @ [_, ..]) = ready!(Pin::new(&mut *from).poll_fill_buf(cx)) else {
@@ -185,6 +200,12 @@ fn pour(from: &mut Stream, to: &mut Stream, cx: &mut Context<'_>) -> Poll<()> {
         let Ok(count) = ready!(Pin::new(&mut *to).poll_write(cx, bytes)) else {
             return Poll::Pending;
         };
+        if ration
+            .as_mut()
+            .is_some_and(|ration| ration.spend(count).is_none())
+        {
+            return Poll::Ready(());
+        }
         Pin::new(&mut *from).consume(count);
         budget.made_progress();
     }

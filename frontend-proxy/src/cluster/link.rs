@@ -33,7 +33,14 @@ pub(super) struct Links {
 }
 
 /// Locked while it is dialled, so that those who wait share the link.
-type Node = tokio::sync::Mutex<Vec<Arc<Link>>>;
+type Node = tokio::sync::Mutex<Peer>;
+
+#[derive(Default)]
+struct Peer {
+    links: Vec<Arc<Link>>,
+    /// Whether the log has been told that it cannot be reached.
+    is_reported: bool,
+}
 
 struct Link {
     opener: Opener,
@@ -90,7 +97,7 @@ impl Links {
             .or_default()
             .clone();
         let (link, permit) = {
-            let mut links = node.lock().await;
+            let Peer { links, is_reported } = &mut *node.lock().await;
             loop {
                 links.retain(|link| !link.opener.has_ended());
                 if let Some(found) = links.iter().find_map(|link| {
@@ -98,9 +105,16 @@ impl Links {
                 }) {
                     break found;
                 }
-                links.push(Arc::new(
-                    timeout(HANDSHAKE_TIMEOUT, self.dial(address)).await??,
-                ));
+                let dial = async { timeout(HANDSHAKE_TIMEOUT, self.dial(address)).await? };
+                let link = dial.await.inspect_err(|error| {
+                    if !std::mem::replace(is_reported, true) {
+                        tracing::warn!(
+                            address,
+                            "cannot reach a node; if it is up, check its --node-address: {error:#}"
+                        );
+                    }
+                })?;
+                links.push(Arc::new(link));
             }
         };
         Ok((
@@ -113,7 +127,7 @@ impl Links {
     pub(super) fn prune(&self) {
         let is_idle = |node: &Arc<Node>| {
             node.try_lock()
-                .is_ok_and(|links| links.iter().all(|link| link.opener.has_ended()))
+                .is_ok_and(|peer| peer.links.iter().all(|link| link.opener.has_ended()))
         };
         self.nodes
             .lock()
@@ -152,6 +166,7 @@ impl Links {
         };
         let (opener, run) = tokio::join!(exchange, connection.with_upgrades())
             .0?
+            .rationed()
             .into_frontend();
         let address = address.to_owned();
         // It ends when the opener is dropped.

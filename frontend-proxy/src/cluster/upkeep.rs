@@ -4,26 +4,50 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use towline_shared::tunnel::Goodbye;
 use towline_shared::{ApiError, InstanceId};
 
 use super::Cluster;
+use crate::auth::Tokens;
 use crate::registry::News;
+use crate::ssh::Keys;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
+/// So that a tenant who revokes in a loop cannot keep every node reading.
+const REREAD_PAUSE: Duration = Duration::from_millis(100);
+
 impl Cluster {
-    /// `access_changed` is called when tokens or keys may have been revoked.
-    pub(crate) async fn upkeep(&self, access_changed: impl AsyncFn()) -> Infallible {
+    pub(crate) async fn upkeep(&self, tokens: &Tokens, keys: &Keys) -> Infallible {
+        let (steady, revoked) = (Notify::new(), Notify::new());
+        // These two can be slow, so they hold up neither the lease nor the news.
+        let bury = async {
+            loop {
+                steady.notified().await;
+                let _ = self.registry.forget_nodes(None).await;
+            }
+        };
+        let reread = async {
+            loop {
+                revoked.notified().await;
+                // A failure is logged, and the periodic reading makes up for it.
+                let _ = tokens.refresh().await;
+                sleep(REREAD_PAUSE).await;
+            }
+        };
         tokio::select! {
-            never = self.keep_lease() => never,
-            never = self.follow_news(access_changed) => never,
+            never = self.keep_lease(&steady) => never,
+            never = self.follow_news(&revoked, keys) => never,
             never = self.keep_in_step() => never,
+            never = bury => never,
+            never = reread => never,
         }
     }
 
-    async fn keep_lease(&self) -> Infallible {
+    /// Tells `steady` of each renewal, once they have gone on unbroken for a whole lease.
+    async fn keep_lease(&self, steady: &Notify) -> Infallible {
         let lease = self.limits.node_lease;
         let (mut steady_since, mut renewed) = (Instant::now(), Instant::now());
         loop {
@@ -40,20 +64,22 @@ impl Cluster {
             }
             renewed = Instant::now();
             if steady_since.elapsed() > lease {
-                let _ = self.registry.forget_nodes(None).await;
+                steady.notify_one();
             }
         }
     }
 
-    async fn follow_news(&self, access_changed: impl AsyncFn()) -> Infallible {
+    async fn follow_news(&self, revoked: &Notify, keys: &Keys) -> Infallible {
         loop {
             if let Some(mut listener) = self.registry.listen().await {
                 // Whatever was said meanwhile is lost.
                 self.routes.lock().values().for_each(|route| route.doubt());
-                access_changed().await;
+                revoked.notify_one();
+                keys.recheck();
                 while let Some(news) = listener.next().await {
                     match news {
-                        News::Access => access_changed().await,
+                        News::Access => revoked.notify_one(),
+                        News::KeyDeleted { key } => keys.note_deleted(key),
                         News::Moved {
                             instance,
                             epoch,
@@ -107,6 +133,16 @@ impl Cluster {
         // Taken first, so that each was claimed before the rows are read.
         let ours = self.tunnels.all();
         let mut rows = self.registry.held_by(&self.id).await?;
+        // If this node was forgotten for a while, what no other has claimed since is still its own.
+        let unlisted = ours
+            .iter()
+            .filter(|tunnel| !rows.contains_key(&tunnel.instance()));
+        let unlisted: Vec<_> = unlisted
+            .map(|tunnel| (tunnel.instance(), tunnel.epoch()))
+            .collect();
+        for batch in unlisted.chunks(1000) {
+            rows.extend(self.registry.reclaim_tunnels(&self.id, batch).await?);
+        }
         for tunnel in ours {
             match rows.get(&tunnel.instance()) {
                 Some(&epoch) if epoch == tunnel.epoch() => drop(rows.remove(&tunnel.instance())),

@@ -228,7 +228,9 @@ impl Fleet {
     }
 
     pub(crate) async fn shed_tunnels(&self) {
-        self.tunnels.shed(self.limits.shutdown_grace).await;
+        self.tunnels
+            .shed(self.limits.shutdown_grace, self.limits.tunnel_wait)
+            .await;
     }
 
     fn join_string(&self, instance: InstanceId) -> JoinString {

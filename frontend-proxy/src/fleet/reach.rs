@@ -176,13 +176,21 @@ impl Fleet {
             drop(permit);
             opening.is_first = false;
             let cut = Instant::now();
-            match self
-                .reach(&caller, id, |tunnel| async move { Ok(tunnel.open().await) })
-                .await
-            {
-                Ok(next) if next.boot_id == boot_id => opened = next,
-                _ => return,
-            }
+            opened = loop {
+                match self
+                    .reach(&caller, id, |tunnel| async move { Ok(tunnel.open().await) })
+                    .await
+                {
+                    Ok(next) if next.boot_id == boot_id => break next,
+                    Err(error)
+                        if error.reason() == "registry_unavailable"
+                            && cut.elapsed() < self.limits.tunnel_wait =>
+                    {
+                        tokio::time::sleep(LOOK_AGAIN).await;
+                    }
+                    _ => return,
+                }
+            };
             // An executor that resets every stream must not make this spin.
             tokio::time::sleep_until(cut + Duration::from_millis(20)).await;
         }
@@ -200,20 +208,20 @@ impl Fleet {
         F: Future<Output = Result<Option<T>, ApiError>>,
     {
         let deadline = Instant::now() + self.limits.tunnel_wait;
-        let unavailable = |reason, what| {
+        let unavailable = |(reason, what)| {
             let wait = show_duration(self.limits.tunnel_wait);
             let message =
                 format!("instance {id} has had {what} for {wait}; the request did not run");
             ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason, message)
         };
+        let mut lack = ("no_free_stream", "no free stream");
         loop {
             let tunnel = timeout_at(deadline, self.tunnel(caller, id)).await;
-            let tunnel = tunnel.map_err(|_| unavailable("no_tunnel", "no tunnel"))??;
+            let tunnel = tunnel.map_err(|_| unavailable(("no_tunnel", "no tunnel")))??;
             let taken = timeout_at(deadline, take(tunnel)).await;
-            if let Some(taken) =
-                taken.map_err(|_| unavailable("no_free_stream", "no free stream"))??
-            {
-                return Ok(taken);
+            match taken.map_err(|_| unavailable(lack))?? {
+                Some(taken) => return Ok(taken),
+                None => lack = ("no_tunnel", "no tunnel that answers"),
             }
         }
     }

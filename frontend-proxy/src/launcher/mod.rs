@@ -119,8 +119,11 @@ impl Launcher {
     pub(crate) async fn run(self: &Arc<Self>, fleet: &Arc<Fleet>, stop: &CancellationToken) {
         let _end_tasks = self.stopped.drop_guard_ref();
         let watch = async {
+            let mut failed = None::<tokio::time::Instant>;
             loop {
-                if let Err(error) = self.reconcile(fleet).await {
+                let untroubled = failed.map_or(Duration::MAX, |failed| failed.elapsed());
+                if let Err(error) = self.reconcile(fleet, untroubled).await {
+                    failed = Some(tokio::time::Instant::now());
                     tracing::warn!(error = format!("{error:#}"), "cannot check the containers");
                 }
                 sleep(self.settings.launcher_interval).await;

@@ -12,7 +12,13 @@ use crate::registry::{Launch, Phase};
 const ABANDONED: Duration = ATTENDANCE.saturating_mul(6);
 
 impl Launcher {
-    pub(super) async fn reconcile(self: &Arc<Self>, fleet: &Arc<Fleet>) -> anyhow::Result<()> {
+    /// `untroubled` is the time since this last failed. While the registry was down, no frontend
+    /// could attend to its launches.
+    pub(super) async fn reconcile(
+        self: &Arc<Self>,
+        fleet: &Arc<Fleet>,
+        untroubled: Duration,
+    ) -> anyhow::Result<()> {
         // In this order: a row is written before its container is made, so a container that is
         // listed here and has no row afterwards has lost it.
         let containers = self.engine.list().await?;
@@ -21,7 +27,8 @@ impl Launcher {
         let wanted: HashSet<_> = launches.iter().map(|launch| launch.id).collect();
         let running = containers.iter().filter(|listed| listed.is_running);
         let running: HashSet<_> = running.map(|listed| listed.instance).collect();
-        for launch in launches {
+        for mut launch in launches {
+            launch.unattended = launch.unattended.min(untroubled);
             let (id, is_running) = (launch.id, running.contains(&launch.id));
             if let Err(error) = self.review(fleet, launch, is_running).await {
                 tracing::warn!(instance = %id, error = format!("{error:#}"), "cannot check a container");

@@ -38,7 +38,7 @@ fn or_late<T>(result: Result<sqlx::Result<T>, Elapsed>) -> sqlx::Result<T> {
 pub(super) fn unavailable(error: sqlx::Error) -> ApiError {
     let code = error.as_database_error().and_then(|error| error.code());
     if code.as_deref() == Some(UNSTORABLE_TEXT) {
-        return ApiError::bad_request("invalid_field", "a value holds a NUL character");
+        return ApiError::invalid_field("a value holds a NUL character");
     }
     tracing::error!(%error, "the registry failed");
     let message = "the frontend's registry is unavailable; its log has the cause";

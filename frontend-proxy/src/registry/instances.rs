@@ -135,10 +135,14 @@ impl Registry {
     ) -> Result<Option<i64>, ApiError> {
         let replace = async {
             let mut transaction = self.pool.begin().await?;
-            let update = query("UPDATE instances SET secret_hash = $2 WHERE id = $1");
+            // A node's tunnel is let go below, so its instance must not look long unseen.
+            let update = query("UPDATE instances SET secret_hash = $2, last_seen = CASE
+                 WHEN EXISTS (SELECT 1 FROM tunnels WHERE instance_id = $1 AND node IS NOT NULL) THEN $3 ELSE last_seen END
+                 WHERE id = $1");
             let update = update
                 .bind(id.to_string())
-                .bind(secret.fingerprint().to_string());
+                .bind(secret.fingerprint().to_string())
+                .bind(now());
             if update.execute(&mut *transaction).await?.rows_affected() == 0 {
                 return Ok(None);
             }

@@ -13,7 +13,7 @@ pub(crate) enum End {
     Asked,
     /// Holds only if it has not been renewed meanwhile.
     Expired,
-    /// It came from a join key and has had no tunnel for too long.
+    /// It came from a join key and has had no tunnel for too long. Holds only if no node has one now.
     Lapsed,
 }
 
@@ -26,9 +26,15 @@ impl Registry {
                 End::Expired => query("DELETE FROM instances WHERE id = $1 AND expires_at <= $2")
                     .bind(id.to_string())
                     .bind(now()),
-                End::Asked | End::Lapsed => {
-                    query("DELETE FROM instances WHERE id = $1").bind(id.to_string())
+                End::Lapsed => {
+                    // Locked first, so that the next statement sees any claim that came before.
+                    let lock = query("UPDATE instances SET last_seen = last_seen WHERE id = $1");
+                    lock.bind(id.to_string()).execute(&mut *transaction).await?;
+                    let unheld = "DELETE FROM instances WHERE id = $1
+                        AND NOT EXISTS (SELECT 1 FROM tunnels JOIN nodes ON nodes.id = node WHERE instance_id = $1)";
+                    query(unheld).bind(id.to_string())
                 }
+                End::Asked => query("DELETE FROM instances WHERE id = $1").bind(id.to_string()),
             };
             if delete.execute(&mut *transaction).await?.rows_affected() == 0 {
                 return Ok(false);

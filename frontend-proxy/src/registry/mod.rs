@@ -27,6 +27,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use futures_util::FutureExt;
+use futures_util::future::join;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, Executor};
@@ -47,6 +48,8 @@ use crate::Storage;
 #[derive(Clone)]
 pub(crate) struct Registry {
     pool: AnyPool,
+    /// A node's lease must not wait behind its other work.
+    lease_pool: AnyPool,
     sightings: Arc<sightings::Sightings>,
     quota: quota::Quota,
     place: Place,
@@ -78,7 +81,10 @@ impl Registry {
                 let pool = postgres::connect(url)
                     .await
                     .context("cannot open the registry in PostgreSQL; check the database's URL")?;
-                Ok(Self::on(pool, Place::Postgres(url.into())))
+                Ok(Self {
+                    lease_pool: postgres::pool(url, 1)?,
+                    ..Self::on(pool, Place::Postgres(url.into()))
+                })
             }
             _ => anyhow::bail!(
                 "--database-url must have the form sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE"
@@ -104,6 +110,7 @@ impl Registry {
 
     fn on(pool: AnyPool, place: Place) -> Self {
         Self {
+            lease_pool: pool.clone(),
             pool,
             sightings: Arc::default(),
             quota: quota::Quota::default(),
@@ -129,7 +136,8 @@ impl Registry {
     /// Folds the write-ahead log into the database file.
     pub(crate) async fn close(&self) {
         self.write_sightings().await;
-        let _ = self.pool.close().map(sqlx::Result::Ok).in_time().await;
+        let both = join(self.pool.close(), self.lease_pool.close());
+        let _ = both.map(sqlx::Result::Ok).in_time().await;
     }
 }
 

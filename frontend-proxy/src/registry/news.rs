@@ -36,8 +36,12 @@ pub(crate) enum News {
         instance: InstanceId,
         epoch: i64,
     },
-    /// A revocation, a signing key or an SSH key.
+    /// A revocation or a signing key.
     Access,
+    /// The ID of an SSH key.
+    KeyDeleted {
+        key: String,
+    },
 }
 
 pub(crate) struct Listener(PgListener);

@@ -48,7 +48,7 @@ impl Registry {
             .bind(node)
             .bind(address)
             .bind(lease.as_micros() as i64)
-            .execute(&self.pool)
+            .execute(&self.lease_pool)
             .answered()
             .await
             .map(drop)
@@ -59,7 +59,9 @@ impl Registry {
     pub(crate) async fn forget_nodes(&self, leaving: Option<&str>) -> Result<(), ApiError> {
         let forget = query(concat!(
             with_now!("WITH clock AS (SELECT", "AS now),"),
-            "gone AS (DELETE FROM nodes USING clock WHERE ($1 = '' AND expires_at < now) OR id = $1 RETURNING id),
+            "dead AS (SELECT id FROM nodes, clock WHERE ($1 = '' AND expires_at < now) OR id = $1
+                 FOR UPDATE OF nodes SKIP LOCKED),
+             gone AS (DELETE FROM nodes WHERE id IN (SELECT id FROM dead) RETURNING id),
              held AS (SELECT id FROM instances WHERE id IN (SELECT instance_id FROM tunnels JOIN gone ON gone.id = node)
                  ORDER BY id COLLATE \"C\" FOR NO KEY UPDATE),
              seen AS (UPDATE instances SET last_seen = now FROM clock WHERE id IN (SELECT id FROM held) RETURNING id)
@@ -86,10 +88,11 @@ impl Registry {
             .map(|feature| feature.name())
             .collect();
         let claim = query_scalar(
-            "INSERT INTO tunnels (instance_id, node, epoch, boot_id, version, features)
-             SELECT id, $3, 1, $4, $5, $6 FROM instances WHERE id = $1 AND secret_hash = $2 FOR SHARE
+            "INSERT INTO tunnels (instance_id, node, epoch, boot_id, boots, version, features)
+             SELECT id, $3, 1, $4, $4, $5, $6 FROM instances WHERE id = $1 AND secret_hash = $2 FOR SHARE
              ON CONFLICT (instance_id) DO UPDATE SET node = $3, epoch = tunnels.epoch + 1, boot_id = $4, version = $5, features = $6,
-                 replaced_boot_id = CASE WHEN tunnels.boot_id = $4 THEN tunnels.replaced_boot_id ELSE tunnels.boot_id END
+                 boots = CASE WHEN $4 = ANY(string_to_array(tunnels.boots, ',')) THEN tunnels.boots
+                     ELSE array_to_string(($4 || string_to_array(tunnels.boots, ','))[1:8], ',') END
              RETURNING epoch",
         );
         let claim = claim
@@ -122,14 +125,15 @@ impl Registry {
             .map(drop)
     }
 
-    /// Whether the instance is held by the executor that took over from this one.
+    /// Whether the instance is held by an executor that first joined after this one did.
     pub(crate) async fn was_replaced(
         &self,
         id: InstanceId,
         boot_id: &str,
     ) -> Result<bool, ApiError> {
         let select = query(
-            "SELECT epoch FROM tunnels WHERE instance_id = $1 AND replaced_boot_id = $2 AND node IS NOT NULL",
+            "SELECT epoch FROM tunnels, string_to_array(boots, ',') AS known
+             WHERE instance_id = $1 AND node IS NOT NULL AND array_position(known, $2) > array_position(known, boot_id)",
         );
         Ok(select
             .bind(id.to_string())
@@ -140,17 +144,17 @@ impl Registry {
             .is_some())
     }
 
-    /// `None` unless a node with a lease holds it.
+    /// `None` unless a node holds it. A lease that has run out is no matter until its node is forgotten,
+    /// since all of them have after the database was down.
     pub(crate) async fn whereabouts(
         &self,
         id: InstanceId,
     ) -> Result<Option<Whereabouts>, ApiError> {
-        let select = query(with_now!(
+        let select = query(
             "SELECT node, address, epoch, tenant, boot_id, version, features FROM tunnels
              JOIN nodes ON nodes.id = node JOIN instances ON instances.id = instance_id
-             WHERE instance_id = $1 AND nodes.expires_at >",
-            ""
-        ));
+             WHERE instance_id = $1",
+        );
         let select = select.bind(id.to_string()).try_map(|row: AnyRow| {
             Ok(Whereabouts {
                 node: row.try_get("node")?,
@@ -165,16 +169,15 @@ impl Registry {
         select.fetch_optional(&self.pool).answered().await
     }
 
-    /// Those of `ids` that a node with a lease holds, with their executors' versions.
+    /// Those of `ids` that a node holds, with their executors' versions.
     pub(crate) async fn held_among(
         &self,
         ids: &[InstanceId],
     ) -> Result<HashMap<InstanceId, String>, ApiError> {
-        let select = query(with_now!(
+        let select = query(
             "SELECT instance_id, version FROM tunnels JOIN nodes ON nodes.id = node
-             WHERE instance_id = ANY(string_to_array($1, ',')) AND expires_at >",
-            ""
-        ));
+             WHERE instance_id = ANY(string_to_array($1, ','))",
+        );
         let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
         let select = select.bind(ids.join(",")).try_map(|row: AnyRow| {
             Ok((columns::id(&row, "instance_id")?, row.try_get("version")?))
@@ -187,11 +190,36 @@ impl Registry {
             .collect())
     }
 
+    /// Gives `node` back those of its `tunnels` that no one has claimed or rotated since it was forgotten.
+    pub(crate) async fn reclaim_tunnels(
+        &self,
+        node: &str,
+        tunnels: &[(InstanceId, i64)],
+    ) -> Result<Vec<(InstanceId, i64)>, ApiError> {
+        let (ids, epochs): (Vec<_>, Vec<_>) = tunnels
+            .iter()
+            .map(|(id, epoch)| (id.to_string(), epoch.to_string()))
+            .unzip();
+        let reclaim = query(
+            "UPDATE tunnels SET node = $1 WHERE node IS NULL AND (instance_id, epoch) IN
+                 (SELECT * FROM unnest(string_to_array($2, ','), string_to_array($3, ',')::BIGINT[]))
+             RETURNING instance_id, epoch",
+        );
+        let reclaim = reclaim
+            .bind(node)
+            .bind(ids.join(","))
+            .bind(epochs.join(","));
+        reclaim
+            .try_map(with_epoch)
+            .fetch_all(&self.pool)
+            .answered()
+            .await
+    }
+
     /// The tunnels that `node` is on record as holding, with their epochs.
     pub(crate) async fn held_by(&self, node: &str) -> Result<HashMap<InstanceId, i64>, ApiError> {
         let select = query("SELECT instance_id, epoch FROM tunnels WHERE node = $1").bind(node);
-        let select = select
-            .try_map(|row: AnyRow| Ok((columns::id(&row, "instance_id")?, row.try_get("epoch")?)));
+        let select = select.try_map(with_epoch);
         Ok(select
             .fetch_all(&self.pool)
             .answered()
@@ -199,4 +227,8 @@ impl Registry {
             .into_iter()
             .collect())
     }
+}
+
+fn with_epoch(row: AnyRow) -> sqlx::Result<(InstanceId, i64)> {
+    Ok((columns::id(&row, "instance_id")?, row.try_get("epoch")?))
 }

@@ -22,8 +22,15 @@ pub(super) async fn connect(url: &str) -> anyhow::Result<AnyPool> {
     sqlx::any::install_default_drivers();
     // A connection of its own first, since a pool would hide the cause of a failure behind a timeout.
     AnyConnection::connect(url).in_time().await?.close().await?;
-    let pool = AnyPoolOptions::new()
-        .max_connections(CONNECTIONS)
+    let pool = pool(url, CONNECTIONS)?;
+    // sqlx holds an advisory lock meanwhile, so nodes may start at once.
+    migrations::run(&pool).await?;
+    Ok(pool)
+}
+
+pub(super) fn pool(url: &str, connections: u32) -> sqlx::Result<AnyPool> {
+    AnyPoolOptions::new()
+        .max_connections(connections)
         .acquire_timeout(WAIT)
         .after_connect(|connection, _| {
             Box::pin(async move { connection.execute(SESSION).await.map(drop) })
@@ -32,8 +39,5 @@ pub(super) async fn connect(url: &str) -> anyhow::Result<AnyPool> {
         .after_release(|connection, _| {
             Box::pin(async move { connection.ping().in_time().await.map(|()| true) })
         })
-        .connect_lazy(url)?;
-    // sqlx holds an advisory lock meanwhile, so nodes may start at once.
-    migrations::run(&pool).await?;
-    Ok(pool)
+        .connect_lazy(url)
 }

@@ -10,6 +10,9 @@ use towline_shared::InstanceId;
 
 use super::{Pending, Record, Registry, as_stored};
 
+/// The notes in one transaction, which keeps their rows locked.
+const BATCH: usize = 256;
+
 /// The notes that the database does not have yet.
 #[derive(Default)]
 pub(super) struct Sightings(Mutex<HashMap<InstanceId, Sighting>>);
@@ -41,34 +44,38 @@ impl Registry {
 
     /// A failure is logged, and the notes wait for the next time.
     pub(crate) async fn write_sightings(&self) {
-        let batch = self.sightings.0.lock().clone();
-        let write = async {
-            let mut transaction = self.pool.begin().await?;
-            // In one order, so that two frontends cannot deadlock.
-            let mut ordered: Vec<_> = batch
-                .iter()
-                .map(|(id, sighting)| (id.to_string(), sighting))
-                .collect();
-            ordered.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-            for (id, Sighting { time, version }) in ordered {
-                let update = query(
-                    "UPDATE instances SET last_seen = $2, executor_version = $3
-                     WHERE id = $1 AND (last_seen IS NULL OR last_seen < $2)",
-                );
-                update
-                    .bind(id)
-                    .bind(time.as_microsecond())
-                    .bind(version)
-                    .execute(&mut *transaction)
-                    .await?;
+        let mut all: Vec<_> = self.sightings.0.lock().clone().into_iter().collect();
+        // In one order, so that two frontends cannot deadlock.
+        all.sort_by_cached_key(|(id, _)| id.to_string());
+        for batch in all.chunks(BATCH) {
+            if self.write_batch(batch).answered().await.is_err() {
+                return;
             }
-            transaction.commit().await
-        };
-        if !batch.is_empty() && write.answered().await.is_ok() {
             let mut sightings = self.sightings.0.lock();
-            sightings.retain(|id, sighting| batch.get(id) != Some(sighting));
-            sightings.shrink_to_fit();
+            for (id, written) in batch {
+                if sightings.get(id) == Some(written) {
+                    sightings.remove(id);
+                }
+            }
         }
+        self.sightings.0.lock().shrink_to_fit();
+    }
+
+    async fn write_batch(&self, batch: &[(InstanceId, Sighting)]) -> sqlx::Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        for (id, Sighting { time, version }) in batch {
+            let update = query(
+                "UPDATE instances SET last_seen = $2, executor_version = $3
+                 WHERE id = $1 AND (last_seen IS NULL OR last_seen < $2)",
+            );
+            update
+                .bind(id.to_string())
+                .bind(time.as_microsecond())
+                .bind(version)
+                .execute(&mut *transaction)
+                .await?;
+        }
+        transaction.commit().await
     }
 
     pub(super) fn with_sighting(&self, mut record: Record) -> Record {

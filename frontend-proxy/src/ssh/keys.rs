@@ -62,9 +62,15 @@ impl Keys {
             ));
         }
         self.registry.delete_ssh_key(id).await?;
-        let _ = self.deleted.send(Some(id.to_owned()));
-        self.registry.announce(&News::Access).await;
+        self.note_deleted(id.to_owned());
+        self.registry
+            .announce(&News::KeyDeleted { key: id.to_owned() })
+            .await;
         Ok(())
+    }
+
+    pub(crate) fn note_deleted(&self, id: String) {
+        let _ = self.deleted.send(Some(id));
     }
 
     /// Has every connection look whether its key is still there.

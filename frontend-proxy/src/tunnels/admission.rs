@@ -199,10 +199,9 @@ impl Admission {
                 enrolled?;
             }
         }
-        let was_replaced = match &self.cluster {
-            Some(_) => self.registry.was_replaced(id, &hello.boot_id).await?,
-            None => false,
-        };
+        let was_replaced = self.cluster.is_some()
+            && matches!(standing, Standing::Member { .. })
+            && self.registry.was_replaced(id, &hello.boot_id).await?;
         match standing {
             Standing::Member { .. }
                 if was_replaced || self.tunnels.has_replaced(id, &hello.boot_id) =>
@@ -261,6 +260,13 @@ impl Admission {
         let registration = loop {
             if let Some(registered) = self.tunnels.register(&tunnel, pass.era) {
                 break registered;
+            }
+            if self
+                .tunnels
+                .get(tunnel.instance())
+                .is_some_and(|later| later.epoch() > epoch)
+            {
+                return;
             }
             // The instance may have been deleted, rotated or taken over since the check.
             match Box::pin(self.check(pass.hello)).await {

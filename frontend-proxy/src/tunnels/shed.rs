@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Tunnels;
 
 /// The pace at which executors are sent off to dial again, where the time allows.
 const SPACING: Duration = Duration::from_millis(1);
 
-const LULL_WAIT: Duration = Duration::from_secs(1);
-
 impl Tunnels {
     /// Closes them one after another, so that a fleet does not arrive at the next frontend all at
-    /// once. Requests from other nodes get `grace` to finish.
-    pub(crate) async fn shed(&self, grace: Duration) {
+    /// once. Requests from other nodes get `grace` to finish, and none is turned away for long enough
+    /// to use up its `tunnel_wait`.
+    pub(crate) async fn shed(&self, grace: Duration, tunnel_wait: Duration) {
+        let last_call = grace - (tunnel_wait / 2).min(grace / 2);
         let (all, start) = (self.all(), Instant::now());
         let spacing = SPACING.min(grace / 2 / all.len().max(1) as u32);
         let turns = all.into_iter().zip(0..).map(|(tunnel, place)| async move {
@@ -24,7 +24,7 @@ impl Tunnels {
             guests.close();
             // A moment with none is waited for first, since those who are turned away must wait
             // for the slowest of the rest.
-            let _ = timeout(LULL_WAIT.min(grace / 2), guests.wait()).await;
+            let _ = timeout_at(start + last_call, guests.wait()).await;
             tunnel.turn_away();
             let _ = timeout_at(start + grace, guests.wait()).await;
             tunnel.close(None);

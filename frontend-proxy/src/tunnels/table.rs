@@ -116,7 +116,7 @@ impl Tunnels {
     }
 
     /// Makes `tunnel` the instance's, and ends the one before it. Refuses if `era` has passed,
-    /// or if a newer executor has joined since the handshake.
+    /// or if a newer executor or tunnel has joined since the handshake.
     pub(super) fn register<'a>(
         &'a self,
         tunnel: &'a Arc<Tunnel>,
@@ -124,7 +124,10 @@ impl Tunnels {
     ) -> Option<Registration<'a>> {
         let mut table = self.0.lock();
         let (id, boot_id) = (tunnel.instance(), tunnel.boot_id());
-        if table.era != era || table.has_replaced(id, boot_id) {
+        let is_late = table
+            .open_tunnel(id)
+            .is_some_and(|open| open.epoch() > tunnel.epoch());
+        if table.era != era || is_late || table.has_replaced(id, boot_id) {
             return None;
         }
         if let Some(previous) = table.live.insert(id, tunnel.clone()) {

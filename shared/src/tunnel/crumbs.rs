@@ -61,6 +61,32 @@ pub(super) struct Counted<T> {
     is_held: bool,
 }
 
+/// For one who passes an executor's stream on, over a connection that other executors' streams share.
+/// Their crumbs are rationed, so that no stream there is ever full.
+pub struct Ration(usize);
+
+impl Ration {
+    /// The bytes that earn a crumb.
+    const PRICE: usize = 16 * 1024;
+    const MOST: usize = MAX_UNREAD as usize / 2 * Self::PRICE;
+
+    /// What such a connection's windows may grow by. A whole window earns less than [`Self::MOST`].
+    pub(super) const GROWTH: usize = Self::MOST / 2;
+
+    pub fn full() -> Self {
+        Self(Self::MOST)
+    }
+
+    /// Counts a frame that was sent. `None` means that no more may be.
+    pub fn spend(&mut self, size: usize) -> Option<()> {
+        self.0 = match size {
+            ..CRUMB => self.0.checked_sub(Self::PRICE)?,
+            _ => Self::MOST.min(self.0 + size),
+        };
+        Some(())
+    }
+}
+
 impl Crumbs {
     pub(super) fn count<T>(&self, io: T) -> Counted<T> {
         Counted {

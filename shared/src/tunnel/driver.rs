@@ -16,7 +16,7 @@ use tokio::time::{sleep, sleep_until};
 use tokio_tungstenite::tungstenite::protocol::Role;
 use yamux::{Connection, ConnectionError, Mode};
 
-use super::crumbs::Crumbs;
+use super::crumbs::{Crumbs, Ration};
 use super::link::Link;
 use super::pace::Pacer;
 use super::wrapped::Wrapped;
@@ -98,6 +98,12 @@ impl Driver {
         const BYTES_A_MICROSECOND: u128 = 1000;
         let needed = round_trip.as_micros() * BYTES_A_MICROSECOND;
         self.growth = needed.clamp(2 * BASE_WINDOW as u128, WINDOW_GROWTH as u128) as usize;
+        self
+    }
+
+    /// For a connection whose streams each keep to a [`Ration`].
+    pub fn rationed(mut self) -> Self {
+        self.growth = Ration::GROWTH;
         self
     }
 

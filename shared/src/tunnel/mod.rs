@@ -18,6 +18,7 @@ pub mod tls;
 mod wrapped;
 
 pub use control::Goodbye;
+pub use crumbs::Ration;
 pub use driver::{Driver, Ending, Opener};
 pub use socket::{Pulse, Socket};
 pub use stream::Stream;

@@ -45,6 +45,11 @@ impl Stream {
         self
     }
 
+    /// Whether it was reset or its tunnel has ended, even if bytes are left to read.
+    pub fn is_closed(&self) -> bool {
+        self.inner.is_closed()
+    }
+
     fn receive(&mut self, frame: yamux::Packet) {
         self.unread = Bytes::from_owner(frame);
         if let Some(account) = &self.account {

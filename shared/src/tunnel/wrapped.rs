@@ -9,11 +9,11 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::Pulse;
-use crate::websocket::Raw;
+use crate::websocket::{Raw, limited_to};
 
 /// Well above a frame and what gathers ahead of it, which is the most that one write holds.
 const MAX_MESSAGE: usize = 256 * 1024;
@@ -32,11 +32,9 @@ struct Heard {
 
 impl Wrapped {
     pub(super) async fn new(connection: Raw, role: Role, pulse: Pulse) -> Self {
-        let config = WebSocketConfig::default()
+        let config = limited_to(MAX_MESSAGE)
             .read_buffer_size(16 * 1024)
-            .write_buffer_size(0)
-            .max_frame_size(Some(MAX_MESSAGE))
-            .max_message_size(Some(MAX_MESSAGE));
+            .write_buffer_size(0);
         let socket =
             WebSocketStream::from_raw_socket(Heard { connection, pulse }, role, Some(config)).await;
         Self {

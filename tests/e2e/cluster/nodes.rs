@@ -3,9 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::future::join_all;
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_tests::{Api, Database, Executor, Frontend, Program, until};
+use towline_tests::{Api, Database, Executor, Frame, Frontend, Program, Relay, StandIn, until};
 
 use super::{held_by_first, three};
 
@@ -173,4 +174,92 @@ async fn the_quota_of_instances_holds_across_nodes() {
             .count()
     };
     assert_eq!((count(200), count(429)), (5, 25));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_node_that_was_forgotten_keeps_the_tunnels_that_no_other_took() {
+    let database = Database::empty().await;
+    let mut nodes = three(&database, &["--node-lease=1s", "--tunnel-timeout=1h"]).await;
+    let (_executor, entrances) = held_by_first(&nodes).await;
+    nodes[0].process.signal(SIGSTOP);
+    entrances[1].becomes("disconnected").await;
+    nodes[0].process.signal(SIGCONT);
+    entrances[1].becomes("running").await;
+    entrances[1].info().await.ok();
+    assert_eq!(
+        database.texts("SELECT epoch::TEXT FROM tunnels").await,
+        ["1"]
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_clone_that_slept_through_two_others_is_refused_at_any_node() {
+    let database = Database::empty().await;
+    let relay = Relay::start().await;
+    let advertise = format!("--advertise={}", relay.address());
+    let nodes = three(&database, &[&advertise, "--tunnel-timeout=3s"]).await;
+    relay.forward_to(&nodes[0].tunnel);
+    let instance = nodes[0].api().create().await;
+    let mut clones = vec![Executor::join(&instance, &[]).await];
+    clones[0].process.signal(SIGSTOP);
+    // So that it gets no goodbye.
+    relay.black_hole();
+    for epoch in ["2", "3"] {
+        clones.push(Executor::spawn(Executor::program(&instance.join)));
+        until("it joins", async || {
+            database.texts("SELECT epoch::TEXT FROM tunnels").await == [epoch]
+        })
+        .await;
+    }
+    relay.forward_to(&nodes[1].tunnel);
+    clones[0].process.signal(SIGCONT);
+    assert_eq!(clones[0].process.exit_code().await, Some(3));
+    assert_eq!(
+        database.texts("SELECT epoch::TEXT FROM tunnels").await,
+        ["3"]
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_sandbox_that_trickles_cannot_fill_the_link_that_others_share() {
+    let nodes = three(&Database::empty().await, &["--tunnel-timeout=1h"]).await;
+    let (_executor, entrances) = held_by_first(&nodes).await;
+    let hostile = nodes[0].api().create().await;
+    let mut stand_in = StandIn::join(&hostile).await;
+    let _waiting = nodes[1]
+        .api()
+        .instance(&hostile.id)
+        .download("/a")
+        .begin()
+        .await;
+    let stream = stand_in.accept().await;
+    stand_in.send(stream, crate::hostile::ENDLESS_FILE).await;
+    stand_in
+        .write(&Frame::data(stream, b"x").repeat(1000))
+        .await
+        .unwrap();
+    stand_in.sees_closed(stream).await;
+    entrances[1].info().await.ok();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_node_that_cannot_be_reached_is_named_in_the_log() {
+    let database = Database::empty().await;
+    let dead_end = Relay::start().await;
+    let wrong = format!("--node-address={}", dead_end.address());
+    let holder = Frontend::node(&database, &[&wrong]).await;
+    let entrance = Frontend::node(&database, &["--tunnel-wait=1s"]).await;
+    let instance = holder.api().create().await;
+    let _executor = Executor::join(&instance, &[]).await;
+    entrance
+        .api()
+        .instance(&instance.id)
+        .info()
+        .await
+        .error(503, "no_tunnel");
+    entrance.process.logs("check its --node-address").await;
 }
