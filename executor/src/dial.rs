@@ -155,8 +155,8 @@ impl Dialer {
         let address = &self.address;
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(cause) if address.prefix.is_some() => Failure::Refused(anyhow!(
-                "TLS with {address} failed: {cause}. If its certificate is from a private authority, \
-                 name that authority's certificate in SSL_CERT_FILE"
+                "TLS with {address} failed: {cause} ({})",
+                tls::CERTIFICATE_HINT
             )),
             Some(rustls::Error::InvalidCertificate(cause)) => Failure::Refused(anyhow!(
                 "the certificate at {address} is not that of the frontend that made this join \

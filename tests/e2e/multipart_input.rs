@@ -145,3 +145,16 @@ async fn host_yaml_may_quote_its_numbers_and_its_errors_quote_no_line() {
         "{message}"
     );
 }
+
+#[tokio::test]
+async fn a_field_that_only_json_has_is_refused() {
+    let stack = Stack::with_agent("true").await;
+    for name in ["from", "signature", "session"] {
+        let refused = form(&stack, &[("prompt", b"go"), (name, b"x")]).await;
+        assert!(
+            refused
+                .error(400, "invalid_multipart")
+                .contains("needs JSON")
+        );
+    }
+}

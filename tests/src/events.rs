@@ -15,7 +15,10 @@ pub struct Events {
 impl Events {
     pub(crate) fn new(response: Response) -> Self {
         assert_eq!(response.status(), 200, "{response:?}");
-        assert_eq!(response.headers()["content-type"], "text/event-stream");
+        assert_eq!(
+            response.headers()["content-type"],
+            "text/event-stream; charset=utf-8"
+        );
         Self {
             response,
             unread: Vec::new(),

@@ -102,13 +102,12 @@ impl Request for RequestBuilder {
                 .url()
                 .map(|url| url.origin().ascii_serialization())
                 .unwrap_or_default();
+            let hint = match format!("{cause:?}").contains("InvalidCertificate") {
+                true => towline_shared::tunnel::tls::CERTIFICATE_HINT,
+                false => "check the URL, and that the frontend is running",
+            };
             match cause.is_connect() {
-                true => Cut::from(
-                    &format!(
-                        "cannot reach {origin} (check the URL, and that the frontend is running)"
-                    ),
-                    &cause,
-                ),
+                true => Cut::from(&format!("cannot reach {origin} ({hint})"), &cause),
                 false => Cut::from(&format!("lost the connection to {origin}"), &cause),
             }
         })?;

@@ -92,8 +92,11 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
                 output::notice(&format!("Other commands will need TOWLINE_URL and TOWLINE_TOKEN to find this one: {cause}"));
             });
             let ready = match json {
-                true => json!({"url": url, "instance_id": instance, "token": token, "ssh": ssh})
-                    .to_string(),
+                true => {
+                    output::notice(welcome::NO_SANDBOX);
+                    json!({"url": url, "instance_id": instance, "token": token, "ssh": ssh})
+                        .to_string()
+                }
                 false => {
                     let (has_agent, scratch) = (executor.has_agent(), state_dir.join("demo"));
                     Welcome {

@@ -6,6 +6,9 @@ use std::path::PathBuf;
 
 use towline_shared::InstanceId;
 
+pub(super) const NO_SANDBOX: &str =
+    "This is no sandbox: whoever can call it reads, writes and runs anything that you can.";
+
 /// The command's lines are indented by four spaces, and those for other programs by two.
 pub(super) struct Welcome {
     pub(super) url: String,
@@ -39,7 +42,7 @@ impl fmt::Display for Welcome {
             f,
             r#"
 Towline is running at {url}. Stop it with Ctrl-C.
-This is no sandbox: whoever can call it reads, writes and runs anything that you can.
+{NO_SANDBOX}
 
 In another terminal, the command finds it by itself:
 

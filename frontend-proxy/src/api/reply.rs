@@ -109,6 +109,11 @@ pub(super) fn vet(
     }
     if is_event_stream(&response) {
         let headers = response.headers_mut();
+        // Events are always UTF-8, but Python's requests reads text as Latin-1 unless it is told.
+        headers.insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("text/event-stream; charset=utf-8"),
+        );
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         // Without this, nginx holds events back until its buffer is full.
         headers.insert("x-accel-buffering", HeaderValue::from_static("no"));

@@ -9,6 +9,9 @@ use rustls::crypto::aws_lc_rs::{cipher_suite, default_provider};
 /// its address can change without a new certificate.
 pub const SERVER_NAME: &str = "towline-frontend";
 
+/// What to do about an operator's certificate that is not trusted.
+pub const CERTIFICATE_HINT: &str = "name a private authority's certificate in SSL_CERT_FILE; a self-signed one also needs CA:FALSE";
+
 /// What rustls may hold unsent: enough for a full frame and what gathered ahead of it to leave in
 /// one system call.
 pub const SEND_BUFFER: usize = 2 * super::FRAME_SIZE;

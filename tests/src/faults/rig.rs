@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use reqwest::Method;
@@ -102,13 +102,17 @@ impl Rig {
 
     /// Waits until a request gets through.
     pub(super) async fn recover(&mut self) {
+        let began = Instant::now();
         until("the instance answers again", async || {
             assert!(self.executor.is_running(), "the executor exited");
             let health = self.instance.call(Method::GET, "/health").into_request();
-            health
-                .send()
-                .await
-                .is_ok_and(|answer| answer.status() == 200)
+            let answer = health.timeout(Duration::from_secs(40)).send().await;
+            let is_well = answer.as_ref().is_ok_and(|answer| answer.status() == 200);
+            if !is_well && began.elapsed() > Duration::from_secs(30) {
+                let text = async { answer?.text().await }.await;
+                panic!("the instance does not recover: {text:?}");
+            }
+            is_well
         })
         .await;
     }

@@ -31,6 +31,12 @@ pub(super) async fn read(mut form: Form, mut draft: Draft) -> Result<Draft, ApiE
                 draft.session_id = id.map_err(|cause| invalid(format!("session_id: {cause}")))?;
                 continue;
             }
+            // Skipping these would pass a signature unchecked, or start a session other than the one meant.
+            name @ ("from" | "signature" | "session") => {
+                return Err(invalid(format!(
+                    "the field {name} needs JSON; a form has prompt, session_id and file"
+                )));
+            }
             // Skipping it could lose an attachment without a word.
             name if part.file_name().is_some() => {
                 return Err(invalid(format!(
