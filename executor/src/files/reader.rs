@@ -10,14 +10,16 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use rustix::buffer::spare_capacity;
 use tokio::task::{JoinHandle, spawn_blocking};
+use towline_shared::tunnel::FRAME_SIZE;
 
 use super::cached::{self, Medium};
 
 /// A read from the disk changes threads twice, so it is large.
 const DISK_CHUNK: u64 = 512 * 1024;
 
-/// One from memory is small enough to be still in the processor's cache when it is encrypted.
-const CACHED_CHUNK: u64 = 128 * 1024;
+/// One from memory is small enough to be still in the processor's cache when it is encrypted, and
+/// fills its frames exactly.
+const CACHED_CHUNK: u64 = 4 * FRAME_SIZE as u64;
 
 /// Takes what is in memory as it is needed. From the disk it reads one chunk ahead.
 pub(super) struct Reader {

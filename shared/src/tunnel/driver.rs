@@ -160,7 +160,7 @@ impl Driver {
             let ending = tokio::select! {
                 biased;
                 ending = drive => ending,
-                _ = control::converse(control, pacer, timeout / HEARTBEATS, told) => Ending::Closed,
+                _ = control::converse(control.in_background(), pacer, timeout / HEARTBEATS, told) => Ending::Closed,
                 () = say_goodbye => Ending::Closed,
                 ending = silence(&pulse, timeout) => ending,
             };
@@ -207,7 +207,9 @@ impl Driver {
                 // are unacknowledged. Slow answers must not count towards that.
                 let _ = stream.write(&[]).now_or_never();
                 match hand_over.take_if(|_| stream.id().val() == CONTROL_STREAM) {
-                    Some(control) => drop(control.send(Stream::new(stream, pacer.clone()))),
+                    Some(control) => {
+                        drop(control.send(Stream::new(stream, pacer.clone()).in_background()))
+                    }
                     None => accept(Stream::new(stream, pacer.clone())),
                 }
             }

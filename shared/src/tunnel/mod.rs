@@ -35,4 +35,4 @@ const WINDOW_GROWTH: usize = 32 * 1024 * 1024;
 
 /// The most data in one frame, and so the most that one stream sends before another gets its turn.
 /// With its header it fills four TLS records exactly.
-const FRAME_SIZE: usize = 64 * 1024 - 12;
+pub const FRAME_SIZE: usize = 64 * 1024 - 12;

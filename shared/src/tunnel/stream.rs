@@ -45,6 +45,11 @@ impl Stream {
         self
     }
 
+    pub(super) fn in_background(mut self) -> Self {
+        self.ticket.is_background = true;
+        self
+    }
+
     /// Whether it was reset or its tunnel has ended, even if bytes are left to read.
     pub fn is_closed(&self) -> bool {
         self.inner.is_closed()
@@ -117,7 +122,7 @@ impl AsyncWrite for Stream {
         } = &mut *self;
         let admitted = ready!(pacer.poll_admit(cx, buf.len(), ticket));
         let written = ready!(Pin::new(inner).poll_write(cx, &buf[..admitted]));
-        let written = written.inspect(|&count| pacer.note_written(count));
+        let written = written.inspect(|&count| pacer.note_written(count, ticket));
         Poll::Ready(written.map_err(|_| io::ErrorKind::BrokenPipe.into()))
     }
 

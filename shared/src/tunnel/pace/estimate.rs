@@ -19,6 +19,12 @@ const BASE_LIFETIME: Duration = Duration::from_secs(10);
 /// The best rate is remembered for this long at least, to ride out a pause in scheduling.
 const LEAST_MEMORY: Duration = Duration::from_millis(50);
 
+/// On a link as short as this, the queue is not on the wire but in processes that bulk data keeps
+/// from ever sleeping. So for a while after a small write by another stream, less is allowed.
+const SHORT: Duration = Duration::from_micros(500);
+const COMPANY_STAYS: Duration = Duration::from_millis(20);
+const IN_COMPANY: u64 = 160 * 1024;
+
 pub(super) struct Estimate {
     allowance: u64,
     /// The round trip with nothing queued, and when that was measured.
@@ -26,6 +32,7 @@ pub(super) struct Estimate {
     /// In bytes a second: the best of the period before, and of the one that began at `period`.
     best_rates: [f64; 2],
     period: Instant,
+    company_until: Instant,
 }
 
 impl Estimate {
@@ -35,6 +42,7 @@ impl Estimate {
             base: None,
             best_rates: [0.0; 2],
             period: Instant::now(),
+            company_until: Instant::now(),
         }
     }
 
@@ -42,8 +50,15 @@ impl Estimate {
     pub(super) fn allowance(&self, now: Instant) -> u64 {
         match self.base {
             Some(_) if self.needs_base(now) => self.allowance * 2 / 5,
+            Some((base, _)) if base < SHORT && now < self.company_until => {
+                self.allowance.min(IN_COMPANY)
+            }
             _ => self.allowance,
         }
+    }
+
+    pub(super) fn note_company(&mut self, now: Instant) {
+        self.company_until = now + COMPANY_STAYS;
     }
 
     pub(super) fn needs_base(&self, now: Instant) -> bool {

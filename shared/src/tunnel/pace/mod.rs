@@ -24,9 +24,14 @@ const MAX_PROBES: usize = 64;
 /// One for all of a tunnel's streams.
 pub(super) struct Pacer(Mutex<State>);
 
-/// The round in which a stream began to wait, and its place among those that do.
+/// What the pacer knows of one stream.
 #[derive(Debug, Default)]
-pub(super) struct Ticket(Option<(u64, usize)>);
+pub(super) struct Ticket {
+    /// The round in which it began to wait, and its place among those that do.
+    place: Option<(u64, usize)>,
+    /// It has made a large write, or is the control stream, so no one waits for its small ones.
+    pub(super) is_background: bool,
+}
 
 struct State {
     estimate: Estimate,
@@ -76,11 +81,12 @@ impl Pacer {
         if size <= SMALL {
             return Poll::Ready(size);
         }
+        ticket.is_background = true;
         let mut state = self.0.lock();
         let allowance = state.estimate.allowance(Instant::now());
         let piece = size.min((allowance as usize / 8).clamp(SMALL, FRAME_SIZE));
         if ticket
-            .0
+            .place
             .take_if(|(round, _)| *round < state.round)
             .is_some()
         {
@@ -88,12 +94,12 @@ impl Pacer {
             return Poll::Ready(piece.min(state.share));
         }
         if state.written - state.delivered + state.reserved < allowance {
-            ticket.0 = None;
+            ticket.place = None;
             return Poll::Ready(piece);
         }
         // One place for each stream however often it is polled, since the room is divided by them.
         let next = state.waiting.len();
-        let (_, place) = *ticket.0.get_or_insert((state.round, next));
+        let (_, place) = *ticket.place.get_or_insert((state.round, next));
         match state.waiting.get_mut(place) {
             Some(waker) => waker.clone_from(cx.waker()),
             None => state.waiting.push(cx.waker().clone()),
@@ -102,8 +108,11 @@ impl Pacer {
         Poll::Pending
     }
 
-    pub(super) fn note_written(&self, size: usize) {
+    pub(super) fn note_written(&self, size: usize, ticket: &Ticket) {
         let mut state = self.0.lock();
+        if !ticket.is_background {
+            state.estimate.note_company(Instant::now());
+        }
         state.written += size as u64;
         if state.written - state.probed >= SMALL as u64 {
             state.call_prober();

@@ -23,7 +23,7 @@ async fn flood(bytes_a_second: f64, round_trip: Duration, senders: usize) -> (Ve
             loop {
                 let admitted = pacer.poll_admit(&mut cx, 1 << 20, ticket);
                 if let Poll::Ready(size) = admitted {
-                    pacer.note_written(size);
+                    pacer.note_written(size, ticket);
                     *sent += size;
                     busy_until += Duration::from_secs_f64(size as f64 / bytes_a_second);
                 }
@@ -65,4 +65,21 @@ async fn a_link_is_kept_full_with_at_worst_about_a_round_trip_of_queue() {
 async fn no_stream_starves_behind_another() {
     let (used, _) = flood(2.5e6, Duration::from_millis(50), 3).await;
     assert!(used.iter().all(|&share| share > 0.2), "{used:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn small_writes_beside_bulk_data_shorten_the_queue_only_on_a_short_link() {
+    for (round_trip, shrinks) in [
+        (Duration::from_micros(100), true),
+        (Duration::from_millis(50), false),
+    ] {
+        let (mut estimate, now) = (Estimate::new(), Instant::now());
+        for _ in 0..4 {
+            estimate.add(estimate.allowance(now), round_trip, now);
+        }
+        let alone = estimate.allowance(now);
+        estimate.note_company(now);
+        assert_eq!(estimate.allowance(now) < alone, shrinks);
+        assert_eq!(estimate.allowance(now + Duration::from_secs(1)), alone);
+    }
 }
