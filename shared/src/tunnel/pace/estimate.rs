@@ -27,12 +27,14 @@ const IN_COMPANY: u64 = 160 * 1024;
 
 pub(super) struct Estimate {
     allowance: u64,
-    /// The round trip with nothing queued, and when that was measured.
+    /// The round trip with nothing queued, and until when that is believed.
     base: Option<(Duration, Instant)>,
     /// In bytes a second: the best of the period before, and of the one that began at `period`.
     best_rates: [f64; 2],
     period: Instant,
     company_until: Instant,
+    /// When a probe last came back from behind bulk data.
+    busy_at: Option<Instant>,
 }
 
 impl Estimate {
@@ -43,6 +45,7 @@ impl Estimate {
             best_rates: [0.0; 2],
             period: Instant::now(),
             company_until: Instant::now(),
+            busy_at: None,
         }
     }
 
@@ -53,6 +56,12 @@ impl Estimate {
             Some((base, _)) if base < SHORT && now < self.company_until => {
                 self.allowance.min(IN_COMPANY)
             }
+            // On an idle link all that is allowed goes at once, so it is less than the link holds.
+            Some((base, _))
+                if base >= SHORT && self.busy_at.is_none_or(|busy| now > busy + 4 * base) =>
+            {
+                self.allowance * 3 / 5
+            }
             _ => self.allowance,
         }
     }
@@ -62,25 +71,26 @@ impl Estimate {
     }
 
     pub(super) fn needs_base(&self, now: Instant) -> bool {
-        self.base
-            .is_none_or(|(_, measured)| now > measured + BASE_LIFETIME)
+        self.base.is_none_or(|(_, until)| now > until)
     }
 
     /// A probe that had `ahead` bytes on their way in front of it came back after `round_trip`.
     pub(super) fn add(&mut self, ahead: u64, round_trip: Duration, now: Instant) {
         let was_lightly_loaded = ahead <= self.allowance / 2;
-        let base = match self.base {
-            Some((base, _))
-                if round_trip > base && !(was_lightly_loaded && self.needs_base(now)) =>
-            {
-                base
-            }
+        let was_bulk = ahead >= LEAST / 4;
+        self.busy_at = was_bulk.then_some(now).or(self.busy_at);
+        let is_sample = was_lightly_loaded && self.needs_base(now);
+        let (base, _) = *self.base.insert(match self.base {
+            None => (round_trip, now + BASE_LIFETIME),
             // So small a rise is the time that the bytes ahead took to send, and must not add up.
-            Some((base, _)) if (base..base * 5 / 4).contains(&round_trip) => {
-                self.base.insert((base, now)).0
+            Some((base, _)) if is_sample && round_trip < base * 5 / 4 => {
+                (base.min(round_trip), now + BASE_LIFETIME)
             }
-            _ => self.base.insert((round_trip, now)).0,
-        };
+            // A greater one is soon measured again. A trickle's is ignored, since its echo may have
+            // waited behind the other end's bulk data.
+            Some(_) if is_sample && was_bulk => (round_trip, now + 4 * round_trip),
+            Some((base, until)) => (base.min(round_trip), until),
+        });
         if now > self.period + LEAST_MEMORY.max(3 * base) {
             (self.best_rates, self.period) = ([self.best_rates[1], 0.0], now);
         }

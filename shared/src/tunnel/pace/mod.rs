@@ -41,6 +41,8 @@ struct State {
     delivered: u64,
     probes: VecDeque<Probe>,
     prober: Option<Waker>,
+    /// Those who wait only for the next probe to be sent.
+    behind_probe: Vec<Waker>,
     waiting: Vec<Waker>,
     /// Each time that room is made, all who wait get a turn and an equal share of it.
     round: u64,
@@ -64,6 +66,7 @@ impl Pacer {
             delivered: 0,
             probes: VecDeque::new(),
             prober: None,
+            behind_probe: Vec::new(),
             waiting: Vec::new(),
             round: 0,
             share: 0,
@@ -84,6 +87,13 @@ impl Pacer {
         ticket.is_background = true;
         let mut state = self.0.lock();
         let allowance = state.estimate.allowance(Instant::now());
+        // A probe must get its turn between the writes. One for a whole allowance would free it all
+        // at once, and the link would stand empty while the echo travels.
+        if state.written - state.probed >= allowance / 4 && state.probes.len() < MAX_PROBES {
+            state.behind_probe.push(cx.waker().clone());
+            state.call_prober();
+            return Poll::Pending;
+        }
         let piece = size.min((allowance as usize / 8).clamp(SMALL, FRAME_SIZE));
         if ticket
             .place
@@ -162,6 +172,7 @@ impl Pacer {
         (state.delivered, state.reserved) = (state.written, 0);
         state.round += 1;
         state.share = SMALL;
+        state.probe();
         state.waiting.drain(..).for_each(Waker::wake);
     }
 }
@@ -174,11 +185,13 @@ impl State {
         };
         self.probes.len() < MAX_PROBES
             && (unprobed >= self.estimate.allowance(now) / 4
+                || !self.behind_probe.is_empty()
                 || (self.probes.is_empty() && is_urgent()))
     }
 
     fn probe(&mut self) -> u64 {
         self.probed = self.written;
+        self.behind_probe.drain(..).for_each(Waker::wake);
         let (mark, ahead) = (self.written, self.written - self.delivered);
         self.probes.push_back(Probe {
             mark,

@@ -19,20 +19,18 @@ async fn flood(bytes_a_second: f64, round_trip: Duration, senders: usize) -> (Ve
             pacer.note_echo(mark);
         }
         busy_until = busy_until.max(now);
+        // As between tasks, the prober runs only when a stream stops writing.
         for (ticket, sent) in &mut streams {
             loop {
-                let admitted = pacer.poll_admit(&mut cx, 1 << 20, ticket);
-                if let Poll::Ready(size) = admitted {
+                while let Poll::Ready(size) = pacer.poll_admit(&mut cx, 1 << 20, ticket) {
                     pacer.note_written(size, ticket);
                     *sent += size;
                     busy_until += Duration::from_secs_f64(size as f64 / bytes_a_second);
                 }
-                if let Poll::Ready(mark) = pacer.poll_probe(&mut cx) {
-                    echoes.push_back((busy_until + round_trip, mark));
-                }
-                if admitted.is_pending() {
+                let Poll::Ready(mark) = pacer.poll_probe(&mut cx) else {
                     break;
-                }
+                };
+                echoes.push_back((busy_until + round_trip, mark));
             }
         }
         if start.elapsed() > Duration::from_secs(2) {
@@ -80,6 +78,15 @@ async fn small_writes_beside_bulk_data_shorten_the_queue_only_on_a_short_link() 
         let alone = estimate.allowance(now);
         estimate.note_company(now);
         assert_eq!(estimate.allowance(now) < alone, shrinks);
-        assert_eq!(estimate.allowance(now + Duration::from_secs(1)), alone);
+        assert_eq!(estimate.allowance(now + Duration::from_millis(30)), alone);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trickle_behind_the_other_ends_queue_does_not_lengthen_the_base() {
+    let (mut estimate, start) = (Estimate::new(), Instant::now());
+    estimate.add(0, Duration::from_millis(50), start);
+    let later = start + Duration::from_secs(60);
+    estimate.add(4096, Duration::from_millis(150), later);
+    assert!(estimate.needs_base(later));
 }
