@@ -151,10 +151,6 @@ async fn a_field_that_only_json_has_is_refused() {
     let stack = Stack::with_agent("true").await;
     for name in ["from", "signature", "session"] {
         let refused = form(&stack, &[("prompt", b"go"), (name, b"x")]).await;
-        assert!(
-            refused
-                .error(400, "invalid_multipart")
-                .contains("needs JSON")
-        );
+        assert!(refused.error(400, "invalid_input").contains("needs JSON"));
     }
 }
