@@ -32,6 +32,8 @@ pub(super) struct Estimate {
     /// In bytes a second: the best of the period before, and of the one that began at `period`.
     best_rates: [f64; 2],
     period: Instant,
+    /// Whether any round trip was [`SHORT`]. On a busy machine the base can be longer for a while.
+    is_short: bool,
     company_until: Instant,
     /// When a probe last came back from behind bulk data.
     busy_at: Option<Instant>,
@@ -44,6 +46,7 @@ impl Estimate {
             base: None,
             best_rates: [0.0; 2],
             period: Instant::now(),
+            is_short: false,
             company_until: Instant::now(),
             busy_at: None,
         }
@@ -53,12 +56,10 @@ impl Estimate {
     pub(super) fn allowance(&self, now: Instant) -> u64 {
         match self.base {
             Some(_) if self.needs_base(now) => self.allowance * 2 / 5,
-            Some((base, _)) if base < SHORT && now < self.company_until => {
-                self.allowance.min(IN_COMPANY)
-            }
+            _ if self.is_short && now < self.company_until => self.allowance.min(IN_COMPANY),
             // On an idle link all that is allowed goes at once, so it is less than the link holds.
             Some((base, _))
-                if base >= SHORT && self.busy_at.is_none_or(|busy| now > busy + 4 * base) =>
+                if !self.is_short && self.busy_at.is_none_or(|busy| now > busy + 4 * base) =>
             {
                 self.allowance * 3 / 5
             }
@@ -77,6 +78,7 @@ impl Estimate {
     /// A probe that had `ahead` bytes on their way in front of it came back after `round_trip`.
     pub(super) fn add(&mut self, ahead: u64, round_trip: Duration, now: Instant) {
         let was_lightly_loaded = ahead <= self.allowance / 2;
+        self.is_short |= round_trip < SHORT;
         let was_bulk = ahead >= LEAST / 4;
         self.busy_at = was_bulk.then_some(now).or(self.busy_at);
         let is_sample = was_lightly_loaded && self.needs_base(now);
