@@ -7,7 +7,7 @@ from tarfile import DIRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
 
 import pytest
 from towline import TowlineError
-from towline._trees import Unpacker
+from towline._unpacking import Unpacker
 
 
 def describe(root):

@@ -63,6 +63,11 @@ def open_source(content: LocalPath | bytes | IO[bytes]) -> Iterator[Source]:
         yield Source(content, None)
 
 
+def temporary_beside(path: Path) -> Path:
+    """A new name in the same directory, from which a rename to `path` is atomic."""
+    return path.with_name(f".towline-{secrets.token_hex(8)}.part")
+
+
 class Destination:
     """A download, which has a temporary name until `commit`. A link is written through."""
 
@@ -75,7 +80,7 @@ class Destination:
             if not stat.S_ISREG(mode):
                 raise OSError(f"cannot download to {path}: it is not a regular file")
             self._mode, self._replaces = mode & 0o777, True
-        self._temporary = self._path.with_name(f".towline-{secrets.token_hex(8)}.part")
+        self._temporary = temporary_beside(self._path)
 
     def __enter__(self) -> "Destination":
         self._path.parent.mkdir(parents=True, exist_ok=True)

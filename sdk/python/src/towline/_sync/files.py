@@ -12,8 +12,9 @@ from typing import IO
 from .._errors import from_response
 from .._local import CHUNK_SIZE, Destination, LocalPath, Progress, Source, open_source
 from .._models import Change, FileItem, Listing, Unpacked, Uploaded
+from .._packing import Packer
 from .._runtime import sync_disk
-from .._trees import Packer, Unpacker
+from .._unpacking import Unpacker
 from .http import Http, Request
 from .transfers import COMMIT_TIMEOUT, changes, receive, send
 

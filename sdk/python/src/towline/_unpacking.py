@@ -1,71 +1,16 @@
-"""The local ends of archives. One that comes from a sandbox is not to be trusted."""
+"""A sandbox's archive as a local directory. The archive is not to be trusted."""
 
 import io
 import os
-import secrets
 import shutil
-import stat
 import tarfile
 import tempfile
-from collections.abc import Generator
 from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from ._errors import TowlineError
-from ._local import CHUNK_SIZE, Source
+from ._local import CHUNK_SIZE, temporary_beside
 from ._models import Unpacked
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
-_BLOCK = tarfile.BLOCKSIZE
-
-
-class Packer(io.RawIOBase):
-    """A directory as a tar, made as it is read. Devices, FIFOs and sockets are left out."""
-
-    def __init__(self, root: Path) -> None:
-        self._pieces = _pieces(root)
-        self._piece = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        self._piece = self._piece or memoryview(next(self._pieces, b""))
-        room = memoryview(buffer)
-        count = min(len(room), len(self._piece))
-        room[:count], self._piece = self._piece[:count], self._piece[count:]
-        return count
-
-    def close(self) -> None:
-        self._pieces.close()
-        super().close()
-
-
-def _pieces(root: Path) -> Generator[bytes, None, None]:
-    waiting = [root]
-    while waiting:
-        path = waiting.pop()
-        found = path.stat() if path == root else path.lstat()
-        entry = tarfile.TarInfo(path.relative_to(root).as_posix())
-        entry.mode, entry.mtime = stat.S_IMODE(found.st_mode), int(found.st_mtime)
-        if stat.S_ISDIR(found.st_mode):
-            entry.type = tarfile.DIRTYPE
-            waiting += path.iterdir()
-        elif stat.S_ISLNK(found.st_mode):
-            entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
-        elif stat.S_ISREG(found.st_mode):
-            entry.size = found.st_size
-        else:
-            continue
-        yield entry.tobuf(tarfile.GNU_FORMAT)
-        if entry.size:
-            with open(path, "rb") as file:
-                yield from iter(Source(file, entry.size).read, b"")
-            if padding := -entry.size % _BLOCK:
-                yield bytes(padding)
-    yield bytes(2 * _BLOCK)
 
 
 class Unpacker:
@@ -98,7 +43,7 @@ class Unpacker:
                 unpacked = self._unpack(archive)
                 # `tarfile` takes a damaged or missing header for the end.
                 file.seek(archive.offset)
-                if file.read(_BLOCK) != bytes(_BLOCK):
+                if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                     raise tarfile.ReadError("it is cut short")
                 return unpacked
         except (tarfile.TarError, ValueError, OverflowError, RecursionError) as cause:
@@ -156,7 +101,7 @@ class _Rationed(io.BufferedReader):
 
 
 def _put(path: Path, entry: tarfile.TarInfo, content: IO[bytes] | None) -> None:
-    temporary = path.with_name(f".towline-{secrets.token_hex(8)}.part")
+    temporary = temporary_beside(path)
     try:
         if content is None:
             temporary.symlink_to(entry.linkname)
