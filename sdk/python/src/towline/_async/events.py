@@ -1,20 +1,14 @@
 """Following one turn's events to their end, over as many connections as that takes."""
 
-import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from .._address import segment
 from .._errors import ApiError, ConnectionLost, TowlineError, from_response, session_of
 from .._models import Event
-from .._runtime import async_sleep
 from .._sse import EventParser
 from .http import AsyncHttp, Request
-
-# The server sends a comment every 15 s, so a longer silence than this is a dead connection.
-_SILENCE = 45
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
-_GATEWAY_STATUSES = (502, 503, 504)
+from .patience import SILENCE, AsyncPatience
 
 
 class AsyncFollower:
@@ -24,7 +18,7 @@ class AsyncFollower:
         self._session_id = ""
         self._last_id: str | None = None
         self._ended = False
-        self._failing_since: float | None = None
+        self._patience = AsyncPatience(http.resume_timeout)
 
     def start(self, request: Request) -> AsyncGenerator[Event, None]:
         """The events of the turn that `request` starts. It is never sent twice."""
@@ -50,19 +44,17 @@ class AsyncFollower:
                 # The turn may be over with nothing left to send. It may also have ended just now,
                 # so its events are read once more before the status is believed.
                 status = (await self._http.json(Request("GET", self._session())))["status"]
-                cut: TowlineError = ConnectionLost("the events ended early", "connection_lost")
+                raise ConnectionLost("the events ended early", "connection_lost")
             except TowlineError as error:
                 error.session_id = self._session_id or error.session_id
-                passing = isinstance(error, ConnectionLost) or error.status in _GATEWAY_STATUSES
-                if self._ended or not passing or not self._session_id:
+                if self._ended or not self._session_id:
                     raise
-                cut = error
-            await self._pause(cut)
+                await self._patience.bear(error)
             request = self._resumption()
 
     async def _read(self, request: Request) -> AsyncGenerator[Event, None]:
         request.headers["Accept"] = "text/event-stream"
-        request.min_timeout = _SILENCE
+        request.min_timeout = SILENCE
         async with self._http.open(request) as response:
             if not response.headers.get("content-type", "").startswith("text/event-stream"):
                 await response.aread()
@@ -70,7 +62,7 @@ class AsyncFollower:
             self._session_id = self._session_id or session_of(response)
             parser = EventParser()
             async for chunk in response.aiter_bytes():
-                self._failing_since = None
+                self._patience.renew()
                 for data in parser.feed(chunk):
                     self._session_id = data.get("session_id") or self._session_id
                     self._last_id = data.get("id", self._last_id)
@@ -80,17 +72,6 @@ class AsyncFollower:
                     yield Event(data["type"], data.get("id"), self._session_id, data)
                     if self._ended:
                         return
-
-    async def _pause(self, cut: TowlineError) -> None:
-        """Waits as long again as it has been failing, or gives up with `cut`."""
-        now = time.monotonic()
-        if self._failing_since is None:
-            self._failing_since = now
-        failing = now - self._failing_since
-        if failing >= self._http.resume_timeout:
-            cut.session_id = self._session_id
-            raise cut
-        await async_sleep(min(max(failing, _FIRST_PAUSE), _LONGEST_PAUSE))
 
     def _resumption(self) -> Request:
         headers = {} if self._last_id is None else {"Last-Event-ID": self._last_id}

@@ -8,13 +8,12 @@ from contextlib import aclosing
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from .._errors import from_response
 from .._local import CHUNK_SIZE, Destination, LocalPath, Progress, Source, open_source
 from .._models import Change, FileItem, Listing, Unpacked, Uploaded
 from .._packing import Packer
 from .._runtime import async_disk
 from .._unpacking import Unpacker
-from .http import AsyncHttp, Request
+from .http import AsyncHttp, Request, json_of
 from .transfers import COMMIT_TIMEOUT, changes, receive, send
 
 RemotePath = str | PurePosixPath
@@ -58,10 +57,7 @@ class AsyncFiles:
             request.headers, request.min_timeout = conditions, COMMIT_TIMEOUT
             async with self._http.open(request) as response:
                 await response.aread()
-        try:
-            answer = response.json()
-        except ValueError:
-            raise from_response(response) from None
+        answer = json_of(response)
         return Uploaded(answer["path"], answer["size"], response.headers.get("etag"))
 
     async def download(

@@ -36,11 +36,7 @@ class AsyncHttp:
     async def json(self, request: Request) -> Json:
         async with self.open(request) as response:
             await response.aread()
-        try:
-            answer: Json = response.json()
-        except ValueError:
-            raise from_response(response) from None
-        return answer
+        return json_of(response)
 
     @asynccontextmanager
     async def open(self, request: Request) -> AsyncIterator[httpx.Response]:
@@ -68,6 +64,15 @@ class AsyncHttp:
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+
+def json_of(response: httpx.Response) -> Json:
+    """Of an answer whose body has been read. One that is not JSON is not Towline's."""
+    try:
+        answer: Json = response.json()
+    except ValueError:
+        raise from_response(response) from None
+    return answer
 
 
 def idempotency(key: str | None) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Transfers that go on from where a cut left them."""
 
 import base64
-import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -10,44 +9,16 @@ from .._address import segment
 from .._errors import ConnectionLost, TowlineError
 from .._local import Progress, Source
 from .._models import Change
-from .._runtime import async_disk, async_sleep
+from .._runtime import async_disk
 from .._sse import EventParser
 from .http import AsyncHttp, Request
+from .patience import SILENCE, AsyncPatience, is_passing
 
 # An upload is answered only when all of it has reached the sandbox's disk.
 COMMIT_TIMEOUT = 600
-# The server sends a comment every 15 s, so a longer silence than this is a dead connection.
-_SILENCE = 45
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 # Tries in a row that may reach the sandbox and yet add nothing to an upload.
 _MOST_STALLS = 10
 _TUS = {"Tus-Resumable": "1.0.0"}
-
-
-def _is_passing(error: TowlineError) -> bool:
-    return (
-        isinstance(error, ConnectionLost)
-        or error.status in (502, 503, 504)
-        or error.reason in ("incomplete_body", "offset_mismatch")
-    )
-
-
-class AsyncPatience:
-    def __init__(self, limit: float) -> None:
-        self._limit = limit
-        self._failing_since: float | None = None
-
-    def renew(self) -> None:
-        self._failing_since = None
-
-    async def bear(self, error: TowlineError) -> None:
-        """Waits as long again as it has been failing, or gives up with `error`."""
-        if self._failing_since is None:
-            self._failing_since = time.monotonic()
-        failing = time.monotonic() - self._failing_since
-        if not _is_passing(error) or failing >= self._limit:
-            raise error
-        await async_sleep(min(max(failing, _FIRST_PAUSE), _LONGEST_PAUSE))
 
 
 async def send(
@@ -66,7 +37,7 @@ async def send(
         await _fill(http, upload, source, progress)
     except Exception as error:
         # Nobody can go on with it, so it need not take up the sandbox's disk until it expires.
-        if not (isinstance(error, TowlineError) and _is_passing(error)):
+        if not (isinstance(error, TowlineError) and is_passing(error)):
             with suppress(TowlineError):
                 async with http.open(Request("DELETE", upload, headers=_TUS)):
                     pass
@@ -140,7 +111,7 @@ async def changes(http: AsyncHttp, request: Request) -> AsyncGenerator[Change, N
     """Follows a watch until what it watches is gone."""
     path = str(PurePosixPath(str(request.query["path"])))
     patience, last = AsyncPatience(http.resume_timeout), None
-    request.min_timeout = _SILENCE
+    request.min_timeout = SILENCE
     while True:
         try:
             async with http.open(request) as response:

@@ -9,13 +9,12 @@ from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from .._errors import from_response
 from .._local import CHUNK_SIZE, Destination, LocalPath, Progress, Source, open_source
 from .._models import Change, FileItem, Listing, Unpacked, Uploaded
 from .._packing import Packer
 from .._runtime import sync_disk
 from .._unpacking import Unpacker
-from .http import Http, Request
+from .http import Http, Request, json_of
 from .transfers import COMMIT_TIMEOUT, changes, receive, send
 
 RemotePath = str | PurePosixPath
@@ -59,10 +58,7 @@ class Files:
             request.headers, request.min_timeout = conditions, COMMIT_TIMEOUT
             with self._http.open(request) as response:
                 response.read()
-        try:
-            answer = response.json()
-        except ValueError:
-            raise from_response(response) from None
+        answer = json_of(response)
         return Uploaded(answer["path"], answer["size"], response.headers.get("etag"))
 
     def download(

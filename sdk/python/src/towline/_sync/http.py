@@ -37,11 +37,7 @@ class Http:
     def json(self, request: Request) -> Json:
         with self.open(request) as response:
             response.read()
-        try:
-            answer: Json = response.json()
-        except ValueError:
-            raise from_response(response) from None
-        return answer
+        return json_of(response)
 
     @contextmanager
     def open(self, request: Request) -> Iterator[httpx.Response]:
@@ -69,6 +65,15 @@ class Http:
 
     def close(self) -> None:
         self._client.close()
+
+
+def json_of(response: httpx.Response) -> Json:
+    """Of an answer whose body has been read. One that is not JSON is not Towline's."""
+    try:
+        answer: Json = response.json()
+    except ValueError:
+        raise from_response(response) from None
+    return answer
 
 
 def idempotency(key: str | None) -> dict[str, str]:

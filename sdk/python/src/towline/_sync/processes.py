@@ -7,15 +7,14 @@ from collections.abc import Generator, Mapping
 
 from .._address import segment
 from .._commands import Command, Output, ProcessRecord, spec
-from .._errors import ConnectionLost, TowlineError
-from .._runtime import sync_sleep
+from .._errors import TowlineError
 from .http import Http, Request, idempotency
+from .patience import Patience
 
 # Shorter than the silence at which load balancers cut a request.
 _POLL = 20.0
 # What an answer gets on top of that, which covers the frontend's wait for a tunnel.
 _SLACK = 15.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
 
 class Processes:
@@ -81,17 +80,12 @@ class Processes:
     def _poll(self, process_id: str, after: int, wait: float) -> Output:
         path, query = f"{self._path(process_id)}/output", {"after": str(after), "wait": f"{wait:f}"}
         request = Request("GET", path, query, min_timeout=wait + _SLACK)
-        failing_since = math.inf
+        patience = Patience(self._http.resume_timeout)
         while True:
             try:
                 return Output.parse(self._http.json(request))
             except TowlineError as error:
-                failing_since = min(failing_since, time.monotonic())
-                failing = time.monotonic() - failing_since
-                passing = isinstance(error, ConnectionLost) or error.status in (502, 503, 504)
-                if not passing or failing >= self._http.resume_timeout:
-                    raise
-            sync_sleep(min(max(failing, _FIRST_PAUSE), _LONGEST_PAUSE))
+                patience.bear(error)
 
     def _path(self, process_id: str) -> str:
         return f"{self._base}/{segment(process_id)}"

@@ -1,0 +1,41 @@
+"""Which failures are worth another try, and for how long."""
+
+from time import monotonic
+
+from .._errors import ConnectionLost, TowlineError
+from .._runtime import async_sleep
+
+# The server sends a comment every 15 s, so a longer silence than this is a dead event stream.
+SILENCE = 45
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_GATEWAY_STATUSES = (502, 503, 504)
+# What a resumable upload is told after a cut.
+_CUT_REASONS = ("incomplete_body", "offset_mismatch")
+
+
+class AsyncPatience:
+    """Bears up to `limit` seconds of failures in a row."""
+
+    def __init__(self, limit: float) -> None:
+        self._limit = limit
+        self._failing_since: float | None = None
+
+    def renew(self) -> None:
+        self._failing_since = None
+
+    async def bear(self, error: TowlineError) -> None:
+        """Waits as long again as it has been failing, or gives up with `error`."""
+        if self._failing_since is None:
+            self._failing_since = monotonic()
+        failing = monotonic() - self._failing_since
+        if not is_passing(error) or failing >= self._limit:
+            raise error
+        await async_sleep(min(max(failing, _FIRST_PAUSE), _LONGEST_PAUSE))
+
+
+def is_passing(error: TowlineError) -> bool:
+    return (
+        isinstance(error, ConnectionLost)
+        or error.status in _GATEWAY_STATUSES
+        or error.reason in _CUT_REASONS
+    )
