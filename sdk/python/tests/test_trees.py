@@ -2,7 +2,10 @@ import io
 import os
 import random
 import tarfile
+import tempfile
+import tracemalloc
 from contextlib import suppress
+from pathlib import Path
 from tarfile import DIRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
 
 import pytest
@@ -19,12 +22,12 @@ def describe(root):
     return {str(path.relative_to(root)): one(path) for path in root.rglob("*")}
 
 
-def archive(*entries):
+def archive(*entries, mode=0o4755):
     """Of entries that are a type, a name, and a file's content or a link's target."""
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
         for kind, name, text in entries:
             entry, content = tarfile.TarInfo(name), text.encode() if kind == REGTYPE else b""
-            entry.type, entry.size, entry.mode = kind, len(content), 0o4755
+            entry.type, entry.size, entry.mode = kind, len(content), mode
             entry.linkname = "" if content else text
             tar.addfile(entry, io.BytesIO(content))
     return buffer.getvalue()
@@ -34,6 +37,19 @@ def unpack(data, target, max_size=1 << 30):
     with Unpacker(target, max_size) as unpacker:
         unpacker.write(data)
         return unpacker.commit()
+
+
+@pytest.fixture
+def own_directory():
+    """A directory of a user whom modes bind. Under root, the test runs as that user."""
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as directory:
+        os.chown(directory, user or 65534, -1)
+        os.seteuid(user or 65534)
+        try:
+            yield Path(directory)
+        finally:
+            os.seteuid(user)
 
 
 def test_a_tree_goes_there_and_back(launch, workspace, tmp_path):
@@ -77,6 +93,41 @@ def test_a_cut_archive_leaves_whole_files_without_special_bits(tmp_path):
         with pytest.raises(TowlineError, match="invalid_archive"):
             unpack(whole[:end], tmp_path)
     assert describe(tmp_path) == {"a": (0o100755, 0, b"whole")}
+
+
+@pytest.mark.parametrize("top", [[], [(DIRTYPE, ".", "")]], ids=["inside", "target_too"])
+def test_read_only_directories_are_merged_into_and_stay_read_only(own_directory, top):
+    target = own_directory / "target"
+
+    def tree(text, *more):
+        directories = [*top, (DIRTYPE, "d", ""), (DIRTYPE, "d/e", "")]
+        files = [(REGTYPE, "a", text), (REGTYPE, "d/e/a", text)]
+        return archive(*directories, *files, *more, mode=0o555)
+
+    def modes():
+        return [(target / name).stat().st_mode for name in (".", "d", "d/e")]
+
+    unpack(tree("old"), target)
+    before = modes()
+    unpack(tree("new"), target)
+    assert (target / "a").read_text() == (target / "d/e/a").read_text() == "new"
+    assert modes() == before and before[1:] == [0o40555, 0o40555]
+    with pytest.raises(TowlineError, match="unsafe_entry"):
+        unpack(tree("newer", (FIFOTYPE, "pipe", "")), target)
+    assert modes() == before
+
+
+def test_repeated_entries_take_no_more_memory(tmp_path):
+    def peak(count):
+        data = archive(*[(DIRTYPE, "d", "")] * count)
+        tracemalloc.start()
+        try:
+            unpack(data, tmp_path)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(3000) < peak(100) + 300_000
 
 
 def test_no_archive_of_names_and_links_writes_outside_its_target(tmp_path):

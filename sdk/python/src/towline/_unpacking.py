@@ -3,8 +3,11 @@
 import io
 import os
 import shutil
+import stat
 import tarfile
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -22,7 +25,8 @@ class Unpacker:
 
     def __enter__(self) -> "Unpacker":
         nearest = next(path for path in (self._root, *self._root.parents) if path.exists())
-        self._spool = tempfile.TemporaryFile(dir=nearest)
+        with self._writable_root():
+            self._spool = tempfile.TemporaryFile(dir=nearest)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -37,6 +41,7 @@ class Unpacker:
         self._spool.seek(0)
         try:
             with (
+                self._writable_root(),
                 _Rationed(io.FileIO(self._spool.fileno(), closefd=False)) as file,
                 tarfile.open(fileobj=file, mode="r:") as archive,
             ):
@@ -51,24 +56,38 @@ class Unpacker:
             raise TowlineError(message, "invalid_archive") from cause
 
     def _unpack(self, archive: tarfile.TarFile) -> Unpacked:
-        is_new, files, size, directories = not self._root.exists(), 0, 0, {}
+        is_new, files, size = not self._root.exists(), 0, 0
+        directories: dict[Path, tuple[int, float]] = {}
         self._root.mkdir(parents=True, exist_ok=True)
-        for entry in archive:
-            path = self._place(entry)
-            if entry.isdir():
-                path.mkdir(parents=True, exist_ok=True)
-                if is_new or path != self._root:
-                    directories[path] = entry
-                continue
-            if entry.isreg():
-                files, size = files + 1, size + max(entry.size, 0)
-                self._check_size(size)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _put(path, entry, archive.extractfile(entry) if entry.isreg() else None)
-        # Children first, since a parent's mode may shut them off.
-        for path in sorted(directories, reverse=True):
-            _describe(path, directories[path])
+        try:
+            for entry in _entries(archive):
+                path = self._place(entry)
+                if entry.isdir():
+                    path.mkdir(parents=True, exist_ok=True)
+                    if is_new or path != self._root:
+                        _make_writable(path)
+                        directories[path] = entry.mode, entry.mtime
+                    continue
+                if entry.isreg():
+                    files, size = files + 1, size + max(entry.size, 0)
+                    self._check_size(size)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                _put(path, entry, archive.extractfile(entry) if entry.isreg() else None)
+        finally:
+            # Children first, since a parent's mode may shut them off.
+            for path in sorted(directories, reverse=True):
+                _describe(path, *directories[path])
         return Unpacked(str(self._root), files, size)
+
+    @contextmanager
+    def _writable_root(self) -> Iterator[None]:
+        """A target that exists keeps its mode, which an earlier download may have set."""
+        mode = _make_writable(self._root) if self._root.is_dir() else None
+        try:
+            yield
+        finally:
+            if mode is not None:
+                self._root.chmod(mode)
 
     def _place(self, entry: tarfile.TarInfo) -> Path:
         """Where `entry` goes, with no link on the way there."""
@@ -100,6 +119,22 @@ class _Rationed(io.BufferedReader):
         return super().read(size)
 
 
+def _entries(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    while entry := archive.next():
+        # `tarfile` would keep every header that it has read.
+        archive.members.clear()  # type: ignore[attr-defined]
+        yield entry
+
+
+def _make_writable(directory: Path) -> int | None:
+    """Returns the mode that it had, if that had to change."""
+    mode = stat.S_IMODE(directory.stat().st_mode)
+    if mode & stat.S_IRWXU == stat.S_IRWXU:
+        return None
+    directory.chmod(mode | stat.S_IRWXU)
+    return mode
+
+
 def _put(path: Path, entry: tarfile.TarInfo, content: IO[bytes] | None) -> None:
     temporary = temporary_beside(path)
     try:
@@ -112,12 +147,12 @@ def _put(path: Path, entry: tarfile.TarInfo, content: IO[bytes] | None) -> None:
                 if os.path.lexists(path):
                     file.flush()
                     os.fsync(file.fileno())
-            _describe(temporary, entry)
+            _describe(temporary, entry.mode, entry.mtime)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def _describe(path: Path, entry: tarfile.TarInfo) -> None:
-    os.utime(path, (entry.mtime, entry.mtime))
-    path.chmod(entry.mode & 0o777)
+def _describe(path: Path, mode: int, mtime: float) -> None:
+    os.utime(path, (mtime, mtime))
+    path.chmod(mode & 0o777)
