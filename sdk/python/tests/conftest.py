@@ -62,9 +62,15 @@ def launch(client, workspace):
 
 
 @pytest.fixture
-def agent(launch):
+def puppet(launch):
+    """Makes an instance with the puppet as its agent, and these further options."""
     command = shlex.join([sys.executable, str(Path(__file__).parent / "agents" / "puppet.py")])
-    return launch("--agent-protocol=jsonl", f"--agent={command}")
+    return lambda *options: launch("--agent-protocol=jsonl", f"--agent={command}", *options)
+
+
+@pytest.fixture
+def agent(puppet):
+    return puppet()
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def wait_until(condition):
 
 class Relay:
     """Passes TCP on to `url`. With `cut_at` set, it drops the next answer that holds those bytes,
-    in the middle of them."""
+    in the middle of them. The caller notices only once `on_cut` has returned."""
 
     def __init__(self, url):
         self._target = ("127.0.0.1", urlsplit(url).port)
@@ -69,6 +69,7 @@ class Relay:
         self._sockets = []
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self.cut_at = None
+        self.on_cut = lambda: None
         self.cuts = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -101,6 +102,7 @@ class Relay:
                     self.cut_at = None
                     self.cuts += 1
                     sink.sendall(data[:end])
+                    self.on_cut()
                     break
                 sink.sendall(data)
         _hang_up(source, sink)

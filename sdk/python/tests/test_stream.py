@@ -1,13 +1,22 @@
 import json
 import shlex
+import threading
+import time
 
 import pytest
 from rig import executor, wait_until
-from towline import ApiError, ConnectionLost
+from towline import ApiError, Client, ConnectionLost, TowlineError
 
 
 def said(events):
     return [event["content"] for event in events if event.type == "assistant"]
+
+
+@pytest.fixture
+def direct(frontend, token):
+    """A client that the relay's threads can use."""
+    with Client(frontend.url, token) as client:
+        yield client
 
 
 def test_events_come_while_the_turn_runs(agent, workspace):
@@ -39,6 +48,75 @@ def test_a_stream_that_gives_up_names_the_session(agent, connect, relay, workspa
     with pytest.raises(ConnectionLost) as caught:
         list(events)
     assert said(agent.sessions.events(caught.value.session_id, after=first.id)) == ["middle"]
+
+
+@pytest.mark.parametrize("call", ["stream", "stream_cut_before_any_event", "wait"])
+@pytest.mark.parametrize("later", ["say b", f"say {'b' * 2000}\nsay c"], ids=["whole", "dropped"])
+def test_a_later_turn_is_not_taken_for_the_one_that_was_cut(
+    puppet, connect, direct, relay, call, later
+):
+    agent = direct.instance(puppet("--event-buffer=1KB").id)
+    instance, heard = connect(relay.url).instance(agent.id), []
+    relay.cut_at = b"middle"
+    relay.on_cut = lambda: (agent.sessions.wait("s"), agent.input(later, session_id="s"))
+    prompt = "say middle" if call == "stream_cut_before_any_event" else "say a\nsay middle"
+    with pytest.raises(TowlineError) as caught:
+        if call == "wait":
+            instance.sessions.wait(agent.start(prompt, session_id="s"))
+        else:
+            for event in instance.stream(prompt, session_id="s"):
+                heard.append(event.data.get("content"))
+    assert (caught.value.reason, caught.value.session_id) == ("turn_superseded", "s")
+    assert heard == (["a"] if call == "stream" else [])
+
+
+def test_a_stream_cut_before_any_event_goes_on(agent, connect, relay):
+    relay.cut_at = b"middle"
+    events = connect(relay.url).instance(agent.id).stream("say middle\r\n", files=[b"x"])
+    assert (said(events), relay.cuts) == (["middle\r"], 1)
+
+
+def test_events_dropped_during_a_cut_are_counted_once(puppet, connect, direct, relay, workspace):
+    agent = direct.instance(puppet("--event-buffer=1KB").id)
+    prompt = f"say a\nawait go\nsay middle\nawait on\nsay {'b' * 2000}\nsay last"
+    events = connect(relay.url).instance(agent.id).stream(prompt, session_id="s")
+    next(events)
+
+    def finish_and_cut_again():
+        (workspace / "on").touch()
+        agent.sessions.wait("s")
+        relay.cut_at, relay.on_cut = b'"last"', lambda: None
+
+    relay.cut_at, relay.on_cut = b"middle", finish_and_cut_again
+    (workspace / "go").touch()
+    dropped, last, end = events
+    assert (dropped["count"], last["content"], end.reply.text) == (2, "last", "finished")
+    assert relay.cuts == 2
+
+
+def test_an_id_of_an_earlier_turn_follows_the_latest_from_its_start(agent):
+    first, _ = agent.stream("say a", session_id="s")
+    agent.input("say b", session_id="s")
+    assert said(agent.sessions.events("s", after=first.id)) == ["b"]
+
+
+def test_cuts_far_apart_in_a_silent_turn_do_not_add_up(agent, connect, relay, workspace):
+    events = connect(relay.url, resume_timeout=1).instance(agent.id).stream("say a\nawait go")
+    next(events)
+
+    def cut_twice():
+        relay.cut()
+        # Longer than `resume_timeout`, and too short for a comment from the server.
+        time.sleep(3)
+        relay.cut()
+        (workspace / "go").touch()
+
+    cutter = threading.Thread(target=cut_twice)
+    cutter.start()
+    try:
+        assert next(events).reply.text == "finished"
+    finally:
+        cutter.join()
 
 
 def test_following_a_finished_turn_past_its_end_yields_nothing(agent):

@@ -2,13 +2,17 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from time import monotonic
 
 from .._address import segment
 from .._errors import ApiError, ConnectionLost, TowlineError, from_response, session_of
-from .._models import Event
+from .._models import Event, Json
 from .._sse import EventParser
 from .http import AsyncHttp, Request
 from .patience import SILENCE, AsyncPatience
+
+# A stream that stayed open for this many seconds was working, even if the agent said nothing.
+_STEADY = 1.0
 
 
 class AsyncFollower:
@@ -17,11 +21,14 @@ class AsyncFollower:
         self._base = base
         self._session_id = ""
         self._last_id: str | None = None
+        self._has_heard = False
+        self._prompt: str | None = None
         self._ended = False
         self._patience = AsyncPatience(http.resume_timeout)
 
-    def start(self, request: Request) -> AsyncGenerator[Event, None]:
+    def start(self, request: Request, prompt: str) -> AsyncGenerator[Event, None]:
         """The events of the turn that `request` starts. It is never sent twice."""
+        self._prompt = prompt
         return self._follow(request)
 
     def join(self, session_id: str, after: str | None) -> AsyncGenerator[Event, None]:
@@ -59,19 +66,54 @@ class AsyncFollower:
             if not response.headers.get("content-type", "").startswith("text/event-stream"):
                 await response.aread()
                 raise from_response(response)
+            if self._session_id and not self._has_heard:
+                await self._check_prompt()
             self._session_id = self._session_id or session_of(response)
-            parser = EventParser()
-            async for chunk in response.aiter_bytes():
-                self._patience.renew()
-                for data in parser.feed(chunk):
-                    self._session_id = data.get("session_id") or self._session_id
-                    self._last_id = data.get("id", self._last_id)
-                    self._ended = data["type"] in ("OUTPUT", "ERROR")
-                    if data["type"] == "ERROR":
-                        raise ApiError(data["message"], data["reason"], data["code"])
-                    yield Event(data["type"], data.get("id"), self._session_id, data)
-                    if self._ended:
-                        return
+            parser, opened = EventParser(), monotonic()
+            notices: list[Json] = []
+            try:
+                async for chunk in response.aiter_bytes():
+                    self._patience.renew()
+                    for data in parser.feed(chunk):
+                        # Only the event after it tells which turn a notice is about.
+                        if data["type"] == "dropped":
+                            notices.append(data)
+                            continue
+                        self._check_number(data, sum(notice["count"] for notice in notices))
+                        while notices:
+                            yield self._accept(notices.pop(0))
+                        yield self._accept(data)
+                        if self._ended:
+                            return
+            finally:
+                if monotonic() - opened >= _STEADY:
+                    self._patience.renew()
+
+    def _accept(self, data: Json) -> Event:
+        self._session_id = data.get("session_id") or self._session_id
+        self._last_id, self._has_heard = data.get("id", self._last_id), True
+        self._ended = data["type"] in ("OUTPUT", "ERROR")
+        if data["type"] == "ERROR":
+            raise ApiError(data["message"], data["reason"], data["code"])
+        return Event(data["type"], data.get("id"), self._session_id, data)
+
+    def _check_number(self, data: Json, dropped: int) -> None:
+        """The server resumes whichever turn is latest. A later one shows as a gap in the IDs."""
+        # A caller's `after` may be from an earlier turn.
+        if not self._has_heard or self._last_id is None or "id" not in data:
+            return
+        # How many events an interrupted turn had is not known, so its end skips far ahead.
+        if data["type"] == "ERROR" and data["reason"] == "turn_interrupted" and not dropped:
+            return
+        if int(data["id"]) != int(self._last_id) + 1 + dropped:
+            raise _superseded()
+
+    async def _check_prompt(self) -> None:
+        """Before its first event, a turn has no ID to be known by."""
+        if self._prompt is not None:
+            latest = await self._http.json(Request("GET", self._session()))
+            if latest["prompt"] != self._prompt:
+                raise _superseded()
 
     def _resumption(self) -> Request:
         headers = {} if self._last_id is None else {"Last-Event-ID": self._last_id}
@@ -79,3 +121,11 @@ class AsyncFollower:
 
     def _session(self) -> str:
         return f"{self._base}/sessions/{segment(self._session_id)}"
+
+
+def _superseded() -> TowlineError:
+    message = (
+        "the turn ended while its connection was cut, and the session has begun another; "
+        "if the input had an idempotency_key, repeat it to get the outcome"
+    )
+    return TowlineError(message, "turn_superseded")

@@ -59,7 +59,8 @@ class AsyncInstance:
         The last one has the `reply`; a turn that fails raises. Leaving early does not cancel it.
         """
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
-            async with aclosing(AsyncFollower(self._http, self._base).start(request)) as events:
+            follower = AsyncFollower(self._http, self._base)
+            async with aclosing(follower.start(request, prompt)) as events:
                 async for event in events:
                     yield event
 

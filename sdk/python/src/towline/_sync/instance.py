@@ -60,7 +60,8 @@ class Instance:
         The last one has the `reply`; a turn that fails raises. Leaving early does not cancel it.
         """
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
-            with closing(Follower(self._http, self._base).start(request)) as events:
+            follower = Follower(self._http, self._base)
+            with closing(follower.start(request, prompt)) as events:
                 yield from events
 
     def start(
