@@ -1,5 +1,6 @@
 //! The daemon inside a sandbox. It dials the frontend and serves HTTP on the tunnel's streams.
 
+mod accounts;
 mod agent;
 mod dial;
 mod files;

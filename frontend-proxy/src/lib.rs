@@ -82,7 +82,7 @@ impl Frontend {
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
         let limits = settings.limits;
         Gate::check_exposure(&settings)?;
-        listener::raise_descriptor_limit();
+
         let callers = Listener::bind(settings.listen, "--listen")?;
         let executors = Listener::bind(settings.tunnel_listen, "--tunnel-listen")?;
         let ssh_clients = Listener::bind(settings.ssh_listen, "--ssh-listen")?;

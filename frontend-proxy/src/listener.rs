@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::anyhow;
 use rustix::io::Errno;
 use rustix::net::sockopt;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -104,20 +103,6 @@ impl Listener {
         }
         connections.close();
         connections
-    }
-}
-
-/// Each tunnel and each caller is a descriptor, and the usual soft limit is 1,024.
-pub(crate) fn raise_descriptor_limit() {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    ) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
     }
 }
 

@@ -12,6 +12,8 @@ use tracing::level_filters::LevelFilter;
 /// Lines that follow one another within this time share a write.
 const BATCH: Duration = Duration::from_millis(10);
 
+const LAST_WAIT: Duration = Duration::from_secs(2);
+
 /// What may wait for a blocked standard error. Further lines are counted, and the count is logged.
 const MAX_BACKLOG: usize = 4 * 1024 * 1024;
 
@@ -46,8 +48,19 @@ pub(crate) fn start(level: LevelFilter) -> io::Result<()> {
     Ok(())
 }
 
-/// Writes out what is waiting.
-pub(crate) fn flush() {
+/// Writes out what is waiting, unless standard error is blocked: that must not keep a daemon from exiting.
+pub(crate) fn finish() {
+    let (done, is_done) = std::sync::mpsc::channel();
+    let last = std::thread::Builder::new().spawn(move || {
+        flush();
+        done.send(())
+    });
+    if last.is_ok() {
+        let _ = is_done.recv_timeout(LAST_WAIT);
+    }
+}
+
+fn flush() {
     let _in_order = WRITING.lock();
     let (lines, dropped) = {
         let backlog = &mut *BACKLOG.lock();

@@ -1,5 +1,10 @@
 //! Text that comes from outside: pasted, saved by an editor, or chosen by a peer.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+/// What must be percent-encoded for a name to stay text in a header or a URL.
+pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
 /// The byte order mark, which editors on Windows put at the start of a file.
 const BOM: &str = "\u{feff}";
 

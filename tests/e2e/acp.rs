@@ -150,3 +150,16 @@ async fn an_agent_that_hangs_while_opening_a_session_is_replaced() {
     stack.disk().write("new.sh", "");
     assert_eq!(say(&stack, "s", "go").await.ok()["result"], "fine");
 }
+
+#[tokio::test]
+async fn an_answer_that_the_agent_cut_short_says_so() {
+    let script = r#"text half; reply '{"stopReason":"max_tokens"}'; continue"#;
+    let stack = with_prompt(script, &[]).await;
+    let answer = say(&stack, "s", "one").await.ok();
+    assert_eq!(
+        [&answer["result"], &answer["warning"]],
+        ["half", "the agent stopped early: max_tokens"]
+    );
+    stack.disk().write("prompt.sh", "text whole");
+    assert_eq!(say(&stack, "s", "two").await.ok().get("warning"), None);
+}

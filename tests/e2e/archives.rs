@@ -313,3 +313,28 @@ async fn no_archive_of_names_and_links_writes_outside_its_target() {
     }
     assert!(accepted > 0);
 }
+
+#[tokio::test]
+#[ignore = "needs unshare and user namespaces"]
+async fn a_read_only_directory_takes_a_second_copy() {
+    let stack = Stack::unprivileged().await;
+    stack.disk().write("source/cache/module", "one");
+    stack.disk().chmod("source/cache", 0o555);
+    let packed = get(&stack, "source").await.body;
+    for _ in 0..2 {
+        put(&stack, "copy", packed.clone()).await.ok();
+        assert_eq!(stack.disk().mode("copy/cache"), "0555");
+    }
+    for name in ["source/cache", "copy/cache"] {
+        stack.disk().chmod(name, 0o755);
+    }
+}
+
+#[tokio::test]
+async fn a_directory_that_is_repeated_is_held_once() {
+    let stack = Stack::start().await;
+    let deep = vec!["d".repeat(250); 14].join("/");
+    let repeated = archive(&vec![(Directory, "a", ""); 20_000]);
+    stack.executor.process.cap_memory(40 * MB);
+    put(&stack, &deep, repeated).await.ok();
+}

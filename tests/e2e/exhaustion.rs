@@ -67,7 +67,7 @@ async fn silent_and_trickling_connections_are_dropped_and_stop_no_one() {
 
 #[tokio::test]
 async fn a_frontend_out_of_descriptors_drops_strangers_to_serve_others() {
-    let stack = Stack::with(&["--header-timeout=1h", "--ssh-login-timeout=1h"], &[]).await;
+    let stack = Stack::alone(&["--header-timeout=1h", "--ssh-login-timeout=1h"]).await;
     let mut socket = stack.call(Method::GET, "/ws").socket().await.unwrap();
     let ssh = log_in(&stack).await;
     let mut kept = stack.info().begin().await;

@@ -25,8 +25,13 @@ struct Scene {
 
 impl Scene {
     async fn start(flags: &[&str]) -> Self {
-        let neighbour = Stack::with(flags, &[]).await;
-        neighbour.frontend.process.cap_memory(BOUND);
+        Self::beside(Stack::with(flags, &[]).await).await
+    }
+
+    async fn beside(mut neighbour: Stack) -> Self {
+        for process in neighbour.frontend.processes() {
+            process.cap_memory(BOUND);
+        }
         let instance = neighbour.api.create().await;
         let stand_in = StandIn::join(&instance).await;
         Self {
@@ -169,7 +174,8 @@ async fn an_endless_body_is_never_held_and_ends_with_its_caller() {
 
 #[tokio::test]
 async fn an_answer_in_one_byte_and_empty_frames_arrives_whole() {
-    let mut scene = Scene::start(&[PATIENT]).await;
+    // A hop cuts such an answer off, since other sandboxes share its link.
+    let mut scene = Scene::beside(Stack::alone(&[PATIENT]).await).await;
     let (stream, mut answer) = scene
         .begin(scene.instance.download("/a"), ENDLESS_FILE)
         .await;
@@ -219,11 +225,14 @@ async fn sending_without_ever_reading_ends_the_tunnel() {
     // Each ping earns a reply, so the frontend's writes block and it has to read ahead.
     let pings = Frame::header(Frame::PING, Frame::SYN, 0, 0).repeat(32 * KB);
     let flood = [pings, Frame::data(0, &vec![0; MB])].concat();
+    // Behind a balancer, a peer that never reads does not hear that it was dropped.
+    let is_dropped = neighbour.frontend.holder().logs("overran");
     unnoticed(&neighbour, async {
-        while stand_in.write(&flood).await.is_ok() {}
+        let send = async { while stand_in.write(&flood).await.is_ok() {} };
+        futures_util::future::select(std::pin::pin!(send), std::pin::pin!(is_dropped)).await;
     })
     .await;
-    neighbour.frontend.process.logs("overran").await;
+    neighbour.frontend.holder().logs("overran").await;
 }
 
 #[tokio::test]

@@ -78,7 +78,7 @@ async fn the_tunnel_returns_after_the_ingress_or_the_frontend_restarts() {
     .await;
     site.instance.info().await.ok();
 
-    site.frontend.process.stop().await;
+    site.frontend.stop().await;
     executor.process.logs("502 Bad Gateway").await;
     site.frontend.start_again().await;
     site.instance.info().await.ok();

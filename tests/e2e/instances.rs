@@ -212,7 +212,7 @@ async fn instances_tokens_and_join_strings_outlive_a_killed_frontend() {
         .await
         .ok();
 
-    frontend.process.kill().await;
+    frontend.kill().await;
     frontend.start_again().await;
 
     assert_eq!(names(&kept.api.get("/api/agent").await.ok()), ["kept"]);
@@ -222,7 +222,7 @@ async fn instances_tokens_and_join_strings_outlive_a_killed_frontend() {
 
 #[tokio::test]
 async fn only_its_owner_can_read_the_frontends_state() {
-    let frontend = Frontend::start(&[]).await;
+    let frontend = Frontend::alone(&[]).await;
     frontend.api().create().await;
     let files = frontend.state.files();
     assert!(!files.is_empty());

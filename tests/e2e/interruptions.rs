@@ -79,7 +79,7 @@ async fn an_upload_cut_off_by_a_killed_frontend_keeps_the_old_file() {
     let mut stack = Stack::start().await;
     let path = stack.disk().write("a", "old");
     let _upload = stack.half_of(stack.put(&path, noise(4 * MB))).await;
-    stack.frontend.process.kill().await;
+    stack.frontend.kill().await;
     stack.executor.closes_its_files().await;
     assert_only_the_old_file(&stack);
 }

@@ -79,7 +79,7 @@ async fn many_executors_from_one_key_become_as_many_instances() {
     let workspaces = executors.iter().map(|one| one.workspace.root().to_owned());
     assert_eq!(reached, workspaces.collect());
 
-    frontend.process.kill().await;
+    frontend.kill().await;
     frontend.start_again().await;
     key.running(16).await;
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
@@ -158,7 +158,7 @@ async fn an_expired_or_deleted_key_admits_no_one_new_and_its_instances_stay() {
         refused.process.logs("deleted or expired").await;
         assert!(refused.process.is_running());
     }
-    frontend.process.stop().await;
+    frontend.stop().await;
     frontend.start_again().await;
     deleted.running(1).await;
     assert_eq!(instances(&api).await.len(), 1);
@@ -224,7 +224,7 @@ async fn absence_counts_neither_while_the_frontend_is_down_nor_for_a_quiet_tunne
     let mut leaver = key.spawn();
     let left = key.running(1).await.remove(0);
     leaver.process.kill().await;
-    frontend.process.stop().await;
+    frontend.stop().await;
     tokio::time::sleep(ABSENCE).await;
 
     let restart = std::time::Instant::now();

@@ -249,7 +249,7 @@ async fn commands_start_once_and_the_probe_decides_even_across_a_restart() {
     .await;
     assert_eq!(instance.status().await, "pending");
 
-    frontend.process.kill().await;
+    frontend.kill().await;
     frontend.start_again().await;
     let _listener = socket.listen(8).unwrap();
     assert_eq!(outcome(&instance).await, None);
@@ -347,7 +347,7 @@ async fn a_restart_reconciles_its_own_containers_and_no_others() {
     // With the engine away, a deletion leaves its container behind.
     engine.service.kill().await;
     deleted.delete().await.ok();
-    frontend.process.kill().await;
+    frontend.kill().await;
     assert!(has_container(&deleted).await);
     Podman::program(&["kill", &container(&killed)])
         .output()

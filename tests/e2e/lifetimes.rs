@@ -90,7 +90,7 @@ async fn a_bad_or_foreign_renewal_changes_nothing() {
 async fn a_ttl_outlasts_a_crash() {
     let mut frontend = Frontend::start(&[]).await;
     let instance = frontend.api().create_with(json!({"ttl": 1})).await;
-    frontend.process.kill().await;
+    frontend.kill().await;
     frontend.start_again().await;
     goes(&instance).await;
 }
@@ -134,7 +134,7 @@ async fn the_last_sighting_shows_at_once_and_reads_the_same_after_a_restart() {
     let before = stack.get().await.ok();
     assert_eq!(before["instance"]["status"], "disconnected");
     assert!(before["instance"]["executor_version"].is_string());
-    stack.frontend.process.stop().await;
+    stack.frontend.stop().await;
     stack.frontend.start_again().await;
     assert_eq!(stack.get().await.ok(), before);
 }

@@ -3,12 +3,12 @@
 use nix::sys::signal::SIGTERM;
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_tests::{Api, Executor, Folder, Frontend, MB, Program, Stack, noise, until};
+use towline_tests::{Api, Executor, Folder, Frontend, MB, Process, Program, Stack, noise, until};
 
 const MONITORED: &[&str] = &["--metrics-listen=127.0.0.1:0", "--shutdown-grace=1h"];
 
-async fn monitor(frontend: &mut Frontend) -> Api {
-    let ready = frontend.process.ready().await;
+fn monitor(process: &Process) -> Api {
+    let ready: Value = process.stdout().parse().unwrap();
     Api::at(&format!("http://{}", ready["metrics"].as_str().unwrap()))
 }
 
@@ -26,11 +26,12 @@ async fn reports(api: &Api, sample: &str) {
 #[tokio::test]
 async fn readiness_ends_when_draining_begins() {
     let mut stack = Stack::with(MONITORED, &[]).await;
-    let monitor = monitor(&mut stack.frontend).await;
+    let holder = monitor(stack.frontend.holder());
+    let monitor = monitor(&stack.frontend.process);
     stack.api.anonymous().get("/readyz").await.ok();
     monitor.get("/readyz").await.ok();
     let mut upload = stack.half_of(stack.put(&stack.path("a"), noise(MB))).await;
-    reports(&monitor, "towline_open_streams 1").await;
+    reports(&holder, "towline_open_streams 1").await;
     stack.frontend.process.signal(SIGTERM);
     stack.frontend.process.logs("stopping").await;
     monitor.get("/readyz").await.error(503, "stopping");
@@ -41,7 +42,7 @@ async fn readiness_ends_when_draining_begins() {
 
 #[tokio::test]
 async fn metrics_need_the_operator_except_on_their_own_listener() {
-    let mut frontend = Frontend::start(MONITORED).await;
+    let frontend = Frontend::start(MONITORED).await;
     let (api, instance) = (frontend.api(), frontend.api().create().await);
     let anonymous = api.anonymous().get("/metrics").await;
     anonymous.error(401, "missing_token");
@@ -55,7 +56,7 @@ async fn metrics_need_the_operator_except_on_their_own_listener() {
     let listing = scraper.get("/api/agent").await;
     listing.error(403, "insufficient_scope");
 
-    let monitor = monitor(&mut frontend).await;
+    let monitor = monitor(&frontend.process);
     reports(&monitor, "towline_tunnels 0").await;
     let elsewhere = monitor.get("/api/agent").await;
     elsewhere.error(404, "route_not_found");
@@ -65,8 +66,9 @@ async fn metrics_need_the_operator_except_on_their_own_listener() {
 
 #[tokio::test]
 async fn metrics_count_by_route_and_hold_no_text_of_a_callers() {
-    let mut stack = Stack::with(MONITORED, &[]).await;
-    let monitor = monitor(&mut stack.frontend).await;
+    let stack = Stack::with(MONITORED, &[]).await;
+    let holder = monitor(stack.frontend.holder());
+    let monitor = monitor(&stack.frontend.process);
     stack.put(&stack.path("zebra"), noise(1000)).await.ok();
     assert_eq!(stack.download(&stack.path("zebra")).await.status, 200);
     assert_eq!(stack.api.get("/zebra").await.status, 404);
@@ -75,7 +77,7 @@ async fn metrics_count_by_route_and_hold_no_text_of_a_callers() {
     let other = stack.api.create().await;
     other.rotate().await.ok();
     let refused = Executor::spawn(Executor::program(&other.join));
-    stack.frontend.process.logs("tunnel refused").await;
+    stack.frontend.holder().logs("tunnel refused").await;
     drop(refused);
 
     let upload = r#"method="PUT",route="/api/agent/{id}/files/upload""#;
@@ -86,13 +88,17 @@ async fn metrics_count_by_route_and_hold_no_text_of_a_callers() {
         &format!("towline_received_bytes_total{{{upload}}} 1000"),
         &format!("towline_sent_bytes_total{{{download}}} 1000"),
         r#"towline_requests_total{method="ANY",route="unmatched",status="404"} 1"#,
+    ] {
+        reports(&monitor, sample).await;
+    }
+    for sample in [
         "towline_tunnels 1",
         "towline_tunnel_connects_total 1",
         "towline_open_streams 0",
     ] {
-        reports(&monitor, sample).await;
+        reports(&holder, sample).await;
     }
-    let page = scrape(&monitor).await;
+    let page = scrape(&monitor).await + &scrape(&holder).await;
     let refusals = r#"towline_tunnel_refusals_total{reason="invalid_join"}"#;
     assert!(page.contains(refusals), "{page}");
     assert!(page.contains("towline_build_info{version="), "{page}");

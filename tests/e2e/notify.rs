@@ -37,7 +37,7 @@ impl Manager {
 async fn the_executor_is_ready_without_a_frontend_and_reports_its_tunnel() {
     let mut frontend = Frontend::start(&[]).await;
     let instance = frontend.api().create().await;
-    frontend.process.stop().await;
+    frontend.stop().await;
 
     let manager = Manager::new();
     let mut executor = Executor::spawn(manager.supervise(Executor::program(&instance.join)));

@@ -39,7 +39,7 @@ async fn rewrite_in_first_format(state: &Folder) {
 
 #[tokio::test]
 async fn a_registry_in_the_first_format_opens_whole() {
-    let mut frontend = Frontend::start(&[]).await;
+    let mut frontend = Frontend::alone(&[]).await;
     let api = frontend.api();
     let fields = json!({"name": "箱", "namespace": "n", "labels": {"team": "search"}});
     let (seen, deleted) = (api.create_with(fields).await, api.create().await);
@@ -48,7 +48,7 @@ async fn a_registry_in_the_first_format_opens_whole() {
     Executor::join(&seen, &[]).await.process.stop().await;
     frontend.process.logs("tunnel down").await;
     let before = api.get("/api/agent").await.ok();
-    frontend.process.stop().await;
+    frontend.stop().await;
 
     rewrite_in_first_format(&frontend.state).await;
     frontend.start_again().await;

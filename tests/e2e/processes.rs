@@ -145,3 +145,15 @@ async fn an_executor_that_stops_ends_its_processes() {
     stack.executor.process.stop().await;
     child_ends(&stack).await;
 }
+
+#[tokio::test]
+async fn processes_are_not_held_to_the_soft_limit_on_files_and_inherit_it() {
+    let stack = Stack::with_executor(|program, _| program.after("ulimit -Sn 64")).await;
+    for _ in 0..20 {
+        start(&stack, json!({"command": "cat"})).await;
+    }
+    let limit = stack
+        .call(Method::POST, "/exec")
+        .json(json!({"command": "ulimit -Sn"}));
+    assert_eq!(limit.await.ok()["stdout"], "64\n");
+}

@@ -14,7 +14,7 @@ async fn the_tunnel_crosses_a_proxy_that_wants_a_password() {
     let connect = format!("CONNECT {}", frontend.tunnel);
     assert!(proxy.process.stdout().contains(&connect));
 
-    frontend.process.stop().await;
+    frontend.stop().await;
     executor.process.logs("through the proxy").await;
     frontend.start_again().await;
     instance.download(&path).await.holds(200, &content);

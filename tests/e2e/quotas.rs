@@ -49,7 +49,7 @@ async fn has_room(stack: &Stack) {
 
 #[tokio::test]
 async fn transfers_websockets_and_ssh_channels_share_a_tenants_streams() {
-    let stack = Stack::with(&["--max-tenant-streams=3"], &[]).await;
+    let stack = Stack::alone(&["--max-tenant-streams=3"]).await;
     let server = Server::start().await;
     let upload = stack.half_of(stack.put(&stack.path("a"), noise(MB))).await;
     let socket = stack.call(Method::GET, "/ws").socket().await.unwrap();

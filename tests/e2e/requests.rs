@@ -72,7 +72,7 @@ async fn one_audit_line_says_who_did_what_to_which_instance() {
         .download(&path)
         .header("x-trace-id", "coming-down")
         .await;
-    stack.frontend.process.stop().await;
+    stack.frontend.stop().await;
 
     let log = stack.frontend.process.log();
     for (trace, action) in [("going-up", "upload"), ("coming-down", "download")] {
@@ -109,7 +109,7 @@ async fn no_log_holds_a_token_a_join_string_a_prompt_or_content() {
         .input(json!({"prompt": "hi", "files": "private-content"}))
         .await;
     stack.executor.process.stop().await;
-    stack.frontend.process.stop().await;
+    stack.frontend.stop().await;
 
     let logs = stack.frontend.process.log() + &stack.executor.process.log();
     assert!(logs.contains(&stack.id));

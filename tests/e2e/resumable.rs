@@ -68,7 +68,7 @@ async fn kill_and_restart_executor(stack: &mut Stack, data: &Folder) {
 }
 
 async fn kill_and_restart_frontend(stack: &mut Stack) {
-    stack.frontend.process.kill().await;
+    stack.frontend.kill().await;
     stack.frontend.start_again().await;
     stack.becomes("running").await;
 }

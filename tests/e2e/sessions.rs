@@ -90,3 +90,18 @@ async fn a_session_may_be_named_by_any_text() {
     let message = refusal(say(&stack, "a\nb", "go").await, 400, "invalid_json");
     assert!(message.contains("session.session_id"), "{message}");
 }
+
+#[tokio::test]
+async fn a_history_of_many_messages_takes_little_more_than_its_size() {
+    let stack = Stack::with_agent("true").await;
+    stack.executor.process.cap_memory(120 * towline_tests::MB);
+    let messages = vec![json!({"role": "user", "content": "hi"}); 100_000];
+    let input = stack.input(json!({"prompt": "p", "session": {"messages": messages}}));
+    assert_eq!(
+        input.await.ok()["session"]["messages"]
+            .as_array()
+            .unwrap()
+            .len(),
+        100_002
+    );
+}

@@ -101,7 +101,7 @@ async fn a_turn_that_outlasts_the_grace_ends_with_all_that_it_started() {
 #[tokio::test]
 async fn an_executor_that_is_dialling_stops_too() {
     let mut stack = Stack::with(&[], ENDLESS_GRACE).await;
-    stack.frontend.process.kill().await;
+    stack.frontend.kill().await;
     stack.executor.process.logs("cannot reach").await;
     stack.executor.process.stop().await;
 }
@@ -116,4 +116,17 @@ async fn a_frontend_that_has_turned_unready_serves_on_through_its_delay() {
     .await;
     stack.put(&stack.path("a"), "new").await.ok();
     assert_eq!(stack.disk().text("a"), "new");
+}
+
+#[tokio::test]
+async fn a_log_that_no_one_reads_does_not_keep_a_daemon_from_stopping() {
+    let mut stack = Stack::with_executor(|program, workspace| {
+        program.after(&format!("exec 2<>'{}'", workspace.fifo("log")))
+    })
+    .await;
+    // A line for each, and more than a pipe holds.
+    for _ in 0..1000 {
+        stack.info().await.ok();
+    }
+    stack.executor.process.stop().await;
 }

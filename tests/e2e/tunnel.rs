@@ -106,7 +106,7 @@ async fn an_executor_dials_again_each_time_its_tunnel_is_cut() {
 async fn a_restart_of_the_frontend_is_only_a_pause() {
     let mut stack = Stack::start().await;
     let path = stack.disk().write("a", "content");
-    stack.frontend.process.stop().await;
+    stack.frontend.stop().await;
     stack.frontend.start_again().await;
     stack.download(&path).await.holds(200, "content");
 }

@@ -94,3 +94,14 @@ async fn missed_changes_are_an_overflow() {
     while events.next().await.unwrap()["type"] != "overflow" {}
     expect(&mut events, "created", &stack.disk().directory("d/after")).await;
 }
+
+#[tokio::test]
+async fn a_link_is_watched_as_the_file_that_it_leads_to() {
+    let stack = Stack::start().await;
+    let link = stack
+        .disk()
+        .link("link", &stack.disk().write("elsewhere/real", "old"));
+    let mut events = watch(&stack, "link").events().await;
+    stack.put(&link, "new").await.ok();
+    expect(&mut events, "modified", &link).await;
+}

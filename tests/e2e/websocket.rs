@@ -219,3 +219,21 @@ async fn a_message_that_stalls_does_not_keep_the_memory_from_others() {
     assert_eq!(socket.expect("ERROR").await["reason"], "incomplete_body");
     say(&stack, "s", &"x".repeat(MB)).await.ok();
 }
+
+#[tokio::test]
+async fn an_idle_socket_keeps_no_large_message_and_loses_none_behind_it() {
+    let stack = Stack::with_agent("true").await;
+    stack.executor.process.cap_memory(200 * MB);
+    let large = json!({"type": "CONNECT", "padding": "x".repeat(20 * MB)}).to_string();
+    let mut sockets = Vec::new();
+    for _ in 0..14 {
+        let mut socket = open(&stack).await;
+        socket.send_message(large.as_str()).await;
+        socket
+            .send(json!({"type": "CONNECT", "session_id": "behind"}))
+            .await;
+        socket.expect("CONNECTED").await;
+        assert_eq!(socket.expect("CONNECTED").await["session_id"], "behind");
+        sockets.push(socket);
+    }
+}

@@ -2,10 +2,8 @@
 
 use futures_util::future::join_all;
 
-use crate::middlebox::{listening, unused_address};
-use crate::{Api, Database, Folder, Frontend, Instance, Process, Program, until};
-
-const CONFIGURATION: &str = include_str!("../../examples/haproxy.cfg");
+use crate::balancer::Balancer;
+use crate::{Api, Database, Frontend, Instance, Process, until};
 
 pub struct Cluster {
     pub nodes: Vec<Frontend>,
@@ -13,42 +11,21 @@ pub struct Cluster {
     pub api: Api,
     pub balancer: Process,
     database: Database,
-    _folder: Folder,
+    _front: Balancer,
 }
 
 impl Cluster {
     pub async fn start(database: Database, flags: &[&str]) -> Self {
-        let [api, tunnels, ssh] = [(); 3].map(|()| unused_address());
-        let advertise = format!("--advertise={tunnels}");
+        let front = Balancer::prepare();
+        let advertise = format!("--advertise={}", front.tunnel);
         let flags = [flags, &[&*advertise]].concat();
         let nodes = join_all([(); 3].map(|()| Frontend::node(&database, &flags))).await;
-        let mut configuration = CONFIGURATION.to_owned();
-        let mut place = |host: u8, addresses: [&str; 3]| {
-            for (port, address) in [8888, 8443, 2222].into_iter().zip(addresses) {
-                configuration = configuration
-                    .replace(&format!(" 10.0.0.{host}:{port}"), &format!(" {address}"));
-            }
-        };
-        place(
-            10,
-            [&api.to_string(), &tunnels.to_string(), &ssh.to_string()],
-        );
-        for (node, host) in nodes.iter().zip(1..) {
-            place(host, [node.address(), &node.tunnel, &node.ssh]);
-        }
-        assert!(
-            !configuration.contains(" 10."),
-            "every address is on loopback"
-        );
-        let folder = Folder::empty();
-        let file = folder.write("haproxy.cfg", configuration);
-        let haproxy = Program::system("haproxy").args(&["-db", "-n", "500", "-f", &file]);
         Self {
-            balancer: listening(haproxy, api).await,
-            api: Api::at(&format!("http://{api}")).with_token(nodes[0].api().token()),
+            balancer: front.spread(&nodes).await,
+            api: Api::at(&format!("http://{}", front.api)).with_token(nodes[0].api().token()),
             nodes,
             database,
-            _folder: folder,
+            _front: front,
         }
     }
 

@@ -1,55 +1,100 @@
 //! A running `towline-frontend`.
 //!
-//! With `TOWLINE_TEST_HOP` set, each is two nodes on PostgreSQL. Callers enter at one and executors
-//! dial the other, so that every request crosses a hop.
+//! With `TOWLINE_TEST_HOP` set, each is three nodes on PostgreSQL behind HAProxy, which sends API
+//! calls to one, SSH clients to another and executors to the third. So every request crosses a hop.
 
+use futures_util::future::join_all;
 use serde_json::Value;
+use sqlx::{AnyConnection, Connection};
 
+use crate::balancer::Balancer;
 use crate::middlebox::unused_address;
 use crate::{Api, Database, Folder, Process, Program};
 
 pub struct Frontend {
+    /// The process at which API calls enter.
     pub process: Process,
     pub state: Folder,
     /// Where it takes tunnels.
     pub tunnel: String,
     /// Where it takes SSH clients.
     pub ssh: String,
+    /// Starts `process` on the ports that it has.
     program: Program,
     /// The binary, set to this frontend's registry.
     command: Program,
     api: Api,
-    /// The node that holds the tunnels, if that is another.
-    holder: Option<Box<Self>>,
+    /// The URL of its registry.
+    registry: String,
+    others: Option<Box<Others>>,
+}
+
+/// The rest of a frontend that is a cluster.
+struct Others {
+    holder: Frontend,
+    ssh: Frontend,
+    front: Balancer,
+    /// Down while the nodes are, so that a connection is refused as by one frontend.
+    haproxy: Option<Process>,
 }
 
 impl Frontend {
     pub async fn start(flags: &[&str]) -> Self {
-        if std::env::var_os("TOWLINE_TEST_HOP").is_none() {
-            return Self::with(&[], flags, None).await;
+        match std::env::var_os("TOWLINE_TEST_HOP") {
+            Some(_) => Self::cluster(flags).await,
+            None => Self::alone(flags).await,
         }
-        let database = Database::empty().await;
-        let url = ("TOWLINE_DATABASE_URL", &*database.url);
-        let holder = Self::with(&[url], flags, None).await;
-        let tunnel = holder.tunnel.clone();
-        let variables = [url, ("TOWLINE_ADVERTISE", &*tunnel)];
-        let entrance = Self::with(&variables, flags, Some(Box::new(holder))).await;
-        Self { tunnel, ..entrance }
     }
 
-    /// A node of the cluster on `database`. No other test can take its ports while it is down.
+    /// One process on SQLite, for a test of its file, or of a limit that each node has for itself.
+    pub async fn alone(flags: &[&str]) -> Self {
+        Self::with(&[], flags).await
+    }
+
+    /// A node of the cluster on `database`.
     pub async fn node(database: &Database, flags: &[&str]) -> Self {
+        Self::node_with(database, &[], flags).await
+    }
+
+    async fn cluster(flags: &[&str]) -> Self {
+        let (database, front) = (Database::empty().await, Balancer::prepare());
+        let tunnel = front.tunnel.to_string();
+        let variables = [("TOWLINE_ADVERTISE", &*tunnel)];
+        let node = || Self::node_with(&database, &variables, flags);
+        let (entrance, holder, ssh) = tokio::join!(node(), node(), node());
+        let haproxy = front.split(&entrance, &holder, &ssh).await;
+        let url = entrance.api.url();
+        let url = url.replace(entrance.address(), &front.api.to_string());
+        Self {
+            api: Api::at(&url).with_token(entrance.api.token()),
+            tunnel,
+            ssh: front.ssh.to_string(),
+            others: Some(Box::new(Others {
+                holder,
+                ssh,
+                front,
+                haproxy: Some(haproxy),
+            })),
+            ..entrance
+        }
+    }
+
+    /// No other test can take its ports while it is down.
+    async fn node_with(database: &Database, variables: &[(&str, &str)], flags: &[&str]) -> Self {
         let any_port = format!("{}:0", unused_address().ip());
-        let variables = [
+        let own = [
             ("TOWLINE_DATABASE_URL", &*database.url),
             ("TOWLINE_LISTEN", &*any_port),
             ("TOWLINE_TUNNEL_LISTEN", &*any_port),
             ("TOWLINE_SSH_LISTEN", &*any_port),
         ];
-        Self::with(&variables, flags, None).await
+        Self {
+            registry: database.url.clone(),
+            ..Self::with(&[&own, variables].concat(), flags).await
+        }
     }
 
-    async fn with(variables: &[(&str, &str)], flags: &[&str], holder: Option<Box<Self>>) -> Self {
+    async fn with(variables: &[(&str, &str)], flags: &[&str]) -> Self {
         let state = Folder::empty();
         let set = |program| {
             variables
@@ -64,19 +109,20 @@ impl Frontend {
         let mut process = program.spawn();
         let ready = process.ready().await;
         let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let token = match &holder {
-            Some(holder) => holder.api.token().to_owned(),
-            None => token(&command, &[]).await,
-        };
+        let [url, tunnel, ssh] = ["url", "tunnel", "ssh"].map(|name| text(&ready[name]));
         Self {
+            api: Api::at(&url).with_token(&token(&command, &[]).await),
+            program: program
+                .env("TOWLINE_LISTEN", url.split_once("://").unwrap().1)
+                .env("TOWLINE_TUNNEL_LISTEN", &tunnel)
+                .env("TOWLINE_SSH_LISTEN", &ssh),
+            registry: format!("sqlite:{}", state.path("registry.db")),
             process,
             state,
-            tunnel: text(&ready["tunnel"]),
-            ssh: text(&ready["ssh"]),
-            program,
+            tunnel,
+            ssh,
             command,
-            api: Api::at(&text(&ready["url"])).with_token(&token),
-            holder,
+            others: None,
         }
     }
 
@@ -85,11 +131,40 @@ impl Frontend {
         self.command.clone().args(words)
     }
 
+    /// A connection to its database.
+    pub async fn registry(&self) -> AnyConnection {
+        sqlx::any::install_default_drivers();
+        AnyConnection::connect(&self.registry).await.unwrap()
+    }
+
     /// The process that executors' tunnels end in.
     pub fn holder(&self) -> &Process {
-        self.holder
+        &self
+            .others
             .as_ref()
-            .map_or(&self.process, |holder| &holder.process)
+            .map_or(self, |others| &others.holder)
+            .process
+    }
+
+    /// The process at which SSH clients enter.
+    pub fn ssh_server(&self) -> &Process {
+        &self
+            .others
+            .as_ref()
+            .map_or(self, |others| &others.ssh)
+            .process
+    }
+
+    /// Every process of it.
+    pub fn processes(&mut self) -> impl Iterator<Item = &mut Process> {
+        self.parts().map(|(process, _)| process)
+    }
+
+    fn parts(&mut self) -> impl Iterator<Item = (&mut Process, &Program)> {
+        let others = self.others.iter_mut();
+        let others = others.flat_map(|others| [&mut others.holder, &mut others.ssh]);
+        let others = others.map(|node| (&mut node.process, &node.program));
+        others.chain([(&mut self.process, &self.program)])
     }
 
     /// A frontend on free loopback ports. These settings are variables, so any flag overrides them.
@@ -102,20 +177,34 @@ impl Frontend {
             .args(&["--json"])
     }
 
+    /// Sends SIGTERM and expects a clean exit.
+    pub async fn stop(&mut self) {
+        join_all(self.processes().map(Process::stop)).await;
+        self.stop_balancer();
+    }
+
+    /// `kill -9`.
+    pub async fn kill(&mut self) {
+        join_all(self.processes().map(Process::kill)).await;
+        self.stop_balancer();
+    }
+
+    fn stop_balancer(&mut self) {
+        if let Some(others) = &mut self.others {
+            others.haproxy = None;
+        }
+    }
+
     /// Starts it again after it has exited, with the same state and on the same ports.
     pub async fn start_again(&mut self) {
-        let program = match self.holder {
-            Some(_) => self.program.clone(),
-            None => self
-                .program
-                .clone()
-                .env("TOWLINE_TUNNEL_LISTEN", &self.tunnel),
+        let start = async |(process, program): (&mut Process, &Program)| {
+            *process = program.spawn();
+            process.ready().await;
         };
-        self.process = program
-            .env("TOWLINE_LISTEN", self.address())
-            .env("TOWLINE_SSH_LISTEN", &self.ssh)
-            .spawn();
-        self.process.ready().await;
+        join_all(self.parts().map(start)).await;
+        if let Some(others) = &mut self.others {
+            others.haproxy = Some(others.front.serve().await);
+        }
     }
 
     /// Where it takes API requests, as `HOST:PORT`.

@@ -1,12 +1,13 @@
 //! The harness of the end-to-end tests. It starts Towline's real binaries and acts as their user.
 //!
 //! Most tests begin with [`Stack::start`]. Every request is a [`Call`] made from an [`Api`], and
-//! [`Frontend::api`] alone decides where calls enter. A failure is a panic, after which each child
+//! [`Frontend::api`] decides where calls enter. A failure is a panic, after which each child
 //! is killed and the end of its log is printed.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod api;
+mod balancer;
 mod binaries;
 mod browser;
 mod call;

@@ -22,6 +22,11 @@ impl Stack {
         Self::on(frontend, |program, _| program.args(executor)).await
     }
 
+    /// With a frontend that is [`alone`](Frontend::alone).
+    pub async fn alone(frontend: &[&str]) -> Self {
+        Self::on(Frontend::alone(frontend).await, |program, _| program).await
+    }
+
     /// With the shell command `agent` as its text agent.
     pub async fn with_agent(agent: &str) -> Self {
         Self::with(&[], &["--agent", agent]).await

@@ -9,6 +9,7 @@ mod protocol;
 mod routes;
 mod session;
 mod socket;
+mod table;
 mod turn;
 mod turns;
 
@@ -28,8 +29,9 @@ use input::Intake;
 use protocol::Runner;
 pub(crate) use routes::routes;
 use session::Store;
+use table::Turns;
 use turn::Bounds;
-use turns::Turns;
+use turns::Keys;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -61,6 +63,8 @@ pub(crate) struct Agent {
     intake: Intake,
     store: Store,
     turns: Turns,
+    /// Held while a turn starts, so that checking a session and claiming it are one step.
+    starting: tokio::sync::Mutex<Keys>,
     turn_timeout: Duration,
     max_turns: usize,
     bounds: Bounds,
@@ -81,6 +85,7 @@ impl Agent {
             intake: Intake::new(settings.input, &workspace),
             store: Store::new(data.join("sessions"), settings.max_sessions),
             turns: Turns::default(),
+            starting: tokio::sync::Mutex::default(),
             turn_timeout: settings.turn_timeout,
             max_turns: settings.max_turns,
             bounds: Bounds {

@@ -11,16 +11,17 @@ use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use towline_shared::limits::MB;
+use towline_shared::text::ESCAPED;
 use towline_shared::websocket::Upgrade;
 use towline_shared::{ApiError, VERSION, body};
 
 use super::session::{SessionId, Store};
-use super::turn::{Turn, event_number};
+use super::turn::{Merged, Turn, event_number};
 use super::{Agent, socket};
 use crate::request::{IdempotencyKey, Segment};
 use crate::sse;
@@ -70,9 +71,11 @@ async fn input(
     if is_streamed {
         return Ok(event_stream(&agent, turn, &headers)?);
     }
-    let mut answer = turn.outcome().await?;
-    (answer["code"], answer["status"]) = (200.into(), "done".into());
-    Ok(Json(answer).into_response())
+    let (first, rest) = (
+        json!({"code": 200, "status": "done"}),
+        turn.outcome().await?,
+    );
+    Ok(Json(Merged { first, rest }).into_response())
 }
 
 async fn websocket(State(agent): Shared, upgrade: Upgrade) -> Response {
@@ -189,7 +192,6 @@ async fn answer(
 }
 
 fn event_stream(agent: &Agent, turn: Arc<Turn>, headers: &HeaderMap) -> Result<Response, ApiError> {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     let after = headers
         .get("last-event-id")
         .filter(|id| !id.is_empty())

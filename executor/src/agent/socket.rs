@@ -48,12 +48,9 @@ struct Conversation {
 pub(super) async fn serve(agent: Arc<Agent>, connection: Raw) {
     let limit = agent.intake.max_size();
     let config = websocket::limited_to(limit as usize).read_buffer_size(16 * 1024);
-    let mut socket = WebSocketStream::from_raw_socket(
-        agent.intake.meter(connection),
-        Role::Server,
-        Some(config),
-    )
-    .await;
+    let open =
+        |connection| WebSocketStream::from_raw_socket(connection, Role::Server, Some(config));
+    let mut socket = open(agent.intake.meter(connection)).await;
     let mut pings = interval_at(Instant::now() + agent.ping_interval, agent.ping_interval);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut conversation = Conversation {
@@ -69,6 +66,13 @@ pub(super) async fn serve(agent: Arc<Agent>, connection: Raw) {
                     continue;
                 }
                 Some(Ok(message)) => {
+                    // A reader's buffer never shrinks, so an idle socket would keep its largest message.
+                    if socket.get_ref().is_large() {
+                        if !matches!(timeout(socket.get_ref().patience(), socket.flush()).await, Ok(Ok(()))) {
+                            break;
+                        }
+                        socket = open(socket.into_inner()).await;
+                    }
                     let message = socket.get_mut().settle(message.into_data());
                     match conversation.receive(message).await {
                         Ok(Some(reply)) => reply.to_string(),

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::StatusCode;
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -46,7 +47,34 @@ struct Log {
     events: VecDeque<Event>,
     kept: u64,
     total: u64,
-    outcome: Option<Result<Arc<Value>, Failure>>,
+    outcome: Option<Result<Arc<Answer>, Failure>>,
+}
+
+/// What a turn that ended well gives its caller.
+#[derive(Serialize)]
+pub(super) struct Answer {
+    session_id: SessionId,
+    result: Option<String>,
+    duration_ms: Option<u64>,
+    files: Vec<Attachment>,
+    session: History,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
+}
+
+#[derive(Serialize)]
+struct History {
+    session_id: SessionId,
+    messages: Vec<Message>,
+}
+
+/// The members of two objects as one.
+#[derive(Serialize)]
+pub(super) struct Merged<A, B> {
+    #[serde(flatten)]
+    pub(super) first: A,
+    #[serde(flatten)]
+    pub(super) rest: B,
 }
 
 #[derive(Clone)]
@@ -95,7 +123,7 @@ impl Turn {
     pub(super) fn restore(
         session_id: SessionId,
         record: &Record,
-        messages: &[Message],
+        messages: Vec<Message>,
     ) -> Arc<Self> {
         let turn = Self::new(session_id, record, false, Bounds::default());
         turn.log.send_modify(|log| {
@@ -111,8 +139,9 @@ impl Turn {
     /// Adds one of the agent's events, and returns its number.
     pub(super) fn emit(&self, fields: Map<String, Value>) -> Result<u64, Failure> {
         let (mut id, mut total) = (0, 0);
-        self.log
-            .send_modify(|log| (id, total) = (self.append(log, fields), log.total));
+        self.log.send_modify(|log| {
+            (id, total) = (self.append(log, self.number(log, fields)), log.total)
+        });
         if total > self.bounds.total {
             let limit = show_size(self.bounds.total);
             return Err(Failure::Agent(format!(
@@ -165,26 +194,34 @@ impl Turn {
     }
 
     /// Adds the last event, from the turn's final `record`.
-    pub(super) fn end(&self, record: &Record, messages: &[Message], warning: Option<String>) {
+    pub(super) fn end(&self, record: &Record, messages: Vec<Message>, warning: Option<String>) {
         self.questions.lock().clear();
         let outcome = record.failure.clone().map_or(Ok(()), Err).map(|()| {
-            let mut answer = json!({
-                "session_id": self.session_id,
-                "result": record.result,
-                "duration_ms": record.duration_ms,
-                "files": record.files,
-                "session": {"session_id": self.session_id, "messages": messages},
-            });
-            if let Some(warning) = warning {
-                answer["warning"] = warning.into();
-            }
-            Arc::new(answer)
+            let warnings: Vec<_> = record.warning.iter().cloned().chain(warning).collect();
+            Arc::new(Answer {
+                session_id: self.session_id.clone(),
+                result: record.result.clone(),
+                duration_ms: record.duration_ms,
+                files: record.files.clone(),
+                session: History {
+                    session_id: self.session_id.clone(),
+                    messages,
+                },
+                warning: (!warnings.is_empty()).then(|| warnings.join("; ")),
+            })
         });
-        let last = match &outcome {
-            Ok(answer) => fields("OUTPUT", Value::clone(answer)),
-            Err(failure) => error_fields(&failure.clone().into()),
-        };
         self.log.send_modify(|log| {
+            let last = match &outcome {
+                Ok(answer) => {
+                    let first = json!({"type": "OUTPUT", "id": log.next.to_string()});
+                    serde_json::to_string(&Merged {
+                        first,
+                        rest: answer,
+                    })
+                    .expect("an answer is JSON")
+                }
+                Err(failure) => self.number(log, error_fields(&failure.clone().into())),
+            };
             self.append(log, last);
             log.outcome = Some(outcome);
         });
@@ -199,9 +236,10 @@ impl Turn {
         self.end_was_sent.load(Relaxed)
     }
 
-    /// What its events take up.
+    /// What its events take up, and its answer, which is as large as the last of them.
     pub(super) fn size(&self) -> u64 {
-        self.log.borrow().kept
+        let log = self.log.borrow();
+        log.kept + log.events.back().map_or(0, |last| last.json.len() as u64)
     }
 
     pub(super) async fn ended(&self) {
@@ -212,20 +250,19 @@ impl Turn {
             .await;
     }
 
-    /// Waits for the end, and gives the fields of the answer.
-    pub(super) async fn outcome(&self) -> Result<Value, ApiError> {
+    /// Waits for the end.
+    pub(super) async fn outcome(&self) -> Result<Arc<Answer>, ApiError> {
         self.ended().await;
         self.end_was_sent.store(true, Relaxed);
         let outcome = self.log.borrow().outcome.clone();
-        Ok(Arc::unwrap_or_clone(
-            outcome.unwrap_or(Err(Failure::Interrupted))?,
-        ))
+        Ok(outcome.unwrap_or(Err(Failure::Interrupted))?)
     }
 
     /// Watches the events that follow the number `after`.
     pub(super) fn watch(self: Arc<Self>, after: Option<u64>) -> Watcher {
         let log = self.log.subscribe();
-        let (first, next) = (log.borrow().first, log.borrow().next);
+        // One borrow: a writer that queued between two would wait for the first, and the second for it.
+        let Log { first, next, .. } = *log.borrow();
         // A number that this turn has not reached is from a session that was since forgotten.
         let after = after.filter(|&after| after < next);
         Watcher {
@@ -235,12 +272,16 @@ impl Turn {
         }
     }
 
-    fn append(&self, log: &mut Log, mut fields: Map<String, Value>) -> u64 {
-        let id = log.next;
+    /// `fields` as the next event.
+    fn number(&self, log: &Log, mut fields: Map<String, Value>) -> String {
         // ConnectOnion's clients remember an ID only if it is a string.
-        fields.insert("id".to_owned(), id.to_string().into());
+        fields.insert("id".to_owned(), log.next.to_string().into());
         fields.insert("session_id".to_owned(), self.session_id.to_string().into());
-        let json: Arc<str> = Value::Object(fields).to_string().into();
+        Value::Object(fields).to_string()
+    }
+
+    fn append(&self, log: &mut Log, json: String) -> u64 {
+        let (id, json) = (log.next, Arc::<str>::from(json));
         while let Some(oldest) = log.events.pop_front_if(|_| log.kept > self.bounds.kept) {
             log.kept -= oldest.json.len() as u64;
         }

@@ -1,15 +1,13 @@
 //! Starting, running and finding turns. A turn is a task of the executor's, whoever watches it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
-use towline_shared::limits::MB;
 use towline_shared::units::show_duration;
 use towline_shared::{ApiError, Fingerprint};
 
@@ -19,29 +17,12 @@ use super::protocol::Job;
 use super::session::{Failure, Message, Record, Session, SessionId};
 use super::turn::Turn;
 
-/// The turns that have ended and can still be replayed: the newest of them, up to both bounds.
-const MAX_ENDED: usize = 256;
-const MAX_ENDED_SIZE: u64 = 16 * MB;
-
-#[derive(Default)]
-pub(super) struct Turns {
-    /// Each session's latest turn, if that is running or recent. Oldest first.
-    recent: Mutex<VecDeque<Arc<Turn>>>,
-    /// The session whose turn is being saved, and is not among those yet.
-    saving: Mutex<Option<SessionId>>,
-    /// Held while a turn starts, so that checking a session and claiming it are one step.
-    starting: tokio::sync::Mutex<Keys>,
-}
-
 /// The session of each `Idempotency-Key`, read from the store when first needed.
 #[derive(Default)]
-struct Keys {
+pub(super) struct Keys {
     sessions: Option<HashMap<Fingerprint, SessionId>>,
     added: usize,
 }
-
-/// Ends the mark on the session that is being saved.
-struct Saving<'a>(&'a Turns);
 
 impl Agent {
     /// Saves the draft and starts its turn, or finds the turn that had the same `key`.
@@ -60,15 +41,12 @@ impl Agent {
         if let Some(turn) = self.turns.find(id) {
             return Ok(Some(turn));
         }
-        let _no_start = self.turns.starting.lock().await;
+        let _no_start = self.starting.lock().await;
         if let Some(turn) = self.turns.find(id) {
             return Ok(Some(turn));
         }
         let stored = self.load(id).await?;
-        Ok(
-            stored
-                .map(|session| Turn::restore(session.id, &session.latest, &session.past.messages)),
-        )
+        Ok(stored.map(|session| Turn::restore(session.id, &session.latest, session.past.messages)))
     }
 
     /// The session as it stands. A turn that is stored as running, and is not, was interrupted.
@@ -91,7 +69,7 @@ impl Agent {
             return std::future::pending().await;
         };
         loop {
-            let no_start = self.turns.starting.lock().await;
+            let no_start = self.starting.lock().await;
             let running = self.turns.running();
             let in_use = running
                 .iter()
@@ -109,7 +87,7 @@ impl Agent {
         key: Option<Fingerprint>,
         is_attended: bool,
     ) -> Result<Arc<Turn>, ApiError> {
-        let mut keys = self.turns.starting.lock().await;
+        let mut keys = self.starting.lock().await;
         if let Some(key) = &key
             && let Some(first) = self.turn_with_key(&mut keys, key).await?
         {
@@ -124,8 +102,7 @@ impl Agent {
             None => (SessionId::random(), None),
         };
         self.check_room(&id)?;
-        *self.turns.saving.lock() = Some(id.clone());
-        let _saving = Saving(&self.turns);
+        let _saving = self.turns.saving(&id);
         let store = self.store.clone();
         let save = move || {
             let history = std::mem::take(&mut draft.history);
@@ -201,11 +178,8 @@ impl Agent {
             return Ok(Some(turn));
         }
         Ok(self.load(id).await?.and_then(|session| {
-            Some(Turn::restore(
-                id.clone(),
-                session.turn_with_key(key)?,
-                &session.past.messages,
-            ))
+            let record = session.turn_with_key(key)?.clone();
+            Some(Turn::restore(session.id, &record, session.past.messages))
         }))
     }
 
@@ -228,6 +202,7 @@ impl Agent {
             turn: &turn,
             input: &input,
             past: &mut session.past,
+            warning: &mut session.latest.warning,
         };
         let outcome = self.runner.run(job, halt).await;
         if let Ok(result) = &outcome {
@@ -250,7 +225,7 @@ impl Agent {
             if let Some(warning) = &warning {
                 tracing::warn!("{warning}");
             }
-            turn.end(&session.latest, &session.past.messages, warning);
+            turn.end(&session.latest, session.past.messages, warning);
             self.turns.forget_old();
             let running = self.turns.running();
             self.store.prune(
@@ -259,62 +234,6 @@ impl Agent {
                     .map(|turn| turn.session_id.clone())
                     .collect::<Vec<_>>(),
             );
-        });
-    }
-}
-
-impl Drop for Saving<'_> {
-    fn drop(&mut self) {
-        *self.0.saving.lock() = None;
-    }
-}
-
-impl Turns {
-    pub(super) fn find(&self, id: &SessionId) -> Option<Arc<Turn>> {
-        self.recent
-            .lock()
-            .iter()
-            .rfind(|turn| turn.session_id == *id)
-            .cloned()
-    }
-
-    pub(super) fn is_running(&self, id: &SessionId) -> bool {
-        self.find(id).is_some_and(|turn| turn.is_running())
-    }
-
-    /// Its file says `running` a moment before its turn can be found.
-    fn is_under_way(&self, id: &SessionId) -> bool {
-        let is_saving = self.saving.lock().as_ref() == Some(id);
-        is_saving || self.is_running(id)
-    }
-
-    fn running(&self) -> Vec<Arc<Turn>> {
-        self.recent
-            .lock()
-            .iter()
-            .filter(|turn| turn.is_running())
-            .cloned()
-            .collect()
-    }
-
-    fn add(&self, turn: Arc<Turn>) {
-        let mut recent = self.recent.lock();
-        recent.retain(|earlier| earlier.session_id != turn.session_id);
-        recent.push_back(turn);
-    }
-
-    fn forget_old(&self) {
-        let mut recent = self.recent.lock();
-        let ended = recent.iter().filter(|turn| !turn.is_running());
-        let (mut count, mut size) = ended.fold((0, 0), |(count, size), turn| {
-            (count + 1, size + turn.size())
-        });
-        recent.retain(|turn| {
-            let goes = !turn.is_running() && (count > MAX_ENDED || size > MAX_ENDED_SIZE);
-            if goes {
-                (count, size) = (count.saturating_sub(1), size.saturating_sub(turn.size()));
-            }
-            !goes
         });
     }
 }

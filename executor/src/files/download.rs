@@ -17,10 +17,11 @@ use http::response::Builder;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use tokio::task::spawn_blocking;
+use towline_shared::text::ESCAPED;
 use towline_shared::{ApiError, Query};
 
 use super::cached;
@@ -182,7 +183,6 @@ fn as_attachment(path: &Path) -> Builder {
 }
 
 pub(super) fn attachment(path: &Path) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
     let mut disposition = "attachment; filename*=UTF-8''".to_owned();
     disposition.extend(utf8_percent_encode(
         &path.file_name().unwrap_or_default().to_string_lossy(),

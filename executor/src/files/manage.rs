@@ -73,19 +73,16 @@ pub(super) async fn rename(query: Query) -> Answer {
             ));
         }
         create_directories(parent(&to)).on("create", parent(&to))?;
-        let flags = if overwrite {
-            RenameFlags::empty()
+        let renamed = if overwrite {
+            fs::rename(&from, &to)
         } else {
-            RenameFlags::NOREPLACE
+            rename_to_new(&from, &to)
         };
-        let moved = match renameat_with(CWD, &from, CWD, &to, flags) {
-            Err(Errno::XDEV) if metadata.is_file() => move_by_copying(&from, &to, overwrite),
-            // The file system cannot refuse to replace.
-            Err(Errno::INVAL) if !overwrite && to.symlink_metadata().is_ok() => {
-                Err(ErrorKind::AlreadyExists.into())
+        let moved = match renamed {
+            Err(error) if error.kind() == ErrorKind::CrossesDevices && metadata.is_file() => {
+                move_by_copying(&from, &to, overwrite)
             }
-            Err(Errno::INVAL) if !overwrite => fs::rename(&from, &to),
-            moved => moved.map_err(io::Error::from),
+            renamed => renamed,
         };
         match moved.as_ref().map_err(io::Error::kind) {
             Err(ErrorKind::AlreadyExists) if !overwrite => {
@@ -165,4 +162,14 @@ fn parent(path: &Path) -> &Path {
 
 fn conflict(reason: &'static str, message: String) -> ApiError {
     ApiError::new(StatusCode::CONFLICT, reason, message)
+}
+
+/// Fails with `AlreadyExists` rather than replace `to`.
+pub(crate) fn rename_to_new(from: &Path, to: &Path) -> io::Result<()> {
+    match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+        // The file system cannot refuse to replace.
+        Err(Errno::INVAL) if to.symlink_metadata().is_ok() => Err(ErrorKind::AlreadyExists.into()),
+        Err(Errno::INVAL) => fs::rename(from, to),
+        renamed => Ok(renamed?),
+    }
 }

@@ -32,6 +32,7 @@ use towline_shared::limits;
 use towline_shared::settings::at_least_one;
 use towline_shared::units::{parse_duration, parse_size};
 
+pub(crate) use manage::rename_to_new;
 pub(crate) use os_error::{OnPath, is_missing};
 pub(crate) use towline_shared::atomic::{Staged, create_directories, sync_directory};
 pub(crate) use tus::Uploads;

@@ -128,7 +128,7 @@ impl Upload {
     }
 }
 
-fn check_size(size: u64, limit: u64) -> Result<(), ApiError> {
+pub(super) fn check_size(size: u64, limit: u64) -> Result<(), ApiError> {
     if size > limit {
         let limit = show_size(limit);
         return Err(ApiError::too_large(format!(

@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 use rustix::fs::{Mode, OFlags};
 use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
+use towline_shared::daemon::descriptors;
 use towline_shared::process::Pty;
 
 use super::controls::Controls;
@@ -141,6 +142,7 @@ fn detach(has_terminal: bool) -> io::Result<()> {
     if has_terminal {
         rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
     }
+    descriptors::restore_limit();
     // Under memory pressure the kernel then picks any child before the executor.
     if let Ok(score) = rustix::fs::open(
         c"/proc/self/oom_score_adj",

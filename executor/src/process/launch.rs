@@ -9,6 +9,7 @@ use towline_shared::process::{Command, Spec};
 
 use super::child::Child;
 use super::pipe::Input;
+use crate::accounts::Account;
 use crate::files::OnPath;
 
 const SHELL: &str = "/bin/sh";
@@ -128,25 +129,20 @@ struct User {
 }
 
 impl User {
-    /// From `/etc/passwd` itself, since a static executor cannot load the C library's name services.
     /// A user that is not listed, or whose shell refuses logins, gets `/bin/sh`.
     fn current() -> Self {
-        let id = rustix::process::geteuid().as_raw().to_string();
-        let users = std::fs::read("/etc/passwd").unwrap_or_default();
-        // Anyone's full name may be in an older encoding.
-        let users = String::from_utf8_lossy(&users);
-        let entry = users
-            .lines()
-            .map(|line| line.split(':').collect::<Vec<_>>())
-            .find(|fields| fields.get(2) == Some(&&*id));
-        let field = |index: usize| Some(entry.as_ref()?.get(index)?.to_string());
+        let id = rustix::process::geteuid().as_raw();
+        let account = Account::find(|account| account.id == id).ok().flatten();
+        let field = |field: fn(&Account) -> &str| account.as_ref().map(field).map(str::to_owned);
         let is_usable = |shell: &String| {
             Path::new(shell).is_file() && !shell.ends_with("/nologin") && !shell.ends_with("/false")
         };
         Self {
-            name: field(0),
-            home: field(5),
-            shell: field(6).filter(is_usable).unwrap_or(SHELL.to_owned()),
+            name: field(|account| &account.name),
+            home: field(|account| &account.home),
+            shell: field(|account| &account.shell)
+                .filter(is_usable)
+                .unwrap_or(SHELL.to_owned()),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Turning a client's path into an absolute one.
 
-use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use crate::accounts::Account;
 
 /// The last component need not exist: `scp -r` asks for a directory's path before it makes it.
 pub(super) fn real(path: &Path) -> io::Result<PathBuf> {
@@ -28,12 +29,7 @@ pub(super) fn expand(path: &Path, workspace: &Path) -> io::Result<PathBuf> {
 }
 
 fn home_of(user: &[u8]) -> io::Result<PathBuf> {
-    let accounts = std::fs::read("/etc/passwd")?;
-    let home = accounts.split(|&byte| byte == b'\n').find_map(|line| {
-        let mut fields = line.split(|&byte| byte == b':');
-        fields.next().filter(|&name| name == user)?;
-        fields.nth(4)
-    });
-    home.map(|home| OsStr::from_bytes(home).into())
+    Account::find(|account| account.name.as_bytes() == user)?
+        .map(|account| account.home.into())
         .ok_or_else(|| io::Error::new(ErrorKind::NotFound, "no such user"))
 }

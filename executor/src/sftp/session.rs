@@ -5,12 +5,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, FileExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, RenameFlags, renameat_with};
+use rustix::fs::{Mode, OFlags};
 
 use super::handles::{Handles, MAX_HANDLES, Open};
 use super::reply::{Replies, Reply};
 use super::request::{self, Request};
 use super::{MAX_DATA, MAX_PACKET, paths};
+use crate::files::rename_to_new;
 
 /// With the longest names, this many still fit in a packet.
 const ENTRIES_AT_ONCE: usize = 256;
@@ -77,10 +78,7 @@ impl Session {
                 let mode = changes.mode.unwrap_or(0o777);
                 done(DirBuilder::new().mode(mode).create(at(path)))
             }
-            Request::Rename(from, to) => {
-                renameat_with(CWD, at(from), CWD, at(to), RenameFlags::NOREPLACE)?;
-                Ok(Reply::Done)
-            }
+            Request::Rename(from, to) => done(rename_to_new(&at(from), &at(to))),
             Request::PosixRename(from, to) => done(fs::rename(at(from), at(to))),
             Request::Symlink(target, link) => done(symlink(target, at(link))),
             Request::HardLink(target, link) => done(fs::hard_link(at(target), at(link))),

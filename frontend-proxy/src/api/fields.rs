@@ -12,10 +12,8 @@ use towline_shared::limits::MB;
 use towline_shared::units::parse_duration;
 use towline_shared::{ApiError, body};
 
-use crate::registry;
+use crate::registry::{self, MAX_TEXT};
 
-/// Of a name, a namespace, and a label's key or value. It is the longest DNS name.
-const MAX_TEXT: usize = 253;
 const MAX_LABELS: usize = 64;
 
 /// A number of seconds, or a duration such as `1h`.

@@ -58,7 +58,7 @@ impl Api {
             }
         };
         // The table knows which methods these take.
-        self.routes.find(request.method(), path)?;
+        self.router.find(request.method(), path)?;
         page(self)
     }
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use towline_shared::{ApiError, JoinString, Query};
 
-use super::Call;
 use super::fields::{self, Ttl, check_text};
+use super::{Call, to_the_end};
 use crate::fleet::{Instance, Status};
 use crate::registry::{Description, Search};
 
@@ -111,13 +111,6 @@ pub(super) async fn rotate(call: Call) -> Result<Response, ApiError> {
     let (id, Call { api, caller, .. }) = (call.instance()?, call);
     let join = to_the_end(async move { api.fleet.rotate(&caller, id).await }).await?;
     Ok(Json(joined(&join)).into_response())
-}
-
-/// Goes on if the caller leaves, so that a change in the registry always reaches the tunnel.
-async fn to_the_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
-) -> Result<T, ApiError> {
-    tokio::spawn(work).await?
 }
 
 fn joined(join: &JoinString) -> Value {

@@ -15,6 +15,7 @@ mod passage;
 mod ports;
 mod reply;
 mod resume;
+mod router;
 mod routes;
 mod splice;
 mod ssh_keys;
@@ -34,7 +35,8 @@ use tokio_util::task::TaskTracker;
 use towline_shared::{ApiError, InstanceId};
 
 use self::audit::{Audit, Counted, Received};
-use self::routes::{Action, Routes, Rule};
+use self::router::Router;
+use self::routes::{Action, Rule};
 use crate::auth::{Caller, Gate};
 use crate::cors::Cors;
 use crate::fleet::{self, Fleet};
@@ -45,7 +47,7 @@ use crate::tls::Tls;
 use crate::tunnels::Admission;
 
 pub(crate) struct Api {
-    routes: Routes,
+    router: Router,
     cors: Cors,
     gate: Gate,
     fleet: Arc<Fleet>,
@@ -79,7 +81,7 @@ impl Api {
         phases: &Phases,
     ) -> Self {
         Self {
-            routes: Routes::new(),
+            router: Router::new(),
             cors: Cors::default(),
             gate,
             fleet,
@@ -128,7 +130,7 @@ impl Api {
         body: Body,
         audit: &Arc<Audit>,
     ) -> Result<Response, ApiError> {
-        let (route, named) = self.routes.find(&head.method, head.uri.path())?;
+        let (route, named) = self.router.find(&head.method, head.uri.path())?;
         let _ = audit.route.set(route.name());
         let (access, action) = match route.rule {
             Rule::Public(handler) => return Ok(handler(&self)),
@@ -184,4 +186,11 @@ impl Call {
         self.instance
             .ok_or_else(|| ApiError::internal("the route names no instance"))
     }
+}
+
+/// Goes on if the caller leaves, so that a change in the registry always reaches those whom it concerns.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
+) -> Result<T, ApiError> {
+    tokio::spawn(work).await?
 }

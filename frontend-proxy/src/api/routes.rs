@@ -1,13 +1,11 @@
 //! Every route, with who may call it and what it does. What is not in this table is not served.
 
-use std::collections::BTreeMap;
 use std::future::ready;
 use std::sync::LazyLock;
 
 use axum::response::Response;
 use futures_util::future::BoxFuture;
-use http::header::ALLOW;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, Method};
 use towline_shared::tunnel::handshake::{self, Feature};
 use towline_shared::{ApiError, websocket};
 
@@ -122,76 +120,6 @@ pub(super) enum Action {
 }
 
 type Handler = fn(Call) -> BoxFuture<'static, Result<Response, ApiError>>;
-
-pub(super) struct Routes(matchit::Router<Vec<&'static Route>>);
-
-impl Routes {
-    pub(super) fn new() -> Self {
-        let mut by_path = BTreeMap::<_, Vec<_>>::new();
-        for route in TABLE.iter() {
-            // A wildcard does not match nothing, so its two empty spellings are paths of their own.
-            let stem = route.path.strip_suffix("/{*path}");
-            for path in stem
-                .into_iter()
-                .flat_map(|stem| [stem.to_owned(), format!("{stem}/")])
-                .chain([route.path.clone()])
-            {
-                by_path.entry(path).or_default().push(route);
-            }
-        }
-        let mut router = matchit::Router::new();
-        for (path, routes) in by_path {
-            router
-                .insert(path, routes)
-                .expect("the table's paths do not conflict");
-        }
-        Self(router)
-    }
-
-    /// The route, and the instance that its path names. `HEAD` goes wherever `GET` does.
-    pub(super) fn find<'p>(
-        &self,
-        method: &Method,
-        path: &'p str,
-    ) -> Result<(&'static Route, Option<&'p str>), ApiError> {
-        let found = self.0.at(path).map_err(|_| {
-            ApiError::new(
-                StatusCode::NOT_FOUND,
-                "route_not_found",
-                format!("no such route: {path}"),
-            )
-        })?;
-        let wanted = if method == Method::HEAD {
-            &Method::GET
-        } else {
-            method
-        };
-        let route = found
-            .value
-            .iter()
-            .copied()
-            .find(|route| route.method.as_ref().is_none_or(|method| method == wanted))
-            .ok_or_else(|| {
-                let allowed: Vec<_> = found
-                    .value
-                    .iter()
-                    .filter_map(|route| route.method.as_ref().map(Method::as_str))
-                    .collect();
-                let allowed = allowed.join(", ");
-                let message = format!("{path} takes {allowed}, not {method}");
-                ApiError::new(
-                    StatusCode::METHOD_NOT_ALLOWED,
-                    "method_not_allowed",
-                    message,
-                )
-                .with_header(
-                    ALLOW,
-                    HeaderValue::try_from(allowed).expect("methods are valid"),
-                )
-            })?;
-        Ok((route, found.params.get("id")))
-    }
-}
 
 impl Route {
     pub(super) fn name(&'static self) -> RouteName {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 use towline_shared::{ApiError, body};
 
-use super::Call;
+use super::{Call, to_the_end};
 
 /// The line of a 16,384-bit RSA key takes under 3 KB.
 const MAX_BODY: u64 = 16 * 1024;
@@ -31,7 +31,6 @@ pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
 pub(super) async fn delete(call: Call) -> Result<Response, ApiError> {
     let id = call.head.uri.path().rsplit('/').next().unwrap_or_default();
     let (id, Call { api, caller, .. }) = (id.to_ascii_lowercase(), call);
-    // It goes on if the caller leaves, so that the key's connections always hear of it.
-    tokio::spawn(async move { api.ssh_keys.delete(&caller, &id).await }).await??;
+    to_the_end(async move { api.ssh_keys.delete(&caller, &id).await }).await?;
     Ok(Json(json!({"code": 200, "status": "deleted"})).into_response())
 }

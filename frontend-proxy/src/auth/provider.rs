@@ -11,12 +11,10 @@ use super::jwks::{PublicKey, Source};
 use super::pace::Pace;
 use super::verdict::{Issuer, Refusal};
 use super::{Scopes, Settings};
+use crate::registry::MAX_TEXT;
 
 /// In seconds: how far the provider's clock may be ahead. Expiry gets no such allowance.
 const CLOCK_SKEW: u64 = 60;
-
-/// Of a tenant's name and of a token's ID.
-const MAX_NAME: usize = 253;
 
 pub(super) struct Provider {
     pub(super) source: Source,
@@ -144,6 +142,6 @@ impl Provider {
 fn name(claim: &Value) -> Option<String> {
     let number = || claim.as_u64().map(|number| number.to_string());
     let text = claim.as_str().map(str::to_owned).or_else(number)?;
-    let is_usable = (1..=MAX_NAME).contains(&text.len()) && !text.contains(char::is_control);
+    let is_usable = (1..=MAX_TEXT).contains(&text.len()) && !text.contains(char::is_control);
     is_usable.then_some(text)
 }

@@ -22,7 +22,7 @@ use towline_shared::{ApiError, InstanceId};
 use super::Cluster;
 use super::link::Links;
 use crate::registry::Whereabouts;
-use crate::tunnels::{Line, Opened, too_old};
+use crate::tunnels::{Line, Opened, require};
 
 const ID_SIZE: usize = 36;
 const READY: u8 = 1;
@@ -69,14 +69,7 @@ impl Route {
     }
 
     pub(crate) fn require(&self, feature: Feature) -> Result<(), ApiError> {
-        let has_it = self
-            .to
-            .features
-            .split(',')
-            .any(|name| name == feature.name());
-        has_it
-            .then_some(())
-            .ok_or_else(|| too_old(&self.to.version, feature))
+        require(feature, &self.to.features, &self.to.version)
     }
 
     /// A stream to the executor. `None` means that the tunnel should be looked for again.
@@ -116,7 +109,8 @@ impl Route {
     }
 
     async fn hop(&self, purpose: Purpose) -> anyhow::Result<Opened> {
-        let (mut stream, permit) = self.links.open(&self.to.node, &self.to.address).await?;
+        let link = timeout(SLOW, self.links.open(&self.to.node, &self.to.address));
+        let (mut stream, permit) = link.await.context("there is no link yet")??;
         let opening = [
             self.instance.to_string().as_bytes(),
             &self.to.epoch.to_be_bytes(),

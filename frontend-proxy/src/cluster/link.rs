@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use towline_shared::limits::HANDSHAKE_TIMEOUT;
@@ -75,6 +75,15 @@ impl Cluster {
     }
 }
 
+impl Peer {
+    fn find_room(&mut self) -> Option<(Arc<Link>, OwnedSemaphorePermit)> {
+        self.links.retain(|link| !link.opener.has_ended());
+        let room =
+            |link: &Arc<Link>| Some((link.clone(), link.room.clone().try_acquire_owned().ok()?));
+        self.links.iter().find_map(room)
+    }
+}
+
 impl Links {
     pub(super) fn new(authority: &Authority, secret: Secret) -> anyhow::Result<Self> {
         Ok(Self {
@@ -86,7 +95,7 @@ impl Links {
 
     /// A new stream to the node, and its share of a link.
     pub(super) async fn open(
-        &self,
+        self: &Arc<Self>,
         node: &str,
         address: &str,
     ) -> anyhow::Result<(Stream, OwnedSemaphorePermit)> {
@@ -96,27 +105,15 @@ impl Links {
             .entry(node.to_owned())
             .or_default()
             .clone();
-        let (link, permit) = {
-            let Peer { links, is_reported } = &mut *node.lock().await;
-            loop {
-                links.retain(|link| !link.opener.has_ended());
-                if let Some(found) = links.iter().find_map(|link| {
-                    Some((link.clone(), link.room.clone().try_acquire_owned().ok()?))
-                }) {
-                    break found;
-                }
-                let dial = async { timeout(HANDSHAKE_TIMEOUT, self.dial(address)).await? };
-                let link = dial.await.inspect_err(|error| {
-                    if !std::mem::replace(is_reported, true) {
-                        tracing::warn!(
-                            address,
-                            "cannot reach a node; if it is up, check its --node-address: {error:#}"
-                        );
-                    }
-                })?;
-                links.push(Arc::new(link));
+        let mut peer = node.lock_owned().await;
+        let (link, permit) = loop {
+            if let Some(found) = peer.find_room() {
+                break found;
             }
+            // In a task of its own, since a dial can take longer than any one request waits.
+            peer = tokio::spawn(self.clone().add_link(peer, address.to_owned())).await??;
         };
+        drop(peer);
         Ok((
             link.opener.open().await.context("the link was lost")?,
             permit,
@@ -132,6 +129,24 @@ impl Links {
         self.nodes
             .lock()
             .retain(|_, node| Arc::strong_count(node) > 1 || !is_idle(node));
+    }
+
+    async fn add_link(
+        self: Arc<Self>,
+        mut peer: OwnedMutexGuard<Peer>,
+        address: String,
+    ) -> anyhow::Result<OwnedMutexGuard<Peer>> {
+        let dial = async { timeout(HANDSHAKE_TIMEOUT, self.dial(&address)).await? };
+        let link = dial.await.inspect_err(|error| {
+            if !std::mem::replace(&mut peer.is_reported, true) {
+                tracing::warn!(
+                    address,
+                    "cannot reach a node; if it is up, check its --node-address: {error:#}"
+                );
+            }
+        })?;
+        peer.links.push(Arc::new(link));
+        Ok(peer)
     }
 
     async fn dial(&self, address: &str) -> anyhow::Result<Link> {

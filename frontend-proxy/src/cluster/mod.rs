@@ -74,9 +74,9 @@ impl Cluster {
     }
 
     /// The epoch of the executor's new tunnel, unless it may no longer have one.
-    pub(crate) async fn claim(&self, hello: &Hello) -> Option<i64> {
+    pub(crate) async fn claim(&self, hello: &Hello, after: i64) -> Option<i64> {
         self.registry
-            .claim_tunnel(&self.id, hello)
+            .claim_tunnel(&self.id, hello, after)
             .await
             .ok()
             .flatten()

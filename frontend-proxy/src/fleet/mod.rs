@@ -4,6 +4,7 @@ mod join_keys;
 mod launched;
 mod quota;
 mod reach;
+mod tether;
 mod upkeep;
 
 use std::collections::HashMap;

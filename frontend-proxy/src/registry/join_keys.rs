@@ -11,7 +11,7 @@ use towline_shared::tunnel::handshake::Enrolment;
 use towline_shared::{ApiError, InstanceId, Secret};
 
 use super::instances::insert;
-use super::{Description, Pending, Registry, columns, now, unavailable};
+use super::{Description, Pending, Registry, columns, now};
 
 /// The label that holds an enrolled executor's host name.
 const HOST_LABEL: &str = "hostname";
@@ -74,9 +74,9 @@ impl Registry {
             .bind(id.to_string())
             .bind(tenant)
             .execute(&self.pool)
-            .in_time()
-            .await;
-        Ok(deleted.map_err(unavailable)?.rows_affected() > 0)
+            .answered()
+            .await?;
+        Ok(deleted.rows_affected() > 0)
     }
 
     /// Makes the instance that `secret` stands for, from a join key.

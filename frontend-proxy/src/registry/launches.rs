@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use sqlx::{FromRow, Row, query, query_as};
 use towline_shared::{ApiError, InstanceId};
 
-use super::{Pending, Registry, now};
+use super::{Pending, Registry, columns, now};
 
 /// How far a launch has come. It only moves down this list.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -111,10 +111,9 @@ impl Phase {
 
 impl FromRow<'_, AnyRow> for Launch {
     fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
-        let id = row.try_get::<&str, _>("instance_id")?.parse();
         let unattended = now() - row.try_get::<i64, _>("attended_at")?;
         Ok(Self {
-            id: id.map_err(sqlx::Error::decode)?,
+            id: columns::id(row, "instance_id")?,
             engine: row.try_get("engine")?,
             phase: Phase::of(row)?
                 .ok_or_else(|| sqlx::Error::Decode("a launch has no phase".into()))?,

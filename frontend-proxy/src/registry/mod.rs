@@ -17,20 +17,18 @@ mod postgres;
 mod quota;
 mod revocations;
 mod sightings;
+mod sqlite;
 mod ssh_keys;
 mod transfer;
 
-use std::fs::{DirBuilder, File, OpenOptions, Permissions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::join;
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::any::AnyPoolOptions;
-use sqlx::{AnyPool, Executor};
+use sqlx::AnyPool;
 
 pub(crate) use columns::as_stored;
 use failure::{Pending, unavailable};
@@ -44,6 +42,10 @@ pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
 
 use crate::Storage;
+
+/// The bytes of a name, a namespace, a label's key or value, a tenant or a token's ID. It is the longest
+/// DNS name.
+pub(crate) const MAX_TEXT: usize = 253;
 
 #[derive(Clone)]
 pub(crate) struct Registry {
@@ -99,7 +101,7 @@ impl Registry {
 
     async fn in_file(file: &Path) -> anyhow::Result<Self> {
         let file = std::path::absolute(file)?;
-        let pool = connect(&file).await.with_context(|| {
+        let pool = sqlite::connect(&file).await.with_context(|| {
             format!(
                 "cannot open the registry {}; check --state-dir",
                 file.display()
@@ -124,12 +126,7 @@ impl Registry {
         let Place::Sqlite(file) = &self.place else {
             return Ok(self);
         };
-        let claim = private_file(&file.with_extension("lock"))?;
-        claim.try_lock().map_err(|_| {
-            let file = file.display();
-            anyhow!("another frontend is using {file}. Stop it, or choose another --state-dir")
-        })?;
-        self._claim = Some(Arc::new(claim));
+        self._claim = Some(Arc::new(sqlite::claim(file)?));
         Ok(self)
     }
 
@@ -139,52 +136,6 @@ impl Registry {
         let both = join(self.pool.close(), self.lease_pool.close());
         let _ = both.map(sqlx::Result::Ok).in_time().await;
     }
-}
-
-async fn connect(file: &Path) -> anyhow::Result<AnyPool> {
-    let directory = file.parent().unwrap_or(file);
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(directory)?;
-    // The frontend and its `token` command may start together, and sqlx takes no lock on SQLite
-    // while it migrates.
-    let one_at_a_time = File::open(directory)?;
-    one_at_a_time.lock()?;
-    if !file.exists() {
-        tracing::info!(file = %file.display(), "creating a new registry, with new keys");
-        private_file(file)?;
-    }
-
-    // It holds the signing keys, and one that was restored from a backup may be open to all.
-    let _ = std::fs::set_permissions(file, Permissions::from_mode(0o600));
-
-    sqlx::any::install_default_drivers();
-    let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-    // One connection: SQLite writes one transaction at a time anyway, and queueing here is fairer
-    // than its retries.
-    let pool = AnyPoolOptions::new()
-        .max_connections(1)
-        .test_before_acquire(false)
-        // Kept for good: there may be no descriptor left to open another with.
-        .idle_timeout(None)
-        .max_lifetime(None)
-        .after_connect(|connection, _| {
-            let durable = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
-            Box::pin(async move { connection.execute(durable).await.map(drop) })
-        })
-        .connect(&format!("sqlite:{path}"))
-        .await?;
-    migrations::run(&pool).await?;
-    Ok(pool)
-}
-
-fn private_file(path: &Path) -> std::io::Result<File> {
-    OpenOptions::new()
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(path)
 }
 
 fn now() -> i64 {

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
-use towline_shared::tunnel::handshake::Hello;
+use towline_shared::tunnel::handshake::{Feature, Hello};
 use towline_shared::{ApiError, InstanceId};
 
 use super::{Pending, Registry, columns};
+use crate::tunnels::MAX_BOOTS;
 
 /// Puts the database's own time, in microseconds, between two pieces of SQL.
 macro_rules! with_now {
@@ -30,7 +31,7 @@ pub(crate) struct Whereabouts {
     pub(crate) tenant: String,
     pub(crate) boot_id: String,
     pub(crate) version: String,
-    pub(crate) features: String,
+    pub(crate) features: Vec<Feature>,
 }
 
 impl Registry {
@@ -76,25 +77,21 @@ impl Registry {
     }
 
     /// Makes `node` the holder, and gives the tunnel's epoch. `None` means that the instance has been
-    /// deleted or rotated; the row lock keeps either from slipping in before this is visible.
+    /// deleted or rotated, or claimed since the epoch `after`: a claim that was held up may be a dead
+    /// executor's. The row lock keeps any of those from slipping in before this is visible.
     pub(crate) async fn claim_tunnel(
         &self,
         node: &str,
         hello: &Hello,
+        after: i64,
     ) -> Result<Option<i64>, ApiError> {
-        let features: Vec<_> = hello
-            .features
-            .iter()
-            .map(|feature| feature.name())
-            .collect();
         let claim = query_scalar(
             "INSERT INTO tunnels (instance_id, node, epoch, boot_id, boots, version, features)
              SELECT id, $3, 1, $4, $4, $5, $6 FROM instances WHERE id = $1 AND secret_hash = $2 FOR SHARE
              ON CONFLICT (instance_id) DO UPDATE SET node = $3, epoch = tunnels.epoch + 1, boot_id = $4, version = $5, features = $6,
                  boots = CASE WHEN $4 = ANY(string_to_array(tunnels.boots, ',')) THEN tunnels.boots
-                     ELSE array_to_string(($4 || string_to_array(tunnels.boots, ','))[1:8], ',') END
-             RETURNING epoch",
-        );
+                     ELSE array_to_string(($4 || string_to_array(tunnels.boots, ','))[1:$7], ',') END
+             WHERE tunnels.epoch = $8 RETURNING epoch", );
         let claim = claim
             .bind(hello.instance.to_string())
             .bind(hello.secret.fingerprint().to_string())
@@ -102,7 +99,9 @@ impl Registry {
         claim
             .bind(&hello.boot_id)
             .bind(&hello.version)
-            .bind(features.join(","))
+            .bind(Feature::join(&hello.features))
+            .bind(MAX_BOOTS as i32)
+            .bind(after)
             .fetch_optional(&self.pool)
             .answered()
             .await
@@ -125,23 +124,23 @@ impl Registry {
             .map(drop)
     }
 
-    /// Whether the instance is held by an executor that first joined after this one did.
-    pub(crate) async fn was_replaced(
+    /// The epoch of the instance's latest tunnel, or 0. `None` means that it is held by an executor that
+    /// first joined after this one did.
+    pub(crate) async fn epoch_to_follow(
         &self,
         id: InstanceId,
         boot_id: &str,
-    ) -> Result<bool, ApiError> {
-        let select = query(
-            "SELECT epoch FROM tunnels, string_to_array(boots, ',') AS known
-             WHERE instance_id = $1 AND node IS NOT NULL AND array_position(known, $2) > array_position(known, boot_id)",
-        );
-        Ok(select
-            .bind(id.to_string())
-            .bind(boot_id)
-            .fetch_optional(&self.pool)
-            .answered()
-            .await?
-            .is_some())
+    ) -> Result<Option<i64>, ApiError> {
+        let select = query_scalar(
+            "SELECT CASE WHEN node IS NOT NULL AND array_position(known, $2) > array_position(known, boot_id) THEN 0 ELSE epoch END
+             FROM tunnels, string_to_array(boots, ',') AS known WHERE instance_id = $1",
+);
+        let select = select.bind(id.to_string()).bind(boot_id);
+        Ok(match select.fetch_optional(&self.pool).answered().await? {
+            None => Some(0),
+            Some(0) => None,
+            epoch => epoch,
+        })
     }
 
     /// `None` unless a node holds it. A lease that has run out is no matter until its node is forgotten,
@@ -163,13 +162,13 @@ impl Registry {
                 tenant: row.try_get("tenant")?,
                 boot_id: row.try_get("boot_id")?,
                 version: row.try_get("version")?,
-                features: row.try_get("features")?,
+                features: Feature::split(&row.try_get::<String, _>("features")?),
             })
         });
         select.fetch_optional(&self.pool).answered().await
     }
 
-    /// Those of `ids` that a node holds, with their executors' versions.
+    /// Those of `ids` that have [`whereabouts`](Self::whereabouts), with their executors' versions.
     pub(crate) async fn held_among(
         &self,
         ids: &[InstanceId],

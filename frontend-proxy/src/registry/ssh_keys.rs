@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use sqlx::{FromRow, Row, query, query_as, query_scalar};
 use towline_shared::ApiError;
 
-use super::{Pending, Registry, unavailable};
+use super::{Pending, Registry, columns, unavailable};
 
 macro_rules! keys {
     ($which:literal) => {
@@ -63,12 +63,11 @@ impl Registry {
 
     pub(crate) async fn ssh_keys_with(&self, fingerprint: &str) -> Result<Vec<SshKey>, ApiError> {
         let select = query_as(keys!("WHERE fingerprint = $1 ORDER BY created_at"));
-        let keys = select
+        select
             .bind(fingerprint)
             .fetch_all(&self.pool)
-            .in_time()
-            .await;
-        keys.map_err(unavailable)
+            .answered()
+            .await
     }
 
     pub(crate) async fn ssh_key(&self, id: &str) -> Result<Option<SshKey>, ApiError> {
@@ -78,8 +77,7 @@ impl Registry {
 
     pub(crate) async fn delete_ssh_key(&self, id: &str) -> Result<(), ApiError> {
         let delete = query("DELETE FROM ssh_keys WHERE id = $1").bind(id);
-        let deleted = delete.execute(&self.pool).in_time().await;
-        deleted.map(drop).map_err(unavailable)
+        delete.execute(&self.pool).answered().await.map(drop)
     }
 }
 
@@ -91,8 +89,7 @@ impl FromRow<'_, AnyRow> for SshKey {
             is_operator: row.try_get::<i64, _>("is_operator")? != 0,
             fingerprint: row.try_get("fingerprint")?,
             public_key: row.try_get("public_key")?,
-            created_at: Timestamp::from_microsecond(row.try_get("created_at")?)
-                .map_err(sqlx::Error::decode)?,
+            created_at: columns::time(row, "created_at")?,
         })
     }
 }

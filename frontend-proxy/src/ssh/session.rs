@@ -198,7 +198,8 @@ fn size(cols: u32, rows: u32) -> (u16, u16) {
         0 => usual,
         _ => given.try_into().unwrap_or(u16::MAX),
     };
-    (fit(cols, 80), fit(rows, 24))
+    let usual = Pty::default();
+    (fit(cols, usual.cols), fit(rows, usual.rows))
 }
 
 async fn finish(channel: &Channel, returncode: i32) {

@@ -50,10 +50,12 @@ struct Pass {
     hello: Hello,
     tenant: String,
     era: Era,
+    /// In a cluster, that of the instance's latest tunnel at the time.
+    epoch: i64,
 }
 
 enum Visitor {
-    Executor(Pass),
+    Executor(Box<Pass>),
     Node(Arc<Cluster>),
 }
 
@@ -92,7 +94,7 @@ impl Admission {
             return;
         };
         match outcome.context("it timed out").flatten() {
-            Ok((Visitor::Executor(pass), driver)) => self.run(pass, driver, peer, &stop).await,
+            Ok((Visitor::Executor(pass), driver)) => self.run(*pass, driver, peer, &stop).await,
             Ok((Visitor::Node(cluster), driver)) => {
                 crate::strangers::know();
                 Box::pin(cluster.serve_link(driver, &stop)).await
@@ -151,7 +153,7 @@ impl Admission {
                     }
                     self.greet(request.headers(), peer)
                         .await
-                        .map(Visitor::Executor)
+                        .map(|pass| Visitor::Executor(Box::new(pass)))
                 };
                 Ok::<_, Infallible>(match greet.await {
                     Ok(pass) => {
@@ -199,20 +201,26 @@ impl Admission {
                 enrolled?;
             }
         }
-        let was_replaced = self.cluster.is_some()
-            && matches!(standing, Standing::Member { .. })
-            && self.registry.was_replaced(id, &hello.boot_id).await?;
         match standing {
-            Standing::Member { .. }
-                if was_replaced || self.tunnels.has_replaced(id, &hello.boot_id) =>
-            {
-                refuse(
-                    StatusCode::CONFLICT,
-                    handshake::REPLACED,
-                    Goodbye::Replaced.to_string(),
-                )
+            Standing::Member { tenant } => {
+                let epoch = match self.cluster {
+                    Some(_) => self.registry.epoch_to_follow(id, &hello.boot_id).await?,
+                    None => Some(0),
+                };
+                match epoch.filter(|_| !self.tunnels.has_replaced(id, &hello.boot_id)) {
+                    Some(epoch) => Ok(Pass {
+                        hello,
+                        tenant,
+                        era,
+                        epoch,
+                    }),
+                    None => refuse(
+                        StatusCode::CONFLICT,
+                        handshake::REPLACED,
+                        Goodbye::Replaced.to_string(),
+                    ),
+                }
             }
-            Standing::Member { tenant } => Ok(Pass { hello, tenant, era }),
             Standing::Deleted => refuse(
                 StatusCode::GONE,
                 handshake::DELETED,
@@ -243,7 +251,7 @@ impl Admission {
     ) {
         crate::strangers::know();
         let epoch = match &self.cluster {
-            Some(cluster) => Box::pin(cluster.claim(&pass.hello)).await,
+            Some(cluster) => Box::pin(cluster.claim(&pass.hello, pass.epoch)).await,
             None => Some(0),
         };
         let Some(epoch) = epoch else { return };

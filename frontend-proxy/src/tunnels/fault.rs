@@ -20,10 +20,18 @@ pub(crate) fn unacceptable(what: impl std::fmt::Display) -> ApiError {
     ApiError::new(StatusCode::BAD_GATEWAY, "bad_executor_answer", message)
 }
 
-pub(crate) fn too_old(version: &str, feature: Feature) -> ApiError {
+/// Refuses unless `feature` is among those that an executor of that version `has`.
+pub(crate) fn require(feature: Feature, has: &[Feature], version: &str) -> Result<(), ApiError> {
+    if has.contains(&feature) {
+        return Ok(());
+    }
     let message = format!(
         "this sandbox's executor ({version}) lacks {}; upgrade it",
         feature.name()
     );
-    ApiError::new(StatusCode::NOT_IMPLEMENTED, "executor_too_old", message)
+    Err(ApiError::new(
+        StatusCode::NOT_IMPLEMENTED,
+        "executor_too_old",
+        message,
+    ))
 }

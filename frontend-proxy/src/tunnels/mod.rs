@@ -10,7 +10,7 @@ mod tunnel;
 
 pub(crate) use admission::Admission;
 pub(crate) use authority::Authority;
-pub(crate) use fault::{explain, too_old, unacceptable};
+pub(crate) use fault::{explain, require, unacceptable};
 pub(crate) use lease::{Answer, Lease, upgraded};
-pub(crate) use table::Tunnels;
+pub(crate) use table::{MAX_BOOTS, Tunnels};
 pub(crate) use tunnel::{Line, Opened, Tunnel};

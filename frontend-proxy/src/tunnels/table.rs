@@ -12,7 +12,7 @@ use super::Tunnel;
 use crate::metrics::Census;
 
 /// The executors that one instance remembers.
-const MAX_BOOTS: usize = 8;
+pub(crate) const MAX_BOOTS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Tunnels(Mutex<Table>);

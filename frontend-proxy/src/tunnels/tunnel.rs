@@ -12,7 +12,7 @@ use towline_shared::tunnel::{Goodbye, Opener, Pulse, Stream};
 use towline_shared::{ApiError, InstanceId};
 
 use super::lease::{Channel, Lease};
-use super::too_old;
+use super::require;
 
 /// Each kept stream holds buffers at both ends.
 const MAX_IDLE: usize = 64;
@@ -95,10 +95,7 @@ impl Tunnel {
     }
 
     pub(crate) fn require(&self, feature: Feature) -> Result<(), ApiError> {
-        self.features
-            .contains(&feature)
-            .then_some(())
-            .ok_or_else(|| too_old(&self.version, feature))
+        require(feature, &self.features, &self.version)
     }
 
     /// Waits its turn for a stream. `None` means that the tunnel has ended.

@@ -1,6 +1,7 @@
 //! Reading a tar that is not to be trusted.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -21,6 +22,9 @@ const MAX_HEADERS: u64 = 1024 * 1024;
 
 /// What an entry counts for beyond its content, so that the limit bounds their number too.
 const ENTRY_COST: u64 = 512;
+
+/// The directories' paths are held until the end.
+const MAX_HELD: usize = 256 * 1024 * 1024;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Rules {
@@ -62,7 +66,8 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         is_new: !target.exists(),
         root: Root::create(target)?,
         rules,
-        directories: Vec::new(),
+        directories: BTreeMap::new(),
+        held: 0,
         unpacked: Unpacked::default(),
         buffer: vec![0; BUFFER],
     };
@@ -95,7 +100,9 @@ struct Job {
     is_new: bool,
     rules: Rules,
     /// Their modes and times are set last, since filling a directory needs the one and moves the other.
-    directories: Vec<(PathBuf, Permissions, Timestamps)>,
+    directories: BTreeMap<PathBuf, (Permissions, Timestamps)>,
+    /// Roughly the bytes that those take.
+    held: usize,
     unpacked: Unpacked,
     buffer: Vec<u8>,
 }
@@ -134,11 +141,7 @@ impl Job {
             last_modification: time,
         };
         if kind == EntryType::Directory {
-            let path = self.root.directory(&name)?;
-            if self.is_new || path != self.root.path() {
-                self.directories.push((path, mode, times));
-            }
-            return Ok(());
+            return self.add_directory(name, mode, times);
         }
         let link = entry
             .link_name()
@@ -176,6 +179,35 @@ impl Job {
         }
     }
 
+    fn add_directory(
+        &mut self,
+        name: PathBuf,
+        mode: Permissions,
+        times: Timestamps,
+    ) -> Result<(), Error> {
+        let path = self.root.directory(&name)?;
+        if !self.is_new && path == self.root.path() {
+            return Ok(());
+        }
+        // An earlier copy may have left it read-only. If it is another user's, filling it says so.
+        if let Ok(bits) = path.metadata().map(|found| found.permissions().mode())
+            && bits & 0o700 != 0o700
+        {
+            let _ = fs::set_permissions(&path, Permissions::from_mode(bits | 0o700));
+        }
+        let size = path.as_os_str().len() + size_of::<(PathBuf, Permissions, Timestamps)>();
+        if self.directories.insert(path, (mode, times)).is_none() {
+            self.held += size;
+        }
+        if self.held > MAX_HELD {
+            return Err(Error::Refused(
+                name,
+                "the directories before it have over 256MB of paths",
+            ));
+        }
+        Ok(())
+    }
+
     fn copy(
         &mut self,
         entry: &mut Entry<'_, impl Read>,
@@ -204,12 +236,11 @@ impl Job {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Unpacked, Error> {
+    fn finish(self) -> Result<Unpacked, Error> {
         let root = self.root.path();
         let file_system = File::open(root).map_err(|cause| Error::Disk(root.to_owned(), cause))?;
         // Children first, since a parent's mode may shut them off.
-        self.directories.sort_by(|(a, ..), (b, ..)| b.cmp(a));
-        for (path, mode, times) in self.directories {
+        for (path, (mode, times)) in self.directories.into_iter().rev() {
             let set = utimensat(CWD, &path, &times, AtFlags::empty())
                 .map_err(io::Error::from)
                 .and_then(|()| fs::set_permissions(&path, mode));

@@ -1,5 +1,6 @@
 //! What surrounds a daemon's work: its log, its runtime, its signals and its last words.
 
+pub mod descriptors;
 pub mod supervisor;
 
 use std::io::Write;
@@ -30,6 +31,7 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     memory::keep_buffers();
     log::start(settings.log_level).context("cannot start the log")?;
+    descriptors::raise_limit();
     let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(async {
         tokio::spawn(memory::give_back_now_and_then());
@@ -58,7 +60,7 @@ pub fn run(
     // Dropping the tasks ends child processes and removes temporary files. A thread stuck on a
     // dead disk must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(2));
-    log::flush();
+    log::finish();
     result
 }
 

@@ -29,7 +29,6 @@ const TIMEOUT: HeaderName = HeaderName::from_static("towline-timeout-ms");
 
 /// The frontend stores and shows what an executor says of itself, and does not trust it.
 const MAX_WORD: usize = 64;
-const MAX_FEATURES: usize = 64;
 
 /// The reason with which an executor is refused once another has replaced it.
 pub const REPLACED: &str = "replaced";
@@ -62,6 +61,18 @@ impl Feature {
     pub fn name(self) -> &'static str {
         self.0
     }
+
+    /// As a header or the registry holds them.
+    pub fn join(features: &[Self]) -> String {
+        let names: Vec<_> = features.iter().map(|feature| feature.0).collect();
+        names.join(",")
+    }
+
+    /// Those that this version does not know are left out.
+    pub fn split(names: &str) -> Vec<Self> {
+        let is_named = |feature: &Self| names.split(',').any(|name| name == feature.0);
+        Self::ALL.iter().copied().filter(is_named).collect()
+    }
 }
 
 /// What an executor says of itself.
@@ -86,7 +97,6 @@ pub struct Enrolment {
 
 impl Hello {
     pub fn to_request(&self, frontend: &TunnelAddress) -> http::Result<Request<Body>> {
-        let features: Vec<_> = self.features.iter().map(|feature| feature.0).collect();
         let mut request = match &frontend.prefix {
             None => Request::get(PATH).header(UPGRADE, PROTOCOL),
             Some(prefix) => Request::get(format!("{prefix}{PATH}"))
@@ -108,7 +118,7 @@ impl Hello {
             .header(AUTHORIZATION, format!("Bearer {}", self.secret.expose()))
             .header(INSTANCE, self.instance.to_string())
             .header(VERSION, &self.version)
-            .header(FEATURES, features.join(","))
+            .header(FEATURES, Feature::join(&self.features))
             .header(BOOT_ID, &self.boot_id)
             .body(Body::empty())
     }
@@ -126,7 +136,6 @@ impl Hello {
         Ok(())
     }
 
-    /// Features that this version does not know are left out.
     pub fn from_headers(headers: &HeaderMap) -> Result<Self, ApiError> {
         let invalid = |name: &HeaderName| {
             ApiError::bad_request("invalid_handshake", format!("{name} is missing or invalid"))
@@ -136,8 +145,6 @@ impl Hello {
             word.ok_or_else(|| invalid(name))
         };
         let secret = word(&AUTHORIZATION)?.strip_prefix("Bearer ");
-        let named = text(headers, &FEATURES).unwrap_or_default().split(',');
-        let known = |name| Feature::ALL.iter().find(|feature| feature.0 == name);
         let enrolment = text(headers, &JOIN_KEY).map(|join_key| {
             let (key_id, key) = join_key.split_once(' ')?;
             let host = percent_decode_str(text(headers, &HOST_NAME).unwrap_or_default())
@@ -160,11 +167,7 @@ impl Hello {
             instance: word(&INSTANCE)?.parse().map_err(|_| invalid(&INSTANCE))?,
             secret: Secret::new(secret.ok_or_else(|| invalid(&AUTHORIZATION))?),
             version: word(&VERSION)?.to_owned(),
-            features: named
-                .filter_map(known)
-                .take(MAX_FEATURES)
-                .copied()
-                .collect(),
+            features: Feature::split(text(headers, &FEATURES).unwrap_or_default()),
             boot_id: word(&BOOT_ID)?.to_owned(),
         })
     }

@@ -1,5 +1,6 @@
 //! What both ends agree on about TLS.
 
+use std::error::Error;
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
@@ -26,4 +27,17 @@ pub fn provider() -> Arc<CryptoProvider> {
         ],
         ..default_provider()
     })
+}
+
+/// Whether the cause of `error` is a certificate that was not accepted.
+pub fn is_untrusted(error: &(dyn Error + 'static)) -> bool {
+    // An I/O error's `source` skips the error that it wraps.
+    let cause = match error.downcast_ref::<std::io::Error>() {
+        Some(io) => io.get_ref().map(|wrapped| wrapped as &dyn Error),
+        None => error.source(),
+    };
+    matches!(
+        error.downcast_ref(),
+        Some(rustls::Error::InvalidCertificate(_))
+    ) || cause.is_some_and(is_untrusted)
 }

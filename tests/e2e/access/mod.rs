@@ -11,7 +11,7 @@ mod rules;
 use russh::client::{self, Handle};
 use russh::keys::PublicKeyOrCertificate;
 use serde_json::{Value, json};
-use sqlx::{Connection, SqliteConnection};
+
 use towline_tests::{Api, Call, Frontend, Stack, in_time, until};
 
 struct Trusting;
@@ -115,9 +115,4 @@ fn now() -> u64 {
 
 async fn signing_key(frontend: &Frontend, verb: &str) -> String {
     frontend.command(&["signing-key", verb]).output().await
-}
-
-async fn registry(frontend: &Frontend) -> SqliteConnection {
-    let url = format!("sqlite:{}", frontend.state.path("registry.db"));
-    SqliteConnection::connect(&url).await.unwrap()
 }

@@ -17,7 +17,7 @@ async fn each_kind_of_key_works_from_a_key_set_and_from_a_file() {
     let keys = [Algorithm::RS256, Algorithm::ES256, Algorithm::EdDSA]
         .map(|kind| Key::new(&format!("{kind:?}"), kind));
     let (issuer, folder) = (Issuer::start(&keys.each_ref()).await, Folder::empty());
-    let by_url = start(&[&issuer.flag()]).await;
+    let mut by_url = start(&[&issuer.flag()]).await;
     for mut key in keys {
         let pem = format!("\u{feff}{}", key.public.replace('\n', "\r\n"));
         let by_file = start(&["--idp-key", &folder.write("key.pem", pem)]).await;
@@ -29,7 +29,8 @@ async fn each_kind_of_key_works_from_a_key_set_and_from_a_file() {
             }
         }
     }
-    assert!(issuer.requests() <= 2, "the keys are not cached");
+    let at_start = by_url.processes().count();
+    assert!(issuer.requests() <= at_start + 1, "the keys are not cached");
 }
 
 #[tokio::test]
@@ -112,7 +113,7 @@ async fn unknown_keys_share_fetches_and_do_not_keep_a_new_key_out() {
     let [old, new, mut unknown] = ["old", "new", ""].map(|kid| Key::new(kid, Algorithm::ES256));
     let issuer = Issuer::start(&[&old]).await;
     let started = std::time::Instant::now();
-    let frontend = start(&[&issuer.flag(), "--idp-min-refresh=1s"]).await;
+    let mut frontend = start(&[&issuer.flag(), "--idp-min-refresh=1s"]).await;
     let call = |key: &Key| probe(&frontend.api().with_token(&key.sign(json!({})))).into_future();
     let flood = (0..50).map(|number| {
         unknown.header.kid = Some(number.to_string());
@@ -123,7 +124,8 @@ async fn unknown_keys_share_fetches_and_do_not_keep_a_new_key_out() {
     }
     issuer.publish(&[&old, &new]);
     call(&new).await.ok();
-    assert!(issuer.requests() as u64 <= 1 + started.elapsed().as_secs());
+    let at_start = frontend.processes().count() as u64;
+    assert!(issuer.requests() as u64 <= at_start + started.elapsed().as_secs());
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 use towline_tests::{Frontend, Stack};
 
-use super::{Streams, claims, id_of, mint, now, probe, registry, revoke, ssh};
+use super::{Streams, claims, id_of, mint, now, probe, revoke, ssh};
 
 #[tokio::test]
 async fn revoking_ends_a_tokens_descendants_and_their_streams_and_no_others() {
@@ -69,7 +69,7 @@ async fn only_the_operator_revokes_another_tenants_tokens_and_a_restart_forgets_
     revoke(&operator, all_of("b")).await.ok();
     probe(&api).await.ok();
     revoke(&operator, id_of(&api)).await.ok();
-    frontend.process.kill().await;
+    frontend.kill().await;
     frontend.start_again().await;
     for api in [&api, &stranger] {
         probe(api).await.error(401, "token_revoked");
@@ -100,7 +100,7 @@ async fn a_bad_revocation_is_refused_and_ends_nothing() {
 #[tokio::test]
 async fn revocations_are_bounded_and_go_once_they_cannot_matter() {
     let frontend = Frontend::start(&[]).await;
-    let (api, mut registry) = (frontend.api(), registry(&frontend).await);
+    let (api, mut registry) = (frontend.api(), frontend.registry().await);
     let (live, expired) = (
         mint(&api, json!({})).await,
         "00000000-0000-4000-8000-000000000000.1000",

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use towline_tests::{Executor, Frontend, Stack, in_time};
 
-use super::{Streams, mint, probe, registry, signing_key};
+use super::{Streams, mint, probe, signing_key};
 
 #[tokio::test]
 async fn a_new_keys_token_works_at_once_and_so_do_old_ones() {
@@ -53,7 +53,7 @@ async fn retiring_ends_the_old_keys_tokens_their_streams_and_what_they_minted() 
 async fn tunnel_certificate(frontend: &Frontend) -> Vec<u8> {
     let select = sqlx::query_scalar("SELECT material FROM keys WHERE purpose = 'tunnel authority'");
     let stored: String = select
-        .fetch_one(&mut registry(frontend).await)
+        .fetch_one(&mut frontend.registry().await)
         .await
         .unwrap();
     let authority = STANDARD.decode(stored.split_once(' ').unwrap().0).unwrap();
@@ -79,14 +79,17 @@ async fn sighup_reissues_the_tunnel_certificate_and_disturbs_nothing() {
         stack.api.create().await,
         tunnel_certificate(&stack.frontend).await,
     );
-    stack.frontend.process.signal(SIGHUP);
     stack
         .frontend
-        .process
+        .processes()
+        .for_each(|node| node.signal(SIGHUP));
+    stack
+        .frontend
+        .holder()
         .logs("tunnel certificate reissued")
         .await;
     assert_ne!(tunnel_certificate(&stack.frontend).await, before);
     let _executor = Executor::join(&waiting, &[]).await;
     stack.info().await.ok();
-    assert!(!stack.frontend.process.log().contains("tunnel down"));
+    assert!(!stack.frontend.holder().log().contains("tunnel down"));
 }

@@ -30,7 +30,7 @@ async fn a_deployed_executor_and_old_tokens_work_after_a_migration() {
             .await
             .contains("another frontend is using")
     );
-    stack.frontend.process.stop().await;
+    stack.frontend.stop().await;
     assert!(migrate.output().await.starts_with("Copied"));
     assert!(migrate.refusal().await.contains("give an empty one"));
 

@@ -1,4 +1,4 @@
-//! Several frontends on PostgreSQL. `tests/hop.sh` runs the rest of the suite on two of them.
+//! Several frontends on PostgreSQL. `tests/hop.sh` runs the rest of the suite on three of them.
 
 mod database;
 mod faults;

@@ -248,11 +248,21 @@ async fn a_sandbox_that_trickles_cannot_fill_the_link_that_others_share() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_node_that_cannot_be_reached_is_named_in_the_log() {
-    let database = Database::empty().await;
-    let dead_end = Relay::start().await;
-    let wrong = format!("--node-address={}", dead_end.address());
+    let (hangs_up, silent) = (
+        Relay::start().await,
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
+    let silent = silent.local_addr().unwrap().to_string();
+    tokio::join!(is_named(hangs_up.address()), is_named(&silent));
+}
+
+async fn is_named(dead_end: &str) {
+    let (database, wrong) = (
+        Database::empty().await,
+        format!("--node-address={dead_end}"),
+    );
     let holder = Frontend::node(&database, &[&wrong]).await;
-    let entrance = Frontend::node(&database, &["--tunnel-wait=1s"]).await;
+    let entrance = Frontend::node(&database, &["--tunnel-wait=3s"]).await;
     let instance = holder.api().create().await;
     let _executor = Executor::join(&instance, &[]).await;
     entrance
@@ -262,4 +272,34 @@ async fn a_node_that_cannot_be_reached_is_named_in_the_log() {
         .await
         .error(503, "no_tunnel");
     entrance.process.logs("check its --node-address").await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_claim_that_was_held_up_does_not_evict_a_later_executor() {
+    let database = Database::empty().await;
+    let nodes = three(&database, BY_NEWS).await;
+    let (_executor, entrances) = held_by_first(&nodes).await;
+    let mut lock = database.connect().await;
+    let another_claim =
+        sqlx::raw_sql("BEGIN; UPDATE tunnels SET epoch = 7, boot_id = 'later', boots = 'later'");
+    another_claim.execute(&mut lock).await.unwrap();
+    let mut doomed = Executor::spawn(Executor::program(&entrances[0].join));
+    let waiting = "SELECT pid::TEXT FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE relation = 'tunnels'::REGCLASS AND query LIKE 'INSERT%' AND wait_event_type = 'Lock'";
+    until("its claim waits", async || {
+        !database.texts(waiting).await.is_empty()
+    })
+    .await;
+    doomed.process.kill().await;
+    sqlx::raw_sql("COMMIT").execute(&mut lock).await.unwrap();
+    until("its claim is over", async || {
+        database.texts(waiting).await.is_empty()
+    })
+    .await;
+    // This waits for the claim's own lock.
+    let holder = database
+        .texts("SELECT boot_id FROM tunnels FOR UPDATE")
+        .await;
+    assert_eq!(holder, ["later"]);
 }

@@ -34,7 +34,7 @@ async fn an_editor_starts_a_server_that_outlives_its_shell_and_forwards_to_it() 
         "#
     ))
     .await;
-    let line = stack.frontend.process.logs(r#"ssh="forward""#).await;
+    let line = stack.frontend.ssh_server().logs(r#"ssh="forward""#).await;
     assert!(line.contains(r#"to="localhost:"#), "{line}");
 }
 

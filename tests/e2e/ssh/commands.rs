@@ -14,9 +14,9 @@ async fn a_command_gives_its_output_its_errors_and_its_status() {
     assert_eq!(ssh.stdout(), format!("grüß\n{}\n", stack.disk().root()));
     assert_eq!(ssh.log(), "no\n");
 
-    let line = stack.frontend.process.logs(r#"ssh="command""#).await;
+    let line = stack.frontend.ssh_server().logs(r#"ssh="command""#).await;
     assert!(line.contains("returncode=7") && line.contains(&stack.id));
-    let log = stack.frontend.process.log();
+    let log = stack.frontend.ssh_server().log();
     assert!(!log.contains("GREETING") && !log.contains(stack.api.token()));
     assert!(!desk.run("ssh box env").await.contains(stack.api.token()));
 }
@@ -127,7 +127,7 @@ async fn a_stopping_frontend_says_so_and_is_never_exit_0() {
     let desk = Desk::of(&stack).await;
     let mut ssh = desk.script("exec ssh box 'echo ready; sleep 60'").spawn();
     ssh.prints("ready").await;
-    stack.frontend.process.stop().await;
+    stack.frontend.stop().await;
     assert_eq!(ssh.exit_code().await, Some(255));
     assert!(ssh.log().contains("the frontend is stopping"));
 }

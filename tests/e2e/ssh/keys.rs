@@ -113,5 +113,5 @@ async fn a_name_that_two_tenants_of_one_key_have_leads_to_neither() {
     }
     desk.is_refused("ssh twin@box true", "Permission denied")
         .await;
-    stack.frontend.process.logs("ambiguous_name").await;
+    stack.frontend.ssh_server().logs("ambiguous_name").await;
 }

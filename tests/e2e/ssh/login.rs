@@ -74,7 +74,7 @@ async fn a_connection_ends_when_its_token_expires() {
 async fn the_host_key_outlasts_a_restart() {
     let (mut stack, desk) = start().await;
     desk.run("ssh box true; grep ssh-ed25519 known_hosts").await;
-    stack.frontend.process.stop().await;
+    stack.frontend.stop().await;
     stack.frontend.start_again().await;
     desk.run("ssh -o StrictHostKeyChecking=yes box true").await;
 }

@@ -102,15 +102,18 @@ impl Rig {
 
     /// Waits until a request gets through.
     pub(super) async fn recover(&mut self) {
-        let began = Instant::now();
+        let (began, dials, mut tries) = (Instant::now(), self.relay.dials(), 0);
         until("the instance answers again", async || {
             assert!(self.executor.is_running(), "the executor exited");
-            let health = self.instance.call(Method::GET, "/health").into_request();
+            tries += 1;
+let health = self.instance.call(Method::GET, "/health").into_request();
             let answer = health.timeout(Duration::from_secs(40)).send().await;
             let is_well = answer.as_ref().is_ok_and(|answer| answer.status() == 200);
             if !is_well && began.elapsed() > Duration::from_secs(30) {
                 let text = async { answer?.text().await }.await;
-                panic!("the instance does not recover: {text:?}");
+                let dials = self.relay.dials() - dials;
+let state = fs::read_to_string(format!("/proc/{}/stat", self.executor.id()));
+panic!("no recovery after {tries} tries and {dials} dials: {text:?}\nthe executor: {state:?}");
             }
             is_well
         })
@@ -118,7 +121,7 @@ impl Rig {
     }
 
     pub(super) async fn kill_frontend(&mut self) {
-        self.frontend.process.kill().await;
+        self.frontend.kill().await;
         // Bound and not listening, these keep the ports from going to another program meanwhile.
         let addresses = [
             self.frontend.address(),
@@ -130,7 +133,7 @@ impl Rig {
             socket.set_reuseaddr(true).unwrap();
             socket.bind(address.parse().unwrap()).map(|()| socket)
         });
-        self.panics.extend(panic_in(&self.frontend.process));
+        self.note_frontend_panics();
         self.frontend.start_again().await;
     }
 
@@ -173,11 +176,14 @@ impl Rig {
 
     /// Those of every daemon that has run.
     pub(super) fn panics(&mut self) -> Vec<String> {
-        let running = [&self.executor, &self.frontend.process].map(panic_in);
-        self.panics
-            .drain(..)
-            .chain(running.into_iter().flatten())
-            .collect()
+        self.note_frontend_panics();
+        self.panics.extend(panic_in(&self.executor));
+        std::mem::take(&mut self.panics)
+    }
+
+    fn note_frontend_panics(&mut self) {
+        let panics = self.frontend.processes().filter_map(|node| panic_in(node));
+        self.panics.extend(panics);
     }
 }
 

@@ -11,6 +11,7 @@ mod form;
 pub(crate) mod fuzzing;
 mod json;
 mod limits;
+mod metered;
 mod name;
 pub(super) mod signature;
 mod uploads;
@@ -27,9 +28,10 @@ use towline_shared::ApiError;
 use towline_shared::units::{parse_duration, parse_size};
 
 use budget::Budget;
-pub(super) use budget::{Held, Metered};
+pub(super) use budget::Held;
 pub(super) use draft::Draft;
 use limits::Limits;
+pub(super) use metered::Metered;
 pub(super) use uploads::remove_all;
 
 use crate::multipart::Form;
@@ -130,7 +132,7 @@ impl Intake {
 
     /// Puts what is read from a WebSocket's connection on the same budget as bodies.
     pub(super) fn meter<T>(&self, connection: T) -> Metered<T> {
-        self.budget.meter(connection)
+        Metered::new(connection, self.budget.clone())
     }
 
     pub(super) async fn remove_old_uploads(&self, ttl: Duration, in_use: Vec<PathBuf>) {

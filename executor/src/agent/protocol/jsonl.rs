@@ -56,7 +56,11 @@ pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure
     Ok(result)
 }
 
-fn first_line(Job { turn, input, past }: &Job<'_>) -> Line {
+fn first_line(
+    Job {
+        turn, input, past, ..
+    }: &Job<'_>,
+) -> Line {
     let mut inserts = Inserts::default();
     let images = input.images().map(|image| {
         format!(

@@ -61,6 +61,8 @@ pub(super) struct Job<'a> {
     pub(super) turn: &'a Turn,
     pub(super) input: &'a Input,
     pub(super) past: &'a mut Past,
+    /// For what the caller should know of a result.
+    pub(super) warning: &'a mut Option<String>,
 }
 
 impl Runner {

@@ -6,6 +6,7 @@ use std::fmt;
 
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 use towline_shared::limits::MB;
 use towline_shared::{ApiError, Fingerprint};
@@ -28,10 +29,11 @@ const EVENT_GAP: u64 = 1_000_000_000;
 #[serde(try_from = "String")]
 pub(super) struct SessionId(String);
 
-/// One message of a history. Keys beyond `role` and `content` are kept as they were given.
+/// One message of a history. Keys beyond `role` and `content` are kept as they were given. It is held
+/// as one line of JSON, since parsed it takes twenty times the memory.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(super) struct Message(Map<String, Value>);
+#[serde(from = "Map<String, Value>")]
+pub(super) struct Message(Box<RawValue>);
 
 #[derive(Debug)]
 pub(super) struct Session {
@@ -63,6 +65,8 @@ pub(super) struct Record {
     pub(super) duration_ms: Option<u64>,
     pub(super) result: Option<String>,
     pub(super) failure: Option<Failure>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) warning: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +114,7 @@ impl Session {
         }
         if history.len() >= past.messages.len() {
             past.messages = history;
+            past.forget_oldest_messages();
         }
         Self {
             id,
@@ -119,15 +124,8 @@ impl Session {
     }
 
     pub(super) fn remember(&mut self, exchange: [Message; 2]) {
-        let messages = &mut self.past.messages;
-        messages.extend(exchange);
-        let mut size = 0;
-        let fits = |message: &&Message| {
-            size += message.size();
-            size <= MAX_HISTORY
-        };
-        let kept = messages.iter().rev().take_while(fits).count().max(2);
-        messages.drain(..messages.len() - kept);
+        self.past.messages.extend(exchange);
+        self.past.forget_oldest_messages();
     }
 
     pub(super) fn turn_with_key(&self, key: &Fingerprint) -> Option<&Record> {
@@ -156,6 +154,7 @@ impl Record {
             duration_ms: None,
             result: None,
             failure: None,
+            warning: None,
         }
     }
 
@@ -191,6 +190,7 @@ impl Record {
             "prompt": self.prompt,
             "result": self.result,
             "error": self.failure.clone().map(|failure| ApiError::from(failure).to_string()),
+            "warning": self.warning,
             "files": self.files,
             "created": self.created,
             "duration_ms": self.duration_ms,
@@ -219,31 +219,49 @@ impl From<Failure> for ApiError {
     }
 }
 
+impl Past {
+    fn forget_oldest_messages(&mut self) {
+        let mut size = 0;
+        let fits = |message: &&Message| {
+            size += message.0.get().len();
+            size <= MAX_HISTORY
+        };
+        let kept = self.messages.iter().rev().take_while(fits).count().max(2);
+        self.messages
+            .drain(..self.messages.len().saturating_sub(kept));
+    }
+}
+
 impl Message {
     pub(super) fn new(role: &str, content: Value) -> Self {
-        Self(Map::from_iter([
+        Map::from_iter([
             ("role".to_owned(), role.into()),
             ("content".to_owned(), content),
-        ]))
+        ])
+        .into()
     }
 
-    pub(super) fn role(&self) -> &str {
-        self.0.get("role").and_then(Value::as_str).unwrap_or("user")
-    }
-
-    /// Its text, or the texts of its parts.
-    pub(super) fn texts(&self) -> Vec<&str> {
-        match self.0.get("content") {
-            Some(Value::Array(parts)) => parts
+    /// Its role, and then its text or the texts of its parts.
+    pub(super) fn as_text(&self) -> String {
+        let message: Value = self.0.get().parse().unwrap_or_default();
+        let texts: Vec<_> = match &message["content"] {
+            Value::Array(parts) => parts
                 .iter()
                 .filter_map(|part| part["text"].as_str())
                 .collect(),
-            content => content.and_then(Value::as_str).into_iter().collect(),
-        }
+            content => content.as_str().into_iter().collect(),
+        };
+        format!(
+            "{}: {}",
+            message["role"].as_str().unwrap_or("user"),
+            texts.join("\n")
+        )
     }
+}
 
-    fn size(&self) -> usize {
-        serde_json::to_vec(self).map_or(0, |json| json.len())
+impl From<Map<String, Value>> for Message {
+    fn from(members: Map<String, Value>) -> Self {
+        Self(to_raw_value(&members).expect("a JSON object can be written"))
     }
 }
 

@@ -198,8 +198,8 @@ mod tests {
         let store = Store::new(directory.path().to_owned(), 10);
         let session = store.load(&SessionId("a".to_owned())).unwrap().unwrap();
         assert_eq!(
-            (session.latest.status, session.past.messages[0].texts()),
-            (Status::Failed, vec!["hi"])
+            (session.latest.status, session.past.messages[0].as_text()),
+            (Status::Failed, "user: hi".to_owned())
         );
         store.save(&session).unwrap();
         let lines = |text: &str| {

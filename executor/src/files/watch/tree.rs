@@ -21,6 +21,8 @@ pub(super) struct Tree {
     is_recursive: bool,
     /// A file is watched through its directory, since replacing it makes another inode.
     only: Option<PathBuf>,
+    /// What the caller named it, which may be a link to it.
+    given: PathBuf,
     directories: HashMap<i32, PathBuf>,
     /// The rename by which an upload is replacing a file.
     replacing: Option<u32>,
@@ -43,7 +45,9 @@ impl Tree {
     /// Blocks.
     pub(super) fn watch(path: &Path, is_recursive: bool) -> io::Result<Self> {
         let path: PathBuf = path.components().collect();
-        let only = (!path.metadata()?.is_dir()).then(|| path.clone());
+        let only = (!path.metadata()?.is_dir())
+            .then(|| path.canonicalize())
+            .transpose()?;
         let root = only
             .as_ref()
             .and_then(|file| file.parent())
@@ -56,6 +60,7 @@ impl Tree {
             root: root.clone(),
             is_recursive,
             only,
+            given: path,
             directories: HashMap::new(),
             replacing: None,
         };
@@ -97,11 +102,12 @@ impl Tree {
         for notice in notices {
             self.interpret_one(notice, &mut changes);
         }
-        changes.retain(|change| {
-            self.only
-                .as_ref()
-                .is_none_or(|only| change.path == *only || change.kind == "overflow")
-        });
+        if let Some(only) = &self.only {
+            changes.retain(|change| change.path == *only);
+            changes
+                .iter_mut()
+                .for_each(|change| change.path.clone_from(&self.given));
+        }
         changes.dedup();
         changes
     }

@@ -44,7 +44,7 @@ pub(super) fn components() -> Value {
         "Session": object([("session_id?", text()), ("messages?", list(map(anything())))]),
         "Turn": object([
             ("session_id", text()), ("status", turn_status()), ("prompt", text()), ("result", or_null(text())), ("error", or_null(text())),
-            ("files", list(named("Attachment"))), ("created", number()), ("duration_ms", or_null(at_least(0))),
+            ("files", list(named("Attachment"))), ("warning?", or_null(text())), ("created", number()), ("duration_ms", or_null(at_least(0))),
         ]),
         "Command": either(text(), list(text())),
         "Process": object([

@@ -16,10 +16,11 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, utf8_percent_encode};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use towline_shared::VERSION;
+use towline_shared::text::{ESCAPED, one_line};
 
 use connection::{Connection, FromAgent, cancellation};
 pub(super) use permission::Permissions;
@@ -107,7 +108,10 @@ impl Client {
             match (heard, ended) {
                 (Ok(()), None) => {}
                 (Err(failure), None) => break failure,
-                (heard, Some(ended)) => return heard.and(ended).map(|_| result),
+                (heard, Some(ended)) => {
+                    *job.warning = cut_short(&heard.and(ended)?);
+                    return Ok(result);
+                }
             }
         };
 
@@ -166,20 +170,20 @@ impl Peer {
         {
             return Ok((theirs.clone(), true));
         }
-        let mut params = json!({"cwd": runner.workspace, "mcpServers": []});
+        let params = json!({"cwd": runner.workspace, "mcpServers": []});
         let mut loaded = None;
         if let Some(theirs) = stored.filter(|_| self.capabilities["loadSession"] == true) {
+            let mut params = params.clone();
             params["sessionId"] = theirs.clone().into();
             let load = self
                 .connection
-                .call("session/load", params.clone(), Inserts::default());
+                .call("session/load", params, Inserts::default());
             loaded = load.await.ok().map(|_| theirs.clone());
         }
         let knows_history = loaded.is_some();
         let theirs = match loaded {
             Some(theirs) => theirs,
             None => {
-                let params = json!({"cwd": runner.workspace, "mcpServers": []});
                 let created = self
                     .connection
                     .call("session/new", params, Inserts::default())
@@ -198,11 +202,7 @@ impl Peer {
     }
 
     fn prompt(&self, job: &Job<'_>, knows_history: bool) -> (Vec<Value>, Inserts) {
-        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-            .remove(b'/')
-            .remove(b'.')
-            .remove(b'-')
-            .remove(b'_');
+        const IN_PATH: &AsciiSet = &ESCAPED.remove(b'/');
         let text = |text: &str| json!({"type": "text", "text": text});
         let (mut blocks, mut inserts) = (Vec::new(), Inserts::default());
         if !knows_history && !job.past.messages.is_empty() {
@@ -213,7 +213,7 @@ impl Peer {
         for file in &job.input.attachments {
             let uri = format!(
                 "file://{}",
-                utf8_percent_encode(&file.path.to_string_lossy(), ESCAPED)
+                utf8_percent_encode(&file.path.to_string_lossy(), IN_PATH)
             );
             blocks.push(match file.is_image && takes_images {
                 true => json!({"type": "image", "mimeType": file.mime_type, "data": inserts.base64_of(file), "uri": uri}),
@@ -225,11 +225,19 @@ impl Peer {
     }
 }
 
+/// Why the agent stopped before the end of its answer, if it did.
+fn cut_short(answer: &Value) -> Option<String> {
+    let reason = answer["stopReason"]
+        .as_str()
+        .filter(|&reason| reason != "end_turn")?;
+    Some(format!("the agent stopped early: {}", one_line(reason, 64)))
+}
+
 /// The conversation so far, for an agent that was restarted and cannot load its sessions.
 fn transcript(messages: &[Message]) -> String {
     let mut text = "<system-reminder>\nThe conversation so far:\n".to_owned();
     for message in messages {
-        let _ = writeln!(text, "\n{}: {}", message.role(), message.texts().join("\n"));
+        let _ = writeln!(text, "\n{}", message.as_text());
     }
     text + "</system-reminder>"
 }

@@ -1,0 +1,54 @@
+//! The machine's users. They come from `/etc/passwd` itself, since a static executor cannot load the
+//! C library's name services.
+
+use std::io;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Account {
+    pub(crate) name: String,
+    pub(crate) id: u32,
+    pub(crate) home: String,
+    pub(crate) shell: String,
+}
+
+impl Account {
+    pub(crate) fn find(is_wanted: impl FnMut(&Self) -> bool) -> io::Result<Option<Self>> {
+        Ok(Self::find_in(&std::fs::read("/etc/passwd")?, is_wanted))
+    }
+
+    fn find_in(file: &[u8], is_wanted: impl FnMut(&Self) -> bool) -> Option<Self> {
+        // Anyone's full name may be in an older encoding.
+        let text = String::from_utf8_lossy(file);
+        text.lines().filter_map(Self::parse).find(is_wanted)
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let [name, _, id, _, _, home, shell] = line.split(':').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Self {
+            name: name.to_owned(),
+            id: id.parse().ok()?,
+            home: home.to_owned(),
+            shell: shell.to_owned(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Account;
+
+    #[test]
+    fn an_account_is_found_among_odd_lines() {
+        let file = b"# a note\n+::::::\nann:x:7:7:Ren\xe9e:/home/ann:/bin/zsh\r\nbob:x:8:8:::\n";
+        let ann = Account {
+            name: "ann".into(),
+            id: 7,
+            home: "/home/ann".into(),
+            shell: "/bin/zsh".into(),
+        };
+        assert_eq!(Account::find_in(file, |found| found.id == 7), Some(ann));
+        assert_eq!(Account::find_in(file, |found| found.id == 9), None);
+    }
+}

@@ -1,0 +1,87 @@
+//! The turns that are running, or recent enough to be replayed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use towline_shared::limits::MB;
+
+use super::session::SessionId;
+use super::turn::Turn;
+
+/// The turns that have ended and can still be replayed: the newest of them, up to both bounds.
+const MAX_ENDED: usize = 256;
+const MAX_ENDED_SIZE: u64 = 16 * MB;
+
+#[derive(Default)]
+pub(super) struct Turns {
+    /// Each session's latest turn, if that is running or recent. Oldest first.
+    recent: Mutex<VecDeque<Arc<Turn>>>,
+    /// The session whose turn is being saved, and is not among those yet.
+    saving: Mutex<Option<SessionId>>,
+}
+
+/// Ends the mark on the session that is being saved.
+pub(super) struct Saving<'a>(&'a Turns);
+
+impl Drop for Saving<'_> {
+    fn drop(&mut self) {
+        *self.0.saving.lock() = None;
+    }
+}
+
+impl Turns {
+    /// Counts the session as under way until the result is dropped.
+    pub(super) fn saving(&self, id: &SessionId) -> Saving<'_> {
+        *self.saving.lock() = Some(id.clone());
+        Saving(self)
+    }
+
+    pub(super) fn find(&self, id: &SessionId) -> Option<Arc<Turn>> {
+        self.recent
+            .lock()
+            .iter()
+            .rfind(|turn| turn.session_id == *id)
+            .cloned()
+    }
+
+    pub(super) fn is_running(&self, id: &SessionId) -> bool {
+        self.find(id).is_some_and(|turn| turn.is_running())
+    }
+
+    /// Its file says `running` a moment before its turn can be found.
+    pub(super) fn is_under_way(&self, id: &SessionId) -> bool {
+        let is_saving = self.saving.lock().as_ref() == Some(id);
+        is_saving || self.is_running(id)
+    }
+
+    pub(super) fn running(&self) -> Vec<Arc<Turn>> {
+        self.recent
+            .lock()
+            .iter()
+            .filter(|turn| turn.is_running())
+            .cloned()
+            .collect()
+    }
+
+    pub(super) fn add(&self, turn: Arc<Turn>) {
+        let mut recent = self.recent.lock();
+        recent.retain(|earlier| earlier.session_id != turn.session_id);
+        recent.push_back(turn);
+    }
+
+    pub(super) fn forget_old(&self) {
+        let mut recent = self.recent.lock();
+        let ended = recent.iter().filter(|turn| !turn.is_running());
+        let (mut count, mut size) = ended.fold((0, 0), |(count, size), turn| {
+            (count + 1, size + turn.size())
+        });
+        recent.retain(|turn| {
+            let goes = !turn.is_running() && (count > MAX_ENDED || size > MAX_ENDED_SIZE);
+            if goes {
+                (count, size) = (count.saturating_sub(1), size.saturating_sub(turn.size()));
+            }
+            !goes
+        });
+    }
+}
