@@ -7,7 +7,7 @@ use anyhow::Context;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
-use crate::client::{Client, Instance, Request, has_reason};
+use crate::client::{Client, Instance, Request, has_reason, is_passing};
 
 /// As it was typed.
 #[derive(Clone)]
@@ -75,16 +75,27 @@ impl Remote {
         Ok(self.request(Method::GET, "stat").answer().await?["item"].take())
     }
 
-    /// `None` if nothing is there, or if the token may only write.
+    /// `None` if nothing is there.
     pub(crate) async fn is_directory(&self) -> anyhow::Result<Option<bool>> {
         match self.stat().await {
-            Err(error)
-                if has_reason(&error, "path_not_found")
-                    || has_reason(&error, "insufficient_scope") =>
-            {
-                Ok(None)
-            }
+            Err(error) if has_reason(&error, "path_not_found") => Ok(None),
+            Err(error) if has_reason(&error, "insufficient_scope") => self.feel().await,
             item => Ok(item?["is_directory"].as_bool()),
+        }
+    }
+
+    /// The same for a token that may only write. Making `PATH/..` changes nothing, and its answer tells.
+    async fn feel(&self) -> anyhow::Result<Option<bool>> {
+        match self
+            .join("..")
+            .request(Method::POST, "mkdir")
+            .answer()
+            .await
+        {
+            Ok(_) => Ok(Some(true)),
+            Err(error) if has_reason(&error, "not_directory") => Ok(Some(false)),
+            Err(error) if is_passing(&error) => Err(error),
+            Err(_) => Ok(None),
         }
     }
 

@@ -48,6 +48,8 @@ struct Turn {
     /// A pipe cannot be read a second time.
     has_spent_a_pipe: bool,
     last_event: Option<u64>,
+    /// Events and pings, by which a cut is told from the one before.
+    heard: u64,
     /// An answer that has been typed, and has not arrived yet.
     reply: Option<Value>,
     transcript: Option<Transcript>,
@@ -70,6 +72,7 @@ impl Arguments {
             has_started: false,
             has_spent_a_pipe: false,
             last_event: None,
+            heard: 0,
             reply: None,
             transcript: (format == Format::Text).then(Transcript::default),
         };
@@ -77,7 +80,7 @@ impl Arguments {
         let follow = async {
             let mut retry = self.patience.start();
             while let Err(error) = turn.attempt().await {
-                retry.after(error, turn.last_event.unwrap_or(0)).await?;
+                retry.after(error, turn.heard).await?;
             }
             anyhow::Ok(())
         };
@@ -134,14 +137,21 @@ impl Turn {
         self.has_started = true;
         let mut events = Events::new(response);
         loop {
-            let event = events.next().await?;
-            self.last_event = text(&event["id"]).parse().ok().or(self.last_event);
+            let event = events.next().await;
+            self.heard += events.take_pings() + u64::from(event.is_ok());
+            let event = event?;
+            self.note_place(&event)?;
             match &mut self.transcript {
                 Some(transcript) => transcript.show(&event)?,
                 None => output::json(&event)?,
             }
             match event["type"].as_str() {
-                Some("OUTPUT") => return Ok(()),
+                Some("OUTPUT") => {
+                    event["warning"].as_str().inspect(|warning| {
+                        output::note(&format!("Warning: {}", output::clean(warning)))
+                    });
+                    return Ok(());
+                }
                 // The turn is over, so this must not look like a cut that passes.
                 Some("ERROR") => bail!("{}", serde_json::from_value::<Refusal>(event)?),
                 Some("ask_user") => {
@@ -152,6 +162,24 @@ impl Turn {
                 _ => {}
             }
         }
+    }
+
+    /// A session serves only its latest turn, so a gap in the numbers means that this is another.
+    fn note_place(&mut self, event: &Value) -> anyhow::Result<()> {
+        let Ok(id) = text(&event["id"]).parse::<u64>() else {
+            let dropped = event["count"].as_u64().unwrap_or(0);
+            self.last_event = self.last_event.map(|last| last.saturating_add(dropped));
+            return Ok(());
+        };
+        let follows = self
+            .last_event
+            .replace(id)
+            .is_none_or(|last| id.checked_sub(last) == Some(1));
+        ensure!(
+            follows || event["reason"] == "turn_interrupted",
+            "the turn ended during a cut, and the session has had another since; its history has the answer"
+        );
+        Ok(())
     }
 
     async fn deliver_reply(&mut self) -> anyhow::Result<()> {

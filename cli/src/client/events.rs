@@ -10,6 +10,7 @@ use super::{Cut, MAX_ANSWER, next_chunk};
 pub(crate) struct Events {
     response: Response,
     buffer: BytesMut,
+    pings: u64,
 }
 
 impl Events {
@@ -17,7 +18,13 @@ impl Events {
         Self {
             response,
             buffer: BytesMut::new(),
+            pings: 0,
         }
+    }
+
+    /// The comments by which a quiet stream has shown life, since the last call.
+    pub(crate) fn take_pings(&mut self) -> u64 {
+        std::mem::take(&mut self.pings)
     }
 
     /// The caller knows which event is the last, so an end before that is a cut.
@@ -31,6 +38,8 @@ impl Events {
                     data.len() <= MAX_ANSWER,
                     "the sandbox sent an event that is too large"
                 );
+            } else if line.starts_with(b":") {
+                self.pings += 1;
             } else if line.trim_ascii().is_empty() && !data.is_empty() {
                 return serde_json::from_slice(&data)
                     .context("the sandbox sent an event that is not JSON");

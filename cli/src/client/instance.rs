@@ -27,6 +27,8 @@ pub(crate) struct Instance {
 impl Client {
     pub(crate) async fn instance(&self, name: &str) -> anyhow::Result<Instance> {
         let id = match name.parse() {
+            // A name may look like an ID.
+            Ok(id) if self.lacks(id).await => self.find(name).await.unwrap_or(id),
             Ok(id) => id,
             Err(_) => self.find(name).await?,
         };
@@ -34,6 +36,14 @@ impl Client {
             client: self.clone(),
             id,
         })
+    }
+
+    async fn lacks(&self, id: InstanceId) -> bool {
+        let answer = self
+            .request(Method::GET, &format!("/api/agent/{id}"))
+            .answer()
+            .await;
+        answer.is_err_and(|error| has_reason(&error, "instance_not_found"))
     }
 
     async fn find(&self, name: &str) -> anyhow::Result<InstanceId> {

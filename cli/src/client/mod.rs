@@ -15,6 +15,7 @@ use reqwest::header::{HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, redirect};
 use serde_json::Value;
 use tokio::time::timeout;
+use towline_shared::tunnel::tls;
 use towline_shared::units::show_duration;
 
 pub(crate) use self::error::{Cut, Refusal, has_reason, is_passing};
@@ -102,8 +103,8 @@ impl Request for RequestBuilder {
                 .url()
                 .map(|url| url.origin().ascii_serialization())
                 .unwrap_or_default();
-            let hint = match format!("{cause:?}").contains("InvalidCertificate") {
-                true => towline_shared::tunnel::tls::CERTIFICATE_HINT,
+            let hint = match tls::is_untrusted(&cause) {
+                true => tls::CERTIFICATE_HINT,
                 false => "check the URL, and that the frontend is running",
             };
             match cause.is_connect() {

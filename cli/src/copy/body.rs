@@ -93,11 +93,13 @@ impl Outgoing {
         self.flush()?;
         let mut total = 0;
         loop {
-            let mut piece = Vec::with_capacity(PIECE);
-            match source.by_ref().take(PIECE as u64).read_to_end(&mut piece)? {
+            // One read, since the frontend ends a body that a slow pipe leaves silent.
+            let mut piece = vec![0; PIECE];
+            match source.read(&mut piece)? {
                 0 => return Ok(total),
-                count => total += count as u64,
+                count => piece.truncate(count),
             }
+            total += piece.len() as u64;
             self.pass(Some(piece.into()))?;
         }
     }

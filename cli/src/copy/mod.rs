@@ -139,11 +139,12 @@ impl Arguments {
             None => (given.clone(), found),
         };
         let progress = self.progress(&typed);
-        match is_tree {
-            true => tree::upload(source, &target, &progress).await?,
-            false => upload::file(source, &target, found.is_none(), &progress).await?,
-        }
-        bookmark.inspect(Bookmark::remove);
+        let copied = match is_tree {
+            true => tree::upload(source, &target, &progress).await,
+            false => upload::file(source, &target, found.is_none(), &progress).await,
+        };
+        let is_absent = async || matches!(given.is_directory().await, Ok(None));
+        conclude(copied, bookmark, is_absent).await?;
         Ok(finish(progress, &typed, &target.path))
     }
 
@@ -166,11 +167,11 @@ impl Arguments {
             target.extend(address.name());
         }
         let progress = self.progress(&address.to_string());
-        match is_tree {
-            true => tree::download(&source, &target, self.max_size, &progress).await?,
-            false => download::file(&source, &item, &target, &progress).await?,
-        }
-        bookmark.inspect(Bookmark::remove);
+        let copied = match is_tree {
+            true => tree::download(&source, &target, self.max_size, &progress).await,
+            false => download::file(&source, &item, &target, &progress).await,
+        };
+        conclude(copied, bookmark, async || !given.exists()).await?;
         Ok(finish(progress, &source.path, &target.to_string_lossy()))
     }
 
@@ -285,6 +286,22 @@ impl Arguments {
     fn progress(&self, path: &str) -> Progress {
         Progress::new(last_name(path).unwrap_or(path), self.quiet, self.patience)
     }
+}
+
+/// Keeps a tree's bookmark only if the copy may have made its target, and has not filled it. A directory
+/// that another makes there later is one to copy into.
+async fn conclude(
+    copied: anyhow::Result<()>,
+    tree: Option<Bookmark>,
+    is_absent: impl AsyncFnOnce() -> bool,
+) -> anyhow::Result<()> {
+    if let Some(bookmark) = tree {
+        match &copied {
+            Err(error) if is_passing(error) || !is_absent().await => {}
+            _ => bookmark.remove(),
+        }
+    }
+    copied
 }
 
 fn finish(progress: Progress, source: &str, target: &str) -> Value {

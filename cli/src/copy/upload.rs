@@ -55,6 +55,7 @@ pub(super) async fn file(
         metadata,
         target,
         mode,
+        has_sent: false,
     };
     progress
         .persist(async || upload.attempt(open()?, progress).await)
@@ -85,13 +86,16 @@ struct Resumable<'a> {
     metadata: Metadata,
     target: &'a Remote,
     mode: Option<String>,
+    /// Whether this run has sent any of it.
+    has_sent: bool,
 }
 
 impl Resumable<'_> {
     async fn attempt(&mut self, mut file: File, progress: &Progress) -> anyhow::Result<()> {
         let (id, offset) = match self.find().await? {
-            Some(found) => found,
-            None => (self.create().await?, 0),
+            // One that an earlier run finished says nothing of what is at the target now.
+            Some((id, offset)) if self.has_sent || offset != self.metadata.len() => (id, offset),
+            _ => (self.create().await?, 0),
         };
         progress.start_at(offset);
         let rest = self
@@ -123,6 +127,7 @@ impl Resumable<'_> {
             );
             Ok(body.pour(&last[..]).map(drop)?)
         };
+        self.has_sent = true;
         let response = body::send(request, &progress.bar, produce).await?;
         ensure!(
             header(&response, "upload-offset") == Some(&self.metadata.len().to_string()),

@@ -1,9 +1,10 @@
 //! `towline ask`.
 
 use serde_json::Value;
-use towline_tests::{Relay, Stack};
+use towline_tests::{Stack, until};
 
 use super::User;
+use crate::turns::say;
 
 #[tokio::test]
 async fn the_answer_is_printed_once_with_files_attached() {
@@ -60,9 +61,7 @@ async fn a_turn_is_followed_through_a_cut_and_its_failure_is_told() {
         "echo before; until [ -e go ]; do sleep 0.05; done; echo after; echo broken >&2; exit 3",
     )
     .await;
-    let (mut user, relay) = (User::of(&stack), Relay::start().await);
-    relay.forward_to(stack.frontend.address());
-    user.set("TOWLINE_URL", format!("http://{}", relay.address()));
+    let (user, relay) = User::relayed(&stack).await;
     let mut ask = user.starts("towline ask $BOX Go");
     ask.prints("before").await;
     relay.cut();
@@ -72,4 +71,45 @@ async fn a_turn_is_followed_through_a_cut_and_its_failure_is_told() {
         (Some(1), "before\nafter\n".to_owned())
     );
     assert!(ask.log().contains("broken"));
+}
+
+#[tokio::test]
+async fn a_later_turn_is_not_taken_for_the_one_that_was_cut() {
+    let stack = Stack::with_agent("cat; echo; until [ -e go ]; do sleep 0.05; done").await;
+    let (user, relay) = User::relayed(&stack).await;
+    let mut ask = user.starts("towline ask $BOX --session s First");
+    ask.prints("First").await;
+    relay.refuse();
+    relay.cut();
+    stack.disk().write("go", "");
+    until("the next turn has run", async || {
+        say(&stack, "s", "Second").await.status == 200
+    })
+    .await;
+    relay.forward_to(stack.frontend.address());
+    assert_eq!(ask.exit_code().await, Some(1));
+    assert!(ask.log().contains("has had another") && !ask.stdout().contains("Second"));
+}
+
+#[tokio::test]
+async fn a_quiet_turn_is_followed_through_cuts_that_lie_far_apart() {
+    let agent = "echo begun; until [ -e go ]; do sleep 0.05; done";
+    let stack = Stack::with(&[], &["--agent", agent, "--ping-interval=50ms"]).await;
+    let (user, relay) = User::relayed(&stack).await;
+    let mut ask = user.starts("towline ask --retry-for 200ms $BOX Go");
+    ask.prints("begun").await;
+    for _ in 0..2 {
+        relay.cut();
+        let before = relay.carried().len();
+        until("ten pings have passed", async || {
+            assert!(ask.is_running(), "{}", ask.log());
+            String::from_utf8_lossy(&relay.carried()[before..])
+                .matches("\n:")
+                .count()
+                > 10
+        })
+        .await;
+    }
+    stack.disk().write("go", "");
+    assert_eq!(ask.exit_code().await, Some(0));
 }

@@ -10,10 +10,8 @@ const LARGE: usize = 12 * MB;
 
 /// A user whose connection to the frontend is slow enough to be caught half way.
 async fn far_from(stack: &Stack) -> (User, Relay) {
-    let (mut user, relay) = (User::of(stack), Relay::start().await);
-    relay.forward_to(stack.frontend.address());
+    let (user, relay) = User::relayed(stack).await;
     relay.throttle(Duration::from_millis(1));
-    user.set("TOWLINE_URL", format!("http://{}", relay.address()));
     (user, relay)
 }
 
@@ -195,4 +193,79 @@ async fn a_cut_that_lasts_is_given_up_and_a_closed_pipe_is_quiet() {
     assert_eq!(copy.exit_code().await, Some(1));
     assert!(copy.log().contains("gave up after") && !user.home.has("big"));
     assert!(copy.log().contains("were not tried"));
+}
+
+#[tokio::test]
+async fn a_token_that_may_only_write_copies_to_the_same_places() {
+    let stack = Stack::start().await;
+    let mut user = User::of(&stack);
+    user.set(
+        "TOWLINE_TOKEN",
+        stack.frontend.token(&["--scope=files:write"]).await,
+    );
+    stack.disk().write("project/README", "theirs");
+    stack.disk().write("secret", "old");
+    stack.disk().chmod("secret", 0o600);
+    user.runs("mkdir src; echo ours > src/README; chmod 755 src/README; for to in project new; do towline cp -r src $BOX:$to; done; for to in secret script; do towline cp src/README $BOX:$to; done").await;
+    let disk = stack.disk();
+    let texts = [
+        "project/README",
+        "project/src/README",
+        "new/README",
+        "secret",
+    ]
+    .map(|name| disk.text(name));
+    assert_eq!(texts, ["theirs", "ours\n", "ours\n", "ours\n"]);
+    assert_eq!([disk.mode("secret"), disk.mode("script")], ["0600", "0755"]);
+}
+
+#[tokio::test]
+async fn a_tree_that_was_refused_does_not_claim_its_target() {
+    let stack = Stack::start().await;
+    let mut user = User::of(&stack);
+    user.set(
+        "READER",
+        stack.frontend.token(&["--scope=files:read"]).await,
+    );
+    user.home.write("src/README", "ours");
+    user.is_told(
+        "TOWLINE_TOKEN=$READER towline cp -r src $BOX:project",
+        "files:write",
+    )
+    .await;
+    stack.disk().write("project/README", "theirs");
+    user.runs("towline cp -r src $BOX:project").await;
+    assert_eq!(stack.disk().text("project/README"), "theirs");
+    assert_eq!(stack.disk().text("project/src/README"), "ours");
+}
+
+#[tokio::test]
+async fn an_upload_that_an_earlier_run_finished_is_sent_again() {
+    let (stack, content) = (Stack::start().await, noise(LARGE));
+    let (user, relay) = far_from(&stack).await;
+    user.home.write("big", &content);
+    let mut copy = under_way(&user, &relay, "towline cp big $BOX:", MB).await;
+    user.runs("cp -r .local/state/towline/copies kept").await;
+    relay.throttle(Duration::ZERO);
+    assert_eq!(copy.exit_code().await, Some(0));
+    // As if it had been killed between the commit and its answer.
+    user.runs("cp kept/* .local/state/towline/copies; towline rm $BOX:big; towline cp big $BOX:")
+        .await;
+    assert!(stack.disk().read("big") == content);
+}
+
+#[tokio::test]
+async fn a_slow_pipe_is_sent_as_it_comes() {
+    let stack = Stack::start().await;
+    let (user, relay) = far_from(&stack).await;
+    let mut copy = user.starts(
+        "sh -c '(echo trickle; until [ -e go ]; do sleep 0.05; done) | towline cp - $BOX:log'",
+    );
+    until("the first line is sent", async || {
+        String::from_utf8_lossy(&relay.carried()).contains("trickle")
+    })
+    .await;
+    user.home.write("go", "");
+    assert_eq!(copy.exit_code().await, Some(0));
+    assert_eq!(stack.disk().text("log"), "trickle\n");
 }

@@ -1,7 +1,7 @@
 //! Instances, keys, and files where they are.
 
 use serde_json::{Value, json};
-use towline_tests::Stack;
+use towline_tests::{Certificate, Folder, Frontend, Stack};
 
 use super::User;
 
@@ -145,5 +145,37 @@ async fn every_subcommand_has_examples_and_a_completion() {
             "{name}"
         );
         assert!(script.contains(&format!("towline,{name})")), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_private_certificate_works_once_it_is_named_as_the_error_says() {
+    let files = Folder::empty();
+    let [chain, key] = Certificate::generate().install(&files);
+    let frontend = Frontend::start(&[&chain, &key]).await;
+    let mut user = User::new();
+    user.set("TOWLINE_URL", frontend.api().url());
+    user.set("TOWLINE_TOKEN", frontend.api().token());
+    user.set(
+        "SSL_CERT_FILE",
+        files.write("other.pem", Certificate::generate().chain),
+    );
+    user.is_told("towline list", "in SSL_CERT_FILE").await;
+    user.set("SSL_CERT_FILE", files.path("cert.pem"));
+    user.runs("towline create").await;
+}
+
+#[tokio::test]
+async fn a_name_that_looks_like_an_id_is_found() {
+    let stack = Stack::start().await;
+    let user = User::of(&stack);
+    for name in [
+        "0123456789abcdef0123456789abcdef",
+        "01234567-89ab-4def-8123-456789abcdef",
+    ] {
+        user.runs(&format!("towline create {name}; towline delete {name}"))
+            .await;
+        user.is_told(&format!("towline delete {name}"), "not found")
+            .await;
     }
 }

@@ -8,7 +8,7 @@ mod servers;
 mod terminal;
 mod tokens;
 
-use towline_tests::{Folder, Process, Program, Stack};
+use towline_tests::{Folder, Process, Program, Relay, Stack};
 
 /// Someone with `towline` on the `PATH`, who works in a home directory that lasts between commands.
 struct User {
@@ -35,6 +35,14 @@ impl User {
             variables,
             ..Self::new()
         }
+    }
+
+    /// The same, with a connection that the test can break.
+    async fn relayed(stack: &Stack) -> (Self, Relay) {
+        let (mut user, relay) = (Self::of(stack), Relay::start().await);
+        relay.forward_to(stack.frontend.address());
+        user.set("TOWLINE_URL", format!("http://{}", relay.address()));
+        (user, relay)
     }
 
     fn set(&mut self, name: &'static str, value: impl Into<String>) {
