@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// A frame with less data is a crumb. yamux keeps nothing of an empty one.
-const CRUMB: usize = 512;
+pub(super) const CRUMB: usize = 512;
 
 /// For each stream. An executor trickles only on tethers, whose streams are always being read.
 const MAX_UNREAD: u32 = 1024;

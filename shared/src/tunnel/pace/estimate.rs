@@ -67,6 +67,10 @@ impl Estimate {
         }
     }
 
+    pub(super) fn is_short(&self) -> bool {
+        self.is_short
+    }
+
     pub(super) fn note_company(&mut self, now: Instant) {
         self.company_until = now + COMPANY_STAYS;
     }

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::FRAME_SIZE;
+use super::crumbs::CRUMB;
 use estimate::Estimate;
 
 /// A write up to this size is never held back, and a large one is never cut smaller.
@@ -88,8 +89,11 @@ impl Pacer {
         let mut state = self.0.lock();
         let allowance = state.estimate.allowance(Instant::now());
         // A probe must get its turn between the writes. One for a whole allowance would free it all
-        // at once, and the link would stand empty while the echo travels.
-        if state.written - state.probed >= allowance / 4 && state.probes.len() < MAX_PROBES {
+        // at once, and the link would stand empty while the echo travels. On a short link that takes
+        // no time, and the wait would only delay the echoes and small requests behind it.
+        let is_probe_due =
+            state.written - state.probed >= allowance / 4 && state.probes.len() < MAX_PROBES;
+        if is_probe_due && !state.estimate.is_short() {
             state.behind_probe.push(cx.waker().clone());
             state.call_prober();
             return Poll::Pending;
@@ -101,11 +105,11 @@ impl Pacer {
             .is_some()
         {
             state.reserved = state.reserved.saturating_sub(state.share as u64);
-            return Poll::Ready(piece.min(state.share));
+            return Poll::Ready(without_crumb(piece.min(state.share), size));
         }
         if state.written - state.delivered + state.reserved < allowance {
             ticket.place = None;
-            return Poll::Ready(piece);
+            return Poll::Ready(without_crumb(piece, size));
         }
         // One place for each stream however often it is polled, since the room is divided by them.
         let next = state.waiting.len();
@@ -120,7 +124,7 @@ impl Pacer {
 
     pub(super) fn note_written(&self, size: usize, ticket: &Ticket) {
         let mut state = self.0.lock();
-        if !ticket.is_background {
+        if !ticket.is_background && state.estimate.is_short() {
             state.estimate.note_company(Instant::now());
         }
         state.written += size as u64;
@@ -172,9 +176,15 @@ impl Pacer {
         (state.delivered, state.reserved) = (state.written, 0);
         state.round += 1;
         state.share = SMALL;
-        state.probe();
+        state.probed = state.written;
+        state.behind_probe.drain(..).for_each(Waker::wake);
         state.waiting.drain(..).for_each(Waker::wake);
     }
+}
+
+/// `piece` of a write of `size`, or all of it if the rest would be a frame that a hop rations.
+fn without_crumb(piece: usize, size: usize) -> usize {
+    if size - piece < CRUMB { size } else { piece }
 }
 
 impl State {

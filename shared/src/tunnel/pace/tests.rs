@@ -90,3 +90,12 @@ async fn a_trickle_behind_the_other_ends_queue_does_not_lengthen_the_base() {
     estimate.add(4096, Duration::from_millis(150), later);
     assert!(estimate.needs_base(later));
 }
+
+#[tokio::test]
+async fn a_write_is_never_cut_so_that_a_crumb_is_left() {
+    let mut cx = Context::from_waker(Waker::noop());
+    let admitted = |size| Pacer::new().poll_admit(&mut cx, size, &mut Ticket::default());
+    let piece = 16 * 1024;
+    let sizes = [piece + CRUMB - 1, piece + CRUMB];
+    assert_eq!(sizes.map(admitted), [sizes[0], piece].map(Poll::Ready));
+}
