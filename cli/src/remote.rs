@@ -7,7 +7,7 @@ use anyhow::Context;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
-use crate::client::{Client, Instance, Request, has_reason, is_passing};
+use crate::client::{Client, Instance, Request, has_reason};
 
 /// As it was typed.
 #[derive(Clone)]
@@ -94,8 +94,14 @@ impl Remote {
         {
             Ok(_) => Ok(Some(true)),
             Err(error) if has_reason(&error, "not_directory") => Ok(Some(false)),
-            Err(error) if is_passing(&error) => Err(error),
-            Err(_) => Ok(None),
+            // Without that scope either, the copy itself will be refused.
+            Err(error)
+                if has_reason(&error, "parent_not_found")
+                    || has_reason(&error, "insufficient_scope") =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error),
         }
     }
 

@@ -319,13 +319,19 @@ async fn no_archive_of_names_and_links_writes_outside_its_target() {
 async fn a_read_only_directory_takes_a_second_copy() {
     let stack = Stack::unprivileged().await;
     stack.disk().write("source/cache/module", "one");
-    stack.disk().chmod("source/cache", 0o555);
+    stack.disk().write("source/list", "one");
+    for name in ["source/cache", "source"] {
+        stack.disk().chmod(name, 0o555);
+    }
     let packed = get(&stack, "source").await.body;
     for _ in 0..2 {
         put(&stack, "copy", packed.clone()).await.ok();
-        assert_eq!(stack.disk().mode("copy/cache"), "0555");
+        assert_eq!(
+            ["copy", "copy/cache"].map(|name| stack.disk().mode(name)),
+            ["0555"; 2]
+        );
     }
-    for name in ["source/cache", "copy/cache"] {
+    for name in ["source", "source/cache", "copy", "copy/cache"] {
         stack.disk().chmod(name, 0o755);
     }
 }

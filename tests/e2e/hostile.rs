@@ -232,7 +232,14 @@ async fn sending_without_ever_reading_ends_the_tunnel() {
         futures_util::future::select(std::pin::pin!(send), std::pin::pin!(is_dropped)).await;
     })
     .await;
-    neighbour.frontend.holder().logs("overran").await;
+    assert!(
+        neighbour
+            .frontend
+            .holder()
+            .logs("overran")
+            .await
+            .contains("tunnel down")
+    );
 }
 
 #[tokio::test]

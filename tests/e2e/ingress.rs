@@ -26,7 +26,10 @@ impl Site {
 
     /// Starts nginx afresh, with `prefix` replaced by `path` on the way in.
     async fn route(&mut self, prefix: &str, path: &str, directives: &str) {
-        let (prefix, frontend) = (prefix.trim_end_matches('/'), self.frontend.address());
+        let (prefix, frontend) = (
+            prefix.trim_end_matches('/'),
+            self.frontend.holders_address(),
+        );
         let pass = format!("proxy_pass http://{frontend}{path};");
         let location = format!("location {prefix}/ {{ {pass} {directives} }}");
         self.nginx.serve(&location).await;
@@ -89,7 +92,8 @@ async fn the_tunnel_returns_after_the_ingress_or_the_frontend_restarts() {
 async fn a_join_key_works_through_an_ingress_that_has_only_tls_1_2() {
     let mut site = Site::under("", &[]).await;
     let (api, upgrades) = (site.frontend.api(), Nginx::UPGRADES);
-    let location = format!("location / {{ proxy_pass {}; {upgrades} }}", api.url());
+    let frontend = site.frontend.holders_address();
+    let location = format!("location / {{ proxy_pass http://{frontend}; {upgrades} }}");
     let directives = format!("ssl_protocols TLSv1.2; {location}");
     site.nginx.serve(&directives).await;
     let key = api.post("/api/join-keys").json(json!({})).await.ok();

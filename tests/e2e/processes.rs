@@ -154,6 +154,6 @@ async fn processes_are_not_held_to_the_soft_limit_on_files_and_inherit_it() {
     }
     let limit = stack
         .call(Method::POST, "/exec")
-        .json(json!({"command": "ulimit -Sn"}));
-    assert_eq!(limit.await.ok()["stdout"], "64\n");
+        .json(json!({"command": "ulimit -Sn; cat /proc/self/oom_score_adj"}));
+    assert_eq!(limit.await.ok()["stdout"], "64\n1000\n");
 }

@@ -111,7 +111,8 @@ async fn no_log_holds_a_token_a_join_string_a_prompt_or_content() {
     stack.executor.process.stop().await;
     stack.frontend.stop().await;
 
-    let logs = stack.frontend.process.log() + &stack.executor.process.log();
+    let logs: String = stack.frontend.processes().map(|node| node.log()).collect();
+    let logs = logs + &stack.executor.process.log();
     assert!(logs.contains(&stack.id));
     let signature = token.rsplit('.').next().unwrap();
     for secret in [signature, &stack.join, "private-prompt", "private-content"] {

@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_tests::{Stack, until};
+use towline_tests::{MB, Stack, until};
 
 use crate::input::{WAITING_AGENT, refusal};
 use crate::turns::{in_session, restart, say, start};
@@ -93,8 +93,9 @@ async fn a_session_may_be_named_by_any_text() {
 
 #[tokio::test]
 async fn a_history_of_many_messages_takes_little_more_than_its_size() {
-    let stack = Stack::with_agent("true").await;
-    stack.executor.process.cap_memory(120 * towline_tests::MB);
+    let agent = r#"head -n1 >/dev/null; echo '{"type":"result","result":""}'"#;
+    let stack = Stack::with(&[], &["--agent", agent, "--agent-protocol=jsonl"]).await;
+    stack.executor.process.cap_memory(60 * MB);
     let messages = vec![json!({"role": "user", "content": "hi"}); 100_000];
     let input = stack.input(json!({"prompt": "p", "session": {"messages": messages}}));
     assert_eq!(

@@ -104,4 +104,12 @@ async fn a_link_is_watched_as_the_file_that_it_leads_to() {
     let mut events = watch(&stack, "link").events().await;
     stack.put(&link, "new").await.ok();
     expect(&mut events, "modified", &link).await;
+    fs::remove_file(&link).unwrap();
+    expect(&mut events, "removed", &link).await;
+    stack
+        .disk()
+        .link("link", &stack.disk().write("other/real", "old"));
+    expect(&mut events, "created", &link).await;
+    stack.put(&link, "new").await.ok();
+    expect(&mut events, "modified", &link).await;
 }

@@ -212,6 +212,14 @@ impl Frontend {
         self.api.url().split_once("://").unwrap().1
     }
 
+    /// Where the [`holder`](Self::holder) takes them, which is where a tunnel in a WebSocket must go.
+    pub fn holders_address(&self) -> &str {
+        self.others
+            .as_ref()
+            .map_or(self, |others| &others.holder)
+            .address()
+    }
+
     /// A caller of the default tenant, with every scope.
     pub fn api(&self) -> Api {
         self.api.clone()

@@ -20,6 +20,8 @@ use crate::client::{Client, Events, Instance, Patience, Refusal, Request, has_re
 use crate::endings::Endings;
 use crate::output::{self, Format, text};
 
+const SUPERSEDED: &str = "the turn ended during a cut, and the session has had another since; its history has the answer";
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The instance's name or ID
@@ -48,6 +50,8 @@ struct Turn {
     /// A pipe cannot be read a second time.
     has_spent_a_pipe: bool,
     last_event: Option<u64>,
+    /// How many events the stream has said that it skips.
+    dropped: u64,
     /// Events and pings, by which a cut is told from the one before.
     heard: u64,
     /// An answer that has been typed, and has not arrived yet.
@@ -72,6 +76,7 @@ impl Arguments {
             has_started: false,
             has_spent_a_pipe: false,
             last_event: None,
+            dropped: 0,
             heard: 0,
             reply: None,
             transcript: (format == Format::Text).then(Transcript::default),
@@ -134,7 +139,11 @@ impl Turn {
                     .await?
             }
         };
+        if self.has_started && self.last_event.is_none() {
+            self.check_prompt().await?;
+        }
         self.has_started = true;
+        self.dropped = 0;
         let mut events = Events::new(response);
         loop {
             let event = events.next().await;
@@ -167,18 +176,23 @@ impl Turn {
     /// A session serves only its latest turn, so a gap in the numbers means that this is another.
     fn note_place(&mut self, event: &Value) -> anyhow::Result<()> {
         let Ok(id) = text(&event["id"]).parse::<u64>() else {
-            let dropped = event["count"].as_u64().unwrap_or(0);
-            self.last_event = self.last_event.map(|last| last.saturating_add(dropped));
+            self.dropped = event["count"].as_u64().unwrap_or(0);
             return Ok(());
         };
+        let step = std::mem::take(&mut self.dropped).checked_add(1);
         let follows = self
             .last_event
             .replace(id)
-            .is_none_or(|last| id.checked_sub(last) == Some(1));
-        ensure!(
-            follows || event["reason"] == "turn_interrupted",
-            "the turn ended during a cut, and the session has had another since; its history has the answer"
-        );
+            .is_none_or(|last| id.checked_sub(last) == step);
+        ensure!(follows || event["reason"] == "turn_interrupted", SUPERSEDED);
+        Ok(())
+    }
+
+    /// Before any event there is no number to go by.
+    async fn check_prompt(&self) -> anyhow::Result<()> {
+        let route = format!("/sessions/{}", segment(&self.session));
+        let record = self.instance.request(Method::GET, &route).answer().await?;
+        ensure!(record["prompt"] == self.prompt, SUPERSEDED);
         Ok(())
     }
 

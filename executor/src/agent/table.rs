@@ -11,7 +11,7 @@ use super::turn::Turn;
 
 /// The turns that have ended and can still be replayed: the newest of them, up to both bounds.
 const MAX_ENDED: usize = 256;
-const MAX_ENDED_SIZE: u64 = 16 * MB;
+const MAX_ENDED_SIZE: u64 = 32 * MB;
 
 #[derive(Default)]
 pub(super) struct Turns {
@@ -77,7 +77,9 @@ impl Turns {
             (count + 1, size + turn.size())
         });
         recent.retain(|turn| {
-            let goes = !turn.is_running() && (count > MAX_ENDED || size > MAX_ENDED_SIZE);
+            // One stays whatever its size, for a caller who has not had its result.
+            let goes =
+                !turn.is_running() && (count > MAX_ENDED || (count > 1 && size > MAX_ENDED_SIZE));
             if goes {
                 (count, size) = (count.saturating_sub(1), size.saturating_sub(turn.size()));
             }

@@ -142,7 +142,7 @@ fn detach(has_terminal: bool) -> io::Result<()> {
     if has_terminal {
         rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
     }
-    descriptors::restore_limit();
+
     // Under memory pressure the kernel then picks any child before the executor.
     if let Ok(score) = rustix::fs::open(
         c"/proc/self/oom_score_adj",
@@ -157,5 +157,7 @@ fn detach(has_terminal: bool) -> io::Result<()> {
         // SAFETY: the default action runs no code of ours.
         unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
     }
+    // Last, since the executor may have more files open than that allows.
+    descriptors::restore_limit();
     Ok(())
 }

@@ -73,11 +73,8 @@ impl Ssh {
 
     async fn instance(&self, caller: &Caller, user: &str) -> Result<InstanceId, ApiError> {
         if let Some(id) = id_in(user) {
-            match self.fleet.get(caller, id).await {
-                // A name may look like an ID.
-                Err(error) if error.status() == StatusCode::NOT_FOUND => {}
-                found => return found.map(|_| id),
-            }
+            // Never a name, or another tenant who registered the same key could take the login.
+            return self.fleet.get(caller, id).await.map(|_| id);
         }
         if user.contains(char::is_control) {
             return Err(fleet::not_found(user.escape_debug()));

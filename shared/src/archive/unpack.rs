@@ -72,7 +72,7 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         buffer: vec![0; BUFFER],
     };
     let mut total = 0_u64;
-    for entry in entries {
+    let filled = entries.try_for_each(|entry| {
         let mut entry = entry.map_err(Error::Invalid)?;
         total = total
             .saturating_add(entry.size())
@@ -85,13 +85,15 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         }
         job.add(&mut entry)?;
         allowed.set(MAX_HEADERS);
-    }
-    if ran_out.get() {
-        return Err(cut_short());
-    }
-    // The padding, and with it gzip's checksum.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(Error::Invalid)?;
-    job.finish()
+        Ok(())
+    });
+    let whole = filled.and_then(|()| match ran_out.get() {
+        true => Err(cut_short()),
+        // The padding, and with it gzip's checksum.
+        false => io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(Error::Invalid),
+    });
+    // Even after a failure, so that no directory is left more open than it should be.
+    whole.and(job.finish())
 }
 
 struct Job {
@@ -186,15 +188,20 @@ impl Job {
         times: Timestamps,
     ) -> Result<(), Error> {
         let path = self.root.directory(&name)?;
-        if !self.is_new && path == self.root.path() {
-            return Ok(());
-        }
+        let found = path
+            .metadata()
+            .map_err(|cause| Error::Disk(path.clone(), cause))?
+            .permissions();
         // An earlier copy may have left it read-only. If it is another user's, filling it says so.
-        if let Ok(bits) = path.metadata().map(|found| found.permissions().mode())
-            && bits & 0o700 != 0o700
-        {
-            let _ = fs::set_permissions(&path, Permissions::from_mode(bits | 0o700));
+        let is_shut = found.mode() & 0o700 != 0o700;
+        if is_shut {
+            let _ = fs::set_permissions(&path, Permissions::from_mode(found.mode() | 0o700));
         }
+        let mode = match !self.is_new && path == self.root.path() {
+            false => mode,
+            true if is_shut => found,
+            true => return Ok(()),
+        };
         let size = path.as_os_str().len() + size_of::<(PathBuf, Permissions, Timestamps)>();
         if self.directories.insert(path, (mode, times)).is_none() {
             self.held += size;

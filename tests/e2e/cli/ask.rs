@@ -75,20 +75,34 @@ async fn a_turn_is_followed_through_a_cut_and_its_failure_is_told() {
 
 #[tokio::test]
 async fn a_later_turn_is_not_taken_for_the_one_that_was_cut() {
-    let stack = Stack::with_agent("cat; echo; until [ -e go ]; do sleep 0.05; done").await;
-    let (user, relay) = User::relayed(&stack).await;
-    let mut ask = user.starts("towline ask $BOX --session s First");
-    ask.prints("First").await;
-    relay.refuse();
-    relay.cut();
-    stack.disk().write("go", "");
-    until("the next turn has run", async || {
-        say(&stack, "s", "Second").await.status == 200
-    })
-    .await;
-    relay.forward_to(stack.frontend.address());
-    assert_eq!(ask.exit_code().await, Some(1));
-    assert!(ask.log().contains("has had another") && !ask.stdout().contains("Second"));
+    for agent in [
+        "cat; echo; until [ -e go ]; do sleep 0.05; done",
+        "until [ -e go ]; do sleep 0.05; done; cat",
+    ] {
+        let stack = Stack::with_agent(agent).await;
+        let (user, relay) = User::relayed(&stack).await;
+        let mut ask = user.starts("towline ask $BOX --session s First");
+        match agent.starts_with("cat") {
+            true => ask.prints("First").await,
+            false => {
+                until("the stream has begun", async || {
+                    String::from_utf8_lossy(&relay.carried())
+                        .contains("content-type: text/event-stream")
+                })
+                .await
+            }
+        }
+        relay.refuse();
+        relay.cut();
+        stack.disk().write("go", "");
+        until("the next turn has run", async || {
+            say(&stack, "s", "Second").await.status == 200
+        })
+        .await;
+        relay.forward_to(stack.frontend.address());
+        assert_eq!(ask.exit_code().await, Some(1));
+        assert!(ask.log().contains("has had another") && !ask.stdout().contains("Second"));
+    }
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nix::sys::signal::{SIGCONT, SIGSTOP};
 use towline_tests::{KB, MB, Process, Relay, Stack, noise, until};
 
 use super::User;
@@ -245,7 +246,9 @@ async fn an_upload_that_an_earlier_run_finished_is_sent_again() {
     let (user, relay) = far_from(&stack).await;
     user.home.write("big", &content);
     let mut copy = under_way(&user, &relay, "towline cp big $BOX:", MB).await;
+    copy.signal(SIGSTOP);
     user.runs("cp -r .local/state/towline/copies kept").await;
+    copy.signal(SIGCONT);
     relay.throttle(Duration::ZERO);
     assert_eq!(copy.exit_code().await, Some(0));
     // As if it had been killed between the commit and its answer.

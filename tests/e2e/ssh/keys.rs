@@ -115,3 +115,19 @@ async fn a_name_that_two_tenants_of_one_key_have_leads_to_neither() {
         .await;
     stack.frontend.ssh_server().logs("ambiguous_name").await;
 }
+
+#[tokio::test]
+#[ignore = "needs OpenSSH"]
+async fn another_tenant_cannot_take_a_login_by_naming_an_instance_after_its_id() {
+    let (stack, mut desk) = start().await;
+    desk.use_password("");
+    let stranger = stack.frontend.caller(&["--tenant=stranger"]).await;
+    stranger.create_with(json!({"name": stack.id})).await;
+    for api in [&stack.api, &stranger] {
+        desk.register(api).await;
+    }
+    assert_eq!(
+        desk.run("ssh box pwd").await,
+        format!("{}\n", stack.disk().root())
+    );
+}

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::outgoing::{Inserts, Line};
 use super::output::AgentOutput;
 use super::{Job, Runner};
-use crate::agent::session::Failure;
-use crate::agent::turn::Turn;
+use crate::agent::session::{Failure, Message};
+use crate::agent::turn::{Merged, Turn};
 
 /// How long an agent that has given its result gets to tidy up and exit.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
@@ -70,15 +71,25 @@ fn first_line(
         )
     });
     let images: Vec<_> = images.collect();
-    inserts.into_line(&json!({
+    // Not through a `Value`, which would parse the whole history.
+    #[derive(Serialize)]
+    struct Messages<'a> {
+        message: Message,
+        history: &'a [Message],
+    }
+
+    let rest = Messages {
+        message: input.as_message(&images),
+        history: &past.messages,
+    };
+    let first = json!({
         "session_id": turn.session_id,
         "prompt": input.prompt,
-        "message": input.as_message(&images),
-        "history": past.messages,
         "images": images,
         "files": input.attachments,
         "from": input.signer,
-    }))
+    });
+    inserts.into_line(&Merged { first, rest })
 }
 
 async fn listen(

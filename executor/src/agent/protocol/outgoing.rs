@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -36,9 +37,9 @@ impl Inserts {
         format!("{0}{1}{0}", self.marker, self.files.len() - 1)
     }
 
-    pub(super) fn into_line(self, json: &Value) -> Line {
+    pub(super) fn into_line(self, json: &impl Serialize) -> Line {
         Line {
-            text: format!("{json}\n"),
+            text: serde_json::to_string(json).expect("a line is JSON") + "\n",
             inserts: self,
         }
     }

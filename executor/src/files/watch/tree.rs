@@ -21,7 +21,8 @@ pub(super) struct Tree {
     is_recursive: bool,
     /// A file is watched through its directory, since replacing it makes another inode.
     only: Option<PathBuf>,
-    /// What the caller named it, which may be a link to it.
+    /// Where that leads if it is a link, and what the caller called it.
+    target: Option<PathBuf>,
     given: PathBuf,
     directories: HashMap<i32, PathBuf>,
     /// The rename by which an upload is replacing a file.
@@ -45,9 +46,11 @@ impl Tree {
     /// Blocks.
     pub(super) fn watch(path: &Path, is_recursive: bool) -> io::Result<Self> {
         let path: PathBuf = path.components().collect();
-        let only = (!path.metadata()?.is_dir())
-            .then(|| path.canonicalize())
-            .transpose()?;
+        let only = match (path.metadata()?.is_dir(), path.parent(), path.file_name()) {
+            // With no link above it, since inotify has one watch for a directory however it is named.
+            (false, Some(parent), Some(name)) => Some(parent.canonicalize()?.join(name)),
+            _ => None,
+        };
         let root = only
             .as_ref()
             .and_then(|file| file.parent())
@@ -60,11 +63,13 @@ impl Tree {
             root: root.clone(),
             is_recursive,
             only,
+            target: None,
             given: path,
             directories: HashMap::new(),
             replacing: None,
         };
         tree.add(&root)?;
+        tree.follow_link();
         tree.add_below(&root, |_| {})?;
         Ok(tree)
     }
@@ -102,14 +107,30 @@ impl Tree {
         for notice in notices {
             self.interpret_one(notice, &mut changes);
         }
-        if let Some(only) = &self.only {
-            changes.retain(|change| change.path == *only);
+        if self.only.is_some() {
+            changes.retain(|change| {
+                [&self.only, &self.target]
+                    .into_iter()
+                    .flatten()
+                    .any(|path| *path == change.path)
+            });
             changes
                 .iter_mut()
                 .for_each(|change| change.path.clone_from(&self.given));
+            if !changes.is_empty() {
+                self.follow_link();
+            }
         }
         changes.dedup();
         changes
+    }
+
+    /// Also watches the file that `only` leads to now.
+    fn follow_link(&mut self) {
+        if let Some(target) = self.only.as_ref().and_then(|only| only.canonicalize().ok()) {
+            let _ = self.add(target.parent().unwrap_or(&target));
+            self.target = Some(target);
+        }
     }
 
     fn interpret_one(
