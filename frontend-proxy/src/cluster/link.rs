@@ -185,7 +185,11 @@ impl Links {
             .into_frontend();
         let address = address.to_owned();
         // It ends when the opener is dropped.
-        tokio::spawn(async move { tracing::info!(address, "link to a node down: {}", run.await) });
+        tokio::spawn(async move {
+            // Outside the macro, which evaluates nothing unless its level is logged.
+            let ending = run.await;
+            tracing::info!(address, "link to a node down: {ending}");
+        });
         Ok(Link {
             opener,
             room: Arc::new(Semaphore::new(MAX_STREAMS)),

@@ -31,6 +31,19 @@ async fn nodes_that_start_at_once_share_their_keys_and_instances() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn hops_work_at_every_log_level() {
+    for level in ["error", "warn", "debug"] {
+        let nodes = three(
+            &Database::empty().await,
+            &["--log-level", level, "--tunnel-wait=5s"],
+        )
+        .await;
+        held_by_first(&nodes).await;
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs PostgreSQL and curl"]
 async fn an_executors_secret_does_not_pass_as_a_nodes() {
     let database = Database::empty().await;
