@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use towline_tests::{MB, Reply, Stack, until};
 
 /// Says that it has begun, and goes on until the file `begun` is gone.
-pub(crate) const WAITING_AGENT: &str =
-    "touch begun; while [ -e begun ]; do sleep 0.02; done; touch ended; printf done";
+pub(crate) const WAITING_AGENT: &str = "touch begun; for _ in $(seq 5000); do [ -e begun ] || break; sleep 0.02; done; touch ended; printf done";
 
 /// Starts a turn of [`WAITING_AGENT`].
 pub(crate) async fn begin_turn(stack: &Stack) -> towline_tests::Exchange {
