@@ -156,9 +156,9 @@ impl Turn {
             }
             match event["type"].as_str() {
                 Some("OUTPUT") => {
-                    event["warning"].as_str().inspect(|warning| {
-                        output::note(&format!("Warning: {}", output::clean(warning)))
-                    });
+                    if let Some(warning) = event["warning"].as_str() {
+                        output::note(&format!("Warning: {}", output::clean(warning)));
+                    }
                     return Ok(());
                 }
                 // The turn is over, so this must not look like a cut that passes.

@@ -91,7 +91,8 @@ impl Registry {
              ON CONFLICT (instance_id) DO UPDATE SET node = $3, epoch = tunnels.epoch + 1, boot_id = $4, version = $5, features = $6,
                  boots = CASE WHEN $4 = ANY(string_to_array(tunnels.boots, ',')) THEN tunnels.boots
                      ELSE array_to_string(($4 || string_to_array(tunnels.boots, ','))[1:$7], ',') END
-             WHERE tunnels.epoch = $8 RETURNING epoch", );
+             WHERE tunnels.epoch = $8 RETURNING epoch",
+        );
         let claim = claim
             .bind(hello.instance.to_string())
             .bind(hello.secret.fingerprint().to_string())
@@ -134,7 +135,7 @@ impl Registry {
         let select = query_scalar(
             "SELECT CASE WHEN node IS NOT NULL AND array_position(known, $2) > array_position(known, boot_id) THEN 0 ELSE epoch END
              FROM tunnels, string_to_array(boots, ',') AS known WHERE instance_id = $1",
-);
+        );
         let select = select.bind(id.to_string()).bind(boot_id);
         Ok(match select.fetch_optional(&self.pool).answered().await? {
             None => Some(0),

@@ -106,14 +106,13 @@ impl Rig {
         until("the instance answers again", async || {
             assert!(self.executor.is_running(), "the executor exited");
             tries += 1;
-let health = self.instance.call(Method::GET, "/health").into_request();
+            let health = self.instance.call(Method::GET, "/health").into_request();
             let answer = health.timeout(Duration::from_secs(40)).send().await;
             let is_well = answer.as_ref().is_ok_and(|answer| answer.status() == 200);
             if !is_well && began.elapsed() > Duration::from_secs(30) {
                 let text = async { answer?.text().await }.await;
                 let dials = self.relay.dials() - dials;
-let state = fs::read_to_string(format!("/proc/{}/stat", self.executor.id()));
-panic!("no recovery after {tries} tries and {dials} dials: {text:?}\nthe executor: {state:?}");
+                panic!("no recovery after {tries} tries and {dials} dials: {text:?}");
             }
             is_well
         })
