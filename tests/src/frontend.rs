@@ -139,11 +139,11 @@ impl Frontend {
 
     /// The process that executors' tunnels end in.
     pub fn holder(&self) -> &Process {
-        &self
-            .others
-            .as_ref()
-            .map_or(self, |others| &others.holder)
-            .process
+        &self.holding_node().process
+    }
+
+    fn holding_node(&self) -> &Self {
+        self.others.as_ref().map_or(self, |others| &others.holder)
     }
 
     /// The process at which SSH clients enter.
@@ -214,10 +214,7 @@ impl Frontend {
 
     /// Where the [`holder`](Self::holder) takes them, which is where a tunnel in a WebSocket must go.
     pub fn holders_address(&self) -> &str {
-        self.others
-            .as_ref()
-            .map_or(self, |others| &others.holder)
-            .address()
+        self.holding_node().address()
     }
 
     /// A caller of the default tenant, with every scope.

@@ -61,14 +61,16 @@ pub(super) fn start(spec: &Spec, workspace: &Path) -> Result<(Child, Input), Api
             command
         }
     };
-    if let Some(User { name, home, shell }) = user {
+    if let Some(User { account, shell }) = user {
         command.env("SHELL", shell);
         command.envs(
-            name.iter()
-                .flat_map(|name| [("USER", name), ("LOGNAME", name)]),
+            account
+                .iter()
+                .flat_map(|Account { name, .. }| [("USER", name), ("LOGNAME", name)]),
         );
         if std::env::var_os("HOME").is_none() {
-            command.env("HOME", home.as_deref().map_or(workspace, Path::new));
+            let home = account.as_ref().map(|account| Path::new(&account.home));
+            command.env("HOME", home.unwrap_or(workspace));
         }
     }
     if spec.pty.is_some() {
@@ -123,8 +125,7 @@ fn program(name: &str, directory: &Path) -> OsCommand {
 }
 
 struct User {
-    name: Option<String>,
-    home: Option<String>,
+    account: Option<Account>,
     shell: String,
 }
 
@@ -133,16 +134,14 @@ impl User {
     fn current() -> Self {
         let id = rustix::process::geteuid().as_raw();
         let account = Account::find(|account| account.id == id).ok().flatten();
-        let field = |field: fn(&Account) -> &str| account.as_ref().map(field).map(str::to_owned);
+
         let is_usable = |shell: &String| {
             Path::new(shell).is_file() && !shell.ends_with("/nologin") && !shell.ends_with("/false")
         };
+        let listed = account.as_ref().map(|account| account.shell.clone());
         Self {
-            name: field(|account| &account.name),
-            home: field(|account| &account.home),
-            shell: field(|account| &account.shell)
-                .filter(is_usable)
-                .unwrap_or(SHELL.to_owned()),
+            account,
+            shell: listed.filter(is_usable).unwrap_or(SHELL.to_owned()),
         }
     }
 }
