@@ -71,6 +71,10 @@ impl Postgres {
         }
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     pub fn database(&self) -> Database {
         Database {
             url: format!("postgres://towline@{}/postgres", self.address),

@@ -3,8 +3,11 @@
 //! It begins with the instance's ID as text, the tunnel's epoch in eight bytes and a [`Purpose`] in
 //! one. The holder answers with one byte once it has a stream on exactly that tunnel, and from then
 //! on copies both ways. Until that byte nothing has been sent, so a failure costs only another try.
+//!
+//! With a node's ID and the purpose [`ROLL_CALL`], that byte says that the node has been forgotten.
 
 use std::future::poll_fn;
+use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -21,11 +24,14 @@ use towline_shared::{ApiError, InstanceId};
 
 use super::Cluster;
 use super::link::Links;
-use crate::registry::Whereabouts;
+use crate::registry::{Node, Whereabouts};
 use crate::tunnels::{Line, Opened, require};
 
 const ID_SIZE: usize = 36;
 const READY: u8 = 1;
+
+/// In place of a [`Purpose`].
+const ROLL_CALL: u8 = 3;
 
 /// After a hop has failed, unless news of the tunnel comes sooner.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -111,15 +117,8 @@ impl Route {
     async fn hop(&self, purpose: Purpose) -> anyhow::Result<Opened> {
         let link = timeout(SLOW, self.links.open(&self.to.node, &self.to.address));
         let (mut stream, permit) = link.await.context("there is no link yet")??;
-        let opening = [
-            self.instance.to_string().as_bytes(),
-            &self.to.epoch.to_be_bytes(),
-            &[purpose as u8],
-        ]
-        .concat();
-        stream.write_all(&opening).await?;
-        stream
-            .read_u8()
+        let (id, epoch) = (self.instance.to_string(), self.to.epoch);
+        begin(&mut stream, &id, epoch, purpose as u8)
             .await
             .context("that node no longer has the tunnel")?;
         Ok(Opened {
@@ -130,7 +129,20 @@ impl Route {
     }
 }
 
+/// Returns once the other node has said yes.
+async fn begin(stream: &mut Stream, id: &str, epoch: i64, purpose: u8) -> io::Result<()> {
+    let opening = [id.as_bytes(), &epoch.to_be_bytes(), &[purpose]].concat();
+    stream.write_all(&opening).await?;
+    stream.read_u8().await.map(drop)
+}
+
 impl Cluster {
+    /// `None` unless `peer` reads in the database that this node has been forgotten.
+    pub(super) async fn hear_of_being_forgotten(&self, peer: &Node) -> Option<()> {
+        let (mut stream, _permit) = self.links.open(&peer.id, &peer.address).await.ok()?;
+        begin(&mut stream, &self.id, 0, ROLL_CALL).await.ok()
+    }
+
     /// Serves a link that another node has dialled.
     pub(crate) async fn serve_link(self: &Arc<Self>, link: Driver, stop: &CancellationToken) {
         link.run_executor(
@@ -144,9 +156,14 @@ impl Cluster {
         let mut id = [0; ID_SIZE];
         outer.read_exact(&mut id).await.ok()?;
         let (epoch, purpose) = (outer.read_i64().await.ok()?, outer.read_u8().await.ok()?);
+        let id = std::str::from_utf8(&id).ok()?;
+        if purpose == ROLL_CALL {
+            self.registry.has_forgotten(id).await.ok()?.then_some(())?;
+            return outer.write_u8(READY).await.ok();
+        }
         let tunnel = self
             .tunnels
-            .get(std::str::from_utf8(&id).ok()?.parse().ok()?)
+            .get(id.parse().ok()?)
             .filter(|tunnel| tunnel.epoch() == epoch)?;
         let is_request = purpose != Purpose::Tether as u8;
         let _guest = is_request.then(|| tunnel.guests().token());

@@ -5,13 +5,17 @@
 //! stream, so every channel crosses it unchanged.
 
 mod hop;
+mod lease;
 mod link;
 mod upkeep;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
+use http::StatusCode;
 use parking_lot::Mutex;
+
 use towline_shared::tunnel::handshake::Hello;
 use towline_shared::{ApiError, InstanceId, Secret};
 
@@ -19,7 +23,7 @@ pub(crate) use hop::{Purpose, Route};
 use link::Links;
 pub(crate) use link::is_node;
 
-use crate::registry::{News, Registry};
+use crate::registry::{News, Node, Registry};
 use crate::settings::Limits;
 use crate::tunnels::{Authority, Tunnels};
 
@@ -34,6 +38,9 @@ pub(crate) struct Cluster {
     tunnels: Arc<Tunnels>,
     links: Arc<Links>,
     routes: Mutex<HashMap<InstanceId, Arc<Route>>>,
+    /// Some of the other nodes, as of the last renewal of the lease.
+    peers: Mutex<Vec<Node>>,
+    is_stranded: AtomicBool,
     limits: Limits,
 }
 
@@ -54,7 +61,7 @@ impl Cluster {
             .await?;
         let links = Arc::new(Links::new(authority, Secret::new(&secret))?);
         let id = uuid::Uuid::new_v4().to_string();
-        registry
+        let peers = registry
             .renew_lease(&id, &address, limits.node_lease)
             .await?;
         tracing::info!(node = id, address, "joined the cluster");
@@ -65,6 +72,8 @@ impl Cluster {
             tunnels,
             links,
             routes: Mutex::default(),
+            peers: Mutex::new(peers),
+            is_stranded: AtomicBool::new(false),
             limits,
         })))
     }
@@ -73,13 +82,14 @@ impl Cluster {
         let _ = self.registry.forget_nodes(Some(&self.id)).await;
     }
 
-    /// The epoch of the executor's new tunnel, unless it may no longer have one.
-    pub(crate) async fn claim(&self, hello: &Hello, after: i64) -> Option<i64> {
-        self.registry
-            .claim_tunnel(&self.id, hello, after)
-            .await
-            .ok()
-            .flatten()
+    /// The epoch of the executor's new tunnel. If no tunnel comes of it, the node's next looks at the
+    /// registry let it go.
+    pub(crate) async fn claim(&self, hello: &Hello, after: i64) -> Result<i64, ApiError> {
+        let epoch = self.registry.claim_tunnel(&self.id, hello, after).await?;
+        epoch.ok_or_else(|| {
+            let message = "the instance or its tunnel changed during the handshake";
+            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "instance_changed", message)
+        })
     }
 
     /// Tells the others of a tunnel that is ready for their hops.

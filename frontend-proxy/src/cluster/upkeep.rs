@@ -1,11 +1,11 @@
-//! A node's standing work: its lease, the others' news, and checking that it has missed none.
+//! A node's standing work: keeping its lease, the others' news, and checking that it has missed none.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::sleep;
 use towline_shared::tunnel::Goodbye;
 use towline_shared::{ApiError, InstanceId};
 
@@ -21,12 +21,20 @@ const REREAD_PAUSE: Duration = Duration::from_millis(100);
 
 impl Cluster {
     pub(crate) async fn upkeep(&self, tokens: &Tokens, keys: &Keys) -> Infallible {
-        let (steady, revoked) = (Notify::new(), Notify::new());
-        // These two can be slow, so they hold up neither the lease nor the news.
+        let [steady, stranded, revoked] = [(); 3].map(|()| Notify::new());
+        // These can be slow, so they hold up neither the lease nor the news.
         let bury = async {
             loop {
                 steady.notified().await;
                 let _ = self.registry.forget_nodes(None).await;
+            }
+        };
+        let step_aside = async {
+            loop {
+                stranded.notified().await;
+                self.tunnels
+                    .shed(self.limits.shutdown_grace, self.limits.tunnel_wait)
+                    .await;
             }
         };
         let reread = async {
@@ -38,34 +46,13 @@ impl Cluster {
             }
         };
         tokio::select! {
-            never = self.keep_lease(&steady) => never,
+            never = self.keep_lease(&steady, &stranded) => never,
+
             never = self.follow_news(&revoked, keys) => never,
             never = self.keep_in_step() => never,
             never = bury => never,
+            never = step_aside => never,
             never = reread => never,
-        }
-    }
-
-    /// Tells `steady` of each renewal, once they have gone on unbroken for a whole lease.
-    async fn keep_lease(&self, steady: &Notify) -> Infallible {
-        let lease = self.limits.node_lease;
-        let (mut steady_since, mut renewed) = (Instant::now(), Instant::now());
-        loop {
-            sleep(lease / 4).await;
-            self.links.prune();
-            // One connection that hangs must not cost the lease.
-            let renewal = self.registry.renew_lease(&self.id, &self.address, lease);
-            if !matches!(timeout(lease / 4, renewal).await, Ok(Ok(()))) {
-                continue;
-            }
-            // After the database was down every lease has run out, and no node is to blame.
-            if renewed.elapsed() > lease * 3 / 4 {
-                steady_since = Instant::now();
-            }
-            renewed = Instant::now();
-            if steady_since.elapsed() > lease {
-                steady.notify_one();
-            }
         }
     }
 

@@ -228,6 +228,11 @@ impl Fleet {
         Ok(join)
     }
 
+    /// Whether this node has lost the database while others have it.
+    pub(crate) fn is_stranded(&self) -> bool {
+        self.cluster.as_deref().is_some_and(Cluster::is_stranded)
+    }
+
     pub(crate) async fn shed_tunnels(&self) {
         self.tunnels
             .shed(self.limits.shutdown_grace, self.limits.tunnel_wait)

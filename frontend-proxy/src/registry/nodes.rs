@@ -22,6 +22,12 @@ macro_rules! with_now {
     };
 }
 
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub(crate) id: String,
+    pub(crate) address: String,
+}
+
 /// Where an instance's tunnel is, and what its executor said of itself.
 #[derive(Debug)]
 pub(crate) struct Whereabouts {
@@ -35,24 +41,38 @@ pub(crate) struct Whereabouts {
 }
 
 impl Registry {
+    /// Gives a few of the other nodes.
     pub(crate) async fn renew_lease(
         &self,
         node: &str,
         address: &str,
         lease: Duration,
-    ) -> Result<(), ApiError> {
+    ) -> Result<Vec<Node>, ApiError> {
         let renew = query(with_now!(
-            "INSERT INTO nodes (id, address, expires_at) VALUES ($1, $2, $3 +",
-            ") ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at"
+            "WITH renewed AS (INSERT INTO nodes (id, address, expires_at) VALUES ($1, $2, $3 +",
+            ") ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at)
+             SELECT id, address FROM nodes WHERE id <> $1 ORDER BY random() LIMIT 8"
         ));
-        renew
+        let renew = renew
             .bind(node)
             .bind(address)
-            .bind(lease.as_micros() as i64)
-            .execute(&self.lease_pool)
+            .bind(lease.as_micros() as i64);
+        let renew = renew.try_map(|row: AnyRow| {
+            Ok(Node {
+                id: row.try_get("id")?,
+                address: row.try_get("address")?,
+            })
+        });
+        renew.fetch_all(&self.lease_pool).answered().await
+    }
+
+    pub(crate) async fn has_forgotten(&self, node: &str) -> Result<bool, ApiError> {
+        let select = query("SELECT id FROM nodes WHERE id = $1").bind(node);
+        Ok(select
+            .fetch_optional(&self.pool)
             .answered()
-            .await
-            .map(drop)
+            .await?
+            .is_none())
     }
 
     /// Forgets the nodes whose lease has run out, and the node `leaving`. Their executors count as

@@ -1,4 +1,4 @@
-//! Letting go of every tunnel when the frontend stops.
+//! Letting go of every tunnel when the frontend stops or steps aside.
 
 use std::time::Duration;
 

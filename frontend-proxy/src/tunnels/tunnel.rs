@@ -42,7 +42,7 @@ pub(crate) struct Tunnel {
     version: String,
     features: Vec<Feature>,
     boot_id: String,
-    /// Its number among the instance's tunnels in a cluster, and otherwise 0.
+    /// Higher for each later tunnel of the instance.
     epoch: i64,
     /// The requests from other nodes that could not go on over another tunnel.
     guests: TaskTracker,

@@ -1,7 +1,7 @@
 //! A database that is down, frozen, or changed under a running node.
 
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
-use towline_tests::{Database, Folder, Frontend, Postgres, until};
+use towline_tests::{Database, Executor, Folder, Frontend, Postgres, Relay, until};
 
 use super::{held_by_first, three};
 
@@ -19,6 +19,7 @@ async fn known_routes_serve_while_the_database_is_down_or_frozen() {
         }
         for entrance in &entrances {
             entrance.info().await.ok();
+            entrance.api.get("/readyz").await.ok();
         }
     };
     let all_serves = async || {
@@ -36,6 +37,39 @@ async fn known_routes_serve_while_the_database_is_down_or_frozen() {
     postgres.signal_all(SIGCONT);
     all_serves().await;
     assert!(!nodes[0].process.log().contains("tunnel down"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_node_that_alone_has_lost_the_database_steps_aside_until_it_is_back() {
+    let postgres = Postgres::start().await;
+    let (database, server) = (postgres.database(), postgres.address().to_string());
+    let (wire, balancer) = (Relay::start().await, Relay::start().await);
+    wire.forward_to(&server);
+    let by_wire = Database {
+        url: database.url.replace(&server, wire.address()),
+    };
+    let advertise = format!("--advertise={}", balancer.address());
+    let flags = ["--node-lease=2s", &advertise];
+    let other = Frontend::node(&database, &flags).await;
+    let node = Frontend::node(&by_wire, &flags).await;
+    let readiness = || node.api().get("/readyz");
+
+    balancer.forward_to(&node.tunnel);
+    let instance = other.api().create().await;
+    let _executor = Executor::join(&instance, &[]).await;
+    balancer.forward_to(&other.tunnel);
+    wire.refuse();
+    wire.cut();
+    until("it is not ready", async || readiness().await.status != 200).await;
+    readiness().await.error(503, "registry_unavailable");
+    other.process.logs("tunnel up").await;
+    instance.info().await.ok();
+
+    wire.forward_to(&server);
+    until("it is ready", async || readiness().await.status == 200).await;
+    let entrance = node.api().instance(&instance.id);
+    until("it serves", async || entrance.info().await.status == 200).await;
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Several frontends on PostgreSQL. `tests/hop.sh` runs the rest of the suite on three of them.
 
+mod claims;
 mod database;
 mod faults;
 mod migrate;
@@ -7,6 +8,9 @@ mod nodes;
 
 use futures_util::future::join_all;
 use towline_tests::{Database, Executor, Frontend, Instance};
+
+/// Leaves the periodic readings out, so that only news can explain a change.
+const BY_NEWS: &[&str] = &["--node-lease=1h", "--token-refresh=1h"];
 
 /// Started at once. An instance's executor dials the one at which it was created.
 async fn three(database: &Database, flags: &[&str]) -> Vec<Frontend> {

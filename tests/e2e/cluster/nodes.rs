@@ -8,10 +8,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use towline_tests::{Api, Database, Executor, Frame, Frontend, Program, Relay, StandIn, until};
 
-use super::{held_by_first, three};
-
-/// Leaves the periodic readings out, so that only news can explain a change.
-const BY_NEWS: &[&str] = &["--node-lease=1h", "--token-refresh=1h"];
+use super::{BY_NEWS, held_by_first, three};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -285,34 +282,4 @@ async fn is_named(dead_end: &str) {
         .await
         .error(503, "no_tunnel");
     entrance.process.logs("check its --node-address").await;
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn a_claim_that_was_held_up_does_not_evict_a_later_executor() {
-    let database = Database::empty().await;
-    let nodes = three(&database, BY_NEWS).await;
-    let (_executor, entrances) = held_by_first(&nodes).await;
-    let mut lock = database.connect().await;
-    let another_claim =
-        sqlx::raw_sql("BEGIN; UPDATE tunnels SET epoch = 7, boot_id = 'later', boots = 'later'");
-    another_claim.execute(&mut lock).await.unwrap();
-    let mut doomed = Executor::spawn(Executor::program(&entrances[0].join));
-    let waiting = "SELECT pid::TEXT FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE relation = 'tunnels'::REGCLASS AND query LIKE 'INSERT%' AND wait_event_type = 'Lock'";
-    until("its claim waits", async || {
-        !database.texts(waiting).await.is_empty()
-    })
-    .await;
-    doomed.process.kill().await;
-    sqlx::raw_sql("COMMIT").execute(&mut lock).await.unwrap();
-    until("its claim is over", async || {
-        database.texts(waiting).await.is_empty()
-    })
-    .await;
-    // This waits for the claim's own lock.
-    let holder = database
-        .texts("SELECT boot_id FROM tunnels FOR UPDATE")
-        .await;
-    assert_eq!(holder, ["later"]);
 }

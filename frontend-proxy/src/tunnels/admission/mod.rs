@@ -1,14 +1,17 @@
 //! An executor's connection, from its first byte to the end of its tunnel.
 
+mod pass;
+
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::Instant;
 
 use anyhow::Context;
 use axum::response::{IntoResponse, Response};
 use http::request::Parts;
-use http::{HeaderMap, StatusCode};
+
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -20,17 +23,17 @@ use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use towline_shared::ApiError;
 use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
-use towline_shared::tunnel::handshake::{self, Hello, Welcome};
-use towline_shared::tunnel::{Driver, Ending, Goodbye, Socket, tls};
+use towline_shared::tunnel::handshake::{Hello, Welcome};
+use towline_shared::tunnel::{Driver, Ending, Socket, tls};
 use towline_shared::websocket::Upgrade;
-use towline_shared::{ApiError, InstanceId};
 
-use super::table::Era;
+use self::pass::Pass;
 use super::{Authority, Tunnel, Tunnels};
 use crate::cluster::{Cluster, is_node};
 use crate::metrics::METRICS;
-use crate::registry::{Registry, Standing};
+use crate::registry::Registry;
 use crate::settings::Limits;
 
 pub(crate) struct Admission {
@@ -38,20 +41,13 @@ pub(crate) struct Admission {
     registry: Registry,
     tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
+    /// The next tunnel's epoch, where no cluster gives one.
+    next_epoch: AtomicI64,
     limits: Limits,
     /// Ends every tunnel.
     stop: CancellationToken,
     /// The tunnels in WebSockets, which no listener waits for.
     websockets: TaskTracker,
-}
-
-/// An executor whose secret was right as of `era`.
-struct Pass {
-    hello: Hello,
-    tenant: String,
-    era: Era,
-    /// In a cluster, that of the instance's latest tunnel at the time.
-    epoch: i64,
 }
 
 enum Visitor {
@@ -73,6 +69,7 @@ impl Admission {
             registry,
             tunnels,
             cluster,
+            next_epoch: AtomicI64::new(0),
             limits,
             stop,
             websockets: TaskTracker::new(),
@@ -179,69 +176,6 @@ impl Admission {
         ))
     }
 
-    async fn greet(&self, headers: &HeaderMap, peer: SocketAddr) -> Result<Pass, ApiError> {
-        let checked = async { self.check(Hello::from_headers(headers)?).await };
-        checked.await.inspect_err(|error| {
-            METRICS.tunnel_refused(error.reason());
-            tracing::warn!(%peer, reason = error.reason(), "tunnel refused: {error}");
-        })
-    }
-
-    async fn check(&self, hello: Hello) -> Result<Pass, ApiError> {
-        let (id, era) = (hello.instance, self.tunnels.era());
-        let refuse = |status, reason, message: String| Err(ApiError::new(status, reason, message));
-        let mut standing = self.registry.standing(id, &hello.secret).await?;
-        if let (Standing::Stranger, Some(enrolment)) = (&standing, &hello.enrolment)
-            && id == InstanceId::of(&hello.secret)
-        {
-            let enrolled = self.registry.enrol(enrolment, &hello.secret).await;
-            standing = self.registry.standing(id, &hello.secret).await?;
-            // An attempt that the executor gave up on may have made the instance meanwhile.
-            if matches!(standing, Standing::Stranger) {
-                enrolled?;
-            }
-        }
-        match standing {
-            Standing::Member { tenant } => {
-                let epoch = match self.cluster {
-                    Some(_) => self.registry.epoch_to_follow(id, &hello.boot_id).await?,
-                    None => Some(0),
-                };
-                match epoch.filter(|_| !self.tunnels.has_replaced(id, &hello.boot_id)) {
-                    Some(epoch) => Ok(Pass {
-                        hello,
-                        tenant,
-                        era,
-                        epoch,
-                    }),
-                    None => refuse(
-                        StatusCode::CONFLICT,
-                        handshake::REPLACED,
-                        Goodbye::Replaced.to_string(),
-                    ),
-                }
-            }
-            Standing::Deleted => refuse(
-                StatusCode::GONE,
-                handshake::DELETED,
-                Goodbye::Deleted.to_string(),
-            ),
-            Standing::Lapsed => refuse(
-                StatusCode::GONE,
-                handshake::LAPSED,
-                format!("the instance {id} was deleted for having no tunnel"),
-            ),
-            Standing::Stranger => refuse(
-                StatusCode::UNAUTHORIZED,
-                "invalid_join",
-                format!(
-                    "the join string for {id} is unknown here, or was rotated. Get a new one from \
-                     POST /api/agent or POST /api/agent/{id}/rotate"
-                ),
-            ),
-        }
-    }
-
     async fn run(
         &self,
         mut pass: Pass,
@@ -250,11 +184,7 @@ impl Admission {
         stop: &CancellationToken,
     ) {
         crate::strangers::know();
-        let epoch = match &self.cluster {
-            Some(cluster) => Box::pin(cluster.claim(&pass.hello, pass.epoch)).await,
-            None => Some(0),
-        };
-        let Some(epoch) = epoch else { return };
+        let epoch = pass.epoch;
         let pulse = driver.pulse();
         let (opener, driver) = driver.into_frontend();
         let tunnel = Tunnel::new(
@@ -277,8 +207,8 @@ impl Admission {
                 return;
             }
             // The instance may have been deleted, rotated or taken over since the check.
-            match Box::pin(self.check(pass.hello)).await {
-                Ok(again) => pass = again,
+            match Box::pin(self.check(&pass.hello)).await {
+                Ok(again) => pass.era = again.era,
                 Err(_) => return,
             }
         };
