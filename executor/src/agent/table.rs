@@ -30,6 +30,21 @@ impl Drop for Saving<'_> {
     }
 }
 
+/// A session's time between two turns, which is known by the turn before it.
+pub(super) struct Rest(Option<Arc<Turn>>);
+
+impl Rest {
+    /// Whether no turn came between this and a `later` rest. The turn may have been forgotten since.
+    pub(super) fn lasts_until(&self, later: &Self) -> bool {
+        let is_same = |turn| {
+            self.0
+                .as_ref()
+                .is_some_and(|before| Arc::ptr_eq(before, turn))
+        };
+        later.0.as_ref().is_none_or(is_same)
+    }
+}
+
 impl Turns {
     /// Counts the session as under way until the result is dropped.
     pub(super) fn saving(&self, id: &SessionId) -> Saving<'_> {
@@ -49,10 +64,13 @@ impl Turns {
         self.find(id).is_some_and(|turn| turn.is_running())
     }
 
-    /// Its file says `running` a moment before its turn can be found.
-    pub(super) fn is_under_way(&self, id: &SessionId) -> bool {
+    /// `None` while a turn of the session is under way. Its file says `running` a moment before the
+    /// turn can be found.
+    pub(super) fn rest(&self, id: &SessionId) -> Option<Rest> {
         let is_saving = self.saving.lock().as_ref() == Some(id);
-        is_saving || self.is_running(id)
+        let latest = self.find(id);
+        let is_under_way = is_saving || latest.as_ref().is_some_and(|turn| turn.is_running());
+        (!is_under_way).then_some(Rest(latest))
     }
 
     pub(super) fn running(&self) -> Vec<Arc<Turn>> {

@@ -52,11 +52,11 @@ impl Agent {
     /// The session as it stands. A turn that is stored as running, and is not, was interrupted.
     pub(super) async fn load(&self, id: &SessionId) -> Result<Option<Session>, ApiError> {
         let (store, wanted) = (self.store.clone(), id.clone());
-        let was_running = self.turns.is_under_way(id);
+        let rest = self.turns.rest(id);
         let mut session = spawn_blocking(move || store.load(&wanted)).await??;
-        if let Some(session) = session
-            .as_mut()
-            .filter(|_| !was_running && !self.turns.is_under_way(id))
+        if let (Some(session), Some(before), Some(after)) =
+            (&mut session, rest, self.turns.rest(id))
+            && before.lasts_until(&after)
         {
             session.latest.note_abandoned();
         }
