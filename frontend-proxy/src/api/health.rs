@@ -22,17 +22,12 @@ pub(super) fn alive(_: &Api) -> Response {
 }
 
 pub(super) fn readiness(api: &Api) -> Response {
-    let unready = |reason, message| {
-        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason, message).into_response()
-    };
     if api.unready.is_cancelled() {
-        return unready("stopping", "the frontend is stopping");
+        let status = StatusCode::SERVICE_UNAVAILABLE;
+        return ApiError::new(status, "stopping", "the frontend is stopping").into_response();
     }
-    if api.fleet.is_stranded() {
-        return unready(
-            "registry_unavailable",
-            "this node has lost the database, and the others have not",
-        );
+    if let Err(stranded) = api.fleet.check_not_stranded() {
+        return stranded.into_response();
     }
     Json(json!({"code": 200, "status": "ready"})).into_response()
 }

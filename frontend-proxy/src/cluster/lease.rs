@@ -7,8 +7,10 @@
 use std::convert::Infallible;
 use std::sync::atomic::Ordering::Relaxed;
 
+use http::StatusCode;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
+use towline_shared::ApiError;
 
 use super::Cluster;
 
@@ -16,8 +18,16 @@ use super::Cluster;
 const RENEWALS: u32 = 4;
 
 impl Cluster {
-    pub(crate) fn is_stranded(&self) -> bool {
-        self.is_stranded.load(Relaxed)
+    pub(crate) fn check_not_stranded(&self) -> Result<(), ApiError> {
+        if self.is_stranded.load(Relaxed) {
+            let message = "this node has lost the database, and the others have not";
+            return Err(ApiError::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "registry_unavailable",
+                message,
+            ));
+        }
+        Ok(())
     }
 
     /// Tells `steady` of each renewal, once they have gone on unbroken for a whole lease, and
@@ -30,7 +40,7 @@ impl Cluster {
             let ask = async {
                 // By failures and not by time, since a node that was frozen has only to renew.
                 if failures >= RENEWALS
-                    && !self.is_stranded()
+                    && !self.is_stranded.load(Relaxed)
                     && let Ok(Some(())) = timeout(pause, self.ask_a_peer()).await
                 {
                     tracing::error!(
@@ -43,8 +53,9 @@ impl Cluster {
             };
             tokio::join!(sleep(pause), ask);
             self.links.prune();
-            // One connection that hangs must not cost the lease.
-            let renewal = self.registry.renew_lease(&self.id, &self.address, lease);
+            let renewal = self
+                .registry
+                .renew_lease(&self.id, &self.address, lease, failures > 0);
             let Ok(Ok(peers)) = timeout(pause, renewal).await else {
                 failures += 1;
                 continue;

@@ -4,6 +4,7 @@
 //! hold a tunnel reaches it by one [`hop`] over a [`link`] to the node that does. A hop is a plain
 //! stream, so every channel crosses it unchanged.
 
+mod claim;
 mod hop;
 mod lease;
 mod link;
@@ -13,12 +14,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use http::StatusCode;
 use parking_lot::Mutex;
 
-use towline_shared::tunnel::handshake::Hello;
 use towline_shared::{ApiError, InstanceId, Secret};
 
+pub(crate) use claim::Claim;
 pub(crate) use hop::{Purpose, Route};
 use link::Links;
 pub(crate) use link::is_node;
@@ -62,7 +62,7 @@ impl Cluster {
         let links = Arc::new(Links::new(authority, Secret::new(&secret))?);
         let id = uuid::Uuid::new_v4().to_string();
         let peers = registry
-            .renew_lease(&id, &address, limits.node_lease)
+            .renew_lease(&id, &address, limits.node_lease, false)
             .await?;
         tracing::info!(node = id, address, "joined the cluster");
         Ok(Some(Arc::new(Self {
@@ -82,16 +82,6 @@ impl Cluster {
         let _ = self.registry.forget_nodes(Some(&self.id)).await;
     }
 
-    /// The epoch of the executor's new tunnel. If no tunnel comes of it, the node's next looks at the
-    /// registry let it go.
-    pub(crate) async fn claim(&self, hello: &Hello, after: i64) -> Result<i64, ApiError> {
-        let epoch = self.registry.claim_tunnel(&self.id, hello, after).await?;
-        epoch.ok_or_else(|| {
-            let message = "the instance or its tunnel changed during the handshake";
-            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "instance_changed", message)
-        })
-    }
-
     /// Tells the others of a tunnel that is ready for their hops.
     pub(crate) async fn announce(&self, instance: InstanceId, epoch: i64, boot_id: &str) {
         self.registry
@@ -106,13 +96,14 @@ impl Cluster {
     /// The way to a tunnel that another node holds. One that is known needs no database, even after
     /// a failure, if the database cannot say better.
     pub(crate) async fn route(&self, id: InstanceId) -> Result<Option<Arc<Route>>, ApiError> {
-        let known = self.routes.lock().get(&id).cloned();
-        if let Some(known) = known.as_ref().filter(|route| !route.is_in_doubt()) {
-            return Ok(Some(known.clone()));
+        let known = || self.routes.lock().get(&id).cloned();
+        if let Some(known) = known().filter(|route| !route.is_in_doubt()) {
+            return Ok(Some(known));
         }
         let found = match self.registry.whereabouts(id).await {
             Ok(found) => found.filter(|found| found.node != self.id),
-            Err(error) => return known.map(Some).ok_or(error),
+            // Another request may have found it meanwhile.
+            Err(error) => return known().map(Some).ok_or(error),
         };
         let Some(found) = found else {
             self.forget(id, i64::MAX);

@@ -10,6 +10,7 @@ mod upkeep;
 use std::collections::HashMap;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
@@ -21,7 +22,9 @@ pub(crate) use self::quota::Slot;
 use crate::auth::Caller;
 use crate::cluster::Cluster;
 use crate::launcher::Launcher;
-use crate::registry::{Cursor, Description, End, News, Phase, Record, Registry, Search};
+use crate::registry::{
+    Cursor, Description, End, LatestTunnel, News, Phase, Record, Registry, Search,
+};
 use crate::settings::Limits;
 use crate::tunnels::{Authority, Tunnels};
 
@@ -93,8 +96,10 @@ impl Fleet {
         let record = self.registry.get(id).await?;
         let record = record.filter(|record| caller.reaches(id, &record.tenant));
         let record = record.ok_or_else(|| not_found(id))?;
-        let held = self.held_in_cluster(std::slice::from_ref(&record)).await?;
-        Ok(self.with_status(record, &held))
+        let latest = self
+            .latest_in_cluster(std::slice::from_ref(&record))
+            .await?;
+        Ok(self.with_status(record, &latest))
     }
 
     /// Up to `limit` instances that match `search` and `keep`, oldest first, and where more follow.
@@ -108,12 +113,12 @@ impl Fleet {
         let mut found = Vec::new();
         while found.len() <= limit {
             let batch = self.registry.search(&search, BATCH).await?;
-            let held = self.held_in_cluster(&batch).await?;
+            let latest = self.latest_in_cluster(&batch).await?;
             search.after = batch.get(BATCH - 1).map(Record::cursor);
             found.extend(
                 batch
                     .into_iter()
-                    .map(|record| self.with_status(record, &held))
+                    .map(|record| self.with_status(record, &latest))
                     .filter(&keep),
             );
             if search.after.is_none() {
@@ -228,9 +233,10 @@ impl Fleet {
         Ok(join)
     }
 
-    /// Whether this node has lost the database while others have it.
-    pub(crate) fn is_stranded(&self) -> bool {
-        self.cluster.as_deref().is_some_and(Cluster::is_stranded)
+    pub(crate) fn check_not_stranded(&self) -> Result<(), ApiError> {
+        self.cluster
+            .as_deref()
+            .map_or(Ok(()), Cluster::check_not_stranded)
     }
 
     pub(crate) async fn shed_tunnels(&self) {
@@ -257,40 +263,40 @@ impl Fleet {
         }
     }
 
-    async fn held_in_cluster(
+    async fn latest_in_cluster(
         &self,
         records: &[Record],
-    ) -> Result<HashMap<InstanceId, String>, ApiError> {
-        match self.cluster {
-            Some(_) => {
-                self.registry
-                    .held_among(
-                        &records
-                            .iter()
-                            .map(|record| record.instance_id)
-                            .collect::<Vec<_>>(),
-                    )
-                    .await
-            }
-            None => Ok(HashMap::new()),
+    ) -> Result<HashMap<InstanceId, LatestTunnel>, ApiError> {
+        if self.cluster.is_none() {
+            return Ok(HashMap::new());
         }
+        let ids: Vec<_> = records.iter().map(|record| record.instance_id).collect();
+        self.registry.latest_tunnels(&ids).await
     }
 
-    fn with_status(&self, mut record: Record, held: &HashMap<InstanceId, String>) -> Instance {
-        let (status, status_reason) = match (self.tunnels.get(record.instance_id), record.last_seen)
-        {
-            (Some(tunnel), _) => {
-                record.last_seen = Some(Timestamp::now() - tunnel.silence());
-                record.executor_version = Some(tunnel.version().to_owned());
-                (Status::Running, None)
-            }
-            (None, _) if held.contains_key(&record.instance_id) => {
-                record.executor_version = held.get(&record.instance_id).cloned();
-                record.last_seen = Some(Timestamp::now());
-                (Status::Running, None)
-            }
-            (None, Some(_)) => (Status::Disconnected, Some("its executor has no tunnel")),
-            (None, None) => (Status::Pending, Some("no executor has joined yet")),
+    fn with_status(
+        &self,
+        mut record: Record,
+        latest: &HashMap<InstanceId, LatestTunnel>,
+    ) -> Instance {
+        let id = record.instance_id;
+        let (is_running, sighting) = match (self.tunnels.get(id), latest.get(&id)) {
+            (Some(tunnel), _) => (true, Some((tunnel.silence(), tunnel.version().to_owned()))),
+            // A first tunnel may have ended since the record was read.
+            (None, Some(latest)) if latest.is_held || record.last_seen.is_none() => (
+                latest.is_held,
+                Some((Duration::ZERO, latest.version.clone())),
+            ),
+            (None, _) => (false, None),
+        };
+        if let Some((ago, version)) = sighting {
+            record.last_seen = Some(Timestamp::now() - ago);
+            record.executor_version = Some(version);
+        }
+        let (status, status_reason) = match (is_running, record.last_seen) {
+            (true, _) => (Status::Running, None),
+            (false, Some(_)) => (Status::Disconnected, Some("its executor has no tunnel")),
+            (false, None) => (Status::Pending, Some("no executor has joined yet")),
         };
         let (status, status_reason) = match &record.launch {
             Some(Phase::Creating) => (

@@ -37,7 +37,7 @@ pub(crate) use join_keys::JoinKey;
 pub(crate) use launches::{Launch, Phase};
 pub(crate) use lifetimes::End;
 pub(crate) use news::News;
-pub(crate) use nodes::{Node, Whereabouts};
+pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};
 pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
 

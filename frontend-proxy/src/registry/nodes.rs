@@ -1,8 +1,10 @@
 //! Which frontends are alive, and which of them holds each tunnel. Only PostgreSQL runs these.
 
 use std::collections::HashMap;
+use std::iter::once;
 use std::time::Duration;
 
+use futures_util::future::select_ok;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
 use towline_shared::tunnel::handshake::{Feature, Hello};
@@ -40,30 +42,43 @@ pub(crate) struct Whereabouts {
     pub(crate) features: Vec<Feature>,
 }
 
+pub(crate) struct LatestTunnel {
+    /// Its executor's.
+    pub(crate) version: String,
+    pub(crate) is_held: bool,
+}
+
 impl Registry {
-    /// Gives a few of the other nodes.
+    /// Gives a few of the other nodes. A retry goes through both pools, since the lease's one
+    /// connection may hang and the others may all be busy.
     pub(crate) async fn renew_lease(
         &self,
         node: &str,
         address: &str,
         lease: Duration,
+        is_retry: bool,
     ) -> Result<Vec<Node>, ApiError> {
-        let renew = query(with_now!(
-            "WITH renewed AS (INSERT INTO nodes (id, address, expires_at) VALUES ($1, $2, $3 +",
-            ") ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at)
-             SELECT id, address FROM nodes WHERE id <> $1 ORDER BY random() LIMIT 8"
-        ));
-        let renew = renew
-            .bind(node)
-            .bind(address)
-            .bind(lease.as_micros() as i64);
-        let renew = renew.try_map(|row: AnyRow| {
-            Ok(Node {
-                id: row.try_get("id")?,
-                address: row.try_get("address")?,
-            })
-        });
-        renew.fetch_all(&self.lease_pool).answered().await
+        let renew = |pool| {
+            let renew = query(with_now!(
+                "WITH renewed AS (INSERT INTO nodes (id, address, expires_at) VALUES ($1, $2, $3 +",
+                ") ON CONFLICT (id) DO UPDATE SET expires_at = EXCLUDED.expires_at)
+                 SELECT id, address FROM nodes WHERE id <> $1 ORDER BY random() LIMIT 8"
+            ));
+            let renew = renew
+                .bind(node)
+                .bind(address)
+                .bind(lease.as_micros() as i64);
+            let renew = renew.try_map(|row: AnyRow| {
+                Ok(Node {
+                    id: row.try_get("id")?,
+                    address: row.try_get("address")?,
+                })
+            });
+            Box::pin(renew.fetch_all(pool))
+        };
+        let pools = once(&self.lease_pool).chain(is_retry.then_some(&self.pool));
+        let (peers, _slower) = select_ok(pools.map(renew)).answered().await?;
+        Ok(peers)
     }
 
     pub(crate) async fn has_forgotten(&self, node: &str) -> Result<bool, ApiError> {
@@ -153,7 +168,8 @@ impl Registry {
         boot_id: &str,
     ) -> Result<Option<i64>, ApiError> {
         let select = query_scalar(
-            "SELECT CASE WHEN node IS NOT NULL AND array_position(known, $2) > array_position(known, boot_id) THEN 0 ELSE epoch END
+            "SELECT CASE WHEN node IN (SELECT id FROM nodes)
+                 AND array_position(known, $2) > array_position(known, boot_id) THEN 0 ELSE epoch END
              FROM tunnels, string_to_array(boots, ',') AS known WHERE instance_id = $1",
         );
         let select = select.bind(id.to_string()).bind(boot_id);
@@ -189,18 +205,23 @@ impl Registry {
         select.fetch_optional(&self.pool).answered().await
     }
 
-    /// Those of `ids` that have [`whereabouts`](Self::whereabouts), with their executors' versions.
-    pub(crate) async fn held_among(
+    /// For those of `ids` that have ever had one.
+    pub(crate) async fn latest_tunnels(
         &self,
         ids: &[InstanceId],
-    ) -> Result<HashMap<InstanceId, String>, ApiError> {
+    ) -> Result<HashMap<InstanceId, LatestTunnel>, ApiError> {
         let select = query(
-            "SELECT instance_id, version FROM tunnels JOIN nodes ON nodes.id = node
+            "SELECT instance_id, version, nodes.id IS NOT NULL AS is_held
+             FROM tunnels LEFT JOIN nodes ON nodes.id = node
              WHERE instance_id = ANY(string_to_array($1, ','))",
         );
         let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();
         let select = select.bind(ids.join(",")).try_map(|row: AnyRow| {
-            Ok((columns::id(&row, "instance_id")?, row.try_get("version")?))
+            let (version, is_held) = (row.try_get("version")?, row.try_get("is_held")?);
+            Ok((
+                columns::id(&row, "instance_id")?,
+                LatestTunnel { version, is_held },
+            ))
         });
         Ok(select
             .fetch_all(&self.pool)

@@ -1,7 +1,7 @@
 //! Handshakes that race for one instance.
 
 use sqlx::PgConnection;
-use towline_tests::{Database, Executor, StandIn, until};
+use towline_tests::{Database, Executor, Frontend, StandIn, until};
 
 use super::{BY_NEWS, held_by_first, three};
 
@@ -15,9 +15,16 @@ async fn rival_claim(database: &Database, change: &'static str) -> PgConnection 
 }
 
 async fn a_claim_waits(database: &Database) -> bool {
-    let waiting = "SELECT pid::TEXT FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE relation = 'tunnels'::REGCLASS AND query LIKE 'INSERT%' AND wait_event_type = 'Lock'";
-    !database.texts(waiting).await.is_empty()
+    waits(database, "tunnels", "INSERT%").await
+}
+
+/// Whether a statement that is `like` this waits for a row of `table`.
+async fn waits(database: &Database, table: &str, like: &str) -> bool {
+    let waiting = format!(
+        "SELECT pid::TEXT FROM pg_locks JOIN pg_stat_activity USING (pid)
+         WHERE relation = '{table}'::REGCLASS AND query LIKE '{like}' AND wait_event_type = 'Lock'"
+    );
+    !database.texts(&waiting).await.is_empty()
 }
 
 #[tokio::test]
@@ -80,4 +87,59 @@ async fn a_connection_that_is_welcomed_holds_the_instance() {
     let entrance = nodes[1].api().instance(&instance.id);
     let _waiting = entrance.info().begin().await;
     second.accept().await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_instance_whose_tunnel_is_on_record_is_no_longer_pending() {
+    let database = Database::empty().await;
+    let node = Frontend::node(&database, &[]).await;
+    let instance = node.api().create().await;
+    database
+        .run("INSERT INTO tunnels SELECT id, NULL, 1, 'a', 'a', 'some', '' FROM instances")
+        .await;
+    assert_eq!(instance.status().await, "disconnected");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_claim_of_an_executor_that_died_in_its_handshake_is_given_up() {
+    let database = Database::empty().await;
+    let nodes = three(&database, &[BY_NEWS, &["--log-level=debug"]].concat()).await;
+    let (_executor, entrances) = held_by_first(&nodes).await;
+    let mut rival = rival_claim(&database, "UPDATE tunnels SET epoch = epoch").await;
+    let mut doomed = Executor::spawn(Executor::program(&entrances[0].join));
+    until("its claim waits", async || a_claim_waits(&database).await).await;
+    doomed.process.kill().await;
+    nodes[0]
+        .process
+        .logs("no tunnel came of a connection")
+        .await;
+    sqlx::raw_sql("COMMIT").execute(&mut rival).await.unwrap();
+    let given_up = "SELECT epoch::TEXT FROM tunnels WHERE node IS NULL";
+    until("no node holds it", async || {
+        database.texts(given_up).await == ["2"]
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_absent_instance_that_is_claimed_just_as_it_lapses_is_kept() {
+    let database = Database::empty().await;
+    let node = Frontend::node(&database, &[BY_NEWS, &["--join-key-absence=1s"]].concat()).await;
+    let instance = node.api().create().await;
+    let held = "INSERT INTO tunnels SELECT instances.id, nodes.id, 1, 'a', 'a', 'some', '' FROM instances, nodes";
+    database.run(held).await;
+    database.run("UPDATE instances SET join_key = 'some'").await;
+
+    let mut rival = rival_claim(&database, "SELECT FROM instances FOR SHARE").await;
+    database.run("UPDATE tunnels SET node = NULL").await;
+    let lapse_waits = async || waits(&database, "instances", "%").await;
+    until("its lapse waits", lapse_waits).await;
+    let claim = "UPDATE tunnels SET node = (SELECT id FROM nodes), epoch = 2; COMMIT";
+    sqlx::raw_sql(claim).execute(&mut rival).await.unwrap();
+    until("its lapse goes on", async || !lapse_waits().await).await;
+    let kept = database.texts("SELECT id FROM instances FOR UPDATE").await;
+    assert_eq!(kept, [instance.id]);
 }

@@ -19,7 +19,6 @@ async fn known_routes_serve_while_the_database_is_down_or_frozen() {
         }
         for entrance in &entrances {
             entrance.info().await.ok();
-            entrance.api.get("/readyz").await.ok();
         }
     };
     let all_serves = async || {
@@ -42,7 +41,7 @@ async fn known_routes_serve_while_the_database_is_down_or_frozen() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_node_that_alone_has_lost_the_database_steps_aside_until_it_is_back() {
-    let postgres = Postgres::start().await;
+    let mut postgres = Postgres::start().await;
     let (database, server) = (postgres.database(), postgres.address().to_string());
     let (wire, balancer) = (Relay::start().await, Relay::start().await);
     wire.forward_to(&server);
@@ -58,6 +57,7 @@ async fn a_node_that_alone_has_lost_the_database_steps_aside_until_it_is_back() 
     balancer.forward_to(&node.tunnel);
     let instance = other.api().create().await;
     let _executor = Executor::join(&instance, &[]).await;
+    node.process.logs("tunnel up").await;
     balancer.forward_to(&other.tunnel);
     wire.refuse();
     wire.cut();
@@ -65,11 +65,28 @@ async fn a_node_that_alone_has_lost_the_database_steps_aside_until_it_is_back() 
     readiness().await.error(503, "registry_unavailable");
     other.process.logs("tunnel up").await;
     instance.info().await.ok();
+    balancer.forward_to(&node.tunnel);
+    let late = Executor::spawn(Executor::program(&other.api().create().await.join));
+    late.process.logs("the others have not").await;
 
     wire.forward_to(&server);
+    late.process.logs("tunnel up").await;
     until("it is ready", async || readiness().await.status == 200).await;
     let entrance = node.api().instance(&instance.id);
-    until("it serves", async || entrance.info().await.status == 200).await;
+    entrance.answers().await;
+
+    // When all have lost it, none does. Each call waits a whole lease for the database.
+    postgres.stop().await;
+    for _ in 0..4 {
+        other
+            .api()
+            .get("/api/agent")
+            .await
+            .error(503, "registry_unavailable");
+    }
+    readiness().await.ok();
+    other.api().get("/readyz").await.ok();
+    entrance.info().await.ok();
 }
 
 #[tokio::test]

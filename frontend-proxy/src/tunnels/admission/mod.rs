@@ -212,6 +212,9 @@ impl Admission {
                 Err(_) => return,
             }
         };
+        if let Some(claim) = pass.claim {
+            claim.keep();
+        }
         let (instance, version) = (tunnel.instance(), tunnel.version());
         tracing::info!(%instance, %peer, version, "tunnel up");
         METRICS.tunnel_connected();

@@ -9,6 +9,7 @@ use towline_shared::tunnel::handshake::{self, Hello};
 use towline_shared::{ApiError, InstanceId};
 
 use super::Admission;
+use crate::cluster::Claim;
 use crate::metrics::METRICS;
 use crate::registry::Standing;
 use crate::tunnels::table::Era;
@@ -21,6 +22,7 @@ pub(super) struct Pass {
     pub(super) era: Era,
     /// Settled before the welcome, so that no connection loses to one that was welcomed before it.
     pub(super) epoch: i64,
+    pub(super) claim: Option<Claim>,
 }
 
 /// An executor's secret was right as of `era`.
@@ -45,20 +47,27 @@ impl Admission {
     }
 
     async fn admit(&self, hello: Hello) -> Result<Pass, ApiError> {
+        if let Some(cluster) = &self.cluster {
+            cluster.check_not_stranded()?;
+        }
         let Checked {
             tenant,
             era,
             latest_epoch,
         } = self.check(&hello).await?;
-        let epoch = match &self.cluster {
-            Some(cluster) => cluster.claim(&hello, latest_epoch).await?,
-            None => self.next_epoch.fetch_add(1, Relaxed),
+        let claim = match &self.cluster {
+            Some(cluster) => Some(cluster.claim(&hello, latest_epoch).await?),
+            None => None,
         };
+        let epoch = claim
+            .as_ref()
+            .map_or_else(|| self.next_epoch.fetch_add(1, Relaxed), Claim::epoch);
         Ok(Pass {
             hello,
             tenant,
             era,
             epoch,
+            claim,
         })
     }
 
