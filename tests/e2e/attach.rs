@@ -89,9 +89,9 @@ async fn a_lost_connection_is_never_an_exit() {
 
 #[tokio::test]
 async fn a_quiet_command_is_pinged_and_ends_with_its_caller() {
-    let stack = Stack::with(&["--header-timeout=1s"], &["--ping-interval=200ms"]).await;
+    let stack = Stack::with(&["--header-timeout=2s"], &["--ping-interval=200ms"]).await;
     let mut socket = live(&stack, WITH_CHILD).await;
-    for _ in 0..8 {
+    for _ in 0..15 {
         socket.is_pinged().await;
     }
     child_starts(&stack).await;

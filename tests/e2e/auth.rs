@@ -115,7 +115,7 @@ async fn a_token_that_this_frontend_did_not_sign_is_401() {
 #[tokio::test]
 async fn a_token_that_worked_is_401_once_it_expires() {
     let frontend = Frontend::start(&[]).await;
-    let caller = frontend.caller(&["--ttl=3s"]).await;
+    let caller = frontend.caller(&["--ttl=5s"]).await;
     caller.get("/api/agent").await.ok();
     until("the token expires", async || {
         caller.get("/api/agent").await.status != 200

@@ -41,6 +41,7 @@ impl Site {
 
     async fn join(&self) -> Executor {
         let executor = Executor::spawn(self.program(&self.instance.join));
+        executor.process.logs("tunnel up").await;
         self.instance.becomes("running").await;
         executor
     }

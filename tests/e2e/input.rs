@@ -154,7 +154,7 @@ async fn a_failed_agent_is_502_with_the_end_of_its_standard_error() {
 #[tokio::test]
 async fn a_turn_past_its_time_is_504_and_ends_what_the_agent_started() {
     let agent = "--agent=sleep 90 & echo $! > pid; wait";
-    let stack = Stack::with(&[], &[agent, "--turn-timeout=1s"]).await;
+    let stack = Stack::with(&[], &[agent, "--turn-timeout=3s"]).await;
     refusal(stack.input(hello()).await, 504, "turn_timeout");
     child_ends(&stack).await;
 }
@@ -188,8 +188,7 @@ async fn a_cut_that_does_not_heal_is_502_and_the_turn_goes_on() {
     relay.cut();
     refusal(turn.reply().await, 502, "tunnel_lost");
     relay.forward_to(&stack.frontend.tunnel);
-    stack.becomes("running").await;
-    stack.info().await.ok();
+    stack.answers().await;
     std::fs::remove_file(stack.path("begun")).unwrap();
     until("the agent finishes", async || stack.disk().has("ended")).await;
 }

@@ -186,7 +186,7 @@ async fn deleting_an_instance_ends_its_executor_now_and_any_that_comes_later() {
 
 #[tokio::test]
 async fn rotating_shuts_out_the_old_join_string_and_its_tunnel() {
-    let mut stack = Stack::with(&["--tunnel-wait=200ms"], &[]).await;
+    let mut stack = Stack::with(&["--tunnel-wait=2s"], &[]).await;
     let join = stack.rotate().await.ok()["join"].take();
     stack.info().await.error(503, "no_tunnel");
     stack.executor.process.logs("refused").await;

@@ -148,6 +148,7 @@ async fn deleting_the_instance_ends_its_transfers() {
     let mut upload = stack.half_of(stack.put(&path, noise(4 * MB))).await;
 
     stack.delete().await.ok();
+    stack.frontend.holder().logs("tunnel down").await;
 
     upload.finish().await.error(502, "tunnel_lost");
     assert_breaks(download).await;

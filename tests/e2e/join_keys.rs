@@ -126,11 +126,10 @@ async fn a_race_for_max_instances_has_that_many_winners_and_a_deleted_one_makes_
     assert_eq!(instances(&key.api).await.len(), 3);
 
     // A full key still lets its own instances come back.
+    let tunnels = || frontend.holder().log().matches("tunnel up").count();
+    until("the winners are in", async || tunnels() == 3).await;
     relay.cut();
-    until("the winners are back", async || {
-        frontend.holder().log().matches("tunnel up").count() == 6
-    })
-    .await;
+    until("the winners are back", async || tunnels() == 6).await;
 
     let workspace = winners[0].info().await.ok()["workspace"].take();
     winners[0].delete().await.ok();

@@ -131,6 +131,10 @@ async fn the_last_sighting_shows_at_once_and_reads_the_same_after_a_restart() {
     let mut stack = Stack::start().await;
     stack.executor.process.stop().await;
     stack.frontend.holder().logs("tunnel down").await;
+    if stack.frontend.is_cluster() {
+        // The holder has yet to tell the database.
+        stack.becomes("disconnected").await;
+    }
     let before = stack.get().await.ok();
     assert_eq!(before["instance"]["status"], "disconnected");
     assert!(before["instance"]["executor_version"].is_string());

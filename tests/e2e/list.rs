@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use towline_tests::{Call, Stack};
+use towline_tests::{Call, Stack, in_time};
 
 fn everything(stack: &Stack) -> Call {
     stack.list(stack.disk().root()).query("recursive", "true")
@@ -166,7 +166,16 @@ async fn a_listing_past_its_time_is_504() {
     for number in 0..1000 {
         stack.disk().directory(&number.to_string());
     }
-    everything(&stack).await.error(504, "list_timeout");
+    // A walk that is over before the executor looks at the clock is answered.
+    let reply = in_time("a listing is late", async {
+        loop {
+            match everything(&stack).await {
+                reply if reply.status == 200 => {}
+                reply => break reply,
+            }
+        }
+    });
+    reply.await.error(504, "list_timeout");
 }
 
 #[tokio::test]

@@ -36,8 +36,8 @@ async fn forty_stalled_downloads_stall_nothing_else() {
     let mut stalled = join_all((0..40).map(|_| stack.download(&big).stream())).await;
 
     // Streams take turns, so the forty have filled their buffers long before these rounds end.
-    let (path, content) = (stack.path("a"), noise(8 * MB));
-    for _ in 0..4 {
+    let (path, content) = (stack.path("a"), noise(2 * MB));
+    for _ in 0..16 {
         stack.put(&path, content.clone()).await.ok();
         stack.download(&path).await.holds(200, &content);
         stack.list(&path).await.ok();

@@ -234,7 +234,7 @@ async fn a_wrong_digest_or_a_termination_changes_nothing() {
 #[tokio::test]
 async fn an_expired_upload_is_removed_and_changes_nothing() {
     let data = Folder::empty();
-    let stack = keeping_data_in(&data, &["--resumable-ttl=3s"]).await;
+    let stack = keeping_data_in(&data, &["--resumable-ttl=5s"]).await;
     let (path, before) = (stack.disk().write("a", "old"), data.files());
     let upload = create(&stack, 3, &[("path", &path)]).await;
     until("the upload is removed", async || data.files() == before).await;

@@ -2,7 +2,7 @@
 
 use nix::sys::signal::{SIGINT, SIGTERM};
 use serde_json::json;
-use towline_tests::{Exchange, MB, Process, Stack, noise, until};
+use towline_tests::{Exchange, Executor, Folder, Frontend, MB, Process, Stack, noise, until};
 
 use crate::input::{WAITING_AGENT, begin_turn, child_ends};
 
@@ -120,13 +120,14 @@ async fn a_frontend_that_has_turned_unready_serves_on_through_its_delay() {
 
 #[tokio::test]
 async fn a_log_that_no_one_reads_does_not_keep_a_daemon_from_stopping() {
-    let mut stack = Stack::with_executor(|program, workspace| {
-        program.after(&format!("exec 2<>'{}'", workspace.fifo("log")))
-    })
-    .await;
+    let frontend = Frontend::start(&[]).await;
+    let (instance, folder) = (frontend.api().create().await, Folder::empty());
+    let unread = format!("exec 2<>'{}'", folder.fifo("log"));
+    let mut executor = Executor::spawn(Executor::program(&instance.join).after(&unread));
+    instance.becomes("running").await;
     // A line for each, and more than a pipe holds.
     for _ in 0..1000 {
-        stack.info().await.ok();
+        instance.info().await.ok();
     }
-    stack.executor.process.stop().await;
+    executor.process.stop().await;
 }

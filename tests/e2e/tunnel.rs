@@ -68,7 +68,7 @@ async fn requests_that_wait_for_a_tunnel_all_succeed_the_moment_that_it_is_up() 
 
 #[tokio::test]
 async fn a_request_that_waited_in_vain_is_503_and_never_runs() {
-    let (stack, relay) = Stack::relayed(&["--tunnel-wait=200ms"], &[]).await;
+    let (stack, relay) = Stack::relayed(&["--tunnel-wait=2s"], &[]).await;
     relay.refuse();
     relay.cut();
     stack.becomes("disconnected").await;

@@ -11,6 +11,7 @@ impl Executor {
     /// Starts one, and waits until `instance` is running.
     pub async fn join(instance: &Instance, flags: &[&str]) -> Self {
         let executor = Self::spawn(Self::program(&instance.join).args(flags));
+        executor.process.logs("tunnel up").await;
         instance.becomes("running").await;
         executor
     }

@@ -3,9 +3,12 @@
 //! With `TOWLINE_TEST_HOP` set, each is three nodes on PostgreSQL behind HAProxy, which sends API
 //! calls to one, SSH clients to another and executors to the third. So every request crosses a hop.
 
+use std::net::Ipv4Addr;
+
 use futures_util::future::join_all;
 use serde_json::Value;
 use sqlx::{AnyConnection, Connection};
+use tokio::net::TcpSocket;
 
 use crate::balancer::Balancer;
 use crate::middlebox::unused_address;
@@ -27,6 +30,8 @@ pub struct Frontend {
     /// The URL of its registry.
     registry: String,
     others: Option<Box<Others>>,
+    /// Bound but not listening, so that no other test is given its ports while it is down.
+    _ports: Option<[TcpSocket; 3]>,
 }
 
 /// The rest of a frontend that is a cluster.
@@ -48,7 +53,24 @@ impl Frontend {
 
     /// One process on SQLite, for a test of its file, or of a limit that each node has for itself.
     pub async fn alone(flags: &[&str]) -> Self {
-        Self::with(&[], flags).await
+        let ports = [(); 3].map(|()| {
+            let socket = TcpSocket::new_v4().unwrap();
+            socket.set_reuseaddr(true).unwrap();
+            socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+            socket
+        });
+        let [api, tunnel, ssh] = ports
+            .each_ref()
+            .map(|port| port.local_addr().unwrap().to_string());
+        let own = [
+            ("TOWLINE_LISTEN", &*api),
+            ("TOWLINE_TUNNEL_LISTEN", &*tunnel),
+            ("TOWLINE_SSH_LISTEN", &*ssh),
+        ];
+        Self {
+            _ports: Some(ports),
+            ..Self::with(&own, flags).await
+        }
     }
 
     /// A node of the cluster on `database`.
@@ -123,6 +145,7 @@ impl Frontend {
             ssh,
             command,
             others: None,
+            _ports: None,
         }
     }
 
@@ -140,6 +163,10 @@ impl Frontend {
     /// The process that executors' tunnels end in.
     pub fn holder(&self) -> &Process {
         &self.holding_node().process
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.others.is_some()
     }
 
     fn holding_node(&self) -> &Self {

@@ -51,6 +51,14 @@ impl Instance {
         until(&what, async || self.status().await == status).await;
     }
 
+    /// For a test whose `tunnel_wait` is too short for a first request to be sure of it.
+    pub async fn answers(&self) {
+        until("the executor answers", async || {
+            self.info().await.status == 200
+        })
+        .await;
+    }
+
     /// The multipart upload.
     pub fn upload(&self, path: &str, content: impl AsRef<[u8]>) -> Call {
         self.upload_form(multipart(&[

@@ -61,10 +61,9 @@ impl Stack {
         let frontend =
             Frontend::start(&[frontend, &["--advertise", relay.address()]].concat()).await;
         relay.forward_to(&frontend.tunnel);
-        (
-            Self::on(frontend, |program, _| program.args(executor)).await,
-            relay,
-        )
+        let stack = Self::on(frontend, |program, _| program.args(executor)).await;
+        stack.answers().await;
+        (stack, relay)
     }
 
     async fn on(frontend: Frontend, adjust: impl FnOnce(Program, &Folder) -> Program) -> Self {
@@ -74,7 +73,8 @@ impl Stack {
         let mut executor = Executor::spawn_in(workspace, program);
         until("the executor joins", async || {
             assert!(executor.process.is_running(), "the executor exited early");
-            instance.status().await == "running"
+            // In a cluster, it reads as running a moment before its executor is welcomed.
+            executor.process.log().contains("tunnel up") && instance.status().await == "running"
         })
         .await;
         Self {

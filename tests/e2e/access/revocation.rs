@@ -24,8 +24,8 @@ async fn revoking_ends_a_tokens_descendants_and_their_streams_and_no_others() {
     for api in [&parent, &grandchild] {
         probe(api).await.error(401, "token_revoked");
     }
-    assert!(ssh(&stack, parent.token()).await.is_none());
     doomed.end().await;
+    assert!(ssh(&stack, parent.token()).await.is_none());
     spared.are_open(&stack).await;
 }
 

@@ -27,9 +27,10 @@ async fn scp_copies_a_tree_there_and_back_with_modes_and_times() {
     let (stack, desk) = start().await;
     plant_tree(&desk).await;
     let there = stack.path("new");
+    desk.run(&format!("scp -rp tree box:new; diff -r tree {there}"))
+        .await;
     desk.run(&format!(
         "{DESCRIBE}
-        scp -rp tree box:new; diff -r tree {there}
         scp -rp box:{there} back; diff -r tree back
         diff <(describe tree) <(describe back)
         scp -O key.pub box:old; cmp key.pub {there}/../old"

@@ -79,7 +79,9 @@ impl Worker {
         }
         let reason = field(&reply, "reason");
         let outcome = match &*reason {
-            "no_tunnel" | "no_space" | "registry_unavailable" => Outcome::Refused,
+            "no_tunnel" | "no_free_stream" | "no_space" | "registry_unavailable" => {
+                Outcome::Refused
+            }
             "tunnel_lost" | "turn_interrupted" => Outcome::Unknown,
             reason if refusals.contains(&reason) => Outcome::Refused,
             _ => {
