@@ -5,6 +5,19 @@ use towline_tests::{Database, Executor, Folder, Frontend, Postgres, Relay, until
 
 use super::{held_by_first, three};
 
+/// After this, every node also knows of the others.
+async fn renews_twice(database: &Database) {
+    for _ in 0..2 {
+        let latest = "SELECT MAX(expires_at)::TEXT FROM nodes";
+        let latest = &database.texts(latest).await[0];
+        let behind = format!("SELECT id FROM nodes WHERE expires_at <= {latest}");
+        until("every lease is renewed", async || {
+            database.texts(&behind).await.is_empty()
+        })
+        .await;
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn known_routes_serve_while_the_database_is_down_or_frozen() {
@@ -76,6 +89,7 @@ async fn a_node_that_alone_has_lost_the_database_steps_aside_until_it_is_back() 
     entrance.answers().await;
 
     // When all have lost it, none does. Each call waits a whole lease for the database.
+    renews_twice(&database).await;
     postgres.stop().await;
     for _ in 0..4 {
         other
@@ -87,6 +101,26 @@ async fn a_node_that_alone_has_lost_the_database_steps_aside_until_it_is_back() 
     readiness().await.ok();
     other.api().get("/readyz").await.ok();
     entrance.info().await.ok();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_lease_is_renewed_though_its_own_connection_hangs() {
+    let postgres = Postgres::start().await;
+    let database = postgres.database();
+    let _node = Frontend::node(&database, &["--node-lease=2s"]).await;
+    // A new connection for the lease hangs too.
+    for sql in [
+        "CREATE TABLE spared AS SELECT pid FROM pg_stat_activity WHERE query NOT LIKE 'WITH renewed%'",
+        "CREATE FUNCTION hang() RETURNS TRIGGER LANGUAGE plpgsql AS 'BEGIN
+            PERFORM pg_sleep(60) WHERE pg_backend_pid() NOT IN (SELECT pid FROM spared); RETURN NEW; END'",
+        "CREATE TRIGGER hang BEFORE INSERT ON nodes FOR EACH ROW EXECUTE FUNCTION hang()",
+    ] {
+        database.run(sql).await;
+    }
+    renews_twice(&database).await;
+    let hung = "SELECT query FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    assert!(database.texts(hung).await[0].starts_with("WITH renewed"));
 }
 
 #[tokio::test]
