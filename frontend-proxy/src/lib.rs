@@ -115,7 +115,7 @@ impl Frontend {
             tunnels.clone(),
             cluster.clone(),
             limits,
-            phases.over.clone(),
+            &phases,
         )?;
         let launcher = Launcher::connect(settings.launcher.clone(), &registry, &tunnels).await?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");

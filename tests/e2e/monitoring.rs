@@ -5,9 +5,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use towline_tests::{Api, Executor, Folder, Frontend, MB, Process, Program, Stack, noise, until};
 
-const MONITORED: &[&str] = &["--metrics-listen=127.0.0.1:0", "--shutdown-grace=1h"];
+pub(crate) const MONITORED: &[&str] = &["--metrics-listen=127.0.0.1:0", "--shutdown-grace=1h"];
 
-fn monitor(process: &Process) -> Api {
+pub(crate) fn monitor(process: &Process) -> Api {
     let ready: Value = process.stdout().parse().unwrap();
     Api::at(&format!("http://{}", ready["metrics"].as_str().unwrap()))
 }
@@ -18,7 +18,7 @@ async fn scrape(api: &Api) -> String {
     String::from_utf8(reply.body.into()).unwrap()
 }
 
-async fn reports(api: &Api, sample: &str) {
+pub(crate) async fn reports(api: &Api, sample: &str) {
     let is_there = async || scrape(api).await.lines().any(|line| line == sample);
     until(sample, is_there).await;
 }

@@ -46,7 +46,8 @@ const LOOK_BACK: Duration = Duration::from_secs(1);
 pub(crate) enum Purpose {
     Request = 0,
     UrgentRequest = 1,
-    /// It can go on over the executor's next tunnel, so a node that is stopping need not wait for it.
+    /// Once the executor has it, it can go on over the next tunnel. A node that is stopping waits
+    /// only for that, which the executor's first bytes show.
     Tether = 2,
 }
 
@@ -166,7 +167,7 @@ impl Cluster {
             .get(id.parse().ok()?)
             .filter(|tunnel| tunnel.epoch() == epoch)?;
         let is_request = purpose != Purpose::Tether as u8;
-        let _guest = is_request.then(|| tunnel.guests().token());
+        let mut guest = Some(tunnel.guests().token());
         let line = if purpose == Purpose::UrgentRequest as u8 {
             Line::Urgent
         } else {
@@ -184,9 +185,15 @@ impl Cluster {
         let mut ration = is_request.then(Ration::full);
         loop {
             // Whichever ends first has had all its bytes passed on, and dropping both resets the other.
-            let copy = poll_fn(|cx| match pour(&mut outer, &mut inner, None, cx) {
-                Poll::Pending => pour(&mut inner, &mut outer, ration.as_mut(), cx),
-                ended => ended,
+            let copy = poll_fn(|cx| {
+                if pour(&mut outer, &mut inner, None, cx).is_ready() {
+                    return Poll::Ready(());
+                }
+                if !is_request && guest.is_some() {
+                    let _ = ready!(Pin::new(&mut inner).poll_fill_buf(cx));
+                    guest = None;
+                }
+                pour(&mut inner, &mut outer, ration.as_mut(), cx)
             });
             if timeout(LOOK_BACK, copy).await.is_ok() || outer.is_closed() {
                 return Some(());

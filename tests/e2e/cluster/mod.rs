@@ -5,6 +5,7 @@ mod database;
 mod faults;
 mod migrate;
 mod nodes;
+mod stopping;
 
 use futures_util::future::join_all;
 use towline_tests::{Database, Executor, Frontend, Instance};

@@ -50,11 +50,14 @@ impl Worker {
 
     async fn exchange(&self, request: RequestBuilder, refusals: &[&str]) -> Result<Reply, Failure> {
         let began = Instant::now();
-        self.attempt(request, refusals)
+        let (client, request) = request.build_split();
+        let request = request.unwrap();
+        let what = format!("{} {}", request.method(), request.url().path());
+        self.attempt(RequestBuilder::from_parts(client, request), refusals)
             .await
             .inspect_err(|failure| {
                 if !refusals.contains(&&*failure.reason) {
-                    self.record(began, Fact::Failed(format!("{failure:?}")));
+                    self.record(began, Fact::Failed(format!("{what}: {failure:?}")));
                 }
             })
     }

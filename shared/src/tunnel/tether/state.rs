@@ -137,9 +137,9 @@ impl State {
             sent: is_first.then_some(0),
             ..Progress::default()
         };
-        if !is_first {
-            frames.extend(header(RESUME, self.read + self.incoming.len() as u64));
-        }
+        // A first stream speaks at once too, which shows a node on the way that the tether exists.
+        let kind = if is_first { READ } else { RESUME };
+        frames.extend(header(kind, self.read + self.incoming.len() as u64));
     }
 
     /// Adds the next frames to send. Ready once `frames` holds any.
