@@ -115,7 +115,7 @@ impl Frontend {
             tunnels.clone(),
             cluster.clone(),
             limits,
-            &phases,
+            phases.over.clone(),
         )?;
         let launcher = Launcher::connect(settings.launcher.clone(), &registry, &tunnels).await?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
@@ -247,7 +247,13 @@ impl Frontend {
         };
         let serve_executors = async {
             let admit = |tcp, peer| admission.clone().serve(tcp, peer);
-            executors.serve(drained, admit).await.wait().await;
+            // Another node may need a new link for as long as this one has a tunnel.
+            let until = if self.cluster.is_some() {
+                over
+            } else {
+                drained
+            };
+            executors.serve(until, admit).await.wait().await;
             admission.websockets_ended().await;
         };
         // To the very end, so that a monitor sees the frontend drain.

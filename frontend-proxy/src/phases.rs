@@ -1,6 +1,13 @@
 //! The steps by which a frontend stops, in order. Each token is cancelled when its step begins.
 
+use http::StatusCode;
 use tokio_util::sync::CancellationToken;
+use towline_shared::ApiError;
+
+pub(crate) fn stopping() -> ApiError {
+    let status = StatusCode::SERVICE_UNAVAILABLE;
+    ApiError::new(status, "stopping", "the frontend is stopping")
+}
 
 #[derive(Default)]
 pub(crate) struct Phases {
@@ -8,7 +15,7 @@ pub(crate) struct Phases {
     pub(crate) unready: CancellationToken,
     /// Callers' ports are closed, and requests under way get their grace.
     pub(crate) closing: CancellationToken,
-    /// No request is left. The tunnel port is closed, and tunnels are let go of one by one.
+    /// No request is left. No executor is admitted, and tunnels are let go of one by one.
     pub(crate) drained: CancellationToken,
     /// Whatever remains is ended.
     pub(crate) over: CancellationToken,

@@ -109,6 +109,7 @@ async fn an_executor_that_is_dialling_stops_too() {
 #[tokio::test]
 async fn a_frontend_that_has_turned_unready_serves_on_through_its_delay() {
     let mut stack = Stack::with(&["--shutdown-delay=1h"], &[]).await;
+    assert!(!stack.info().await.headers.contains_key("connection"));
     begin_stopping(FRONTEND(&mut stack)).await;
     until("it is unready", async || {
         stack.api.get("/readyz").await.status == 503
@@ -116,6 +117,7 @@ async fn a_frontend_that_has_turned_unready_serves_on_through_its_delay() {
     .await;
     stack.put(&stack.path("a"), "new").await.ok();
     assert_eq!(stack.disk().text("a"), "new");
+    assert_eq!(stack.info().await.headers["connection"], "close");
 }
 
 #[tokio::test]

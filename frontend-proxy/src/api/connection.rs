@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::TryFutureExt;
-use http::StatusCode;
+use http::header::CONNECTION;
+use http::{HeaderValue, StatusCode};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -54,11 +55,20 @@ impl Api {
         exempt: &AtomicBool,
     ) {
         let (head_timeout, stop) = (Some(self.limits.header_timeout), self.stop.clone());
+        // A token of its own, since looking at one locks it.
+        let (unready, api) = (&self.unready.child_token(), &self);
         let service = service_fn(move |request| {
             strangers::know();
-            let answer = self.clone().answer::<Incoming>(request, peer);
-            answer.inspect_ok(move |answer| {
-                exempt.store(answer.status() == StatusCode::SWITCHING_PROTOCOLS, Relaxed)
+            let answer = api.clone().answer::<Incoming>(request, peer);
+            answer.map_ok(move |mut answer| {
+                let is_upgrade = answer.status() == StatusCode::SWITCHING_PROTOCOLS;
+                exempt.store(is_upgrade, Relaxed);
+                // A request that met the closing of a kept connection could not safely be repeated.
+                if !is_upgrade && unready.is_cancelled() {
+                    let close = HeaderValue::from_static("close");
+                    answer.headers_mut().insert(CONNECTION, close);
+                }
+                answer
             })
         });
         server::serve(io, service, head_timeout, &stop).await;

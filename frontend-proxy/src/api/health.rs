@@ -16,6 +16,7 @@ use towline_shared::{ApiError, server};
 
 use super::Api;
 use crate::metrics::{self, METRICS};
+use crate::phases::stopping;
 
 pub(super) fn alive(_: &Api) -> Response {
     Json(json!({"code": 200, "status": "ok"})).into_response()
@@ -23,8 +24,7 @@ pub(super) fn alive(_: &Api) -> Response {
 
 pub(super) fn readiness(api: &Api) -> Response {
     if api.unready.is_cancelled() {
-        let status = StatusCode::SERVICE_UNAVAILABLE;
-        return ApiError::new(status, "stopping", "the frontend is stopping").into_response();
+        return stopping().into_response();
     }
     if let Err(stranded) = api.fleet.check_not_stranded() {
         return stranded.into_response();

@@ -240,6 +240,7 @@ impl Fleet {
     }
 
     pub(crate) async fn shed_tunnels(&self) {
+        self.tunnels.seal();
         self.tunnels
             .shed(self.limits.shutdown_grace, self.limits.tunnel_wait)
             .await;

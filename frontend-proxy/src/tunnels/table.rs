@@ -26,6 +26,7 @@ struct Table {
     /// Dropping a sender wakes those who wait for that instance.
     awaited: HashMap<InstanceId, watch::Sender<()>>,
     era: Era,
+    is_sealed: bool,
 }
 
 /// Counts dismissals. A secret that was checked in an earlier era may no longer be good.
@@ -107,6 +108,15 @@ impl Tunnels {
         self.0.lock().live.values().cloned().collect()
     }
 
+    /// Lists no more tunnels, for a frontend that is about to let go of those that it has.
+    pub(crate) fn seal(&self) {
+        self.0.lock().is_sealed = true;
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        self.0.lock().is_sealed
+    }
+
     pub(super) fn era(&self) -> Era {
         self.0.lock().era
     }
@@ -115,8 +125,8 @@ impl Tunnels {
         self.0.lock().has_replaced(id, boot_id)
     }
 
-    /// Makes `tunnel` the instance's, and ends the one before it. Refuses if `era` has passed,
-    /// or if a newer executor or tunnel has joined since the handshake.
+    /// Makes `tunnel` the instance's, and ends the one before it. Refuses once sealed, if `era`
+    /// has passed, or if a newer executor or tunnel has joined since the handshake.
     pub(super) fn register<'a>(
         &'a self,
         tunnel: &'a Arc<Tunnel>,
@@ -127,7 +137,7 @@ impl Tunnels {
         let is_late = table
             .open_tunnel(id)
             .is_some_and(|open| open.epoch() > tunnel.epoch());
-        if table.era != era || is_late || table.has_replaced(id, boot_id) {
+        if table.is_sealed || table.era != era || is_late || table.has_replaced(id, boot_id) {
             return None;
         }
         if let Some(previous) = table.live.insert(id, tunnel.clone()) {

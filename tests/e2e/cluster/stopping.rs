@@ -5,9 +5,9 @@ use std::time::Duration;
 use nix::sys::signal::SIGTERM;
 use reqwest::Method;
 use serde_json::json;
-use tokio::net::TcpStream;
-use towline_tests::{Database, Executor, Frontend, Relay, StandIn, until};
+use towline_tests::{Database, Executor, Frontend, Relay, StandIn};
 
+use super::three;
 use crate::monitoring::{MONITORED, monitor, reports};
 
 #[tokio::test]
@@ -45,23 +45,28 @@ async fn a_command_on_its_way_is_waited_for_only_until_the_executor_has_it() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_handshake_under_way_gets_no_tunnel_once_the_others_are_being_let_go() {
-    let database = Database::empty().await;
-    let flags = ["--shutdown-grace=1h", "--tunnel-timeout=1h"];
-    let mut holder = Frontend::node(&database, &flags).await;
-    let entrance = Frontend::node(&database, &[]).await;
-    let (busy, late) = (holder.api().create().await, holder.api().create().await);
-    let mut slow = StandIn::join(&busy).await;
-    let download = entrance.api().instance(&busy.id).download("/a");
-    let _waiting = download.begin().await;
+async fn a_node_that_lets_its_tunnels_go_admits_other_nodes_and_no_executor() {
+    let flags = [
+        "--shutdown-grace=1h",
+        "--tunnel-timeout=1h",
+        "--tunnel-wait=1m",
+    ];
+    let mut nodes = three(&Database::empty().await, &flags).await;
+    let (busy, idle) = (nodes[0].api().create().await, nodes[0].api().create().await);
+    let (mut slow, _quiet) = (StandIn::join(&busy).await, StandIn::join(&idle).await);
+    nodes[0]
+        .process
+        .logs(&format!("tunnel up instance={}", idle.id))
+        .await;
+    let download = |node: &Frontend| node.api().instance(&busy.id).download("/a").begin();
+    let _waiting = download(&nodes[1]).await;
     slow.accept().await;
 
-    let mut latecomer = StandIn::dial(&late).await;
-    holder.process.signal(SIGTERM);
-    until("the tunnel port closes", async || {
-        TcpStream::connect(&holder.tunnel).await.is_err()
-    })
-    .await;
-    assert_eq!(latecomer.greet().await, "");
-    assert!(holder.process.is_running());
+    nodes[0].process.signal(SIGTERM);
+    nodes[0].process.logs("tunnel down").await;
+    let head = StandIn::dial(&idle).await.greet().await;
+    assert!(head.starts_with("HTTP/1.1 503"), "{head}");
+    // This node has no link yet.
+    let _also_waiting = download(&nodes[2]).await;
+    slow.accept().await;
 }

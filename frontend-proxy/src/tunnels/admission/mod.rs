@@ -33,7 +33,6 @@ use self::pass::Pass;
 use super::{Authority, Tunnel, Tunnels};
 use crate::cluster::{Cluster, is_node};
 use crate::metrics::METRICS;
-use crate::phases::Phases;
 use crate::registry::Registry;
 use crate::settings::Limits;
 
@@ -45,8 +44,6 @@ pub(crate) struct Admission {
     /// The next tunnel's epoch, where no cluster gives one.
     next_epoch: AtomicI64,
     limits: Limits,
-    /// Ends every handshake, since a tunnel that came later would not be let go of in order.
-    drained: CancellationToken,
     /// Ends every tunnel.
     stop: CancellationToken,
     /// The tunnels in WebSockets, which no listener waits for.
@@ -65,7 +62,7 @@ impl Admission {
         tunnels: Arc<Tunnels>,
         cluster: Option<Arc<Cluster>>,
         limits: Limits,
-        phases: &Phases,
+        stop: CancellationToken,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             tls: Mutex::new(authority.acceptor()?),
@@ -74,8 +71,7 @@ impl Admission {
             cluster,
             next_epoch: AtomicI64::new(0),
             limits,
-            drained: phases.drained.clone(),
-            stop: phases.over.clone(),
+            stop,
             websockets: TaskTracker::new(),
         })
     }
@@ -91,7 +87,7 @@ impl Admission {
         let stop = self.stop.child_token();
         // Boxed, so that a tunnel's task does not carry the handshake's state for life.
         let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, self.handshake(tcp, peer)));
-        let Some(outcome) = self.drained.run_until_cancelled(handshake).await else {
+        let Some(outcome) = stop.run_until_cancelled(handshake).await else {
             return;
         };
         match outcome.context("it timed out").flatten() {

@@ -11,6 +11,7 @@ use towline_shared::{ApiError, InstanceId};
 use super::Admission;
 use crate::cluster::Claim;
 use crate::metrics::METRICS;
+use crate::phases::stopping;
 use crate::registry::Standing;
 use crate::tunnels::table::Era;
 
@@ -72,6 +73,9 @@ impl Admission {
     }
 
     pub(super) async fn check(&self, hello: &Hello) -> Result<Checked, ApiError> {
+        if self.tunnels.is_sealed() {
+            return Err(stopping());
+        }
         let (id, era) = (hello.instance, self.tunnels.era());
         let tenant = self.tenant_of(hello).await?;
         let latest_epoch = match self.cluster {
