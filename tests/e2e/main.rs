@@ -23,6 +23,7 @@ mod events;
 mod example_agents;
 mod exec;
 mod exhaustion;
+mod failing_disk;
 mod faults;
 mod foreign_clients;
 mod generated;

@@ -20,7 +20,7 @@ fn creation(stack: &Stack, length: usize, metadata: &[(&str, &str)]) -> Call {
 }
 
 /// Returns the new upload's location.
-async fn create(stack: &Stack, length: usize, metadata: &[(&str, &str)]) -> String {
+pub(crate) async fn create(stack: &Stack, length: usize, metadata: &[(&str, &str)]) -> String {
     let created = creation(stack, length, metadata).await;
     created.json(201);
     created.header("location").unwrap().to_owned()
@@ -33,14 +33,14 @@ fn tus(stack: &Stack, method: Method, upload: &str) -> Call {
         .header("tus-resumable", "1.0.0")
 }
 
-fn patch(stack: &Stack, upload: &str, offset: usize, content: impl Into<Bytes>) -> Call {
+pub(crate) fn patch(stack: &Stack, upload: &str, offset: usize, content: impl Into<Bytes>) -> Call {
     tus(stack, Method::PATCH, upload)
         .header("content-type", "application/offset+octet-stream")
         .header("upload-offset", &offset.to_string())
         .body(content)
 }
 
-async fn offset(stack: &Stack, upload: &str) -> usize {
+pub(crate) async fn offset(stack: &Stack, upload: &str) -> usize {
     let head = tus(stack, Method::HEAD, upload).await;
     assert_eq!(
         (head.status, head.header("cache-control")),

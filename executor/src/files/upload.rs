@@ -100,7 +100,7 @@ impl Upload {
     async fn begin(path: AbsolutePath, terms: Terms, limit: u64) -> Result<Self, ApiError> {
         let begin = move || {
             let target = Target::resolve(&path)?;
-            let writer = Writer::new(target.stage(&terms)?);
+            let writer = Writer::new(target.stage(&terms)?).syncing();
             Ok(Self {
                 target,
                 writer,

@@ -18,6 +18,9 @@ const BATCH_CHUNKS: usize = 64;
 /// The disk is set to work on each stretch of this size, so that the final sync has little left.
 const WRITE_BACK: u64 = 4 * 1024 * 1024;
 
+/// Write-back ends in the disk's own cache, which can hold most of a file. A sync empties that too.
+const SYNC_EVERY: u64 = 16 * 1024 * 1024;
+
 /// At most one batch is being written while the next one gathers.
 pub(crate) struct Writer {
     /// `None` only once it has been given back, or lost to an error.
@@ -26,6 +29,15 @@ pub(crate) struct Writer {
     batch_size: usize,
     size: u64,
     written_back: u64,
+    syncs: Option<Syncs>,
+}
+
+/// Syncs that run beside the writes, one at a time.
+#[derive(Default)]
+struct Syncs {
+    /// The file's size when the latest began.
+    size: u64,
+    latest: Option<JoinHandle<io::Result<()>>>,
 }
 
 /// Who has the file.
@@ -42,7 +54,15 @@ impl Writer {
             batch_size: 0,
             size: 0,
             written_back: 0,
+            syncs: None,
         }
+    }
+
+    /// Syncs as it goes. Only for a file that is thrown away unless `finish` succeeds, since the
+    /// kernel reports a lost write to one sync and not to the next.
+    pub(crate) fn syncing(mut self) -> Self {
+        self.syncs = Some(Syncs::default());
+        self
     }
 
     /// For a file that already holds `size` bytes.
@@ -72,11 +92,17 @@ impl Writer {
         if self.batch_size > 0 {
             self.hand_over().await?;
         }
+        if let Some(syncs) = &mut self.syncs {
+            syncs.outcome().await?;
+        }
         self.take_back().await
     }
 
     async fn hand_over(&mut self) -> io::Result<()> {
         let file = self.take_back().await?;
+        if let Some(syncs) = &mut self.syncs {
+            syncs.keep_up(&file, self.size).await?;
+        }
         let batch = std::mem::take(&mut self.batch);
         self.batch_size = 0;
         let (start, end) = (self.written_back, self.size);
@@ -98,6 +124,27 @@ impl Writer {
             Some(Turn::Ours(file)) => Ok(file),
             Some(Turn::Disk(writing)) => writing.await?,
             None => Err(io::Error::other("an earlier write failed")),
+        }
+    }
+}
+
+impl Syncs {
+    async fn keep_up(&mut self, staged: &Staged, size: u64) -> io::Result<()> {
+        if size - self.size >= SYNC_EVERY
+            && self.latest.as_ref().is_none_or(JoinHandle::is_finished)
+        {
+            self.outcome().await?;
+            let file = staged.file().try_clone()?;
+            self.latest = Some(spawn_blocking(move || file.sync_data()));
+            self.size = size;
+        }
+        Ok(())
+    }
+
+    async fn outcome(&mut self) -> io::Result<()> {
+        match self.latest.take() {
+            Some(sync) => sync.await?,
+            None => Ok(()),
         }
     }
 }

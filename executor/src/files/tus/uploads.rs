@@ -129,7 +129,11 @@ impl Uploads {
                     .set_len(offset)
                     .on("write in", &store.directory)?;
             }
-            part.file().sync_all().on("write in", &store.directory)?;
+            // The next sync would succeed, though these bytes may never have reached the disk.
+            let synced = part.file().sync_all();
+            synced
+                .inspect_err(|_| drop(part.file().set_len(offset)))
+                .on("write in", &store.directory)?;
             received.and_then(|()| store.settle(id))
         })
         .await
