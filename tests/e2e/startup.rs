@@ -191,3 +191,19 @@ async fn an_unreachable_frontend_is_named_and_dialled_until_it_answers() {
     relay.forward_to(&frontend.tunnel);
     instance.info().await.ok();
 }
+
+#[tokio::test]
+#[ignore = "needs strace"]
+async fn the_reason_for_a_refusal_is_written_in_one_piece() {
+    let frontend = Frontend::start(&[]).await;
+    let executor = Executor::program(&frontend.api().create().await.join);
+    let executor = executor.args(&["--workspace=/dev/null/a"]);
+    let traced = executor.under(&["strace", "--trace=write", "--string-limit=999"]);
+    assert_mentions(
+        &traced.refusal().await,
+        &[
+            "write(2, \"towline-executor: cannot use /dev/null/a as the workspace; choose another with \
+             --workspace: Not a directory (os error 20)\\n\"",
+        ],
+    );
+}

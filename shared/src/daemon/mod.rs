@@ -74,7 +74,8 @@ pub fn live_tasks() -> usize {
 /// The exit code of `main`, after printing its error with every cause on one line.
 pub fn finish(program: &str, result: anyhow::Result<ExitCode>) -> ExitCode {
     result.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "{program}: {error:#}");
+        // In one write, since Podman's `logs --tail` cuts a line that came in pieces.
+        let _ = std::io::stderr().write_all(format!("{program}: {error:#}\n").as_bytes());
         ExitCode::FAILURE
     })
 }
