@@ -25,7 +25,6 @@ const CONTROL_STREAM: u32 = 1;
 /// It sends no heartbeats.
 pub struct StandIn {
     tls: BufReader<TlsStream<TcpStream>>,
-    hello: String,
     credit: HashMap<u32, usize>,
     unanswered: VecDeque<u32>,
     closed: HashSet<u32>,
@@ -63,14 +62,13 @@ impl Frame {
 
 impl StandIn {
     pub async fn join(instance: &Instance) -> Self {
-        let mut this = Self::dial(instance).await;
-        let head = this.greet().await;
+        let (this, head) = Self::ask_to_join(instance).await;
         assert!(head.starts_with("HTTP/1.1 101"), "{head}");
         this
     }
 
-    /// Goes as far as TLS.
-    pub async fn dial(instance: &Instance) -> Self {
+    /// Also returns the head of the answer, which may be a refusal.
+    pub async fn ask_to_join(instance: &Instance) -> (Self, String) {
         let join = instance.join.strip_prefix("towline1_").unwrap();
         let join: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(join).unwrap()).unwrap();
         let [address, id, secret] = ["at", "id", "key"].map(|key| join[key].as_str().unwrap());
@@ -83,29 +81,25 @@ impl StandIn {
         tcp.set_nodelay(true).unwrap();
         let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
         let tls = connector.connect("towline-frontend".try_into().unwrap(), tcp);
+        let mut this = Self {
+            tls: BufReader::new(in_time("a TLS handshake", tls).await.unwrap()),
+            credit: HashMap::new(),
+            unanswered: VecDeque::new(),
+            closed: HashSet::new(),
+        };
         let hello = format!(
             "GET /tunnel HTTP/1.1\r\nhost: {address}\r\nconnection: upgrade\r\n\
              upgrade: towline/1\r\nauthorization: Bearer {secret}\r\ntowline-instance: {id}\r\n\
              towline-version: stand-in\r\ntowline-boot-id: one\r\n\
              towline-features: files,input,exec,ports\r\n\r\n"
         );
-        Self {
-            tls: BufReader::new(in_time("a TLS handshake", tls).await.unwrap()),
-            hello,
-            credit: HashMap::new(),
-            unanswered: VecDeque::new(),
-            closed: HashSet::new(),
-        }
-    }
-
-    /// Asks for a tunnel. Returns the answer's head, or what came of it before a hang-up.
-    pub async fn greet(&mut self) -> String {
-        let _ = self.write(self.hello.clone().as_bytes()).await;
+        this.write(hello.as_bytes()).await.unwrap();
         let mut head = String::new();
-        while !head.ends_with("\r\n\r\n")
-            && let Ok(1..) = in_time("a welcome", self.tls.read_line(&mut head)).await
-        {}
-        head
+        while !head.ends_with("\r\n\r\n") {
+            let count = in_time("a welcome", this.tls.read_line(&mut head)).await;
+            assert_ne!(count.unwrap(), 0, "{head}");
+        }
+        (this, head)
     }
 
     /// The next stream that the frontend opens for a request.

@@ -64,7 +64,7 @@ async fn a_node_that_lets_its_tunnels_go_admits_other_nodes_and_no_executor() {
 
     nodes[0].process.signal(SIGTERM);
     nodes[0].process.logs("tunnel down").await;
-    let head = StandIn::dial(&idle).await.greet().await;
+    let (_, head) = StandIn::ask_to_join(&idle).await;
     assert!(head.starts_with("HTTP/1.1 503"), "{head}");
     // This node has no link yet.
     let _also_waiting = download(&nodes[2]).await;
