@@ -1,0 +1,1 @@
+//! What headers, options and paths mean on the file routes.

@@ -1,0 +1,1 @@
+//! A sandbox as the programs in it expect a machine to be.
