@@ -1,9 +1,14 @@
 //! A path as callers give it.
 
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
 use std::ops::Deref;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use towline_shared::{ApiError, Query};
+
+use crate::accounts::Account;
 
 /// Absolute, and free of NUL bytes. There is no jail: the sandbox is the boundary.
 #[derive(Debug, Clone)]
@@ -14,8 +19,11 @@ impl AbsolutePath {
         let message = match text {
             "" => "path is missing or empty".to_owned(),
             _ if text.contains('\0') => format!("path holds a NUL byte: {text:?}"),
-            _ if !text.starts_with('/') => format!("path must be absolute: {text:?}"),
-            _ => return Ok(Self(text.into())),
+            _ => match expand_home(Path::new(text)) {
+                Ok(path) if path.is_absolute() => return Ok(Self(path)),
+                Ok(_) => format!("path must be absolute, or begin with ~: {text:?}"),
+                Err(cause) => format!("path {text:?} cannot be expanded: {cause}"),
+            },
         };
         Err(ApiError::bad_request("invalid_path", message))
     }
@@ -31,4 +39,46 @@ impl Deref for AbsolutePath {
     fn deref(&self) -> &Path {
         &self.0
     }
+}
+
+/// Replaces a leading `~` or `~name` with that user's home, as a shell does. Any other path, such
+/// as `./~`, comes back as it is. A home that is not known is an error, never a folder called `~`.
+pub(crate) fn expand_home(path: &Path) -> io::Result<PathBuf> {
+    let Some(text) = path.as_os_str().as_bytes().strip_prefix(b"~") else {
+        return Ok(path.to_owned());
+    };
+    let slash = text.iter().position(|&byte| byte == b'/');
+    let (name, rest) = text.split_at(slash.unwrap_or(text.len()));
+    let mut home = match name {
+        b"" => own_home()?,
+        name => home_of(name)?,
+    };
+    // Pushing the rest keeps a final slash, which says that the path is a directory.
+    if !rest.is_empty() {
+        let slashes = rest.iter().take_while(|&&byte| byte == b'/').count();
+        home.push(OsStr::from_bytes(&rest[slashes..]));
+    }
+    Ok(home)
+}
+
+fn own_home() -> io::Result<PathBuf> {
+    let id = rustix::process::geteuid().as_raw();
+    let listed = || Some(Account::find(|account| account.id == id).ok()??.home.into());
+    let is_usable = |home: &PathBuf| home.is_absolute();
+    let set = std::env::var_os("HOME").map(PathBuf::from);
+    let home = set.filter(is_usable).or_else(listed).filter(is_usable);
+    home.ok_or_else(|| {
+        let cause = format!("neither HOME nor /etc/passwd gives user {id} a home");
+        io::Error::new(ErrorKind::NotFound, cause)
+    })
+}
+
+fn home_of(name: &[u8]) -> io::Result<PathBuf> {
+    let account = Account::find(|account| account.name.as_bytes() == name)?;
+    let home = account.map(|account| PathBuf::from(account.home));
+    home.filter(|home| home.is_absolute()).ok_or_else(|| {
+        let name = String::from_utf8_lossy(name);
+        let cause = format!("/etc/passwd has no home for a user called {name:?}");
+        io::Error::new(ErrorKind::NotFound, cause)
+    })
 }

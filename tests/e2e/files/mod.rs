@@ -1,1 +1,3 @@
 //! What headers, options and paths mean on the file routes.
+
+mod home;
