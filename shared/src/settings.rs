@@ -4,11 +4,14 @@
 //! `--turn-timeout`, the variable `TOWLINE_TURN_TIMEOUT` and the key `turn_timeout`. The file's
 //! values become the flags' defaults, so all three go through the same parser.
 
+use std::any::TypeId;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use clap::builder::{
+    BoolishValueParser, PathBufValueParser, RangedU64ValueParser, TypedValueParser,
+};
 use clap::{Arg, ArgAction, Command, Parser, value_parser};
 
 const CONFIG: &str = "config";
@@ -32,8 +35,12 @@ pub fn load<T: Parser>() -> anyhow::Result<T> {
 }
 
 /// Gives each flag of `command`, but not those of its subcommands, its `TOWLINE_*` variable.
+/// No shell expands a variable, so paths get `~` expanded here.
 pub fn with_environment(command: Command) -> Command {
-    command.mut_args(|arg| {
+    command.mut_args(|mut arg| {
+        if arg.get_value_parser().type_id() == TypeId::of::<PathBuf>() {
+            arg = arg.value_parser(PathBufValueParser::new().try_map(expand_home));
+        }
         let variable = format!("TOWLINE_{}", arg.get_id().as_str().to_ascii_uppercase());
         // Templates often set a variable to nothing when they mean to leave it out.
         if std::env::var_os(&variable).is_some_and(|value| value.is_empty()) {
@@ -48,7 +55,9 @@ pub fn with_environment(command: Command) -> Command {
 }
 
 fn with_file(mut command: Command, file: &Path) -> anyhow::Result<Command> {
-    let table: toml::Table = std::fs::read_to_string(file)?.parse()?;
+    // TOML drops a BOM, but keeps the carriage returns in a multi-line string.
+    let text = std::fs::read_to_string(file)?.replace("\r\n", "\n");
+    let table: toml::Table = text.parse()?;
     for (key, value) in table {
         let id = key.to_ascii_lowercase().replace('-', "_");
         let is_setting = |arg: &&Arg| arg.get_id() == &id && id != CONFIG;
@@ -91,6 +100,20 @@ fn checked(arg: &Arg, value: toml::Value) -> anyhow::Result<Vec<String>> {
         }
     };
     items.into_iter().map(check).collect()
+}
+
+/// `path` with the home directory in place of a leading `~`.
+pub fn expand_home(path: PathBuf) -> Result<PathBuf, &'static str> {
+    if !path.as_os_str().as_encoded_bytes().starts_with(b"~") {
+        return Ok(path);
+    }
+    let rest = path.strip_prefix("~").map_err(|_| {
+        "`~NAME` is not expanded; give the whole path, or start with ./ for a name that has a `~`"
+    })?;
+    let home = std::env::home_dir().filter(|home| home.is_absolute());
+    let home =
+        home.ok_or("there is no home directory for `~`; set HOME, or give the whole path")?;
+    Ok(home.join(rest).components().collect())
 }
 
 /// `~/.local/state/towline`, or wherever `XDG_STATE_HOME` moves it.
