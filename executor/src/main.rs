@@ -9,6 +9,8 @@ use anyhow::{Context, bail};
 use towline_executor::{Executor, Exit, Route};
 use towline_shared::{JoinString, daemon, settings};
 
+use crate::init::Role;
+
 const JOIN_VARIABLE: &str = "TOWLINE_JOIN";
 const JOIN_CREDENTIAL: &str = "towline.join";
 
@@ -21,6 +23,9 @@ struct Arguments {
     /// A file that holds the join string
     #[arg(long, value_name = "FILE")]
     join_file: Option<PathBuf>,
+    /// Exit with 75 when stopped by a signal, for a supervisor that must tell that from a deletion
+    #[arg(long)]
+    supervised: bool,
     #[command(flatten)]
     executor: towline_executor::Settings,
     #[command(flatten)]
@@ -32,9 +37,12 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<ExitCode> {
-    if let Some(code) = init::split().context("cannot act as the container's init")? {
-        return Ok(code);
-    }
+    daemon::command_line::hide_agent();
+    let has_init = match init::split().context("cannot act as the container's init")? {
+        Role::Init(code) => return Ok(code),
+        Role::Supervised => true,
+        Role::Alone => false,
+    };
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     nss::use_built_in_modules();
     let arguments: Arguments = settings::load()?;
@@ -42,16 +50,25 @@ fn run() -> anyhow::Result<ExitCode> {
     towline_shared::memory::use_one_arena();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.max_blocking_threads(towline_executor::DISK_THREADS);
-    daemon::run(&arguments.daemon, runtime, async |stop| {
+    let is_supervised = has_init || arguments.supervised;
+    // A second signal drops the work before it returns.
+    let mut was_cut_short = true;
+    let code = daemon::run(&arguments.daemon, runtime, async |stop| {
         let executor = Executor::new(arguments.executor)?;
         // Ready without a frontend, so that a boot never waits for the network.
         daemon::supervisor::status("connecting");
         daemon::supervisor::ready();
         let exit = executor.run(&join, Route::ByEnvironment, stop).await?;
+        was_cut_short = false;
         Ok(match exit {
+            Exit::Stopped if is_supervised => init::STOPPED.into(),
             Exit::Stopped | Exit::Deleted => ExitCode::SUCCESS,
             Exit::Replaced => ExitCode::from(3),
         })
+    })?;
+    Ok(match is_supervised && was_cut_short {
+        true => init::CUT_SHORT.into(),
+        false => code,
     })
 }
 

@@ -71,15 +71,21 @@ async fn pid_1_reaps_orphans_and_sigterm_lets_a_request_finish() {
 
 #[tokio::test]
 #[ignore = "needs root, podman, tests/images.sh and tests/static-executor.sh"]
-async fn the_container_ends_with_the_executors_exit_code() {
+async fn the_container_ends_with_the_executors_exit_code_unless_it_was_killed_from_inside() {
     let frontend = Frontend::start(&[]).await;
     let (instance, mut first) = joined(&frontend, &[]).await;
     let mut second = busybox(&instance, &["--network=host"], &["/executor"]);
     assert_eq!(first.process.exit_code().await, Some(3));
 
     let executor = output(&instance, "echo $PPID").await;
-    let _killer = second.shell(&format!("kill -9 {executor}")).spawn();
-    assert_eq!(second.process.exit_code().await, Some(128 + 9));
+    second.shell(&format!("kill -9 {executor}")).output().await;
+    until("the executor is started again", async || {
+        second.process.log().matches("tunnel up").count() == 2
+    })
+    .await;
+    let hang_up = Podman::program(&["kill", "--signal=HUP", &second.name]);
+    hang_up.output().await;
+    assert_eq!(second.process.exit_code().await, Some(128 + 1));
 }
 
 #[tokio::test]

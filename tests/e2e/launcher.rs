@@ -195,6 +195,12 @@ async fn any_image_runs_as_any_user_who_owns_what_is_uploaded() {
             "{reply}"
         );
 
+        let lines = shell(&instance, "cat /proc/1/cmdline /proc/$PPID/cmdline").await;
+        assert_eq!(
+            lines,
+            "/.towline/towline-executor\0--data-dir=/.towline/data\0".repeat(2)
+        );
+
         instance.rotate().await.error(409, "launched_instance");
         instance.delete().await.ok();
         until("the container is gone", async || {

@@ -52,7 +52,7 @@ async fn files_and_input_work(instance: &Instance) {
 
 #[tokio::test]
 #[ignore = "needs root, podman, tests/images.sh and the packages in target/debian"]
-async fn the_unit_joins_at_boot_returns_after_kill_9_and_stays_down_once_replaced() {
+async fn the_unit_joins_at_boot_returns_after_a_signal_and_stays_down_once_replaced() {
     let frontend = Frontend::start(&[]).await;
     let instance = frontend.api().create().await;
     let join = format!("--env=TOWLINE_JOIN={}", instance.join);
@@ -61,10 +61,25 @@ async fn the_unit_joins_at_boot_returns_after_kill_9_and_stays_down_once_replace
     files_and_input_work(&instance).await;
     unit_has(&sandbox, &["StatusText=tunnel up"]).await;
 
-    let executor = output(&instance, "echo $PPID").await;
     let job = output(&instance, "sleep 600 >/dev/null 2>&1 & echo $!").await;
-    sandbox.shell(&format!("kill -9 {executor}")).output().await;
-    unit_has(&sandbox, &["NRestarts=1", "StatusText=tunnel up"]).await;
+    for (before, signal) in ["KILL", "TERM", "HUP"].into_iter().enumerate() {
+        let executor = output(&instance, "echo $PPID").await;
+        sandbox
+            .shell(&format!("kill -{signal} {executor}"))
+            .output()
+            .await;
+        let restarts = format!("NRestarts={}", before + 1);
+        unit_has(&sandbox, &[&restarts, "StatusText=tunnel up"]).await;
+    }
+    sandbox
+        .shell("systemctl stop towline-executor")
+        .output()
+        .await;
+    unit_has(&sandbox, &["ActiveState=inactive", "Result=success"]).await;
+    sandbox
+        .shell("systemctl start towline-executor")
+        .output()
+        .await;
     files_and_input_work(&instance).await;
     output(&instance, &format!("kill -0 {job}")).await;
 

@@ -51,6 +51,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    daemon::command_line::hide_agent();
     let Arguments {
         state_dir,
         listen,

@@ -23,17 +23,20 @@ pub(super) fn describe(
     labels: HashMap<String, String>,
     settings: &Settings,
 ) -> ContainerCreateBody {
-    let flags = [
-        ("workspace", spec.workspace.to_str()),
-        ("data-dir", Some(DATA)),
-        ("agent", spec.agent.as_deref()),
-        ("agent-protocol", spec.protocol.as_deref()),
+    // What the caller chose stays off the command line, where `pkill -f` in the sandbox would match it.
+    let join = join.encode();
+    let own = [
+        ("TOWLINE_JOIN", Some(&*join)),
+        ("TOWLINE_WORKSPACE", spec.workspace.to_str()),
+        ("TOWLINE_AGENT", spec.agent.as_deref()),
+        ("TOWLINE_AGENT_PROTOCOL", spec.protocol.as_deref()),
     ];
-    let flags = flags
-        .into_iter()
-        .filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
-    let variables = spec
-        .environment
+    let mut variables = spec.environment.clone();
+    variables.extend(
+        own.into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))),
+    );
+    let variables = variables
         .iter()
         .map(|(name, value)| format!("{name}={value}"));
     let executor = Mount {
@@ -48,12 +51,8 @@ pub(super) fn describe(
         image: Some(spec.image.to_string()),
         user: spec.user.clone(),
         entrypoint: Some(vec![EXECUTOR.to_owned()]),
-        cmd: Some(flags.collect()),
-        env: Some(
-            variables
-                .chain([format!("TOWLINE_JOIN={}", join.encode())])
-                .collect(),
-        ),
+        cmd: Some(vec![format!("--data-dir={DATA}")]),
+        env: Some(variables.collect()),
         labels: Some(labels),
         // The image's directory, signal and health check are those of a program that is not run.
         working_dir: Some("/".to_owned()),

@@ -1,5 +1,6 @@
 //! What surrounds a daemon's work: its log, its runtime, its signals and its last words.
 
+pub mod command_line;
 pub mod descriptors;
 pub mod supervisor;
 
