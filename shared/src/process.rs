@@ -52,15 +52,27 @@ pub enum Control {
     Dropped {
         bytes: u64,
     },
-    /// Follows all of the output. Death by signal N is `-N`.
-    Exit {
+    /// Only for SSH: the process has exited, though what it left running may write more.
+    Status {
         returncode: i32,
     },
+    /// Follows all of the output.
+    Exit(Exit),
     Error {
         code: u16,
         reason: String,
         message: String,
     },
+}
+
+/// How a process and its output ended.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Exit {
+    /// Death by signal N is `-N`.
+    pub returncode: i32,
+    /// Something that it left running still held its output, and may have had more to write.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
 }
 
 /// What to run.

@@ -1,6 +1,7 @@
 //! Standard input on its way to a command.
 
 use std::io::{self, ErrorKind, Read};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
@@ -8,18 +9,19 @@ use towline_shared::process::{Control, Frame};
 
 const READ_SIZE: usize = 64 * 1024;
 
-/// Sends all of the input and then its end. The result resolves if the command has to be given up:
-/// the input cannot be read, or a user at a terminal has typed the escape.
-pub(super) fn pass_on(
-    frames: mpsc::Sender<Frame>,
-    heeds_escape: bool,
-) -> oneshot::Receiver<anyhow::Error> {
+/// The pauses between the ends that a terminal is sent, which double from the first to the last.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LAST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Sends all of the input. After an error the command has to be given up: the input cannot be read,
+/// or a user at a terminal has typed the escape.
+pub(super) async fn pass_on(frames: mpsc::Sender<Frame>, heeds_escape: bool) -> anyhow::Result<()> {
     let (give_up, given_up) = oneshot::channel();
     std::thread::spawn(move || {
         let (mut buffer, mut recent) = (vec![0; READ_SIZE], *b"\0\0\r");
         let error = loop {
             let bytes = match io::stdin().read(&mut buffer) {
-                Ok(0) => return drop(frames.blocking_send(Control::Eof.into())),
+                Ok(0) => return,
                 Ok(count) => &buffer[..count],
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 Err(error) => {
@@ -42,5 +44,15 @@ pub(super) fn pass_on(
         };
         let _ = give_up.send(error);
     });
-    given_up
+    given_up.await.map_or(Ok(()), Err)
+}
+
+/// Says that the input has ended. On a terminal that is Ctrl-D, which ends only one read and is lost
+/// when a program changes the terminal's mode, so it is said for as long as the command runs.
+pub(super) async fn end(frames: &mpsc::Sender<Frame>, has_terminal: bool) {
+    let mut pause = FIRST_PAUSE;
+    while frames.send(Control::Eof.into()).await.is_ok() && has_terminal {
+        tokio::time::sleep(pause).await;
+        pause = LAST_PAUSE.min(2 * pause);
+    }
 }

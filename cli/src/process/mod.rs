@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_tungstenite::tungstenite::Message;
-use towline_shared::process::{Command, Control, Frame, Spec};
+use towline_shared::process::{Command, Control, Exit, Frame, Spec};
 
 pub(crate) use self::terminal::Terminal;
 use crate::client::{Client, Refusal, Socket, has_reason};
@@ -128,10 +128,13 @@ async fn converse(
     let (frames, mut queue) = mpsc::channel::<Frame>(4);
     let (controls, mut urgent) = mpsc::channel::<Control>(16);
     frames.send(Control::Start(spec).into()).await?;
-    if !has_input {
-        frames.send(Control::Eof.into()).await?;
-    }
-    let given_up = has_input.then(|| input::pass_on(frames.clone(), terminal.is_some()));
+    let feed = async {
+        if has_input {
+            input::pass_on(frames.clone(), terminal.is_some()).await?;
+        }
+        input::end(&frames, has_pty).await;
+        std::future::pending().await
+    };
     let send = async {
         let mut next = queue.recv().await;
         // What a failure to send means is for the other direction to say.
@@ -167,17 +170,24 @@ async fn converse(
             let has_exited = outcome.is_ok();
             (outcome, has_exited)
         }
-        code = signals => (Ok(code), false),
-        Some(error) = async { given_up?.await.ok() } => (Err(error), false),
+        returncode = signals => (Ok(Exit { returncode, ..Exit::default() }), false),
+        failure = feed => (failure, false),
         never = async { send.await; std::future::pending().await } => never,
     };
     if terminal.is_some() && !has_exited && io::stderr().is_terminal() {
         let _ = io::stderr().write_all(TIDY_SCREEN.as_bytes());
     }
-    outcome
+    drop(terminal);
+    let exit = outcome?;
+    if exit.incomplete {
+        output::notice(
+            "Output may be missing: a process that the command left running still holds it.",
+        );
+    }
+    Ok(exit.returncode)
 }
 
-async fn receive(mut inlet: SplitStream<Socket>) -> anyhow::Result<i32> {
+async fn receive(mut inlet: SplitStream<Socket>) -> anyhow::Result<Exit> {
     loop {
         let frame = match inlet.next().await {
             Some(Ok(Message::Close(_)) | Err(_)) | None => {
@@ -188,7 +198,7 @@ async fn receive(mut inlet: SplitStream<Socket>) -> anyhow::Result<i32> {
         let (descriptor, bytes) = match frame {
             Frame::Stdout(bytes) => (io::stdout().as_fd().try_clone_to_owned()?, bytes),
             Frame::Stderr(bytes) => (io::stderr().as_fd().try_clone_to_owned()?, bytes),
-            Frame::Control(Control::Exit { returncode }) => return Ok(returncode),
+            Frame::Control(Control::Exit(exit)) => return Ok(exit),
             Frame::Control(Control::Error {
                 code,
                 reason,

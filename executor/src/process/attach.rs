@@ -54,17 +54,11 @@ impl Source for Reader {
         let position = self.position;
         let log = self
             .log
-            .wait_for(|log| log.end > position || log.returncode.is_some())
+            .wait_for(|log| log.end > position || log.exit.is_some())
             .await;
         let log = log.expect("the process, which this holds, holds the sender");
         let (position, frame) = match log.pieces(position).next() {
-            None => (
-                position,
-                Control::Exit {
-                    returncode: log.returncode.unwrap_or_default(),
-                }
-                .into(),
-            ),
+            None => (position, Control::Exit(log.exit.unwrap_or_default()).into()),
             Some((start, ..)) if start > position => (
                 start,
                 Control::Dropped {

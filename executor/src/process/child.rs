@@ -1,6 +1,7 @@
 //! One child and all that it starts: its output in order, and then its exit.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 
@@ -11,9 +12,10 @@ use rustix::fs::{Mode, OFlags};
 use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
 use towline_shared::daemon::descriptors;
-use towline_shared::process::Pty;
+use towline_shared::process::Exit;
 
 use super::controls::Controls;
+use super::linger::{Linger, Timer};
 use super::pipe::{Input, Source};
 use super::terminal::Terminal;
 
@@ -21,8 +23,11 @@ use super::terminal::Terminal;
 pub(crate) enum Output {
     Stdout(Bytes),
     Stderr(Bytes),
-    /// The exit code, or minus the signal that killed it. It comes after all of the output.
-    Exit(i32),
+    /// The exit code, or minus the signal that killed it. It comes after all that the child itself
+    /// wrote, but what it left running may write more.
+    Exited(i32),
+    /// Nothing more is read.
+    End(Exit),
 }
 
 /// It leads a session of its own. Dropping it before its exit kills everything in that session.
@@ -32,7 +37,16 @@ pub(crate) struct Child {
     controls: Arc<Controls>,
     stdout: Source,
     stderr: Source,
-    exit: Option<i32>,
+    linger: Linger,
+    state: State,
+}
+
+enum State {
+    Running,
+    /// Reading what was in the pipes at the exit.
+    Draining(i32),
+    Lingering(i32, Timer),
+    Ended(Exit),
 }
 
 impl Child {
@@ -55,8 +69,11 @@ impl Child {
     }
 
     /// All of its output is then standard output.
-    pub(super) fn spawn_in_terminal(mut command: Command, pty: &Pty) -> io::Result<(Self, Input)> {
-        let (terminal, device) = Terminal::open(pty)?;
+    pub(super) fn spawn_in_terminal(
+        mut command: Command,
+        terminal: Terminal,
+        device: OwnedFd,
+    ) -> io::Result<(Self, Input)> {
         command
             .stdin(device.try_clone()?)
             .stdout(device.try_clone()?)
@@ -94,7 +111,8 @@ impl Child {
             controls,
             stdout,
             stderr,
-            exit: None,
+            linger: Linger::Briefly,
+            state: State::Running,
         })
     }
 
@@ -102,23 +120,53 @@ impl Child {
         self.controls.clone()
     }
 
-    /// Safe to cancel. Once it has given `Exit`, it gives nothing else.
+    pub(super) fn set_linger(&mut self, linger: Linger) {
+        self.linger = linger;
+    }
+
+    /// Safe to cancel. Once it has given `End`, it gives nothing else.
     pub(crate) async fn next(&mut self) -> Output {
-        let code = match self.exit {
-            Some(code) => code,
-            None => tokio::select! {
-                Some(bytes) = self.stdout.read() => return Output::Stdout(bytes),
-                Some(bytes) = self.stderr.read() => return Output::Stderr(bytes),
-                status = self.child.wait() => {
-                    self.controls.let_go();
-                    let code = status.ok().and_then(|status| status.code().or(status.signal().map(|n| -n)));
-                    *self.exit.insert(code.unwrap_or(-(Signal::SIGKILL as i32)))
+        loop {
+            match &mut self.state {
+                State::Running => tokio::select! {
+                    Some(output) = read(&mut self.stdout, &mut self.stderr) => return output,
+                    status = self.child.wait() => {
+                        self.controls.let_go();
+                        let code = status.ok().and_then(|status| status.code().or(status.signal().map(|n| -n)));
+                        self.state = State::Draining(code.unwrap_or(-(Signal::SIGKILL as i32)));
+                    }
+                },
+                &mut State::Draining(code) => {
+                    let stdout = self.stdout.drain().map(Output::Stdout);
+                    let rest = stdout.or_else(|| self.stderr.drain().map(Output::Stderr));
+                    return rest.unwrap_or_else(|| {
+                        self.state = State::Lingering(code, Timer::start(self.linger));
+                        Output::Exited(code)
+                    });
                 }
-            },
-        };
-        let stdout = self.stdout.drain().map(Output::Stdout);
-        let rest = stdout.or_else(|| self.stderr.drain().map(Output::Stderr));
-        rest.unwrap_or(Output::Exit(code))
+                State::Lingering(returncode, timer) => {
+                    let returncode = *returncode;
+                    if !timer.is_over() {
+                        let late = tokio::select! {
+                            biased;
+                            output = read(&mut self.stdout, &mut self.stderr) => output,
+                            () = timer.overdue() => None,
+                        };
+                        if let Some(output) = late {
+                            timer.note_output(output.len());
+                            return output;
+                        }
+                    }
+                    let is_held = self.stdout.is_open() || self.stderr.is_open();
+                    self.leave_output();
+                    self.state = State::Ended(Exit {
+                        returncode,
+                        incomplete: is_held && self.linger != Linger::No,
+                    });
+                }
+                State::Ended(exit) => return Output::End(*exit),
+            }
+        }
     }
 
     /// Leaves it as a closed terminal would, so that what ignores SIGHUP lives on.
@@ -127,12 +175,42 @@ impl Child {
         self.controls.signal(Signal::SIGCONT);
         self.controls.let_go();
     }
+
+    fn leave_output(&mut self) {
+        self.stdout.discard();
+        self.stderr.discard();
+    }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.controls.signal(Signal::SIGKILL);
-        self.controls.let_go();
+        match self.state {
+            State::Running => {
+                self.controls.signal(Signal::SIGKILL);
+                self.controls.let_go();
+            }
+            // As with sshd, a client that leaves closes the pipes.
+            _ if self.linger == Linger::UntilClosed => {}
+            _ => self.leave_output(),
+        }
+    }
+}
+
+impl Output {
+    fn len(&self) -> usize {
+        match self {
+            Self::Stdout(bytes) | Self::Stderr(bytes) => bytes.len(),
+            Self::Exited(_) | Self::End(_) => 0,
+        }
+    }
+}
+
+/// `None` once both are closed. Safe to cancel.
+async fn read(stdout: &mut Source, stderr: &mut Source) -> Option<Output> {
+    tokio::select! {
+        Some(bytes) = stdout.read() => Some(Output::Stdout(bytes)),
+        Some(bytes) = stderr.read() => Some(Output::Stderr(bytes)),
+        else => None,
     }
 }
 

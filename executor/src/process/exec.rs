@@ -8,11 +8,11 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 use towline_shared::ApiError;
 use towline_shared::limits::MB;
-use towline_shared::process::{Command, Spec};
+use towline_shared::process::{Command, Exit, Spec};
 use towline_shared::units::show_size;
 
 use super::text::{leading_fragment, whole_characters};
-use super::{Output, Processes, Started};
+use super::{Caller, Output, Processes, Started};
 
 const DEFAULT_TIMEOUT: f64 = 300.0;
 const DEFAULT_OUTPUT: u64 = 16 * MB;
@@ -32,7 +32,8 @@ pub(super) struct Request {
 #[derive(Serialize)]
 pub(super) struct Answer {
     code: u16,
-    returncode: i32,
+    #[serde(flatten)]
+    exit: Exit,
     stdout: String,
     stderr: String,
     timed_out: bool,
@@ -63,7 +64,7 @@ pub(super) async fn run(processes: &Processes, request: Request) -> Result<Answe
         mut child,
         mut input,
         permit: _permit,
-    } = processes.start(spec).await?;
+    } = processes.start(spec, Caller::Api).await?;
 
     let mut feed = pin!(async {
         input
@@ -74,25 +75,26 @@ pub(super) async fn run(processes: &Processes, request: Request) -> Result<Answe
     });
     let mut deadline = pin!(tokio::time::sleep(timeout));
     let (mut stdout, mut stderr) = (Capture::new(max_output), Capture::new(max_output));
-    let mut timed_out = false;
-    let returncode = loop {
+    let (mut timed_out, mut has_exited) = (false, false);
+    let exit = loop {
         tokio::select! {
-            () = &mut feed => {}
-            () = &mut deadline, if !timed_out => {
-                timed_out = true;
-                child.controls().signal(Signal::SIGKILL);
-            }
-            output = child.next() => match output {
-                Output::Stdout(bytes) => stdout.add(&bytes),
-                Output::Stderr(bytes) => stderr.add(&bytes),
-                Output::Exit(code) => break code,
-            },
-        }
+                    () = &mut feed => {}
+                    () = &mut deadline, if !timed_out && !has_exited => {
+                        timed_out = true;
+                        child.controls().signal(Signal::SIGKILL);
+                    }
+                    output = child.next() => match output {
+                        Output::Stdout(bytes) => stdout.add(&bytes),
+                        Output::Stderr(bytes) => stderr.add(&bytes),
+                        Output::Exited(_) => has_exited = true,
+        Output::End(exit) => break exit,
+                    },
+                }
     };
     let truncated = stdout.is_truncated || stderr.is_truncated;
     Ok(Answer {
         code: 200,
-        returncode,
+        exit,
         stdout: stdout.into_text(),
         stderr: stderr.into_text(),
         timed_out,

@@ -1,78 +1,51 @@
 //! From what a caller asks for to a running child. Everything here blocks.
 
-use std::io::ErrorKind;
-use std::path::Path;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 
 use tokio::process::Command as OsCommand;
 use towline_shared::ApiError;
 use towline_shared::process::{Command, Spec};
 
 use super::child::Child;
+use super::environment::{SHELL, User};
+use super::linger::Linger;
 use super::pipe::Input;
-use crate::accounts::Account;
+use super::terminal::Terminal;
+use super::{Caller, login, script};
 use crate::files::OnPath;
 
-const SHELL: &str = "/bin/sh";
-
-/// What the executor is told by its operator or by systemd, and its children must not be.
-const PRIVATE: [&str; 4] = [
-    "TOWLINE_",
-    "NOTIFY_SOCKET",
-    "WATCHDOG_",
-    "CREDENTIALS_DIRECTORY",
-];
-
-/// `/bin/sh -c script` in `directory`.
-pub(crate) fn shell(script: &str, directory: &Path) -> OsCommand {
-    let mut command = program(SHELL, directory);
-    command.arg("-c").arg(script);
-    command
+/// `/bin/sh -c script` in the workspace.
+pub(crate) fn shell(script: &str, workspace: &Path) -> OsCommand {
+    // If this fails, so does the start.
+    let _ = restore(workspace);
+    program(
+        &User::current(),
+        SHELL,
+        &["-c", script],
+        workspace,
+        workspace,
+    )
 }
 
-pub(super) fn start(spec: &Spec, workspace: &Path) -> Result<(Child, Input), ApiError> {
-    let directory = workspace.join(spec.cwd.as_deref().unwrap_or_default());
-    // Through `.`, so that a file and a directory that cannot be entered fail here too.
-    if let Err(cause) = directory.join(".").metadata() {
-        let message = format!("cannot use {} as cwd: {cause}", directory.display());
-        return Err(ApiError::bad_request("invalid_cwd", message));
-    }
-    let user = (spec.login || spec.command.is_none()).then(User::current);
-    let users_shell = user.as_ref().map_or(SHELL, |user| &user.shell);
-    let mut command = match &spec.command {
-        None => {
-            let mut command = program(users_shell, &directory);
-            command.arg0(format!(
-                "-{}",
-                users_shell.rsplit('/').next().unwrap_or_default()
-            ));
-            command
-        }
-        Some(Command::Shell(script)) => {
-            let mut command = program(users_shell, &directory);
-            command.arg("-c").arg(script);
-            command
-        }
-        Some(Command::Arguments(arguments)) => {
-            let (name, arguments) = arguments
+pub(super) fn start(
+    spec: &Spec,
+    caller: Caller,
+    workspace: &Path,
+) -> Result<(Child, Input), ApiError> {
+    let (user, directory) = (User::current(), directory(spec, workspace)?);
+    let (name, arguments) = match &spec.command {
+        None => (&*user.shell, Vec::new()),
+        Some(Command::Shell(script)) if spec.login => (&*user.shell, vec!["-c", script]),
+        Some(Command::Shell(script)) => (SHELL, vec!["-c", script]),
+        Some(Command::Arguments(words)) => {
+            let (name, arguments) = words
                 .split_first()
                 .ok_or_else(|| invalid("command is an empty list"))?;
-            let mut command = program(name, &directory);
-            command.args(arguments);
-            command
+            (&**name, arguments.iter().map(String::as_str).collect())
         }
     };
-    if let Some(User { account, shell }) = user {
-        command.env("SHELL", shell);
-        command.envs(
-            account
-                .iter()
-                .flat_map(|Account { name, .. }| [("USER", name), ("LOGNAME", name)]),
-        );
-        if std::env::var_os("HOME").is_none() {
-            let home = account.as_ref().map(|account| Path::new(&account.home));
-            command.env("HOME", home.unwrap_or(workspace));
-        }
-    }
+    let mut command = program(&user, name, &arguments, &directory, workspace);
     if spec.pty.is_some() {
         command.env("TERM", "xterm-256color");
     }
@@ -86,64 +59,90 @@ pub(super) fn start(spec: &Spec, workspace: &Path) -> Result<(Child, Input), Api
         )));
     }
     command.envs(&spec.env);
-
-    let name = Path::new(command.as_std().get_program()).to_owned();
-    let started = match &spec.pty {
-        None => Child::spawn(command).map(|(child, stdin)| (child, Input::pipe(stdin))),
-        Some(pty) => Child::spawn_in_terminal(command, pty),
+    let first_input = match spec.command {
+        None => login::prepare(&mut command, name, spec.pty.is_some()),
+        Some(_) => None,
     };
-    started.or_else(|cause| {
-        let reason = match cause.kind() {
-            ErrorKind::NotFound | ErrorKind::NotADirectory => "program_not_found",
-            ErrorKind::PermissionDenied
-            | ErrorKind::InvalidInput
-            | ErrorKind::ArgumentListTooLong
-            | ErrorKind::InvalidFilename => "invalid_command",
-            _ => return Err(cause).on("run", &name),
-        };
-        Err(ApiError::bad_request(
-            reason,
-            format!("cannot run {}: {cause}", name.display()),
-        ))
-    })
+    spawn(command, spec, caller, first_input).or_else(|cause| refuse(name, cause))
 }
 
-fn program(name: &str, directory: &Path) -> OsCommand {
-    let mut command = OsCommand::new(name);
-    command
-        .current_dir(directory)
-        .env("PWD", directory.components().as_path());
-    for (name, _) in std::env::vars_os() {
-        if PRIVATE
-            .iter()
-            .any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-        {
-            command.env_remove(name);
-        }
-    }
+fn program(
+    user: &User,
+    name: &str,
+    arguments: &[&str],
+    directory: &Path,
+    workspace: &Path,
+) -> OsCommand {
+    let mut command = user.command(name, directory, workspace);
+    command.args(script::fit(name, arguments).iter().map(|word| &**word));
     command
 }
 
-struct User {
-    account: Option<Account>,
-    shell: String,
+fn directory(spec: &Spec, workspace: &Path) -> Result<PathBuf, ApiError> {
+    let directory = workspace.join(spec.cwd.as_deref().unwrap_or_default());
+    let restored = match directory.starts_with(workspace) {
+        true => restore(workspace),
+        false => Ok(()),
+    };
+    // Through `.`, so that a file and a directory that cannot be entered fail here too.
+    if let Err(cause) = restored.and_then(|()| directory.join(".").metadata()) {
+        let message = format!("cannot use {} as cwd: {cause}", directory.display());
+        return Err(ApiError::bad_request("invalid_cwd", message));
+    }
+    Ok(directory)
 }
 
-impl User {
-    /// A user that is not listed, or whose shell refuses logins, gets `/bin/sh`.
-    fn current() -> Self {
-        let id = rustix::process::geteuid().as_raw();
-        let account = Account::find(|account| account.id == id).ok().flatten();
+/// Makes the workspace again if it has been removed. Starting somewhere else would turn a command's
+/// relative paths on other files.
+fn restore(workspace: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(workspace)
+}
 
-        let is_usable = |shell: &String| {
-            Path::new(shell).is_file() && !shell.ends_with("/nologin") && !shell.ends_with("/false")
-        };
-        let listed = account.as_ref().map(|account| account.shell.clone());
-        Self {
-            account,
-            shell: listed.filter(is_usable).unwrap_or(SHELL.to_owned()),
+fn spawn(
+    mut command: OsCommand,
+    spec: &Spec,
+    caller: Caller,
+    first_input: Option<String>,
+) -> io::Result<(Child, Input)> {
+    let (mut child, input) = match &spec.pty {
+        None => {
+            let (child, stdin) = Child::spawn(command)?;
+            if let Some(text) = first_input {
+                // The pipe is empty, so this fails only if the child has already exited.
+                let _ = rustix::io::write(&stdin, text.as_bytes());
+            }
+            (child, Input::pipe(stdin))
         }
+        Some(pty) => {
+            let (terminal, device) = Terminal::open(pty)?;
+            if caller == Caller::Ssh {
+                command.env("SSH_TTY", terminal.device_name()?);
+            }
+            Child::spawn_in_terminal(command, terminal, device)?
+        }
+    };
+    match (&spec.pty, caller) {
+        // Whoever logs out does not wait for their background jobs.
+        (Some(_), _) if spec.login || spec.command.is_none() => child.set_linger(Linger::No),
+        (None, Caller::Ssh) => child.set_linger(Linger::UntilClosed),
+        _ => {}
     }
+    Ok((child, input))
+}
+
+fn refuse<T>(name: &str, cause: io::Error) -> Result<T, ApiError> {
+    const LIMITS: &str = "; Linux allows 128 KB in one argument or variable, and usually 2 MB in \
+        a whole command. Upload a file, or use standard input";
+    let (reason, advice) = match cause.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => ("program_not_found", ""),
+        ErrorKind::ArgumentListTooLong => ("invalid_command", LIMITS),
+        ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::InvalidFilename => {
+            ("invalid_command", "")
+        }
+        _ => return Err(cause).on("run", Path::new(name)),
+    };
+    let message = format!("cannot run {name}: {cause}{advice}");
+    Err(ApiError::bad_request(reason, message))
 }
 
 fn invalid(message: impl Into<String>) -> ApiError {

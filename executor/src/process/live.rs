@@ -2,20 +2,34 @@
 
 use tokio::sync::Mutex;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use towline_shared::ApiError;
 use towline_shared::limits::LINGER;
 use towline_shared::process::{Control, Frame, Spec};
 
 use super::peer::{Inlet, Outlet, Source};
-use super::{Child, Output, Processes, Started};
+use super::pipe::Input;
+use super::{Caller, Child, Output, Processes, Started};
 
-pub(super) async fn serve(processes: &Processes, (mut outlet, mut inlet): (Outlet, Inlet)) {
-    let outcome = run(processes, &mut outlet, &mut inlet).await;
+/// A child's output as frames.
+struct Frames<'a> {
+    child: &'a mut Child,
+    caller: Caller,
+    exited: &'a CancellationToken,
+}
+
+pub(super) async fn serve(
+    processes: &Processes,
+    caller: Caller,
+    (mut outlet, mut inlet): (Outlet, Inlet),
+) {
+    let outcome = run(processes, caller, &mut outlet, &mut inlet).await;
     outlet.close(inlet, outcome.err()).await;
 }
 
 async fn run(
     processes: &Processes,
+    caller: Caller,
     outlet: &mut Outlet,
     inlet: &mut Inlet,
 ) -> Result<(), ApiError> {
@@ -27,12 +41,27 @@ async fn run(
         mut child,
         input,
         permit: _permit,
-    } = processes.start(spec).await?;
-    let (input, controls) = (Mutex::new(input), child.controls());
+    } = processes.start(spec, caller).await?;
+    let (controls, exited) = (child.controls(), CancellationToken::new());
+    let mut frames = Frames {
+        child: &mut child,
+        caller,
+        exited: &exited,
+    };
+    let obey = async {
+        // The exit closes the input, so that what was left reading it ends too.
+        let left = exited
+            .run_until_cancelled(inlet.obey(&Mutex::new(input), &controls))
+            .await;
+        match left {
+            Some(outcome) => outcome,
+            None => inlet.obey(&Mutex::new(Input::default()), &controls).await,
+        }
+    };
     outlet.send(Control::Started).await;
     let outcome = tokio::select! {
-        () = outlet.relay(processes.ping_interval, &mut child) => Ok(()),
-        outcome = inlet.obey(&input, &controls) => outcome,
+        () = outlet.relay(processes.ping_interval, &mut frames) => Ok(()),
+        outcome = obey => outcome,
     };
     if is_login {
         child.hang_up();
@@ -57,12 +86,20 @@ fn no_start() -> ApiError {
     )
 }
 
-impl Source for Child {
+impl Source for Frames<'_> {
     async fn next_frame(&mut self) -> Frame {
-        match self.next().await {
-            Output::Stdout(bytes) => Frame::Stdout(bytes),
-            Output::Stderr(bytes) => Frame::Stderr(bytes),
-            Output::Exit(returncode) => Control::Exit { returncode }.into(),
+        loop {
+            match self.child.next().await {
+                Output::Stdout(bytes) => return Frame::Stdout(bytes),
+                Output::Stderr(bytes) => return Frame::Stderr(bytes),
+                Output::Exited(returncode) => {
+                    self.exited.cancel();
+                    if self.caller == Caller::Ssh {
+                        return Control::Status { returncode }.into();
+                    }
+                }
+                Output::End(exit) => return Control::Exit(exit).into(),
+            }
         }
     }
 }

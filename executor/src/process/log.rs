@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use serde::Serialize;
+use towline_shared::process::Exit;
 
 use super::text::{leading_fragment, whole_characters};
 
@@ -27,7 +28,7 @@ pub(super) struct Log {
     size: usize,
     /// The number of the next byte.
     pub(super) end: u64,
-    pub(super) returncode: Option<i32>,
+    pub(super) exit: Option<Exit>,
 }
 
 struct Chunk {
@@ -43,7 +44,9 @@ pub(super) struct Page {
     stderr: String,
     pub(super) next: u64,
     dropped: u64,
-    pub(super) returncode: Option<i32>,
+    returncode: Option<i32>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    incomplete: bool,
 }
 
 impl Log {
@@ -53,7 +56,7 @@ impl Log {
             capacity,
             size: 0,
             end: 0,
-            returncode: None,
+            exit: None,
         }
     }
 
@@ -108,7 +111,7 @@ impl Log {
     pub(super) fn page(&self, after: u64) -> Page {
         let dropped = self.start().saturating_sub(after);
         let mut next = self.end;
-        while self.returncode.is_none() {
+        while self.exit.is_none() {
             let unfinished = [Channel::Stdout, Channel::Stderr]
                 .into_iter()
                 .filter_map(|channel| self.unfinished(channel, after, next));
@@ -135,7 +138,8 @@ impl Log {
             stderr: text(Channel::Stderr),
             next,
             dropped,
-            returncode: self.returncode,
+            returncode: self.exit.map(|exit| exit.returncode),
+            incomplete: self.exit.is_some_and(|exit| exit.incomplete),
         }
     }
 

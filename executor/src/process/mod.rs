@@ -6,14 +6,18 @@
 mod attach;
 mod child;
 mod controls;
+mod environment;
 mod exec;
 mod launch;
+mod linger;
 mod live;
 mod log;
+mod login;
 mod modes;
 mod peer;
 mod pipe;
 mod routes;
+mod script;
 mod table;
 mod terminal;
 mod text;
@@ -55,6 +59,13 @@ pub(crate) struct Processes {
     table: table::Table,
 }
 
+/// Who asks for a child. SSH's clients expect it to be run as OpenSSH's server would run it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    Api,
+    Ssh,
+}
+
 /// A child that counts against the limit until this is dropped.
 struct Started {
     child: Child,
@@ -74,7 +85,7 @@ impl Processes {
         }
     }
 
-    async fn start(&self, spec: Spec) -> Result<Started, ApiError> {
+    async fn start(&self, spec: Spec, caller: Caller) -> Result<Started, ApiError> {
         let permit = self.room.clone().try_acquire_owned().map_err(|_| {
             let message = format!(
                 "the instance is at its limit of {} processes",
@@ -84,7 +95,8 @@ impl Processes {
         })?;
         let workspace = self.workspace.clone();
         // Starting a program reads the disk.
-        let (child, input) = spawn_blocking(move || launch::start(&spec, &workspace)).await??;
+        let (child, input) =
+            spawn_blocking(move || launch::start(&spec, caller, &workspace)).await??;
         Ok(Started {
             child,
             input,

@@ -53,7 +53,7 @@ impl Outlet {
             let frame = timeout(quiet, source.next_frame())
                 .await
                 .unwrap_or(Frame::Ping);
-            let is_last = matches!(frame, Frame::Control(Control::Exit { .. }));
+            let is_last = matches!(frame, Frame::Control(Control::Exit(_)));
             if self.send(frame).await.is_none() || is_last {
                 return;
             }

@@ -11,9 +11,10 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 /// What a pipe holds by default.
 const READ_SIZE: usize = 64 * 1024;
 
-/// The most that is read from a pipe after the exit. No pipe holds more, so anything beyond it comes
-/// from a process left in the background, which must not hold up the exit.
+/// No pipe holds more, so anything beyond it after the exit comes from a process left in the background.
 const MAX_DRAIN: usize = 1024 * 1024;
+
+const CTRL_D: u8 = 4;
 
 /// Standard output or standard error, until its end.
 #[derive(Default)]
@@ -27,6 +28,7 @@ pub(super) struct Source {
 pub(super) struct Input {
     pipe: Option<Sender>,
     is_terminal: bool,
+    is_within_line: bool,
 }
 
 impl Source {
@@ -49,20 +51,31 @@ impl Source {
         bytes
     }
 
-    /// What the child wrote before its exit.
+    /// What the child wrote before its exit. After `None` it gives no more.
     pub(super) fn drain(&mut self) -> Option<Bytes> {
-        let pipe = self.pipe.take()?;
-        let waiting = (self.drained < MAX_DRAIN)
-            .then(|| read_now(&pipe).ok())
-            .flatten();
-        let Some(bytes) = waiting.filter(|bytes| !bytes.is_empty()) else {
-            // Closing the pipe would kill a background process with SIGPIPE at its next write.
-            tokio::spawn(async move { while read(&pipe).await.is_some() {} });
-            return None;
-        };
-        self.drained += bytes.len();
-        self.pipe = Some(pipe);
-        Some(bytes)
+        let pipe = self.pipe.as_ref().filter(|_| self.drained < MAX_DRAIN)?;
+        match read_now(pipe) {
+            Ok(bytes) if !bytes.is_empty() => {
+                self.drained += bytes.len();
+                return Some(bytes);
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.drained = MAX_DRAIN,
+            _ => self.pipe = None,
+        }
+        None
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.pipe.is_some()
+    }
+
+    /// Closing the pipe would kill a background process with SIGPIPE at its next write.
+    pub(super) fn discard(&mut self) {
+        if let Some(pipe) = self.pipe.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(async move { while read(&pipe).await.is_some() {} });
+        }
     }
 }
 
@@ -70,7 +83,7 @@ impl Input {
     pub(super) fn pipe(pipe: Sender) -> Self {
         Self {
             pipe: Some(pipe),
-            is_terminal: false,
+            ..Self::default()
         }
     }
 
@@ -78,11 +91,15 @@ impl Input {
         Self {
             pipe: Some(terminal),
             is_terminal: true,
+            is_within_line: false,
         }
     }
 
     /// What a child no longer reads is discarded.
     pub(super) async fn write(&mut self, bytes: &[u8]) {
+        if let Some(last) = bytes.last() {
+            self.is_within_line = !matches!(*last, b'\n' | b'\r' | CTRL_D);
+        }
         if let Some(pipe) = &mut self.pipe
             && pipe.write_all(bytes).await.is_err()
         {
@@ -90,10 +107,12 @@ impl Input {
         }
     }
 
-    /// A terminal stays open, and gets Ctrl-D.
+    /// A terminal stays open, and gets Ctrl-D. Within a line it gets two, since the first only hands
+    /// that line to the reader.
     pub(super) async fn close(&mut self) {
         match self.is_terminal {
-            true => self.write(b"\x04").await,
+            true if self.is_within_line => self.write(&[CTRL_D; 2]).await,
+            true => self.write(&[CTRL_D]).await,
             false => self.pipe = None,
         }
     }

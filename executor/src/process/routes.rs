@@ -20,7 +20,7 @@ use towline_shared::{ApiError, Query, body};
 use super::attach::Reader;
 use super::controls::parse_signal;
 use super::table::Process;
-use super::{Processes, exec, live, peer};
+use super::{Caller, Processes, exec, live, peer};
 use crate::request::{IdempotencyKey, Segment};
 
 /// A command with its `stdin`.
@@ -52,13 +52,24 @@ async fn run(State(processes): Shared, body: Body) -> Result<Response, ApiError>
 
 async fn run_live(State(processes): Shared, upgrade: Upgrade) -> Response {
     upgrade.then(|connection| async move {
-        live::serve(&processes, peer::on_websocket(connection).await).await
+        let peer = peer::on_websocket(connection).await;
+        live::serve(&processes, Caller::Api, peer).await
     })
 }
 
-async fn run_raw(State(processes): Shared, upgrade: RawUpgrade) -> Response {
-    upgrade
-        .then(|connection| async move { live::serve(&processes, peer::on_raw(connection)).await })
+/// A frontend that does not say `ssh=true` does not know the `status` message.
+async fn run_raw(
+    State(processes): Shared,
+    query: Query,
+    upgrade: RawUpgrade,
+) -> Result<Response, ApiError> {
+    let caller = match query.parse("ssh")? {
+        Some(true) => Caller::Ssh,
+        _ => Caller::Api,
+    };
+    Ok(upgrade.then(move |connection| async move {
+        live::serve(&processes, caller, peer::on_raw(connection)).await
+    }))
 }
 
 async fn create(
@@ -97,10 +108,7 @@ async fn delete(State(processes): Shared, Segment(id): Segment) -> Answer {
     processes.table.forget(&id);
     let _ = timeout(
         KILL_WAIT,
-        process
-            .log
-            .subscribe()
-            .wait_for(|log| log.returncode.is_some()),
+        process.log.subscribe().wait_for(|log| log.exit.is_some()),
     )
     .await;
     Ok(Json(json!({"code": 200, "status": "deleted"})))
@@ -115,7 +123,7 @@ async fn output(State(processes): Shared, Segment(id): Segment, query: Query) ->
     let mut log = process.log.subscribe();
     let _ = timeout(
         wait,
-        log.wait_for(|log| log.returncode.is_some() || log.page(after).next > after),
+        log.wait_for(|log| log.exit.is_some() || log.page(after).next > after),
     )
     .await;
     let mut page = json!(log.borrow().page(after));

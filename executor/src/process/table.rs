@@ -15,7 +15,7 @@ use towline_shared::{ApiError, Fingerprint};
 use super::controls::Controls;
 use super::log::{Channel, Log};
 use super::pipe::Input;
-use super::{Output, Processes, Started};
+use super::{Caller, Output, Processes, Started};
 
 /// The processes that are remembered after their exit. Those that exited earlier are forgotten.
 const MAX_EXITED: usize = 64;
@@ -72,7 +72,7 @@ impl Processes {
             mut child,
             input,
             permit,
-        } = self.start(spec).await?;
+        } = self.start(spec, Caller::Api).await?;
         let capacity = self.settings.process_buffer;
         let process = Arc::new(Process {
             id: uuid::Uuid::new_v4().to_string(),
@@ -87,21 +87,22 @@ impl Processes {
         let (processes, running) = (self.clone(), process.clone());
         tokio::spawn(async move {
             let mut left_behind = None;
-            let returncode = loop {
+            let exit = loop {
                 let (channel, bytes) = match child.next().await {
                     Output::Stdout(bytes) => (Channel::Stdout, bytes),
                     Output::Stderr(bytes) => (Channel::Stderr, bytes),
-                    Output::Exit(code) => break code,
+                    Output::Exited(_) => {
+                        running.controls.note_survivors();
+                        continue;
+                    }
+                    Output::End(exit) => break exit,
                 };
                 running.log.send_modify(|log| log.push(channel, &bytes));
                 running.keep_pace(capacity / 2, &mut left_behind).await;
             };
             drop(permit);
-            running.controls.note_survivors();
             processes.table.note_exit(&running.id);
-            running
-                .log
-                .send_modify(|log| log.returncode = Some(returncode));
+            running.log.send_modify(|log| log.exit = Some(exit));
             *running.input.lock().await = Input::default();
         });
         Ok(process)
@@ -148,7 +149,7 @@ impl Table {
 
 impl Process {
     pub(super) fn show(&self) -> Value {
-        let returncode = self.log.borrow().returncode;
+        let returncode = self.log.borrow().exit.map(|exit| exit.returncode);
         let status = returncode.map_or("running", |_| "exited");
         json!({"process_id": self.id, "command": self.command, "status": status, "returncode": returncode})
     }

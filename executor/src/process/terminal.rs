@@ -1,7 +1,9 @@
 //! Our end of a pseudo-terminal.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
 
 use nix::unistd::Pid;
 use rustix::fs::{Mode, OFlags};
@@ -36,6 +38,12 @@ impl Terminal {
                 "cannot open a terminal (is /dev/pts mounted?): {cause}"
             ))
         })
+    }
+
+    /// Such as `/dev/pts/3`.
+    pub(super) fn device_name(&self) -> io::Result<OsString> {
+        let name = pty::ptsname(&self.0, Vec::new())?;
+        Ok(OsString::from_vec(name.into_bytes()))
     }
 
     pub(super) fn duplicate(&self) -> io::Result<OwnedFd> {

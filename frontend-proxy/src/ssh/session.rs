@@ -41,10 +41,17 @@ pub(super) async fn run(channel: Channel, mut input: Input, opening: ChannelOpen
             let end = if pty.is_some() { "\r\n" } else { "\n" };
             let message = format!("towline: {error}{end}");
             channel.send_stderr(message.into()).await;
+            // Output may be lost, so a status that has been reported does not stand.
+            if channel.audit.returncode.get().is_some() {
+                send_status(&channel, FAILED).await;
+            }
             FAILED
         }
     };
-    finish(&channel, returncode).await;
+    report(&channel, returncode).await;
+    // These fail only when the client has left.
+    let _ = channel.output.eof().await;
+    let _ = channel.output.close().await;
 }
 
 /// Gathers the terminal and the environment, up to the request that starts something.
@@ -114,7 +121,7 @@ async fn serve(channel: &Channel, input: &mut Input, pty: &mut Option<Pty>) -> O
 
 async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
     let has_terminal = spec.pty.is_some();
-    let stream = channel.open(Feature::EXEC, "/raw/exec").await?;
+    let stream = channel.open(Feature::EXEC, "/raw/exec?ssh=true").await?;
     let (mut sender, mut receiver) = process::split(stream);
     let start = Frame::Control(Control::Start(spec));
     sender.send(start).await.map_err(lost)?;
@@ -131,7 +138,9 @@ async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
             match receiver.next().await.map_err(lost)? {
                 Frame::Stdout(data) => channel.send(data).await,
                 Frame::Stderr(data) => channel.send_stderr(data).await,
-                Frame::Control(Control::Exit { returncode }) => return Ok(Some(returncode)),
+                // As with sshd, the status does not wait for what the command left running.
+                Frame::Control(Control::Status { returncode }) => report(channel, returncode).await,
+                Frame::Control(Control::Exit(exit)) => return Ok(Some(exit.returncode)),
                 Frame::Control(Control::Error { message, .. }) => {
                     return Err(ApiError::bad_request("not_started", message));
                 }
@@ -202,8 +211,14 @@ fn size(cols: u32, rows: u32) -> (u16, u16) {
     (fit(cols, usual.cols), fit(rows, usual.rows))
 }
 
-async fn finish(channel: &Channel, returncode: i32) {
-    let _ = channel.audit.returncode.set(returncode);
+/// Tells the client how the command ended, unless it has been told.
+async fn report(channel: &Channel, returncode: i32) {
+    if channel.audit.returncode.set(returncode).is_ok() {
+        send_status(channel, returncode).await;
+    }
+}
+
+async fn send_status(channel: &Channel, returncode: i32) {
     let Channel {
         output, connection, ..
     } = channel;
@@ -218,6 +233,4 @@ async fn finish(channel: &Channel, returncode: i32) {
         let told = connection.exit_signal_request(output.id(), signal, false, message, language);
         let _ = told.await;
     }
-    let _ = output.eof().await;
-    let _ = output.close().await;
 }

@@ -6,6 +6,8 @@ use tokio::net::{TcpListener, TcpStream};
 use towline_tests::{MB, Stack, in_time, noise};
 
 use super::User;
+use crate::exec::AWAIT_GO;
+use crate::programs::output::THROUGH_TEE;
 
 #[tokio::test]
 async fn exec_passes_on_input_output_arguments_and_the_exit_code() {
@@ -36,6 +38,42 @@ async fn exec_passes_on_input_output_arguments_and_the_exit_code() {
             Some(code),
             "{command}"
         );
+    }
+}
+
+#[tokio::test]
+async fn the_end_of_the_input_reaches_every_reader_of_a_terminal() {
+    let stack = Stack::start().await;
+    let user = User::of(&stack);
+    for (script, end) in [
+        ("printf abc | towline exec -t $BOX cat", "abcabc"),
+        (
+            "echo abc | towline exec -t $BOX 'cat; cat; echo done'",
+            "done\r\n",
+        ),
+        (
+            "towline exec -tn $BOX 'sleep 0.2; exec bash --norc'",
+            "exit\r\n",
+        ),
+    ] {
+        let shown = user.runs(script).await;
+        assert!(shown.ends_with(end), "{script}: {shown:?}");
+    }
+}
+
+#[tokio::test]
+async fn exec_hears_a_filter_out_and_says_when_output_may_be_missing() {
+    let stack = Stack::start().await;
+    let mut user = User::of(&stack);
+    for (script, stdout, is_told) in [
+        (THROUGH_TEE.to_owned(), "one\ntwo\n", false),
+        (format!("({AWAIT_GO}) & echo early"), "early\n", true),
+    ] {
+        user.set("SCRIPT", script);
+        let mut exec = user.starts(r#"towline exec $BOX bash -c "$SCRIPT""#);
+        assert_eq!(exec.exit_code().await, Some(0));
+        assert_eq!(exec.stdout(), stdout);
+        assert_eq!(exec.log().contains("may be missing"), is_told);
     }
 }
 

@@ -3,6 +3,7 @@
 use towline_tests::{Desk, MB, Stack, noise, until};
 
 use super::start;
+use crate::exec::AWAIT_GO;
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
@@ -118,6 +119,20 @@ async fn a_lost_sandbox_is_never_exit_0() {
     assert_ne!(sftp.exit_code().await, Some(0));
     assert!(shell.log().contains("connection to the sandbox was lost"));
     desk.is_refused("ssh box true", "no tunnel").await;
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSSH"]
+async fn nor_is_one_that_is_lost_while_children_are_still_writing() {
+    let (stack, relay) = Stack::relayed(&["--tunnel-wait", "1s"], &[]).await;
+    let desk = Desk::of(&stack).await;
+    let mut ssh = desk
+        .script(&format!("exec ssh -v box '({AWAIT_GO}) &'"))
+        .spawn();
+    ssh.logs("exit-status").await;
+    relay.refuse();
+    relay.cut();
+    assert_eq!(ssh.exit_code().await, Some(255));
 }
 
 #[tokio::test]

@@ -10,6 +10,8 @@ use crate::process::{Child, Output};
 
 const STDERR_TAIL: usize = 4096;
 const QUOTED: usize = 200;
+const INCOMPLETE: &str =
+    "output may be missing: a process that the agent left running still holds it";
 
 /// Dropping it kills the agent, unless that has exited.
 pub(super) struct AgentOutput {
@@ -18,6 +20,7 @@ pub(super) struct AgentOutput {
     unread: BytesMut,
     /// How much of `unread` is known to hold no line break.
     searched: usize,
+    is_incomplete: bool,
 }
 
 impl AgentOutput {
@@ -27,6 +30,7 @@ impl AgentOutput {
             stderr: Vec::new(),
             unread: BytesMut::new(),
             searched: 0,
+            is_incomplete: false,
         }
     }
 
@@ -40,20 +44,27 @@ impl AgentOutput {
                     self.stderr
                         .drain(..self.stderr.len().saturating_sub(STDERR_TAIL));
                 }
-                Output::Exit(0) => return Ok(None),
-                Output::Exit(code @ (126 | 127)) => {
-                    return Err(self.failure(format_args!(
-                        "exited with {code} (its command runs in the workspace)"
-                    )));
-                }
-                Output::Exit(code @ 1..) => {
-                    return Err(self.failure(format_args!("exited with {code}")));
-                }
-                Output::Exit(signal) => {
-                    return Err(self.failure(format_args!("was killed by signal {}", -signal)));
+                Output::Exited(_) => {}
+                Output::End(exit) => {
+                    self.is_incomplete = exit.incomplete;
+                    return self.check(exit.returncode).map(|()| None);
                 }
             }
         }
+    }
+
+    /// What the caller should know of an output that has ended.
+    pub(super) fn warning(&self) -> Option<String> {
+        self.is_incomplete.then(|| INCOMPLETE.to_owned())
+    }
+
+    fn check(&self, returncode: i32) -> Result<(), Failure> {
+        Err(self.failure(match returncode {
+            0 => return Ok(()),
+            code @ (126 | 127) => format!("exited with {code} (its command runs in the workspace)"),
+            code @ 1.. => format!("exited with {code}"),
+            signal => format!("was killed by signal {}", -signal),
+        }))
     }
 
     /// The object on the next line that is not blank. Safe to cancel.
@@ -94,6 +105,10 @@ impl AgentOutput {
 
     /// Says that the agent did `what`, with the end of its standard error.
     pub(super) fn failure(&self, what: impl std::fmt::Display) -> Failure {
+        let what = match self.is_incomplete {
+            true => format!("{what} ({INCOMPLETE})"),
+            false => what.to_string(),
+        };
         Failure::Agent(match String::from_utf8_lossy(&self.stderr).trim() {
             "" => format!("the agent {what}"),
             stderr => format!("the agent {what}: {stderr}"),

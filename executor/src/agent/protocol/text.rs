@@ -36,6 +36,7 @@ pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure
             told = whole;
         }
         tell(&printed[told..])?;
+        *job.warning = output.warning();
         Ok(String::from_utf8_lossy(&printed).into_owned())
     };
     tokio::select! {

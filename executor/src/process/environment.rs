@@ -1,0 +1,94 @@
+//! The one environment of commands, shells and the agent: the executor's own, with the gaps filled.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use tokio::process::Command;
+
+use crate::accounts::Account;
+
+pub(super) const SHELL: &str = "/bin/sh";
+
+/// What container engines give an image that names none.
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Prefixes of what the executor is told by its operator or by systemd, and its children must not be.
+const PRIVATE: [&str; 2] = ["TOWLINE_", "WATCHDOG_"];
+
+/// What describes the service or the session that the executor was started in, and not its children.
+const STALE: [&str; 10] = [
+    "NOTIFY_SOCKET",
+    "CREDENTIALS_DIRECTORY",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "SYSTEMD_EXEC_PID",
+    "SSH_CLIENT",
+    "SSH_CONNECTION",
+    "SSH_TTY",
+    // bash reads `~/.bashrc` for an SSH command only if it is the first shell.
+    "SHLVL",
+    "OLDPWD",
+];
+
+/// The user that the executor runs as.
+pub(super) struct User {
+    account: Option<Account>,
+    pub(super) shell: String,
+}
+
+impl User {
+    /// A user that is not listed, or whose shell refuses logins, gets `/bin/sh`.
+    pub(super) fn current() -> Self {
+        let id = rustix::process::geteuid().as_raw();
+        let account = Account::find(|account| account.id == id).ok().flatten();
+
+        let is_usable = |shell: &String| {
+            Path::new(shell).is_file() && !shell.ends_with("/nologin") && !shell.ends_with("/false")
+        };
+        let listed = account.as_ref().map(|account| account.shell.clone());
+        Self {
+            account,
+            shell: listed.filter(is_usable).unwrap_or(SHELL.to_owned()),
+        }
+    }
+
+    /// The program `name`, to be run in `directory`.
+    pub(super) fn command(&self, name: &str, directory: &Path, workspace: &Path) -> Command {
+        let mut command = Command::new(name);
+        command
+            .current_dir(directory)
+            .env("PWD", directory.components().as_path());
+        for (name, _) in std::env::vars_os() {
+            let is_private = |prefix: &&str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
+            if PRIVATE.iter().any(is_private) || STALE.iter().any(|stale| name == *stale) {
+                command.env_remove(name);
+            }
+        }
+
+        let account = self.account.as_ref();
+        let user = account.map(|account| account.name.as_ref());
+        let home = account.map_or(workspace.as_os_str(), |account| account.home.as_ref());
+        for (name, default) in [
+            ("PATH", Some(PATH.as_ref())),
+            ("HOME", Some(home)),
+            ("SHELL", Some(self.shell.as_ref())),
+            ("USER", user),
+            ("LOGNAME", user),
+        ] {
+            if let Some(default) = default
+                && std::env::var_os(name).is_none_or(|value| value.is_empty())
+            {
+                command.env(name, default);
+            }
+        }
+        command
+    }
+}
+
+/// The variable `name` as `command` will see it.
+pub(super) fn variable(command: &Command, name: &str) -> Option<OsString> {
+    match command.as_std().get_envs().find(|(key, _)| *key == name) {
+        Some((_, changed)) => changed.map(ToOwned::to_owned),
+        None => std::env::var_os(name),
+    }
+}
