@@ -5,7 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod access;
-mod acp;
+mod agents;
 mod archives;
 mod attach;
 mod attachments;

@@ -138,6 +138,9 @@ async fn host_yaml_may_quote_its_numbers_and_its_errors_quote_no_line() {
     write("\u{feff}max_files_per_request: \"3\"\r\nmax_file_size: '2'\r\n");
     let limits = json!({"max_file_size_mb": 2, "max_files_per_request": 3});
     assert_eq!(stack.info().await.ok()["accepted_inputs"]["files"], limits);
+    let latin_1 = b"# caf\xe9\nmax_files_per_request: 3\nmax_file_size: 2 # M\xb5\n";
+    stack.disk().write(".co/host.yaml", latin_1);
+    assert_eq!(stack.info().await.ok()["accepted_inputs"]["files"], limits);
     write("invite_code: hidden\nport: 1: 2\n");
     let message = refusal(stack.info().await, 500, "invalid_host_yaml");
     assert!(

@@ -1,6 +1,7 @@
 //! `ask`: one turn of a sandbox's agent, followed to its end through any cut.
 
 mod question;
+mod tool;
 mod transcript;
 
 use std::io::{self, IsTerminal};
@@ -49,6 +50,7 @@ struct Turn {
     has_started: bool,
     /// A pipe cannot be read a second time.
     has_spent_a_pipe: bool,
+    /// The number that the turn's next event follows.
     last_event: Option<u64>,
     /// How many events the stream has said that it skips.
     dropped: u64,
@@ -117,31 +119,25 @@ impl Arguments {
 impl Turn {
     async fn attempt(&mut self) -> anyhow::Result<()> {
         self.deliver_reply().await?;
-        let response = match self.has_started {
-            true => {
-                self.request(Method::GET, "events")
-                    .header(
-                        "last-event-id",
-                        self.last_event.map(|id| id.to_string()).unwrap_or_default(),
-                    )
-                    .begin()
-                    .await?
+        let response = match self.last_event {
+            Some(last) => {
+                let request = self.request(Method::GET, "events");
+                request.header("last-event-id", last).begin().await?
             }
-            false => {
+            // The key finds the turn again if an older executor has not said where it begins.
+            None => {
                 let request = self
                     .instance
                     .request(Method::POST, "/input")
                     .header(ACCEPT, "text/event-stream")
                     .header("idempotency-key", self.key.to_string());
-                request
-                    .multipart(self.form().await?)
-                    .begin_patiently()
-                    .await?
+                let form = self.form().await?;
+                let response = request.multipart(form).begin_patiently().await?;
+                let place = response.headers().get("x-resume-after");
+                self.last_event = place.and_then(|place| place.to_str().ok()?.parse().ok());
+                response
             }
         };
-        if self.has_started && self.last_event.is_none() {
-            self.check_prompt().await?;
-        }
         self.has_started = true;
         self.dropped = 0;
         let mut events = Events::new(response);
@@ -164,7 +160,11 @@ impl Turn {
                 // The turn is over, so this must not look like a cut that passes.
                 Some("ERROR") => bail!("{}", serde_json::from_value::<Refusal>(event)?),
                 Some("ask_user") => {
-                    let answer = question::put(&event, self.prompt_took_stdin).await?;
+                    let is_shown = self
+                        .transcript
+                        .as_ref()
+                        .is_some_and(|shown| shown.ends_with(&event));
+                    let answer = question::put(&event, is_shown, self.prompt_took_stdin).await?;
                     self.reply = Some(json!({"answer": answer, "request_id": event["id"]}));
                     self.deliver_reply().await?;
                 }
@@ -185,14 +185,6 @@ impl Turn {
             .replace(id)
             .is_none_or(|last| id.checked_sub(last) == step);
         ensure!(follows || event["reason"] == "turn_interrupted", SUPERSEDED);
-        Ok(())
-    }
-
-    /// Before any event there is no number to go by.
-    async fn check_prompt(&self) -> anyhow::Result<()> {
-        let route = format!("/sessions/{}", segment(&self.session));
-        let record = self.instance.request(Method::GET, &route).answer().await?;
-        ensure!(record["prompt"] == self.prompt, SUPERSEDED);
         Ok(())
     }
 

@@ -8,15 +8,21 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 use towline_shared::text::trim_pasted;
 
+use super::tool;
 use crate::output::{self, clean, text};
 
-/// The user's answer, or null if input has ended.
-pub(super) async fn put(event: &Value, prompt_took_stdin: bool) -> anyhow::Result<Value> {
+/// The user's answer, or null if input has ended. `is_shown` says that the tool call which it is
+/// about stands whole just above.
+pub(super) async fn put(
+    event: &Value,
+    is_shown: bool,
+    prompt_took_stdin: bool,
+) -> anyhow::Result<Value> {
     let options = event["options"].as_array().map_or(&[][..], Vec::as_slice);
     output::notice(&text(&event["question"]));
     // In full, since this is what the user would be allowing.
-    if !event["args"].is_null() {
-        output::note(&clean(&text(&event["args"])));
+    for line in tool::in_full(event).iter().filter(|_| !is_shown) {
+        output::note(&tool::printable(line));
     }
     for (number, option) in (1..).zip(options) {
         output::notice(&format!("  {number}. {}", clean(&text(option))));

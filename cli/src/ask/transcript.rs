@@ -4,10 +4,8 @@ use std::io;
 
 use serde_json::Value;
 
-use crate::output::{self, clean, clean_lines, text};
-
-/// How much of a tool's arguments or result is shown.
-const SUMMARY: usize = 200;
+use super::tool::{self, summary};
+use crate::output::{self, clean_lines, text};
 
 #[derive(Default)]
 pub(super) struct Transcript {
@@ -15,6 +13,8 @@ pub(super) struct Transcript {
     said: String,
     is_mid_line: bool,
     thought: String,
+    /// The lines of a tool call, while they are the last that were shown.
+    last_call: Vec<String>,
 }
 
 impl Transcript {
@@ -27,6 +27,9 @@ impl Transcript {
         if !(kind == "assistant" && is_piece) {
             self.end_line()?;
         }
+        if !matches!(&*kind, "tool_update" | "ask_user") {
+            self.last_call.clear();
+        }
         match &*kind {
             "assistant" => self.say(&field("content"))?,
             "thinking" => {
@@ -35,14 +38,17 @@ impl Transcript {
                     self.end_thought();
                 }
             }
-            "tool_call" => {
-                output::note(&summary(&format!("> {} {}", field("name"), field("args"))))
+            "tool_call" | "tool_update" => {
+                let lines = tool::call(event);
+                if lines != self.last_call {
+                    lines.iter().for_each(|line| output::note(line));
+                }
+                self.last_call = lines;
             }
-            "tool_result" => output::note(&summary(&format!(
-                "  {}: {}",
-                field("status"),
-                field("result")
-            ))),
+            "tool_result" => tool::result(event)
+                .iter()
+                .for_each(|line| output::note(line)),
+            "notice" => output::note(&clean_lines(&field("content"))),
             "plan" => {
                 for entry in event["entries"].as_array().into_iter().flatten() {
                     output::note(&summary(&format!(
@@ -64,8 +70,19 @@ impl Transcript {
         Ok(())
     }
 
+    /// Whether it has just shown all of the call that `question` is about.
+    pub(super) fn ends_with(&self, question: &Value) -> bool {
+        self.last_call.ends_with(&tool::in_full(question))
+    }
+
     fn say(&mut self, words: &str) -> io::Result<()> {
+        // A line that was ended here for a tool's sake has had its line break.
+        let has_break = !self.is_mid_line && !self.said.is_empty() && !self.said.ends_with('\n');
         self.said += words;
+        let words = words
+            .strip_prefix('\n')
+            .filter(|_| has_break)
+            .unwrap_or(words);
         if !words.is_empty() {
             self.is_mid_line = !words.ends_with('\n');
         }
@@ -84,12 +101,5 @@ impl Transcript {
         if !thought.trim().is_empty() {
             output::note(thought.trim());
         }
-    }
-}
-
-fn summary(text: &str) -> String {
-    match text.char_indices().nth(SUMMARY) {
-        Some((end, _)) => clean(&text[..end]) + "…",
-        None => clean(text.trim_end()),
     }
 }

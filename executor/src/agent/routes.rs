@@ -202,7 +202,10 @@ fn event_stream(agent: &Agent, turn: Arc<Turn>, headers: &HeaderMap) -> Result<R
             })
         });
     let session = utf8_percent_encode(&turn.session_id.to_string(), ESCAPED).to_string();
-    let events = stream::unfold(turn.watch(after.transpose()?), async |mut watcher| {
+    let watcher = turn.watch(after.transpose()?);
+    // With this, a caller who is cut off before any event can tell its turn from a later one.
+    let place = watcher.place().to_string();
+    let events = stream::unfold(watcher, async |mut watcher| {
         let event = watcher.next().await?;
         let numbered = event
             .id
@@ -210,7 +213,7 @@ fn event_stream(agent: &Agent, turn: Arc<Turn>, headers: &HeaderMap) -> Result<R
         Some((numbered.data(&*event.json), watcher))
     });
     Ok((
-        [("x-session-id", session)],
+        [("x-session-id", session), ("x-resume-after", place)],
         sse::respond(events, agent.ping_interval / 2),
     )
         .into_response())

@@ -319,6 +319,11 @@ impl Watcher {
         Some(event)
     }
 
+    /// The number that the first event from here follows.
+    pub(super) fn place(&self) -> u64 {
+        self.next.saturating_sub(1)
+    }
+
     pub(super) fn turn(&self) -> &Arc<Turn> {
         &self.turn
     }

@@ -23,7 +23,7 @@ const STATUSES: &[u16] = &[
     504,
 ];
 
-static HEADERS: [HeaderName; 18] = [
+static HEADERS: [HeaderName; 19] = [
     ACCEPT_RANGES,
     CONTENT_DISPOSITION,
     CONTENT_LENGTH,
@@ -41,6 +41,7 @@ static HEADERS: [HeaderName; 18] = [
     HeaderName::from_static("upload-length"),
     HeaderName::from_static("upload-metadata"),
     HeaderName::from_static("upload-offset"),
+    HeaderName::from_static("x-resume-after"),
     HeaderName::from_static("x-session-id"),
 ];
 

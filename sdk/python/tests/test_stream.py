@@ -70,6 +70,19 @@ def test_a_later_turn_is_not_taken_for_the_one_that_was_cut(
     assert heard == (["a"] if call == "stream" else [])
 
 
+@pytest.mark.parametrize("call", ["stream", "wait"])
+def test_a_later_turn_with_the_same_prompt_is_not_taken_either(agent, connect, direct, relay, call):
+    instance, other = connect(relay.url).instance(agent.id), direct.instance(agent.id)
+    relay.cut_at = b"middle"
+    relay.on_cut = lambda: (other.sessions.wait("s"), other.input("say middle", session_id="s"))
+    with pytest.raises(TowlineError) as caught:
+        if call == "wait":
+            instance.sessions.wait(other.start("say middle", session_id="s"))
+        else:
+            next(instance.stream("say middle", session_id="s"))
+    assert caught.value.reason == "turn_superseded"
+
+
 def test_a_stream_cut_before_any_event_goes_on(agent, connect, relay):
     relay.cut_at = b"middle"
     events = connect(relay.url).instance(agent.id).stream("say middle\r\n", files=[b"x"])

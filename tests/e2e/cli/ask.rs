@@ -75,9 +75,10 @@ async fn a_turn_is_followed_through_a_cut_and_its_failure_is_told() {
 
 #[tokio::test]
 async fn a_later_turn_is_not_taken_for_the_one_that_was_cut() {
-    for agent in [
-        "cat; echo; until [ -e go ]; do sleep 0.05; done",
-        "until [ -e go ]; do sleep 0.05; done; cat",
+    for (agent, second) in [
+        ("cat; echo; until [ -e go ]; do sleep 0.05; done", "Second"),
+        ("until [ -e go ]; do sleep 0.05; done; cat", "Second"),
+        ("until [ -e go ]; do sleep 0.05; done; echo Second", "First"),
     ] {
         let stack = Stack::with_agent(agent).await;
         let (user, relay) = User::relayed(&stack).await;
@@ -96,7 +97,7 @@ async fn a_later_turn_is_not_taken_for_the_one_that_was_cut() {
         relay.cut();
         stack.disk().write("go", "");
         until("the next turn has run", async || {
-            say(&stack, "s", "Second").await.status == 200
+            say(&stack, "s", second).await.status == 200
         })
         .await;
         relay.forward_to(stack.frontend.address());

@@ -55,7 +55,7 @@ struct HostFile {
 impl Limits {
     /// These limits with what the host file changes of them. Blocks.
     pub(super) fn with_host_file(mut self, path: &Path) -> Result<Self, ApiError> {
-        let text = match std::fs::read_to_string(path) {
+        let bytes = match std::fs::read(path) {
             Err(error) if is_missing(&error) => {
                 return Ok(self);
             }
@@ -69,7 +69,8 @@ impl Limits {
                 message,
             )
         };
-        let host = serde_saphyr::from_str::<Option<HostFile>>(&text);
+        // The two keys and their values are ASCII, whatever the encoding of the comments.
+        let host = serde_saphyr::from_str::<Option<HostFile>>(&String::from_utf8_lossy(&bytes));
         // The lines around a mistake could hold a secret, and any token may ask for these limits.
         let host = host
             .map_err(|error| broken(error.without_snippet().to_string()))?

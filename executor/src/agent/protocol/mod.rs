@@ -35,9 +35,8 @@ pub(super) struct Settings {
         value_name = "PROTOCOL"
     )]
     agent_protocol: Protocol,
-    /// What becomes of an ACP agent's requests for permission
-    #[arg(long, default_value = "ask", ignore_case = true, value_name = "POLICY")]
-    agent_permissions: acp::Permissions,
+    #[command(flatten)]
+    acp: acp::Settings,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -68,9 +67,9 @@ pub(super) struct Job<'a> {
 impl Runner {
     pub(super) fn new(settings: Settings, workspace: PathBuf) -> Self {
         Self {
+            acp: acp::Client::new(settings.acp),
             settings,
             workspace,
-            acp: acp::Client::default(),
         }
     }
 

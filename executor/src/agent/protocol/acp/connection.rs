@@ -2,25 +2,35 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use agent_client_protocol_schema::v1::{self as acp, CLIENT_METHOD_NAMES as METHODS};
 use parking_lot::Mutex;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, from_value, json};
 use tokio::net::unix::pipe::Sender;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::call_error::CallError;
+use super::permission;
 use crate::agent::protocol::outgoing::{Inserts, Line};
 use crate::agent::protocol::output::AgentOutput;
 use crate::agent::session::Failure;
 
 const QUEUE: usize = 64;
-const METHOD_NOT_FOUND: i32 = -32601;
+
+/// How long an agent gets to save its sessions and exit, once its input has ended.
+const EXIT_GRACE: Duration = Duration::from_secs(3);
 
 /// Dropping it kills the process.
 pub(super) struct Connection {
     routes: Arc<Mutex<Routes>>,
     lines: mpsc::Sender<Line>,
     death: watch::Receiver<Option<Failure>>,
+    end_input: CancellationToken,
     kill: CancellationToken,
     _kill_on_drop: DropGuard,
 }
@@ -34,8 +44,11 @@ struct Routes {
 
 /// What an agent sends about a session.
 pub(super) enum FromAgent {
-    Update(Value),
-    Permission { id: Value, request: Value },
+    Update(Box<acp::SessionUpdate>),
+    Permission {
+        id: Value,
+        request: Box<permission::Request>,
+    },
 }
 
 impl Connection {
@@ -43,22 +56,25 @@ impl Connection {
         let (lines, mut queued) = mpsc::channel::<Line>(QUEUE);
         let (died, death) = watch::channel(None);
         let (routes, kill) = (Arc::<Mutex<Routes>>::default(), CancellationToken::new());
+        let end_input = CancellationToken::new();
         let connection = Self {
             routes: routes.clone(),
             lines: lines.clone(),
             death,
+            end_input: end_input.clone(),
             kill: kill.clone(),
             _kill_on_drop: kill.clone().drop_guard(),
         };
         tokio::spawn(async move {
             let write = async {
-                while let Some(line) = queued.recv().await {
+                while let Some(Some(line)) = end_input.run_until_cancelled(queued.recv()).await {
                     match line.deliver(&mut stdin).await {
                         Ok(true) => {}
                         Ok(false) => break,
                         Err(failure) => return failure,
                     }
                 }
+                drop(stdin);
                 std::future::pending().await
             };
             let failure = tokio::select! {
@@ -80,13 +96,28 @@ impl Connection {
         self.kill.cancel();
     }
 
+    /// Ends the agent's input, which asks it to exit, and kills it if it does not.
+    pub(super) async fn hang_up(&self) {
+        self.end_input.cancel();
+        let _ = timeout(EXIT_GRACE, self.died()).await;
+        self.kill();
+    }
+
     /// The `result` of a request.
-    pub(super) async fn call(
+    pub(super) async fn call<Answer: DeserializeOwned>(
         &self,
-        method: &str,
-        params: Value,
+        method: &'static str,
+        params: &impl Serialize,
+    ) -> Result<Answer, CallError> {
+        self.call_with(method, params, Inserts::default()).await
+    }
+
+    pub(super) async fn call_with<Answer: DeserializeOwned>(
+        &self,
+        method: &'static str,
+        params: &impl Serialize,
         inserts: Inserts,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Answer, CallError> {
         let (reply, replied) = oneshot::channel();
         let id = {
             let mut routes = self.routes.lock();
@@ -101,51 +132,79 @@ impl Connection {
             self.send(inserts.into_line(&request)).await;
             replied.await
         };
-        let mut death = self.death.clone();
         let mut reply = tokio::select! {
             biased;
             Ok(reply) = exchange => reply,
-            failure = async { death.wait_for(Option::is_some).await.ok().and_then(|death| death.clone()) } => {
-                return Err(failure.unwrap_or(Failure::Interrupted));
-            }
+            failure = self.died() => return Err(CallError::Failed(failure)),
         };
-        match reply.remove("error").filter(|error| !error.is_null()) {
-            Some(error) => {
-                let detail = error
-                    .get("data")
-                    .map(|data| format!(" ({data})"))
-                    .unwrap_or_default();
-                let message = error["message"].as_str().unwrap_or("no message");
-                Err(Failure::Agent(format!(
-                    "the agent refused {method}: {message}{detail}"
-                )))
-            }
-            None => Ok(reply.remove("result").unwrap_or_default()),
+        if let Some(error) = reply.remove("error").filter(|error| !error.is_null()) {
+            let error = from_value(error.clone())
+                .unwrap_or_else(|_| acp::Error::internal_error().data(error));
+            return Err(CallError::Refused(method, Box::new(error)));
         }
+        from_value(reply.remove("result").unwrap_or_default()).map_err(|error| {
+            let message = format!("the agent's answer to {method} is not valid: {error}");
+            CallError::Failed(Failure::Agent(message))
+        })
     }
 
-    /// If the agent has died, the next call says so.
-    pub(super) async fn send(&self, line: impl Into<Line>) {
-        let _ = self.lines.send(line.into()).await;
+    pub(super) async fn notify(&self, method: &str, params: &impl Serialize) {
+        let notification = json!({"jsonrpc": "2.0", "method": method, "params": params});
+        self.send(notification).await;
+    }
+
+    /// Replies to the request for permission `id`.
+    pub(super) async fn decide(&self, id: &Value, outcome: acp::RequestPermissionOutcome) {
+        self.send(decision(id, outcome)).await;
     }
 
     /// What the agent says of a session from now on.
-    pub(super) fn listen(&self, session: &str) -> mpsc::Receiver<FromAgent> {
+    pub(super) fn listen(&self, session: &acp::SessionId) -> mpsc::Receiver<FromAgent> {
         let (sender, receiver) = mpsc::channel(QUEUE);
         let sessions = &mut self.routes.lock().sessions;
         sessions.retain(|_, listener| !listener.is_closed());
-        sessions.insert(session.to_owned(), sender);
+        sessions.insert(session.to_string(), sender);
         receiver
+    }
+
+    /// If the agent has died, the next call says so.
+    async fn send(&self, line: impl Into<Line>) {
+        let _ = self.lines.send(line.into()).await;
+    }
+
+    async fn died(&self) -> Failure {
+        let mut death = self.death.clone();
+        let failure = death.wait_for(Option::is_some).await.ok();
+        let failure = failure.and_then(|failure| failure.clone());
+        failure.unwrap_or(Failure::Interrupted)
     }
 }
 
-pub(super) fn reply(id: &Value, result: Value) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "result": result})
+fn decision(id: &Value, outcome: acp::RequestPermissionOutcome) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "result": acp::RequestPermissionResponse::new(outcome)})
 }
 
-/// The reply to a request for permission that will not be decided.
-pub(super) fn cancellation(id: &Value) -> Value {
-    reply(id, json!({"outcome": {"outcome": "cancelled"}}))
+fn refusal(id: &Value, error: acp::Error) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "error": error})
+}
+
+/// What a message from the agent tells its session, and the reply if no turn is there to hear it.
+fn interpret(method: &str, id: Value, mut params: Value) -> (Option<FromAgent>, Option<Value>) {
+    if method == METHODS.session_update {
+        let update = params.get_mut("update").map(Value::take);
+        let update = update.and_then(|update| from_value(update).ok());
+        (update.map(FromAgent::Update), None)
+    } else if id.is_null() {
+        (None, None)
+    } else if method == METHODS.session_request_permission {
+        let cancelled = decision(&id, acp::RequestPermissionOutcome::Cancelled);
+        match from_value(params) {
+            Ok(request) => (Some(FromAgent::Permission { id, request }), Some(cancelled)),
+            Err(error) => (None, Some(refusal(&id, error.into()))),
+        }
+    } else {
+        (None, Some(refusal(&id, acp::Error::method_not_found())))
+    }
 }
 
 /// Hands each of the agent's messages to whoever waits for it, until the agent fails.
@@ -170,36 +229,11 @@ async fn read(
             }
             continue;
         };
-        let mut params = message.remove("params").unwrap_or_default();
+        let params = message.remove("params").unwrap_or_default();
         let listener = params["sessionId"]
             .as_str()
             .and_then(|session| routes.lock().sessions.get(session).cloned());
-        let (news, unheard) = match &*method {
-            "session/update" => (
-                params
-                    .get_mut("update")
-                    .map(Value::take)
-                    .map(FromAgent::Update),
-                None,
-            ),
-            "session/request_permission" => {
-                let cancelled = cancellation(&id);
-                (
-                    Some(FromAgent::Permission {
-                        id,
-                        request: params,
-                    }),
-                    Some(cancelled),
-                )
-            }
-            _ if id.is_null() => continue,
-            _ => (
-                None,
-                Some(
-                    json!({"jsonrpc": "2.0", "id": id, "error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}),
-                ),
-            ),
-        };
+        let (news, unheard) = interpret(&method, id, params);
         let was_heard = match (listener, news) {
             (Some(listener), Some(news)) => listener.send(news).await.is_ok(),
             _ => false,

@@ -1,52 +1,54 @@
 //! The `acp` protocol: one long-lived process that speaks version 1 of the Agent Client Protocol.
 //!
-//! Messages are read as plain JSON and not through a schema, so that an agent which is newer than
-//! the executor in its image still works.
+//! The agent may be newer than the executor in its image, so a kind of update, content or option
+//! that the schema does not know is passed over, and fails nothing.
 
+mod call_error;
 mod connection;
+mod exchange;
+mod peer;
 mod permission;
-mod update;
+mod pool;
+mod prompt;
+mod tools;
+mod updates;
 
-use std::collections::VecDeque;
-use std::fmt::Write;
-use std::pin::pin;
-use std::sync::Arc;
-use std::time::Duration;
+use std::pin::{Pin, pin};
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
-use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, utf8_percent_encode};
-use serde_json::{Value, json};
-use tokio::time::timeout;
-use towline_shared::VERSION;
-use towline_shared::text::{ESCAPED, one_line};
+use agent_client_protocol_schema::v1::SessionId;
 
-use connection::{Connection, FromAgent, cancellation};
-pub(super) use permission::Permissions;
+use call_error::CallError;
+use exchange::Stop;
+use permission::Permissions;
+use pool::{Claim, Pool};
 
-use super::outgoing::Inserts;
-use super::{Job, Runner, check_result_size};
-use crate::agent::session::{Failure, Message, SessionId};
+use super::{Job, Runner};
+use crate::agent::session::Failure;
 
-/// How long an agent gets to stop a cancelled turn before it is killed.
-const CANCEL_GRACE: Duration = Duration::from_secs(3);
+#[derive(Debug, Clone, Copy, clap::Args)]
+#[group(skip)]
+pub(super) struct Settings {
+    /// What becomes of an ACP agent's requests for permission
+    #[arg(long, default_value = "ask", ignore_case = true, value_name = "POLICY")]
+    agent_permissions: Permissions,
+    /// The sessions that an ACP agent keeps open between turns. Others are loaded when next used
+    #[arg(long, default_value = "4", value_name = "N")]
+    max_idle_sessions: usize,
+}
 
-/// The sessions that one process is remembered to have open. An older one is opened again.
-const MAX_OPEN: usize = 1000;
-
-#[derive(Default)]
-pub(super) struct Client(tokio::sync::Mutex<Option<Arc<Peer>>>);
-
-/// An agent that has been initialized.
-struct Peer {
-    connection: Connection,
-    capabilities: Value,
-    /// Our sessions, and the agent's names for them.
-    open: Mutex<VecDeque<(SessionId, String)>>,
+pub(super) struct Client {
+    pool: Pool,
+    permissions: Permissions,
 }
 
 impl Client {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self {
+            pool: Pool::new(settings.max_idle_sessions),
+            permissions: settings.agent_permissions,
+        }
+    }
+
     pub(super) async fn run(
         &self,
         runner: &Runner,
@@ -54,190 +56,82 @@ impl Client {
         halt: impl Future<Output = Failure>,
     ) -> Result<String, Failure> {
         let mut halt = pin!(halt);
-        let peer = tokio::select! {
-            peer = self.peer(runner) => peer?,
+        let mut stored = job.past.agent_session.clone();
+        let mut claim = tokio::select! {
+            claim = self.pool.claim(runner, &job.turn.session_id, stored.as_deref()) => claim?,
             failure = &mut halt => return Err(failure),
         };
-        let (session, knows_history) = tokio::select! {
-            opened = peer.open_session(runner, &mut job) => opened?,
-            failure = &mut halt => {
-                // Left alone, an agent that hangs here would time out every later turn too.
-                if matches!(failure, Failure::Timeout(_)) {
-                    peer.connection.kill();
-                }
-                return Err(failure);
-            }
-        };
-        let (blocks, inserts) = peer.prompt(&job, knows_history);
-        let connection = &peer.connection;
-        let mut inbox = connection.listen(&session);
-        let mut call = pin!(connection.call(
-            "session/prompt",
-            json!({"sessionId": session, "prompt": blocks}),
-            inserts
-        ));
-        let (mut result, mut deciding, mut undecided) =
-            (String::new(), FuturesUnordered::new(), Vec::new());
-        let failure = loop {
-            let (news, ended) = tokio::select! {
-                biased;
-                failure = &mut halt => break failure,
-                Some(decision) = deciding.next() => {
-                    let decision: Value = decision;
-                    undecided.retain(|id| *id != decision["id"]);
-                    connection.send(decision).await;
-                    continue;
-                }
-                Some(news) = inbox.recv() => (vec![news], None),
-                ended = &mut call => (std::iter::from_fn(|| inbox.try_recv().ok()).collect(), Some(ended)),
+        let (mut knows_history, mut was_idle, mut may_log_in) = (true, true, true);
+        let mut lost = None;
+        loop {
+            let Some(session) = claim.session.clone() else {
+                (claim, knows_history) =
+                    open(claim, lost.take(), stored.clone(), halt.as_mut()).await?;
+                was_idle = false;
+                continue;
             };
-            let heard = news.into_iter().try_for_each(|news| match news {
-                FromAgent::Update(update) => {
-                    let events = update::events(&update, &mut result);
-                    events
-                        .into_iter()
-                        .try_for_each(|event| job.turn.emit(event).map(drop))?;
-                    check_result_size(result.len())
-                }
-                FromAgent::Permission { id, request } => {
-                    undecided.push(id.clone());
-                    permission::decide(runner.settings.agent_permissions, job.turn, id, &request)
-                        .map(|decision| deciding.push(decision))
-                }
-            });
-            match (heard, ended) {
-                (Ok(()), None) => {}
-                (Err(failure), None) => break failure,
-                (heard, Some(ended)) => {
-                    *job.warning = cut_short(&heard.and(ended)?);
-                    return Ok(result);
-                }
+            let peer = claim.peer.clone();
+            let prompt = prompt::build(&job, &peer.capabilities, knows_history).await;
+            let outcome = exchange::run(
+                &peer.connection,
+                &session,
+                prompt,
+                &mut job,
+                self.permissions,
+                halt.as_mut(),
+            )
+            .await;
+            // After a failure, the agent may not have kept the history that came with the prompt.
+            if outcome.is_ok() || job.past.messages.is_empty() {
+                job.past.agent_session = Some(session.to_string());
             }
-        };
-
-        drop(inbox);
-        let stop = async {
-            connection.send(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": session}})).await;
-            for id in undecided {
-                connection.send(cancellation(&id)).await;
+            match outcome {
+                Ok(result) => return Ok(result),
+                Err(Stop::NotBegun(error)) if error.needs_login() && may_log_in => {
+                    may_log_in = false;
+                    tokio::select! {
+                        logged_in = peer.log_in(error) => logged_in?,
+                        failure = &mut halt => return Err(failure),
+                    }
+                }
+                // Load it again. If that is what has just been done, start a new one.
+                Err(Stop::NotBegun(error)) if error.is_lost_session() && knows_history => {
+                    lost = claim.session.take();
+                    stored = stored.filter(|_| was_idle);
+                }
+                Err(Stop::NotBegun(error)) => return Err(error.into()),
+                Err(Stop::Failed(failure)) => return Err(failure),
             }
-            call.await
-        };
-        if timeout(CANCEL_GRACE, stop).await.is_err() {
-            connection.kill();
         }
-        Err(failure)
-    }
-
-    /// The running agent, started if there is none.
-    async fn peer(&self, runner: &Runner) -> Result<Arc<Peer>, Failure> {
-        let mut current = self.0.lock().await;
-        if let Some(peer) = current.as_ref().filter(|peer| peer.connection.is_alive()) {
-            return Ok(peer.clone());
-        }
-        let (output, stdin) = runner.spawn()?;
-        let connection = Connection::new(output, stdin);
-        // The agent is in the sandbox, so it needs no files or terminals from its client.
-        let hello = json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": {"name": "towline", "version": VERSION}});
-        let answer = connection
-            .call("initialize", hello, Inserts::default())
-            .await?;
-        let capabilities = answer["agentCapabilities"].clone();
-        Ok(current
-            .insert(Arc::new(Peer {
-                connection,
-                capabilities,
-                open: Mutex::default(),
-            }))
-            .clone())
     }
 }
 
-impl Peer {
-    /// The agent's name for the job's session, and whether the agent knows what was said in it.
-    async fn open_session(
-        &self,
-        runner: &Runner,
-        job: &mut Job<'_>,
-    ) -> Result<(String, bool), Failure> {
-        let ours = &job.turn.session_id;
-        let stored = job.past.agent_session.as_ref();
-        if let Some((_, theirs)) = self
-            .open
-            .lock()
-            .iter()
-            .find(|(id, theirs)| id == ours && Some(theirs) == stored)
-        {
-            return Ok((theirs.clone(), true));
+/// Gives the claim a session, and says whether that is the `stored` one, with its history. What
+/// the agent may still hold of a `lost` one is closed first.
+async fn open(
+    mut claim: Claim,
+    lost: Option<SessionId>,
+    stored: Option<String>,
+    halt: Pin<&mut impl Future<Output = Failure>>,
+) -> Result<(Claim, bool), Failure> {
+    let peer = claim.peer.clone();
+    // In a task, so that a session which opens after a cancel is still counted, and closed.
+    let opening = tokio::spawn(async move {
+        if let Some(lost) = lost {
+            claim.peer.close(&lost).await;
         }
-        let params = json!({"cwd": runner.workspace, "mcpServers": []});
-        let mut loaded = None;
-        if let Some(theirs) = stored.filter(|_| self.capabilities["loadSession"] == true) {
-            let mut params = params.clone();
-            params["sessionId"] = theirs.clone().into();
-            let load = self
-                .connection
-                .call("session/load", params, Inserts::default());
-            loaded = load.await.ok().map(|_| theirs.clone());
-        }
-        let knows_history = loaded.is_some();
-        let theirs = match loaded {
-            Some(theirs) => theirs,
-            None => {
-                let created = self
-                    .connection
-                    .call("session/new", params, Inserts::default())
-                    .await?;
-                let id = created["sessionId"].as_str().map(str::to_owned);
-                id.ok_or_else(|| {
-                    Failure::Agent("the agent answered session/new without a sessionId".to_owned())
-                })?
+        let (session, knows_history) = claim.peer.open(stored).await?;
+        claim.session = Some(session);
+        Ok::<_, CallError>((claim, knows_history))
+    });
+    tokio::select! {
+        opened = opening => Ok(opened.map_err(|_| Failure::Interrupted)??),
+        failure = halt => {
+            // Left alone, an agent that hangs here would time out every later turn too.
+            if matches!(failure, Failure::Timeout(_)) {
+                peer.connection.kill();
             }
-        };
-        job.past.agent_session = Some(theirs.clone());
-        let mut open = self.open.lock();
-        open.truncate(MAX_OPEN - 1);
-        open.push_front((ours.clone(), theirs.clone()));
-        Ok((theirs, knows_history))
-    }
-
-    fn prompt(&self, job: &Job<'_>, knows_history: bool) -> (Vec<Value>, Inserts) {
-        const IN_PATH: &AsciiSet = &ESCAPED.remove(b'/');
-        let text = |text: &str| json!({"type": "text", "text": text});
-        let (mut blocks, mut inserts) = (Vec::new(), Inserts::default());
-        if !knows_history && !job.past.messages.is_empty() {
-            blocks.push(text(&transcript(&job.past.messages)));
+            Err(failure)
         }
-        blocks.push(text(&job.input.prompt));
-        let takes_images = self.capabilities["promptCapabilities"]["image"] == true;
-        for file in &job.input.attachments {
-            let uri = format!(
-                "file://{}",
-                utf8_percent_encode(&file.path.to_string_lossy(), IN_PATH)
-            );
-            blocks.push(match file.is_image && takes_images {
-                true => json!({"type": "image", "mimeType": file.mime_type, "data": inserts.base64_of(file), "uri": uri}),
-                false => json!({"type": "resource_link", "uri": uri, "name": file.name, "mimeType": file.mime_type, "size": file.size}),
-            });
-        }
-        blocks.extend(job.input.reminder().as_deref().map(text));
-        (blocks, inserts)
     }
-}
-
-/// Why the agent stopped before the end of its answer, if it did.
-fn cut_short(answer: &Value) -> Option<String> {
-    let reason = answer["stopReason"]
-        .as_str()
-        .filter(|&reason| reason != "end_turn")?;
-    Some(format!("the agent stopped early: {}", one_line(reason, 64)))
-}
-
-/// The conversation so far, for an agent that was restarted and cannot load its sessions.
-fn transcript(messages: &[Message]) -> String {
-    let mut text = "<system-reminder>\nThe conversation so far:\n".to_owned();
-    for message in messages {
-        let _ = writeln!(text, "\n{}", message.as_text());
-    }
-    text + "</system-reminder>"
 }

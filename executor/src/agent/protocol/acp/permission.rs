@@ -1,13 +1,17 @@
 //! An ACP agent's request for permission, as a question to the user.
 
+use agent_client_protocol_schema::v1::{
+    self as acp, PermissionOption, PermissionOptionKind as Kind, RequestPermissionOutcome,
+};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::connection::reply;
+use super::tools::Description;
 use crate::agent::session::Failure;
 use crate::agent::turn::{Turn, fields};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(in crate::agent::protocol) enum Permissions {
+pub(super) enum Permissions {
     /// Ask the caller, and refuse where no one can answer
     Ask,
     /// Allow each one
@@ -16,21 +20,28 @@ pub(in crate::agent::protocol) enum Permissions {
     Refuse,
 }
 
-/// What it returns gives the reply to the agent's request `id`.
+/// As the schema has it, but an option of an unknown kind is left out.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Request {
+    pub(super) tool_call: acp::ToolCallUpdate,
+    #[serde(deserialize_with = "known_options")]
+    pub(super) options: Vec<PermissionOption>,
+}
+
+/// What it returns gives the outcome, once there is one.
 pub(super) fn decide(
     policy: Permissions,
     turn: &Turn,
-    id: Value,
-    request: &Value,
-) -> Result<impl Future<Output = Value> + use<>, Failure> {
-    let options = request["options"].as_array().cloned().unwrap_or_default();
-    let tool = &request["toolCall"];
-    let question = json!({
-        "question": format!("Allow {}?", tool["title"].as_str().unwrap_or("this tool call")),
-        "options": options.iter().map(|option| &option["name"]).collect::<Vec<_>>(),
-        "tool_id": tool["toolCallId"],
-        "args": tool["rawInput"],
-    });
+    tool: Description,
+    options: Vec<PermissionOption>,
+) -> Result<impl Future<Output = RequestPermissionOutcome> + use<>, Failure> {
+    let mut question = json!(tool);
+    question["question"] = match &*tool.name {
+        "" => "Allow this tool call?".into(),
+        name => format!("Allow {name}?").into(),
+    };
+    question["options"] = options.iter().map(|option| &*option.name).collect();
     let asked = (policy == Permissions::Ask)
         .then(|| turn.ask(fields("ask_user", question)))
         .transpose()?;
@@ -39,32 +50,30 @@ pub(super) fn decide(
             Some(asked) => asked.await.unwrap_or_default(),
             None => (policy == Permissions::Allow).into(),
         };
-        let outcome = match choose(&options, &answer) {
-            Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
-            None => json!({"outcome": "cancelled"}),
-        };
-        reply(&id, json!({"outcome": outcome}))
+        choose(&options, &answer).map_or(RequestPermissionOutcome::Cancelled, |option| {
+            let selected = acp::SelectedPermissionOutcome::new(option.option_id.clone());
+            RequestPermissionOutcome::Selected(selected)
+        })
     })
 }
 
 /// The option that `answer` names, or the narrowest that means yes or no. Any other answer is no.
-fn choose<'a>(options: &'a [Value], answer: &Value) -> Option<&'a Value> {
+fn choose<'a>(options: &'a [PermissionOption], answer: &Value) -> Option<&'a PermissionOption> {
     let word = answer
         .as_str()
         .map_or_else(|| answer.to_string(), |text| text.trim().to_lowercase());
-    let with = |key: &str, value: &str| {
-        options.iter().find(|option| {
-            option[key]
-                .as_str()
-                .is_some_and(|text| text.to_lowercase() == value)
-        })
-    };
     let kinds = match &*word {
-        "true" | "yes" | "y" | "allow" => ["allow_once", "allow_always"],
-        _ => ["reject_once", "reject_always"],
+        "true" | "yes" | "y" | "allow" => [Kind::AllowOnce, Kind::AllowAlways],
+        _ => [Kind::RejectOnce, Kind::RejectAlways],
     };
-    with("name", &word)
-        .or(with("optionId", &word))
-        .or(with("kind", kinds[0]))
-        .or(with("kind", kinds[1]))
+    let find = |is_it: &dyn Fn(&PermissionOption) -> bool| options.iter().find(|it| is_it(it));
+    find(&|option| option.name.to_lowercase() == word)
+        .or(find(&|option| option.option_id.0.to_lowercase() == word))
+        .or(find(&|option| option.kind == kinds[0]))
+        .or(find(&|option| option.kind == kinds[1]))
+}
+
+fn known_options<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<PermissionOption>, D::Error> {
+    let options = Vec::<Value>::deserialize(list)?.into_iter();
+    Ok(options.flat_map(serde_json::from_value).collect())
 }

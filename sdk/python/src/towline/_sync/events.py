@@ -22,7 +22,9 @@ class Follower:
         self._base = base
         self._session_id = ""
         self._last_id: str | None = None
-        self._has_heard = False
+        self._has_opened = False
+        # Whether `_last_id` is known to be the ID that this turn's next event follows.
+        self._knows_turn = False
         self._prompt: str | None = None
         self._ended = False
         self._patience = Patience(http.resume_timeout)
@@ -66,8 +68,8 @@ class Follower:
             if not response.headers.get("content-type", "").startswith("text/event-stream"):
                 response.read()
                 raise from_response(response)
-            if self._session_id and not self._has_heard:
-                self._check_prompt()
+            if not self._knows_turn:
+                self._identify_turn(response.headers.get("x-resume-after"))
             self._session_id = self._session_id or session_of(response)
             parser, opened = EventParser(), monotonic()
             notices: list[Json] = []
@@ -91,7 +93,7 @@ class Follower:
 
     def _accept(self, data: Json) -> Event:
         self._session_id = data.get("session_id") or self._session_id
-        self._last_id, self._has_heard = data.get("id", self._last_id), True
+        self._last_id, self._knows_turn = data.get("id", self._last_id), True
         self._ended = data["type"] in ("OUTPUT", "ERROR")
         if data["type"] == "ERROR":
             raise ApiError(data["message"], data["reason"], data["code"])
@@ -100,7 +102,7 @@ class Follower:
     def _check_number(self, data: Json, dropped: int) -> None:
         """The server resumes whichever turn is latest. A later one shows as a gap in the IDs."""
         # A caller's `after` may be from an earlier turn.
-        if not self._has_heard or self._last_id is None or "id" not in data:
+        if not self._knows_turn or self._last_id is None or "id" not in data:
             return
         # How many events an interrupted turn had is not known, so its end skips far ahead.
         if data["type"] == "ERROR" and data["reason"] == "turn_interrupted" and not dropped:
@@ -108,9 +110,13 @@ class Follower:
         if int(data["id"]) != int(self._last_id) + 1 + dropped:
             raise _superseded()
 
-    def _check_prompt(self) -> None:
-        """Before its first event, a turn has no ID to be known by."""
-        if self._prompt is not None:
+    def _identify_turn(self, resume_after: str | None) -> None:
+        """Before its first event, a turn is known by the place that its first stream began at."""
+        is_first, self._has_opened = not self._has_opened, True
+        if is_first and resume_after is not None:
+            self._last_id, self._knows_turn = resume_after, True
+        elif not is_first and self._prompt is not None:
+            # An older executor names no place, which leaves only the prompt.
             latest = self._http.json(Request("GET", self._session()))
             if latest["prompt"] != self._prompt:
                 raise _superseded()

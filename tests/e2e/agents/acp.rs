@@ -1,28 +1,35 @@
-//! Agents that speak the Agent Client Protocol.
+//! Turns of a scripted ACP agent.
 
 use serde_json::{Value, json};
-use towline_tests::{Stack, data_url};
+use towline_tests::{KB, Stack, data_url};
 
 use crate::events::types;
 use crate::input::{child_ends, refusal};
 use crate::turns::{cancel, say};
 use crate::websocket::begin;
 
-/// Keeps what it hears in `heard`, and runs `new.sh` and `prompt.sh` before it answers those calls.
+/// Keeps what it hears in `heard`, and runs a script such as `new.sh` before it answers that call.
+/// The file `hello` can hold the rest of its answer to `initialize`.
 const AGENT: &str = r#"
 echo $$ > pid
 hear() { read -r line && printf '%s\n' "$line" >> heard; }
 reply() { echo '{"jsonrpc":"2.0","id":'$id',"result":'"$1}"; }
-update() { echo '{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"x","update":'"$1}}"; }
+refuse() { echo '{"jsonrpc":"2.0","id":'$id',"error":{"code":'$1',"message":"'"$2"'"}}'; }
+update() { printf '%s\n' '{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"'$session'","update":'"$1}}"; }
 text() { update '{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"'$1'"}}'; }
 while hear; do
   id=${line#*'"id":'}; id=${id%%[!0-9]*}
+  session=${line#*'"sessionId":"'}; session=${session%%'"'*}
   case $line in
-    *'"initialize"'*) reply '{"protocolVersion":1,"agentCapabilities":{"promptCapabilities":{"image":true}}}';;
-    *'"session/new"'*) . ./new.sh; reply '{"sessionId":"x"}';;
+    *'"initialize"'*) reply '{"protocolVersion":1,'"$(cat hello)}";;
+    *'"authenticate"'*) . ./login.sh; reply '{}';;
+    *'"session/new"'*) session=x; . ./new.sh; reply '{"sessionId":"'$session'"}';;
+    *'"session/load"'* | *'"session/resume"'*) . ./load.sh; reply null;;
+    *'"session/close"'*) . ./close.sh; reply '{}';;
     *'"session/prompt"'*) . ./prompt.sh; reply '{"stopReason":"end_turn"}';;
   esac
 done
+touch 'exited by itself'
 "#;
 
 /// Its result is the option that was chosen.
@@ -31,16 +38,20 @@ echo '{"jsonrpc":"2.0","id":"p","method":"session/request_permission","params":{
 hear; case $line in *'"go"'*) text go;; *'"stop"'*) text stop;; esac
 "#;
 
-async fn with_prompt(script: &str, flags: &[&str]) -> Stack {
+pub(super) async fn with_prompt(script: &str, flags: &[&str]) -> Stack {
     let flags = [&["--agent", AGENT, "--agent-protocol=acp"], flags].concat();
     let stack = Stack::with(&[], &flags).await;
-    stack.disk().write("new.sh", "");
+    for name in ["login.sh", "new.sh", "load.sh", "close.sh"] {
+        stack.disk().write(name, "");
+    }
+    let hello = r#""agentCapabilities":{"promptCapabilities":{"image":true}}"#;
+    stack.disk().write("hello", hello);
     stack.disk().write("prompt.sh", script);
     stack
 }
 
 /// The parameters of each call of `method` so far.
-fn heard(stack: &Stack, method: &str) -> Vec<Value> {
+pub(super) fn heard(stack: &Stack, method: &str) -> Vec<Value> {
     let text = stack.disk().text("heard");
     let calls = text.lines().map(|line| line.parse::<Value>().unwrap());
     calls
@@ -69,7 +80,7 @@ async fn one_process_takes_every_turn_with_its_images_and_files() {
         [data_url("image/png", "x")],
     );
     let input = json!({"prompt": "two", "session_id": "s", "files": files, "images": images});
-    assert_eq!(stack.input(input).await.ok()["result"], "ab");
+    assert_eq!(stack.input(input).await.ok()["result"], "a\n\nb");
     assert_eq!(
         ["initialize", "session/new"].map(|call| heard(&stack, call).len()),
         [1, 1]
@@ -84,6 +95,24 @@ async fn one_process_takes_every_turn_with_its_images_and_files() {
         format!("file://{}", stack.path(".co/uploads/a%20b"))
     );
     assert_eq!(blocks[2]["data"], "eA==");
+}
+
+#[tokio::test]
+async fn short_text_goes_inside_the_prompt_of_an_agent_that_takes_it() {
+    let stack = with_prompt("", &[]).await;
+    let hello = r#""agentCapabilities":{"promptCapabilities":{"embeddedContext":true}}"#;
+    stack.disk().write("hello", hello);
+    let long = "x".repeat(100 * KB);
+    let files = ["привет", "\0", &long, &long]
+        .map(|text| json!({"name": "a", "data": data_url("text/plain", text)}));
+    let input = json!({"prompt": "read", "files": files});
+    stack.input(input).await.ok();
+    let blocks = heard(&stack, "session/prompt")[0]["prompt"].take();
+    assert_eq!(
+        types(&blocks.as_array().unwrap()[1..5]),
+        ["resource", "resource_link", "resource", "resource_link"]
+    );
+    assert_eq!(blocks[1]["resource"]["text"], "привет");
 }
 
 #[tokio::test]

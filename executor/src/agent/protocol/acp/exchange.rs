@@ -1,0 +1,105 @@
+//! One prompt, from its sending to the agent's answer or a cancel.
+
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use agent_client_protocol_schema::v1::{self as acp, AGENT_METHOD_NAMES as METHODS};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde_json::Value;
+use tokio::time::timeout;
+use towline_shared::text::one_line;
+
+use super::call_error::CallError;
+use super::connection::{Connection, FromAgent};
+use super::permission::{self, Permissions};
+use super::prompt::Prompt;
+use super::updates::Updates;
+use crate::agent::protocol::Job;
+use crate::agent::session::Failure;
+
+/// How long an agent gets to stop a cancelled turn before it is killed.
+const CANCEL_GRACE: Duration = Duration::from_secs(3);
+
+/// Why a prompt has no result.
+pub(super) enum Stop {
+    /// The agent said and did nothing for it, so it is safe to send again.
+    NotBegun(CallError),
+    Failed(Failure),
+}
+
+pub(super) async fn run(
+    connection: &Connection,
+    session: &acp::SessionId,
+    prompt: Prompt,
+    job: &mut Job<'_>,
+    policy: Permissions,
+    mut halt: Pin<&mut impl Future<Output = Failure>>,
+) -> Result<String, Stop> {
+    let turn = job.turn;
+    let mut inbox = connection.listen(session);
+    let request = acp::PromptRequest::new(session.clone(), prompt.blocks);
+    let mut call = pin!(connection.call_with(METHODS.session_prompt, &request, prompt.inserts));
+    let mut updates = Updates::new(turn);
+    let (mut deciding, mut undecided) = (FuturesUnordered::new(), Vec::new());
+    let failure = loop {
+        let (news, ended) = tokio::select! {
+            biased;
+            failure = &mut halt => break failure,
+            Some((id, outcome)) = deciding.next() => {
+                undecided.retain(|waiting| *waiting != id);
+                connection.decide(&id, outcome).await;
+                continue;
+            }
+            Some(news) = inbox.recv() => (vec![news], None),
+            ended = &mut call => (std::iter::from_fn(|| inbox.try_recv().ok()).collect(), Some(ended)),
+        };
+        let heard = news.into_iter().try_for_each(|news| match news {
+            FromAgent::Update(update) => updates.add(*update),
+            FromAgent::Permission { id, request } => {
+                undecided.push(id.clone());
+                let tool = updates.describe(request.tool_call)?;
+                let outcome = permission::decide(policy, turn, tool, request.options)?;
+                deciding.push(async { (id, outcome.await) });
+                Ok(())
+            }
+        });
+        match (heard, ended) {
+            (Ok(()), None) => {}
+            (Err(failure), None) => break failure,
+            (Err(failure), Some(_)) => return Err(Stop::Failed(failure)),
+            (Ok(()), Some(Err(error))) if !updates.has_begun() => {
+                return Err(Stop::NotBegun(error));
+            }
+            (Ok(()), Some(Err(error))) => return Err(Stop::Failed(error.into())),
+            (Ok(()), Some(Ok(answer))) => {
+                *job.warning = cut_short(&answer);
+                return updates.finish().map_err(Stop::Failed);
+            }
+        }
+    };
+
+    drop(inbox);
+    let stop = async {
+        let cancel = acp::CancelNotification::new(session.clone());
+        connection.notify(METHODS.session_cancel, &cancel).await;
+        for id in undecided {
+            let cancelled = acp::RequestPermissionOutcome::Cancelled;
+            connection.decide(&id, cancelled).await;
+        }
+        call.await
+    };
+    if timeout(CANCEL_GRACE, stop).await.is_err() {
+        connection.kill();
+    }
+    Err(Stop::Failed(failure))
+}
+
+/// Why the agent stopped before the end of its answer, if it did. The schema's list of reasons is
+/// closed, and a new one must not cost the caller the answer.
+fn cut_short(answer: &Value) -> Option<String> {
+    let reason = answer["stopReason"]
+        .as_str()
+        .filter(|&reason| reason != "end_turn")?;
+    Some(format!("the agent stopped early: {}", one_line(reason, 64)))
+}
