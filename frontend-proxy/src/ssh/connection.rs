@@ -27,6 +27,7 @@ const MAX_REQUEST_TEXT: usize = 1024 * 1024;
 pub(super) struct Connection {
     ssh: Arc<Ssh>,
     peer: SocketAddr,
+    local: SocketAddr,
     tasks: Tasks,
     /// An error is a good token with a user name that leads nowhere.
     login: Option<Result<Arc<Login>, ApiError>>,
@@ -44,12 +45,14 @@ impl Connection {
     pub(super) fn new(
         ssh: Arc<Ssh>,
         peer: SocketAddr,
+        local: SocketAddr,
         tasks: Tasks,
         logged_in: oneshot::Sender<Arc<Login>>,
     ) -> Self {
         Self {
             ssh,
             peer,
+            local,
             tasks,
             login: None,
             logged_in: Some(logged_in),
@@ -189,8 +192,9 @@ impl Handler for Connection {
         opening: ChannelOpenHandle,
         session: &mut Session,
     ) -> Result<(), Error> {
+        let variables = session::variables(self.peer, self.local);
         self.spawn(channel, session, |channel, input| {
-            session::run(channel, input, opening)
+            session::run(channel, input, opening, variables)
         })
     }
 

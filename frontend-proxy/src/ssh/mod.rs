@@ -107,7 +107,10 @@ impl Ssh {
     ) {
         let deadline = Instant::now() + self.limits.ssh_login_timeout;
         let (tasks, (logged_in, login)) = (Tasks::default(), oneshot::channel());
-        let connection = Connection::new(self.clone(), peer, tasks.clone(), logged_in);
+        let Ok(local) = tcp.local_addr() else {
+            return;
+        };
+        let connection = Connection::new(self.clone(), peer, local, tasks.clone(), logged_in);
         let start = russh::server::start_stream(self.config.clone(), tcp, connection);
         let Some(Ok(Ok((handle, protocol)))) =
             stop.run_until_cancelled(timeout_at(deadline, start)).await

@@ -1,6 +1,8 @@
 //! A session channel: a shell, a command or SFTP.
 
+use std::collections::BTreeMap;
 use std::future::pending;
+use std::net::SocketAddr;
 
 use bytes::Bytes;
 use russh::server::ChannelOpenHandle;
@@ -27,13 +29,30 @@ const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PI
 /// A return code, or `None` if the client closed the channel first.
 type Outcome = Result<Option<i32>, ApiError>;
 
-pub(super) async fn run(channel: Channel, mut input: Input, opening: ChannelOpenHandle) {
+type Variables = BTreeMap<String, String>;
+
+/// What sshd tells a command of its connection. bash reads `~/.bashrc` when it sees `SSH_CLIENT`.
+pub(super) fn variables(peer: SocketAddr, local: SocketAddr) -> Variables {
+    let client = format!("{} {}", peer.ip().to_canonical(), peer.port());
+    let (host, port) = (local.ip().to_canonical(), local.port());
+    Variables::from([
+        ("SSH_CLIENT".into(), format!("{client} {port}")),
+        ("SSH_CONNECTION".into(), format!("{client} {host} {port}")),
+    ])
+}
+
+pub(super) async fn run(
+    channel: Channel,
+    mut input: Input,
+    opening: ChannelOpenHandle,
+    variables: Variables,
+) {
     if let Err(error) = channel.require(Scope::Exec) {
         return channel.refuse(opening, error).await;
     }
     opening.accept().await;
     let mut pty = None;
-    let returncode = match serve(&channel, &mut input, &mut pty).await {
+    let returncode = match serve(&channel, &mut input, &mut pty, variables).await {
         Ok(None) => return,
         Ok(Some(returncode)) => returncode,
         Err(error) => {
@@ -55,8 +74,14 @@ pub(super) async fn run(channel: Channel, mut input: Input, opening: ChannelOpen
 }
 
 /// Gathers the terminal and the environment, up to the request that starts something.
-async fn serve(channel: &Channel, input: &mut Input, pty: &mut Option<Pty>) -> Outcome {
+async fn serve(
+    channel: &Channel,
+    input: &mut Input,
+    pty: &mut Option<Pty>,
+    env: Variables,
+) -> Outcome {
     let mut spec = Spec {
+        env,
         login: true,
         ..Spec::default()
     };
