@@ -4,7 +4,7 @@
 //! once in each test process. `TOWLINE_BIN_DIR` names a folder of binaries to test instead.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -14,11 +14,40 @@ static FOLDER: LazyLock<Result<PathBuf, String>> =
         None => build(),
     });
 
-pub(crate) fn path(name: &str) -> PathBuf {
-    match &*FOLDER {
-        Ok(folder) => folder.join(name),
-        Err(errors) => panic!("cannot build the binaries:\n{errors}"),
+/// A version of Towline.
+#[derive(Clone, Copy, Debug)]
+pub enum Build {
+    Today,
+    /// As `tests/released.sh` builds it.
+    Released,
+}
+
+impl Build {
+    /// The top of its source tree.
+    pub fn source(self) -> PathBuf {
+        match self {
+            Self::Today => repository().to_owned(),
+            Self::Released => released("source"),
+        }
     }
+
+    pub fn binary(self, name: &str) -> PathBuf {
+        match (self, &*FOLDER) {
+            (Self::Released, _) => released(&format!("debug/{name}")),
+            (Self::Today, Ok(folder)) => folder.join(name),
+            (Self::Today, Err(errors)) => panic!("cannot build the binaries:\n{errors}"),
+        }
+    }
+}
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+fn released(name: &str) -> PathBuf {
+    let path = repository().join("target/released").join(name);
+    assert!(path.exists(), "no {path:?}; run tests/released.sh");
+    path
 }
 
 fn build() -> Result<PathBuf, String> {

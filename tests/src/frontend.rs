@@ -12,7 +12,7 @@ use tokio::net::TcpSocket;
 
 use crate::balancer::Balancer;
 use crate::middlebox::unused_address;
-use crate::{Api, Database, Folder, Process, Program};
+use crate::{Api, Build, Database, Folder, Process, Program};
 
 pub struct Frontend {
     /// The process at which API calls enter.
@@ -53,6 +53,10 @@ impl Frontend {
 
     /// One process on SQLite, for a test of its file, or of a limit that each node has for itself.
     pub async fn alone(flags: &[&str]) -> Self {
+        Self::alone_of(Build::Today, flags).await
+    }
+
+    pub async fn alone_of(build: Build, flags: &[&str]) -> Self {
         let ports = [(); 3].map(|()| {
             let socket = TcpSocket::new_v4().unwrap();
             socket.set_reuseaddr(true).unwrap();
@@ -69,20 +73,24 @@ impl Frontend {
         ];
         Self {
             _ports: Some(ports),
-            ..Self::with(&own, flags).await
+            ..Self::with(build, &own, flags).await
         }
     }
 
     /// A node of the cluster on `database`.
     pub async fn node(database: &Database, flags: &[&str]) -> Self {
-        Self::node_with(database, &[], flags).await
+        Self::node_of(Build::Today, database, flags).await
+    }
+
+    pub async fn node_of(build: Build, database: &Database, flags: &[&str]) -> Self {
+        Self::node_with(build, database, &[], flags).await
     }
 
     async fn cluster(flags: &[&str]) -> Self {
         let (database, front) = (Database::empty().await, Balancer::prepare());
         let tunnel = front.tunnel.to_string();
         let variables = [("TOWLINE_ADVERTISE", &*tunnel)];
-        let node = || Self::node_with(&database, &variables, flags);
+        let node = || Self::node_with(Build::Today, &database, &variables, flags);
         let (entrance, holder, ssh) = tokio::join!(node(), node(), node());
         let haproxy = front.split(&entrance, &holder, &ssh).await;
         let url = entrance.api.url();
@@ -102,7 +110,12 @@ impl Frontend {
     }
 
     /// No other test can take its ports while it is down.
-    async fn node_with(database: &Database, variables: &[(&str, &str)], flags: &[&str]) -> Self {
+    async fn node_with(
+        build: Build,
+        database: &Database,
+        variables: &[(&str, &str)],
+        flags: &[&str],
+    ) -> Self {
         let any_port = format!("{}:0", unused_address().ip());
         let own = [
             ("TOWLINE_DATABASE_URL", &*database.url),
@@ -112,16 +125,16 @@ impl Frontend {
         ];
         Self {
             registry: database.url.clone(),
-            ..Self::with(&[&own, variables].concat(), flags).await
+            ..Self::with(build, &[&own, variables].concat(), flags).await
         }
     }
 
-    async fn with(variables: &[(&str, &str)], flags: &[&str]) -> Self {
+    async fn with(build: Build, variables: &[(&str, &str)], flags: &[&str]) -> Self {
         let state = Folder::empty();
-        let set = |program| {
+        let set = |program: Program| {
             variables
                 .iter()
-                .fold(program, |program: Program, (name, value)| {
+                .fold(program.of(build), |program, (name, value)| {
                     program.env(name, value)
                 })
         };
@@ -232,6 +245,14 @@ impl Frontend {
         if let Some(others) = &mut self.others {
             others.haproxy = Some(others.front.serve().await);
         }
+    }
+
+    /// Stops one that is a single process, and starts today's binary in its place.
+    pub async fn upgrade(&mut self) {
+        self.stop().await;
+        self.program = self.program.clone().of(Build::Today);
+        self.command = self.command.clone().of(Build::Today);
+        self.start_again().await;
     }
 
     /// Where it takes API requests, as `HOST:PORT`.

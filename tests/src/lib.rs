@@ -38,6 +38,7 @@ mod wait;
 pub mod workload;
 
 pub use api::Api;
+pub use binaries::Build;
 pub use browser::Page;
 pub use call::Call;
 pub use cluster::Cluster;

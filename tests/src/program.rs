@@ -8,7 +8,7 @@ use std::process::Command;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 
-use crate::{Process, binaries};
+use crate::{Build, Process};
 
 /// A program to run with none of the developer's own Towline or proxy settings.
 #[derive(Clone)]
@@ -21,7 +21,13 @@ pub struct Program {
 impl Program {
     /// One of Towline's binaries.
     pub fn towline(name: &str) -> Self {
-        Self::at(name, binaries::path(name).into())
+        Self::at(name, Build::Today.binary(name).into())
+    }
+
+    /// The same command line for `build`'s binary. It must not be [`under`](Self::under) another yet.
+    pub fn of(mut self, build: Build) -> Self {
+        self.words[0] = build.binary(&self.name).into();
+        self
     }
 
     /// A program on the `PATH`.

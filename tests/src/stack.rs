@@ -66,7 +66,8 @@ impl Stack {
         (stack, relay)
     }
 
-    async fn on(frontend: Frontend, adjust: impl FnOnce(Program, &Folder) -> Program) -> Self {
+    /// As [`with_executor`](Self::with_executor), on a frontend that is running.
+    pub async fn on(frontend: Frontend, adjust: impl FnOnce(Program, &Folder) -> Program) -> Self {
         let instance = frontend.api().create().await;
         let workspace = Folder::empty();
         let program = adjust(Executor::program(&instance.join), &workspace);
