@@ -52,7 +52,7 @@ pub use frontend::Frontend;
 pub use instance::Instance;
 pub use middlebox::{Nginx, Tinyproxy};
 pub use podman::{Container, Podman};
-pub use postgres::{Database, Postgres};
+pub use postgres::{Database, PgBouncer, Postgres};
 pub use process::Process;
 pub use program::Program;
 pub use relay::Relay;

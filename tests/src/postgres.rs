@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, geteuid};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, query, query_scalar};
 
-use crate::middlebox::unused_address;
+use crate::middlebox::{listening, unused_address};
 use crate::{Folder, Process, Program, until};
 
 /// The server of the tests that do it no harm. It lasts as long as the test process.
@@ -48,11 +48,7 @@ pub struct Database {
 
 impl Postgres {
     pub async fn start() -> Self {
-        let (address, data) = (unused_address(), Folder::empty());
-        if geteuid().is_root() {
-            let owner = User::from_name("postgres").unwrap().unwrap();
-            chown(data.root(), Some(owner.uid.as_raw()), None).unwrap();
-        }
+        let data = owned_folder();
         let flags = [
             "--no-sync",
             "--auth=trust",
@@ -63,6 +59,21 @@ impl Postgres {
             .args(&flags)
             .args(&["--no-locale", data.root()]);
         initdb.output().await;
+        Self::on(data).await
+    }
+
+    /// A server that follows this one by streaming replication.
+    pub async fn standby(&self) -> Self {
+        let (data, url) = (owned_folder(), self.database().url);
+        let flags = ["--no-sync", "--checkpoint=fast", "--write-recovery-conf"];
+        let copy = program("pg_basebackup").args(&flags);
+        copy.args(&["-d", &url, "-D", data.root()]).output().await;
+        data.chmod("", 0o700);
+        Self::on(data).await
+    }
+
+    async fn on(data: Folder) -> Self {
+        let address = unused_address();
         let process = serve(&data, address).await;
         Self {
             process,
@@ -89,6 +100,24 @@ impl Postgres {
 
     pub async fn start_again(&mut self) {
         self.process = serve(&self.data, self.address).await;
+    }
+
+    /// Starts a server that has stopped as a standby, as a former primary is after a failover.
+    pub async fn start_as_standby(&mut self) {
+        self.data.write("standby.signal", "");
+        self.start_again().await;
+    }
+
+    /// From now on it takes only TLS, with this certificate and key in PEM.
+    pub async fn require_tls(&mut self, certificate: &str, key: &str) {
+        self.database().run("ALTER SYSTEM SET ssl = on").await;
+        self.stop().await;
+        self.data.write("server.crt", certificate);
+        give_to_server(&self.data.write("server.key", key));
+        self.data.chmod("server.key", 0o600);
+        self.data
+            .write("pg_hba.conf", "hostssl all all all trust\n");
+        self.start_again().await;
     }
 
     /// Sends `signal` to the server, and to the process of each connection.
@@ -142,6 +171,51 @@ impl Database {
     }
 }
 
+/// PgBouncer, in front of one server.
+pub struct PgBouncer {
+    pub database: Database,
+    _process: Process,
+    _folder: Folder,
+}
+
+impl PgBouncer {
+    /// `settings` are lines of its `[pgbouncer]` section.
+    pub async fn start(server: &Postgres, settings: &str) -> Self {
+        let (address, folder) = (unused_address(), owned_folder());
+        let users = folder.write("users", "\"towline\" \"\"\n");
+        let configuration = format!(
+            "[databases]\npostgres = host={} port={}\n[pgbouncer]\nlisten_addr = {}\nlisten_port = {}\n\
+             unix_socket_dir =\nauth_type = trust\nauth_file = {users}\n{settings}\n",
+            server.address.ip(),
+            server.address.port(),
+            address.ip(),
+            address.port()
+        );
+        let file = folder.write("pgbouncer.ini", configuration);
+        let program = unprivileged("/usr/sbin/pgbouncer").args(&[&file]);
+        Self {
+            database: Database {
+                url: format!("postgres://towline@{address}/postgres"),
+            },
+            _process: listening(program, address).await,
+            _folder: folder,
+        }
+    }
+}
+
+fn owned_folder() -> Folder {
+    let folder = Folder::empty();
+    give_to_server(folder.root());
+    folder
+}
+
+fn give_to_server(path: &str) {
+    if geteuid().is_root() {
+        let owner = User::from_name("postgres").unwrap().unwrap();
+        chown(path, Some(owner.uid.as_raw()), None).unwrap();
+    }
+}
+
 async fn serve(data: &Folder, address: SocketAddr) -> Process {
     let server = program("postgres").args(&[
         "-D",
@@ -162,18 +236,22 @@ async fn serve(data: &Folder, address: SocketAddr) -> Process {
     process
 }
 
-/// PostgreSQL does not run as root, so root runs it as the package's own user.
 fn program(name: &str) -> Program {
     let versions = fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is installed");
     let newest = versions
         .map(|version| version.unwrap().path())
         .max()
         .unwrap();
+    unprivileged(&format!("{}/bin/{name}", newest.display()))
+}
+
+/// PostgreSQL and PgBouncer do not run as root, so root runs them as the package's own user.
+fn unprivileged(path: &str) -> Program {
     let user: &[&str] = match geteuid().is_root() {
         true => &["--reuid=postgres", "--regid=postgres", "--clear-groups"],
         false => &[],
     };
-    Program::system(&format!("{}/bin/{name}", newest.display()))
+    Program::system(path)
         .env("LC_ALL", "C")
         .under(&[&["setpriv", "--pdeathsig=QUIT"][..], user].concat())
 }

@@ -12,7 +12,7 @@ mod upkeep;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::Mutex;
 
@@ -40,7 +40,11 @@ pub(crate) struct Cluster {
     routes: Mutex<HashMap<InstanceId, Arc<Route>>>,
     /// Some of the other nodes, as of the last renewal of the lease.
     peers: Mutex<Vec<Node>>,
+    /// How many renewals of the lease have failed since the last that did not.
+    failures: AtomicU32,
     is_stranded: AtomicBool,
+    /// Whether the last search for the primary found a server, but none that takes writes.
+    finds_only_read_only: AtomicBool,
     limits: Limits,
 }
 
@@ -73,7 +77,9 @@ impl Cluster {
             links,
             routes: Mutex::default(),
             peers: Mutex::new(peers),
+            failures: AtomicU32::new(0),
             is_stranded: AtomicBool::new(false),
+            finds_only_read_only: AtomicBool::new(false),
             limits,
         })))
     }

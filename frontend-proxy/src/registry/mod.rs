@@ -38,6 +38,7 @@ pub(crate) use launches::{Launch, Phase};
 pub(crate) use lifetimes::End;
 pub(crate) use news::News;
 pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};
+pub(crate) use postgres::Outage;
 pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
 
@@ -61,8 +62,7 @@ pub(crate) struct Registry {
 #[derive(Clone)]
 enum Place {
     Sqlite(PathBuf),
-    /// Its URL, which can hold a password.
-    Postgres(Arc<str>),
+    Postgres(Arc<postgres::Servers>),
 }
 
 impl Registry {
@@ -80,12 +80,12 @@ impl Registry {
                 Self::in_file(path.strip_prefix("//").unwrap_or(path).as_ref()).await
             }
             Some(("postgres" | "postgresql", _)) => {
-                let pool = postgres::connect(url)
+                let servers = postgres::Servers::connect(url)
                     .await
                     .context("cannot open the registry in PostgreSQL; check the database's URL")?;
                 Ok(Self {
-                    lease_pool: postgres::pool(url, 1)?,
-                    ..Self::on(pool, Place::Postgres(url.into()))
+                    lease_pool: servers.lease_pool.clone(),
+                    ..Self::on(servers.pool.clone(), Place::Postgres(Arc::new(servers)))
                 })
             }
             _ => anyhow::bail!(

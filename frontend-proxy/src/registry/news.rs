@@ -9,11 +9,12 @@ use sqlx::query;
 use tokio::time::timeout;
 use towline_shared::InstanceId;
 
+use super::postgres::check_listener;
 use super::{Pending, Place, Registry};
 
 const CHANNEL: &str = "towline";
 
-/// The silence after which a listener checks that its connection is alive.
+/// The silence after which a listener checks that its connection is alive, and to the primary.
 const QUIET: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,12 +59,13 @@ impl Registry {
     }
 
     pub(crate) async fn listen(&self) -> Option<Listener> {
-        let Place::Postgres(url) = &self.place else {
+        let Place::Postgres(servers) = &self.place else {
             return None;
         };
-        let mut listener = PgListener::connect(url).in_time().await.ok()?;
+        let mut listener = servers.listener().in_time().await.ok()?;
         listener.eager_reconnect(false);
         listener.listen(CHANNEL).in_time().await.ok()?;
+        check_listener(&mut listener).in_time().await.ok()?;
         Some(Listener(listener))
     }
 }
@@ -73,11 +75,7 @@ impl Listener {
     pub(crate) async fn next(&mut self) -> Option<News> {
         loop {
             let Ok(received) = timeout(QUIET, self.0.try_recv()).await else {
-                query("SELECT 1")
-                    .execute(&mut self.0)
-                    .in_time()
-                    .await
-                    .ok()?;
+                check_listener(&mut self.0).in_time().await.ok()?;
                 continue;
             };
             if let Ok(news) = serde_json::from_str(received.ok()??.payload()) {
