@@ -22,6 +22,7 @@ pub(super) struct Provider {
     issuer: String,
     audience: String,
     tenant_claim: String,
+    scope_claim: Option<String>,
     scopes: Scopes,
 }
 
@@ -55,6 +56,10 @@ impl Provider {
             issuer: needed(&settings.idp_issuer, "--idp-issuer")?,
             audience: needed(&settings.idp_audience, "--idp-audience")?,
             tenant_claim: settings.idp_tenant_claim.trim().to_owned(),
+            scope_claim: match &settings.idp_scope_claim {
+                None => None,
+                named => Some(needed(named, "a name in --idp-scope-claim")?),
+            },
             scopes: settings
                 .idp_scopes
                 .iter()
@@ -110,16 +115,12 @@ impl Provider {
                 "an identity provider cannot name tenant 0, the operator",
             ));
         }
-        let scope = match &claims["scope"] {
-            Value::Null => self.scopes.to_string(),
-            Value::String(names) => names.clone(),
-            list => Vec::<String>::deserialize(list)
-                .map_err(|_| Refusal::Invalid("its scope is neither text nor a list"))?
-                .join(" "),
-        };
-        let jti = match &claims["jti"] {
-            Value::Null => None,
-            id => Some(name(id).ok_or(Refusal::Invalid("its jti is not a short text"))?),
+        // Entra ID calls it `uti`.
+        let jti = match [&claims["jti"], &claims["uti"]] {
+            [Value::Null, Value::Null] => None,
+            [Value::Null, id] | [id, _] => {
+                Some(name(id).ok_or(Refusal::Invalid("its jti or uti is not a short text"))?)
+            }
         };
         let seconds = |claim: &str| claims[claim].as_f64().map(|seconds| seconds as u64);
         // It would outlast a revocation of all that was issued until now.
@@ -133,10 +134,38 @@ impl Provider {
             jti,
             instance: Deserialize::deserialize(&claims["instance"])
                 .map_err(|_| Refusal::Invalid("its instance is not an instance's ID"))?,
-            scope: Some(scope),
+            scope: Some(self.scopes_of(claims)?.to_string()),
             ..Claims::default()
         })
     }
+
+    fn scopes_of(&self, claims: &Value) -> Result<Scopes, Refusal> {
+        if let Some(claim) = &self.scope_claim {
+            return Ok(scopes(&claims[claim])?.unwrap_or(self.scopes));
+        }
+        // Okta and Entra ID put `scp` in every token, if only for `openid`. Alone, that must not
+        // take `idp_scopes` away.
+        let names_one = |scopes: &Scopes| *scopes != Scopes::default();
+        let scope = scopes(&claims["scope"])?;
+        let scp = scopes(&claims["scp"]).ok().flatten().filter(names_one);
+        Ok(scope
+            .filter(names_one)
+            .or(scp)
+            .or(scope)
+            .unwrap_or(self.scopes))
+    }
+}
+
+/// `None` for a claim that is absent.
+fn scopes(claim: &Value) -> Result<Option<Scopes>, Refusal> {
+    let names = match claim {
+        Value::Null => return Ok(None),
+        Value::String(names) => names.clone(),
+        list => Vec::<String>::deserialize(list)
+            .map_err(|_| Refusal::Invalid("its scopes are neither text nor a list"))?
+            .join(" "),
+    };
+    Ok(Some(Scopes::from_claim(&names)))
 }
 
 fn name(claim: &Value) -> Option<String> {

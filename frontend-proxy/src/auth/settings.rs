@@ -31,7 +31,11 @@ pub(crate) struct Settings {
     /// The claim of the provider's tokens that names the tenant
     #[arg(long, default_value = "sub", value_name = "CLAIM")]
     pub(super) idp_tenant_claim: String,
-    /// What the provider's tokens allow when they have no `scope` [default: none]
+    /// The one claim of the provider's tokens that lists their scopes [default: `scope`, or `scp`
+    /// if only that names one of Towline's]
+    #[arg(long, value_name = "CLAIM")]
+    pub(super) idp_scope_claim: Option<String>,
+    /// What the provider's tokens allow when they have no such claim [default: none]
     #[arg(long, value_name = "SCOPES")]
     pub(super) idp_scopes: Vec<Scopes>,
     /// How often the provider's keys are read again

@@ -61,6 +61,64 @@ async fn the_tenant_and_scopes_come_from_the_claims_or_the_settings() {
 }
 
 #[tokio::test]
+async fn scopes_come_from_scp_or_from_the_claim_that_the_operator_names() {
+    let key = Key::new("k", Algorithm::ES256);
+    let issuer = Issuer::start(&[&key]).await;
+    let flags = [&issuer.flag(), "--idp-scopes=input,exec"];
+    let by_default = start(&flags).await;
+    let by_roles = start(&[&flags[..], &["--idp-scope-claim=roles"]].concat()).await;
+    let all = "input exec";
+    for (given, held) in [
+        // As Okta and as Entra ID write it.
+        (
+            json!({"scp": ["openid", "files:read"]}),
+            ["files:read", all],
+        ),
+        (json!({"scp": "User.Read ports exec"}), ["exec ports", all]),
+        (json!({"scp": ["openid"]}), [all, all]),
+        (json!({"scp": 1}), [all, all]),
+        (json!({"scp": "exec", "scope": "ports"}), ["ports", all]),
+        (json!({"scp": "exec", "scope": "openid"}), ["exec", all]),
+        (json!({"scp": "openid", "scope": "openid"}), ["", all]),
+        (
+            json!({"scp": "exec", "roles": ["ports"]}),
+            ["exec", "ports"],
+        ),
+        (json!({"roles": ["Reader"]}), [all, ""]),
+    ] {
+        for (frontend, held) in [&by_default, &by_roles].into_iter().zip(held) {
+            let caller = frontend.api().with_token(&key.sign(given.clone()));
+            let minted = claims(&mint(&caller, json!({})).await);
+            assert_eq!(minted["scope"], held, "{given}");
+        }
+    }
+    let malformed = by_roles.api().with_token(&key.sign(json!({"roles": 1})));
+    probe(&malformed).await.error(401, "invalid_token");
+}
+
+#[tokio::test]
+async fn a_token_without_jti_is_revoked_by_its_uti() {
+    let key = Key::new("k", Algorithm::ES256);
+    let issuer = Issuer::start(&[&key]).await;
+    let frontend = start(&[&issuer.flag()]).await;
+    let (api, id) = (frontend.api(), "fqiBqXLPj0eQa82S-IYFAA");
+    let [named, other, with_jti] = [
+        json!({"uti": id}),
+        json!({"uti": "other"}),
+        json!({"uti": id, "jti": "own"}),
+    ]
+    .map(|given| api.with_token(&key.sign(given)));
+    let child = mint(&named, json!({})).await;
+    revoke(&api, json!({"jti": id})).await.ok();
+    for revoked in [named, child] {
+        probe(&revoked).await.error(401, "token_revoked");
+    }
+    for spared in [other, with_jti] {
+        probe(&spared).await.ok();
+    }
+}
+
+#[tokio::test]
 async fn a_token_with_a_wrong_claim_key_or_algorithm_is_401() {
     let [mut key, mut for_encryption] =
         [("k", Algorithm::RS256), ("e", Algorithm::ES256)].map(|(kid, kind)| Key::new(kid, kind));
@@ -189,6 +247,10 @@ async fn an_incomplete_provider_stops_the_start_with_the_cause() {
     for (flags, cause) in [
         (&[issuer, audience][..], "--idp-jwks-url"),
         (&[&public, issuer], "--idp-audience"),
+        (
+            &[&public, issuer, audience, "--idp-scope-claim= "],
+            "--idp-scope-claim",
+        ),
         (&[&public, audience], "--idp-issuer"),
         (
             &[&file("private", &key.private), issuer, audience],
