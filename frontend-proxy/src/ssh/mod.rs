@@ -34,6 +34,12 @@ use crate::fleet::Fleet;
 use crate::registry::Registry;
 use crate::settings::Limits;
 
+/// What the version line starts with. OpenSSH takes the two paths of an SFTP symbolic link in the
+/// opposite order to the draft, and so does the executor. Some clients send that order to every
+/// server. Others send it only if this line begins with `OpenSSH` (Node's ssh2), contains it
+/// (asyncssh), or has it with a version, of which the major part must be one digit (older libssh).
+const DIALECT: &str = "OpenSSH_9.9";
+
 /// Each key that a client offers in vain counts, and an agent may hold many.
 const MAX_ATTEMPTS: usize = 20;
 
@@ -72,7 +78,7 @@ impl Ssh {
         tracing::info!(%fingerprint, "SSH host key");
 
         let mut config = Config::default();
-        config.server_id = SshId::Standard(format!("SSH-2.0-Towline_{VERSION}").into());
+        config.server_id = SshId::Standard(format!("SSH-2.0-{DIALECT} Towline_{VERSION}").into());
         config.keys = vec![host_key];
         config.methods = [MethodKind::PublicKey, MethodKind::Password][..].into();
         config.max_auth_attempts = MAX_ATTEMPTS;

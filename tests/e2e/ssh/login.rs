@@ -98,7 +98,7 @@ async fn a_client_that_never_logs_in_is_dropped() {
     let mut heard = String::new();
     let end = in_time("the frontend closes", client.read_to_string(&mut heard));
     end.await.unwrap();
-    assert!(heard.starts_with("SSH-2.0-Towline"), "{heard}");
+    assert!(heard.starts_with("SSH-2.0-OpenSSH_9.9 Towline_"), "{heard}");
 }
 
 #[tokio::test]
