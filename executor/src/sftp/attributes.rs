@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, FileTimes, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown, lchown};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -12,6 +12,7 @@ use bytes::BufMut;
 use jiff::Timestamp;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Timespec, Timestamps};
 
+use super::owners::Names;
 use super::request::Fields;
 
 const SIZE: u32 = 1;
@@ -60,18 +61,42 @@ impl Changes {
         if let Some(mode) = self.mode {
             fs::set_permissions(path, Permissions::from_mode(mode))?;
         }
-        if let Some((accessed, modified)) = self.times {
-            let time = |seconds: u32| Timespec {
-                tv_sec: seconds.into(),
-                tv_nsec: 0,
-            };
-            let times = Timestamps {
-                last_access: time(accessed),
-                last_modification: time(modified),
-            };
-            rustix::fs::utimensat(CWD, path, &times, AtFlags::empty())?;
+        self.set_times(path, AtFlags::empty())
+    }
+
+    /// Changes a symbolic link itself, and any other file as `apply_to_path` does.
+    pub(super) fn apply_to_link(&self, path: &Path) -> io::Result<()> {
+        if self.size.is_some() {
+            let message = "lsetstat cannot change a size";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        Ok(())
+        if !path.symlink_metadata()?.is_symlink() {
+            return self.apply_to_path(path);
+        }
+        if let Some((user, group)) = self.owner {
+            lchown(path, Some(user), Some(group))?;
+        }
+        // Before the refusal, since a client that preserves a link's attributes sends them all.
+        self.set_times(path, AtFlags::SYMLINK_NOFOLLOW)?;
+        match self.mode {
+            Some(_) => Err(io::Error::other("a symbolic link has no mode to change")),
+            None => Ok(()),
+        }
+    }
+
+    fn set_times(&self, path: &Path, flags: AtFlags) -> io::Result<()> {
+        let Some((accessed, modified)) = self.times else {
+            return Ok(());
+        };
+        let time = |seconds: u32| Timespec {
+            tv_sec: seconds.into(),
+            tv_nsec: 0,
+        };
+        let times = Timestamps {
+            last_access: time(accessed),
+            last_modification: time(modified),
+        };
+        Ok(rustix::fs::utimensat(CWD, path, &times, flags)?)
     }
 
     pub(super) fn apply_to_file(&self, file: &File) -> io::Result<()> {
@@ -107,20 +132,26 @@ pub(super) fn encode(metadata: Option<&Metadata>, to: &mut Vec<u8>) {
     }
 }
 
-/// The entry's line in `ls -ln`, in UTC. Clients show it as it is.
-pub(super) fn long_name(name: &OsStr, metadata: &Metadata) -> Vec<u8> {
+/// The entry's line in `ls -l`, in UTC. Clients show it as it is, or read the owner from it.
+pub(super) fn long_name(
+    name: &OsStr,
+    metadata: &Metadata,
+    users: &Names,
+    groups: &Names,
+) -> Vec<u8> {
     const HALF_A_YEAR: u64 = 182 * 24 * 3600;
     let modified = Timestamp::from_second(metadata.mtime()).unwrap_or_default();
     let time = match Timestamp::now().as_second().abs_diff(metadata.mtime()) {
         ..HALF_A_YEAR => modified.strftime("%b %e %H:%M"),
         _ => modified.strftime("%b %e  %Y"),
     };
+    let owner = |names: &Names, id| names.get(id).map_or_else(|| id.to_string(), str::to_owned);
     let columns = format!(
         "{} {:>4} {:<8} {:<8} {:>8} {time} ",
         mode_letters(metadata.mode()),
         metadata.nlink(),
-        metadata.uid(),
-        metadata.gid(),
+        owner(users, metadata.uid()),
+        owner(groups, metadata.gid()),
         metadata.len(),
     );
     [columns.as_bytes(), name.as_bytes()].concat()

@@ -1,46 +1,90 @@
 //! The files and directories that a client has open.
 
 use std::collections::HashMap;
-use std::fs::{File, ReadDir};
+use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
-/// Well under the usual limit of 1,024 descriptors, which the whole executor shares.
-pub(super) const MAX_HANDLES: usize = 256;
+use rustix::process::{Resource, getrlimit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::listing::Listing;
+
+/// A higher limit on descriptors counts as this one, since an open directory takes 32 KB of memory.
+const MAX_DESCRIPTORS: u64 = 16_384;
+
+/// SFTP's share of the executor's descriptors: half for one session and three quarters for all,
+/// so that a client that leaks handles stops neither another session nor the other routes.
+#[derive(Clone)]
+pub(super) struct HandleBudget {
+    per_session: usize,
+    shared: Arc<Semaphore>,
+}
+
+impl HandleBudget {
+    pub(super) fn of_this_process() -> Self {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        Self::new(limit.min(MAX_DESCRIPTORS) as usize)
+    }
+
+    pub(super) fn new(descriptors: usize) -> Self {
+        Self {
+            per_session: descriptors / 2,
+            shared: Arc::new(Semaphore::new(descriptors * 3 / 4)),
+        }
+    }
+}
 
 pub(super) enum Open {
     File(File),
-    Directory(ReadDir),
+    Directory(Listing),
 }
 
 /// No number is used twice, so a stale handle never reaches another file.
-#[derive(Default)]
 pub(super) struct Handles {
-    open: HashMap<u64, Open>,
+    budget: HandleBudget,
+    open: HashMap<u64, (Open, OwnedSemaphorePermit)>,
     last: u64,
 }
 
 impl Handles {
+    pub(super) fn new(budget: HandleBudget) -> Self {
+        Self {
+            budget,
+            open: HashMap::new(),
+            last: 0,
+        }
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.budget.per_session
+    }
+
     /// Calls `open` only if there is room, since opening may create or empty a file.
     pub(super) fn add(&mut self, open: impl FnOnce() -> io::Result<Open>) -> io::Result<u64> {
-        if self.open.len() == MAX_HANDLES {
-            let message = format!("{MAX_HANDLES} handles are open already");
+        if self.open.len() == self.limit() {
+            let message = format!("this session has {} files open already", self.limit());
             return Err(io::Error::other(message));
         }
+        let permit = self.budget.shared.clone().try_acquire_owned();
+        let permit = permit.map_err(|_| {
+            io::Error::other("the sandbox's SFTP sessions have too many files open between them")
+        })?;
         self.last += 1;
-        self.open.insert(self.last, open()?);
+        self.open.insert(self.last, (open()?, permit));
         Ok(self.last)
     }
 
     pub(super) fn file(&self, handle: &[u8]) -> io::Result<&File> {
         match self.open.get(&number(handle)?) {
-            Some(Open::File(file)) => Ok(file),
+            Some((Open::File(file), _)) => Ok(file),
             _ => Err(unknown()),
         }
     }
 
-    pub(super) fn directory(&mut self, handle: &[u8]) -> io::Result<&mut ReadDir> {
+    pub(super) fn directory(&mut self, handle: &[u8]) -> io::Result<&mut Listing> {
         match self.open.get_mut(&number(handle)?) {
-            Some(Open::Directory(entries)) => Ok(entries),
+            Some((Open::Directory(listing), _)) => Ok(listing),
             _ => Err(unknown()),
         }
     }

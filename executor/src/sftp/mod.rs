@@ -5,9 +5,12 @@
 //! and the disk work at once.
 
 mod attributes;
+mod copy;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod handles;
+mod listing;
+mod owners;
 mod paths;
 mod reply;
 mod request;
@@ -16,7 +19,7 @@ mod session;
 mod tests;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use axum::Router;
 use axum::routing::get;
@@ -24,6 +27,7 @@ use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use towline_shared::websocket::RawUpgrade;
 
+use self::handles::HandleBudget;
 use self::reply::Replies;
 use self::session::Session;
 
@@ -37,10 +41,10 @@ const MAX_DATA: usize = MAX_PACKET - 1024;
 const BATCH: usize = 512 * 1024;
 
 pub(crate) fn routes(workspace: &Path) -> Router {
-    let workspace = workspace.to_owned();
+    let (workspace, budget) = (workspace.to_owned(), HandleBudget::of_this_process());
     let upgrade = async move |upgrade: RawUpgrade| {
         upgrade.then(|stream| async move {
-            if let Err(error) = serve(stream, workspace).await {
+            if let Err(error) = serve(stream, Session::new(workspace, budget)).await {
                 tracing::info!(%error, "an SFTP session broke off");
             }
         })
@@ -51,9 +55,8 @@ pub(crate) fn routes(workspace: &Path) -> Router {
 /// Shuts `stream` down only when the client has ended its side and every request is answered.
 async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    workspace: PathBuf,
+    mut session: Session,
 ) -> io::Result<()> {
-    let mut session = Session::new(workspace);
     let (mut input, mut replies) = (BytesMut::new(), Replies::default());
     loop {
         while request::whole_packet(&input)?.is_none() {

@@ -1,6 +1,5 @@
 //! What the server sends.
 
-use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -8,9 +7,11 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use bytes::BufMut;
+use rustix::io::Errno;
 
+use super::listing::Entry;
 use super::request::EXTENSIONS;
-use super::{MAX_DATA, attributes};
+use super::{MAX_DATA, MAX_PACKET, attributes};
 
 const VERSION: u8 = 2;
 const STATUS: u8 = 101;
@@ -20,18 +21,27 @@ const NAME: u8 = 104;
 const ATTRIBUTES: u8 = 105;
 const EXTENDED: u8 = 201;
 
+const NO_SUCH_FILE: u32 = 2;
+const PERMISSION_DENIED: u32 = 3;
+const FAILURE: u32 = 4;
+const BAD_MESSAGE: u32 = 5;
+const UNSUPPORTED: u32 = 8;
+
 pub(super) enum Reply<'a> {
     Version,
     Done,
     End,
     Malformed,
+    Unsupported,
     Handle(u64),
     /// From an offset, up to a length. It is read straight into the packet.
     Content(&'a File, u64, u32),
     Path(PathBuf),
-    Entries(Vec<(OsString, Option<Metadata>)>),
+    Entries(Vec<Entry>),
     Attributes(Metadata),
     Numbers(Vec<u64>),
+    /// Of users, then of groups.
+    OwnerNames([Vec<String>; 2]),
 }
 
 /// Whole packets, ready to send.
@@ -52,18 +62,13 @@ impl Replies {
         self.0.put_u32(0);
         if let Err(error) = reply.and_then(|reply| self.encode(id, reply)) {
             self.0.truncate(start + 4);
-            let code = match error.kind() {
-                ErrorKind::NotFound | ErrorKind::NotADirectory => 2,
-                ErrorKind::PermissionDenied => 3,
-                ErrorKind::Unsupported => 8,
-                _ => 4,
-            };
-            self.status(id, code, &error.to_string());
+            self.status(id, status_code(&error), &error.to_string());
         }
         self.fill_in_length(start);
     }
 
     fn encode(&mut self, id: u32, reply: Reply) -> io::Result<()> {
+        let start = self.0.len();
         match reply {
             Reply::Version => {
                 self.head(VERSION, 3);
@@ -74,13 +79,21 @@ impl Replies {
             }
             Reply::Done => self.status(id, 0, "Success"),
             Reply::End => self.status(id, 1, "End of file"),
-            Reply::Malformed => self.status(id, 5, "the request is cut short"),
+            Reply::Malformed => self.status(id, BAD_MESSAGE, "the request is cut short"),
+            Reply::Unsupported => self.status(id, UNSUPPORTED, "the request is not supported"),
             Reply::Handle(handle) => {
                 self.head(HANDLE, id);
                 self.string(&handle.to_be_bytes());
             }
             Reply::Content(file, offset, length) => self.content(id, file, offset, length)?,
-            Reply::Path(path) => self.names(id, &[(path.into(), None)]),
+            Reply::Path(path) => {
+                let entry = Entry {
+                    line: path.as_os_str().as_bytes().into(),
+                    name: path.into(),
+                    metadata: None,
+                };
+                self.names(id, &[entry]);
+            }
             Reply::Entries(entries) => self.names(id, &entries),
             Reply::Attributes(metadata) => {
                 self.head(ATTRIBUTES, id);
@@ -91,8 +104,20 @@ impl Replies {
                 self.0
                     .extend(numbers.into_iter().flat_map(u64::to_be_bytes));
             }
+            Reply::OwnerNames(lists) => {
+                self.head(EXTENDED, id);
+                for names in lists {
+                    let list = self.0.len();
+                    self.0.put_u32(0);
+                    names.iter().for_each(|name| self.string(name.as_bytes()));
+                    self.fill_in_length(list);
+                }
+            }
         }
-        Ok(())
+        match self.0.len() - start <= MAX_PACKET {
+            true => Ok(()),
+            false => Err(io::Error::other("the answer does not fit in a packet")),
+        }
     }
 
     fn content(&mut self, id: u32, file: &File, offset: u64, length: u32) -> io::Result<()> {
@@ -112,16 +137,13 @@ impl Replies {
         Ok(())
     }
 
-    fn names(&mut self, id: u32, entries: &[(OsString, Option<Metadata>)]) {
+    fn names(&mut self, id: u32, entries: &[Entry]) {
         self.head(NAME, id);
         self.0.put_u32(entries.len() as u32);
-        for (name, metadata) in entries {
-            self.string(name.as_bytes());
-            match metadata {
-                Some(metadata) => self.string(&attributes::long_name(name, metadata)),
-                None => self.string(name.as_bytes()),
-            }
-            attributes::encode(metadata.as_ref(), &mut self.0);
+        for entry in entries {
+            self.string(entry.name.as_bytes());
+            self.string(&entry.line);
+            attributes::encode(entry.metadata.as_ref(), &mut self.0);
         }
     }
 
@@ -146,5 +168,17 @@ impl Replies {
     fn fill_in_length(&mut self, at: usize) {
         let length = (self.0.len() - at - 4) as u32;
         self.0[at..at + 4].copy_from_slice(&length.to_be_bytes());
+    }
+}
+
+/// The code that OpenSSH's server gives for the same error, since clients' exceptions follow it.
+fn status_code(error: &io::Error) -> u32 {
+    match (Errno::from_io_error(error), error.kind()) {
+        (Some(Errno::LOOP | Errno::BADF), _) => NO_SUCH_FILE,
+        (Some(Errno::NOSYS), _) => UNSUPPORTED,
+        (_, ErrorKind::NotFound | ErrorKind::NotADirectory) => NO_SUCH_FILE,
+        (_, ErrorKind::PermissionDenied) => PERMISSION_DENIED,
+        (_, ErrorKind::InvalidInput | ErrorKind::InvalidFilename) => BAD_MESSAGE,
+        _ => FAILURE,
     }
 }

@@ -11,14 +11,19 @@ use super::attributes::Changes;
 /// The length, the type, and the request's ID or the protocol's version.
 const HEADER_SIZE: usize = 9;
 
-/// OpenSSH's extensions that are served, each with its version.
-pub(super) const EXTENSIONS: [(&str, &str); 6] = [
+/// The extensions of OpenSSH's server, each with its version.
+pub(super) const EXTENSIONS: [(&str, &str); 11] = [
     ("posix-rename@openssh.com", "1"),
     ("statvfs@openssh.com", "2"),
+    ("fstatvfs@openssh.com", "2"),
     ("hardlink@openssh.com", "1"),
     ("fsync@openssh.com", "1"),
+    ("lsetstat@openssh.com", "1"),
     ("limits@openssh.com", "1"),
     ("expand-path@openssh.com", "1"),
+    ("copy-data", "1"),
+    ("home-directory", "1"),
+    ("users-groups-by-id@openssh.com", "1"),
 ];
 
 #[derive(Debug, PartialEq)]
@@ -43,14 +48,23 @@ pub(super) enum Request<'a> {
     Stat(&'a Path),
     Rename(&'a Path, &'a Path),
     ReadLink(&'a Path),
-    /// The target, then the link. The draft has them the other way, but clients follow OpenSSH.
+    /// The target, then the link, as OpenSSH has them. The draft has them the other way, and the
+    /// frontend's version line tells the clients that know both which to send.
     Symlink(&'a Path, &'a Path),
     PosixRename(&'a Path, &'a Path),
     StatVfs(&'a Path),
+    HandleStatVfs(&'a [u8]),
+    LinkSetStat(&'a Path, Changes),
     HardLink(&'a Path, &'a Path),
     Sync(&'a [u8]),
     Limits,
     ExpandPath(&'a Path),
+    /// From a handle and an offset, a length, to a handle and an offset.
+    Copy((&'a [u8], u64), u64, (&'a [u8], u64)),
+    /// Of the user with this name.
+    Home(&'a Path),
+    /// Of these users, and of these groups.
+    OwnerNames(Vec<u32>, Vec<u32>),
     Unsupported,
 }
 
@@ -115,15 +129,30 @@ impl<'a> Fields<'a> {
     }
 
     fn extension(&mut self) -> Option<Request<'a>> {
-        Some(match self.string()?.strip_suffix(b"@openssh.com") {
-            Some(b"posix-rename") => Request::PosixRename(self.path()?, self.path()?),
-            Some(b"statvfs") => Request::StatVfs(self.path()?),
-            Some(b"hardlink") => Request::HardLink(self.path()?, self.path()?),
-            Some(b"fsync") => Request::Sync(self.string()?),
-            Some(b"limits") => Request::Limits,
-            Some(b"expand-path") => Request::ExpandPath(self.path()?),
+        Some(match self.string()? {
+            b"posix-rename@openssh.com" => Request::PosixRename(self.path()?, self.path()?),
+            b"statvfs@openssh.com" => Request::StatVfs(self.path()?),
+            b"fstatvfs@openssh.com" => Request::HandleStatVfs(self.string()?),
+            b"hardlink@openssh.com" => Request::HardLink(self.path()?, self.path()?),
+            b"fsync@openssh.com" => Request::Sync(self.string()?),
+            b"lsetstat@openssh.com" => Request::LinkSetStat(self.path()?, Changes::parse(self)?),
+            b"limits@openssh.com" => Request::Limits,
+            b"expand-path@openssh.com" => Request::ExpandPath(self.path()?),
+            b"copy-data" => Request::Copy(self.position()?, self.u64()?, self.position()?),
+            b"home-directory" => Request::Home(self.path()?),
+            b"users-groups-by-id@openssh.com" => Request::OwnerNames(self.ids()?, self.ids()?),
             _ => Request::Unsupported,
         })
+    }
+
+    fn position(&mut self) -> Option<(&'a [u8], u64)> {
+        Some((self.string()?, self.u64()?))
+    }
+
+    fn ids(&mut self) -> Option<Vec<u32>> {
+        let (ids, rest) = self.string()?.as_chunks();
+        let ids = ids.iter().copied().map(u32::from_be_bytes);
+        rest.is_empty().then(|| ids.collect())
     }
 
     fn path(&mut self) -> Option<&'a Path> {

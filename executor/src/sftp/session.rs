@@ -1,20 +1,20 @@
 //! Carrying out requests, in the order that they came. Everything here blocks.
 
-use std::fs::{self, DirBuilder, File, ReadDir};
-use std::io::{self, ErrorKind};
+use std::fs::{self, DirBuilder, File};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, StatVfs, fstatvfs, statvfs};
 
-use super::handles::{Handles, MAX_HANDLES, Open};
+use super::copy::copy;
+use super::handles::{HandleBudget, Handles, Open};
+use super::listing::Listing;
+use super::owners::Names;
 use super::reply::{Replies, Reply};
 use super::request::{self, Request};
 use super::{MAX_DATA, MAX_PACKET, paths};
 use crate::files::rename_to_new;
-
-/// With the longest names, this many still fit in a packet.
-const ENTRIES_AT_ONCE: usize = 256;
 
 pub(super) struct Session {
     workspace: PathBuf,
@@ -22,10 +22,10 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(workspace: PathBuf) -> Self {
+    pub(super) fn new(workspace: PathBuf, budget: HandleBudget) -> Self {
         Self {
             workspace,
-            handles: Handles::default(),
+            handles: Handles::new(budget),
         }
     }
 
@@ -46,12 +46,18 @@ impl Session {
         };
         let done = |result: io::Result<()>| result.map(|()| Reply::Done);
         match request {
-            Request::Init => Ok(Reply::Version),
+            Request::Init => {
+                // A command may have removed it. Absolute paths work even if it cannot be made.
+                if let Err(error) = fs::create_dir_all(&workspace) {
+                    tracing::warn!(%error, "cannot make the workspace again");
+                }
+                Ok(Reply::Version)
+            }
             Request::Open(path, flags, changes) => handles
                 .add(|| open(&at(path), flags, changes.mode).map(Open::File))
                 .map(Reply::Handle),
             Request::OpenDirectory(path) => handles
-                .add(|| fs::read_dir(workspace.join(path)).map(Open::Directory))
+                .add(|| Listing::open(&workspace.join(path)).map(Open::Directory))
                 .map(Reply::Handle),
             Request::Close(handle) => done(handles.close(handle)),
             Request::Read(handle, offset, length) => {
@@ -62,12 +68,21 @@ impl Session {
                 done(handles.file(handle)?.write_all_at(data, offset))
             }
             Request::Sync(handle) => done(handles.file(handle)?.sync_all()),
-            Request::ReadDirectory(handle) => next_entries(handles.directory(handle)?),
+            Request::Copy((source, from), length, (target, to)) => {
+                let (source, target) = (handles.file(source)?, handles.file(target)?);
+                let is_whole = copy((source, from), length, (target, to))?;
+                Ok(if is_whole { Reply::Done } else { Reply::End })
+            }
+            Request::ReadDirectory(handle) => match handles.directory(handle)?.next_entries()? {
+                entries if entries.is_empty() => Ok(Reply::End),
+                entries => Ok(Reply::Entries(entries)),
+            },
 
             Request::Stat(path) => fs::metadata(at(path)).map(Reply::Attributes),
             Request::LinkStat(path) => fs::symlink_metadata(at(path)).map(Reply::Attributes),
             Request::HandleStat(handle) => handles.file(handle)?.metadata().map(Reply::Attributes),
             Request::SetStat(path, changes) => done(changes.apply_to_path(&at(path))),
+            Request::LinkSetStat(path, changes) => done(changes.apply_to_link(&at(path))),
             Request::HandleSetStat(handle, changes) => {
                 done(changes.apply_to_file(handles.file(handle)?))
             }
@@ -85,13 +100,21 @@ impl Session {
 
             Request::ReadLink(path) => fs::read_link(at(path)).map(Reply::Path),
             Request::RealPath(path) => paths::real(&workspace.join(path)).map(Reply::Path),
-            Request::ExpandPath(path) => paths::expand(path, workspace).map(Reply::Path),
-            Request::StatVfs(path) => file_system(&at(path)).map(Reply::Numbers),
+            Request::ExpandPath(path) => {
+                paths::real(&paths::expand(path, workspace)?).map(Reply::Path)
+            }
+            Request::Home(user) => paths::home(user, workspace).map(Reply::Path),
+            Request::OwnerNames(users, groups) => Ok(Reply::OwnerNames([
+                names_of(&users, &Names::of_users()),
+                names_of(&groups, &Names::of_groups()),
+            ])),
+            Request::StatVfs(path) => Ok(file_system(statvfs(at(path))?)),
+            Request::HandleStatVfs(handle) => Ok(file_system(fstatvfs(handles.file(handle)?)?)),
             Request::Limits => {
-                let limits = [MAX_PACKET, MAX_DATA, MAX_DATA, MAX_HANDLES];
+                let limits = [MAX_PACKET, MAX_DATA, MAX_DATA, handles.limit()];
                 Ok(Reply::Numbers(limits.map(|limit| limit as u64).into()))
             }
-            Request::Unsupported => Err(ErrorKind::Unsupported.into()),
+            Request::Unsupported => Ok(Reply::Unsupported),
         }
     }
 }
@@ -116,23 +139,16 @@ fn open(path: &Path, wanted: u32, mode: Option<u32>) -> io::Result<File> {
     Ok(rustix::fs::open(path, flags, mode)?.into())
 }
 
-/// An entry that cannot be examined is still named, so that a copy does not skip it in silence.
-fn next_entries(directory: &mut ReadDir) -> io::Result<Reply<'static>> {
-    let entries = directory
-        .take(ENTRIES_AT_ONCE)
-        .map(|entry| entry.map(|entry| (entry.file_name(), entry.metadata().ok())))
-        .collect::<io::Result<Vec<_>>>()?;
-    Ok(match entries.is_empty() {
-        true => Reply::End,
-        false => Reply::Entries(entries),
-    })
+/// An ID that has no name gets an empty one.
+fn names_of(ids: &[u32], names: &Names) -> Vec<String> {
+    let name = |&id| names.get(id).unwrap_or_default().to_owned();
+    ids.iter().map(name).collect()
 }
 
-fn file_system(path: &Path) -> io::Result<Vec<u64>> {
+fn file_system(found: StatVfs) -> Reply<'static> {
     // The protocol has only "read-only" and "no setuid", with Linux's values.
     const KNOWN_FLAGS: u64 = 3;
-    let found = rustix::fs::statvfs(path)?;
-    Ok(vec![
+    Reply::Numbers(vec![
         found.f_bsize,
         found.f_frsize,
         found.f_blocks,

@@ -4,11 +4,16 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::handles::MAX_HANDLES;
 use super::request::{Request, parse, whole_packet};
 use super::*;
 
 const CREATE_EMPTY: [u8; 8] = [0, 0, 0, 2 | 8 | 16, 0, 0, 0, 0];
+
+const DESCRIPTORS: usize = 16;
+
+fn session_in(workspace: &Path) -> Session {
+    Session::new(workspace.into(), HandleBudget::new(DESCRIPTORS))
+}
 
 fn string(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let bytes = bytes.as_ref();
@@ -66,10 +71,10 @@ fn a_packet_too_long_or_too_short_is_refused_by_its_length() {
 #[test]
 fn an_open_past_the_limit_of_handles_leaves_its_file_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let mut session = Session::new(folder.path().into());
+    let mut session = session_in(folder.path());
     fs::write(folder.path().join("kept"), "content").unwrap();
     let open = |name| packet(3, 1, &[&string(name), &CREATE_EMPTY]);
-    for _ in 0..MAX_HANDLES {
+    for _ in 0..DESCRIPTORS / 2 {
         assert_eq!(status(&mut session, &open("other")), None);
     }
     assert_eq!(status(&mut session, &open("kept")), Some(4));
@@ -82,9 +87,59 @@ fn an_open_past_the_limit_of_handles_leaves_its_file_alone() {
 }
 
 #[test]
+fn sessions_share_a_budget_of_handles_and_give_it_back_when_they_end() {
+    let (folder, budget) = (tempfile::tempdir().unwrap(), HandleBudget::new(DESCRIPTORS));
+    let [mut first, mut second] =
+        [(); 2].map(|()| Session::new(folder.path().into(), budget.clone()));
+    let open = packet(3, 1, &[&string("a"), &CREATE_EMPTY]);
+    let fill = |session: &mut Session| {
+        (0..)
+            .take_while(|_| status(session, &open).is_none())
+            .count()
+    };
+    assert_eq!((fill(&mut first), fill(&mut second)), (8, 4));
+    drop(first);
+    assert_eq!(fill(&mut second), 4);
+}
+
+#[test]
+fn a_copy_says_when_its_source_is_short_and_refuses_one_that_has_no_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = session_in(folder.path());
+    fs::write(folder.path().join("a"), "content").unwrap();
+    let (read, append) = ([0, 0, 0, 1, 0, 0, 0, 0], [0, 0, 0, 2 | 4, 0, 0, 0, 0]);
+    for (name, flags) in [
+        ("a", read),
+        ("b", CREATE_EMPTY),
+        ("a", append),
+        ("/dev/zero", read),
+    ] {
+        assert_eq!(
+            status(&mut session, &packet(3, 1, &[&string(name), &flags])),
+            None
+        );
+    }
+    let mut copy = |source: u64, length: u64, target: u64| {
+        let start = |handle: u64| [string(handle.to_be_bytes()), vec![0; 8]].concat();
+        let fields = [
+            &string("copy-data")[..],
+            &start(source),
+            &length.to_be_bytes(),
+            &start(target),
+        ];
+        status(&mut session, &packet(200, 1, &fields))
+    };
+    assert_eq!([copy(1, 7, 2), copy(1, 8, 2)], [Some(0), Some(1)]);
+    assert_eq!([copy(1, 1, 3), copy(4, 1, 2)], [Some(4), Some(4)]);
+    for name in ["a", "b"] {
+        assert_eq!(fs::read(folder.path().join(name)).unwrap(), b"content");
+    }
+}
+
+#[test]
 fn bad_requests_get_their_statuses_and_change_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    let mut session = Session::new(folder.path().into());
+    let mut session = session_in(folder.path());
     assert_eq!(
         status(&mut session, &packet(15, 1, &[&string("")])),
         Some(2)
@@ -105,6 +160,9 @@ async fn a_stream_that_ends_inside_a_packet_is_an_error() {
     let init = packet(1, 3, &[]);
     for (input, is_clean) in [(&init[..], true), (&init[..6], false)] {
         let stream = tokio::io::join(input, tokio::io::sink());
-        assert_eq!(serve(stream, folder.path().into()).await.is_ok(), is_clean);
+        assert_eq!(
+            serve(stream, session_in(folder.path())).await.is_ok(),
+            is_clean
+        );
     }
 }

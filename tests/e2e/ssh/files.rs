@@ -70,6 +70,15 @@ async fn sftp_has_every_command_of_the_stock_client() {
 }
 
 #[tokio::test]
+#[ignore = "needs OpenSSH"]
+async fn sftp_makes_a_removed_workspace_again() {
+    let (stack, desk) = start().await;
+    fs::remove_dir_all(stack.disk().root()).unwrap();
+    desk.run("scp key.pub box:").await;
+    assert_eq!(stack.disk().text("key.pub"), desk.folder.text("key.pub"));
+}
+
+#[tokio::test]
 #[ignore = "needs OpenSSH and unshare"]
 async fn a_full_disk_fails_the_copy() {
     let stack = towline_tests::Stack::with_small_disk(&[]).await;
