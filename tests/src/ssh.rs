@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::{Api, Folder, Program, Stack};
+use crate::middlebox::{listening, unused_address};
+use crate::{Api, Folder, Process, Program, Stack};
 
 /// OpenSSH finds its files by the password database and not by `HOME`, so each client is wrapped.
 const SET_UP: &str = r#"
@@ -19,6 +20,8 @@ ssh-keygen -q -t ed25519 -N '' -C desk -f key
 pub struct Desk {
     /// Where scripts run. It holds the key pair `key` and `key.pub`.
     pub folder: Folder,
+    pub address: String,
+    pub user: String,
     password: String,
 }
 
@@ -26,6 +29,23 @@ impl Desk {
     /// Logs in with the stack's token.
     pub async fn of(stack: &Stack) -> Self {
         Self::at(&stack.frontend.ssh, &stack.id, stack.api.token()).await
+    }
+
+    /// Starts OpenSSH's own server as `box`, with a host key of its own and the desk's key as the
+    /// only way in. `adjust` gets its command line.
+    pub async fn of_sshd(user: &str, adjust: impl FnOnce(Program) -> Program) -> (Self, Process) {
+        let address = unused_address();
+        let desk = Self::at(&address.to_string(), user, "").await;
+        desk.run("ssh-keygen -q -t ed25519 -N '' -f host_key").await;
+        let root = desk.folder.root();
+        let config = format!(
+            "ListenAddress {address}\nHostKey {root}/host_key\nPidFile none\nUsePAM no\n\
+             AuthenticationMethods publickey\nAuthorizedKeysFile {root}/key.pub\nStrictModes no\n\
+             AcceptEnv *\nSubsystem sftp internal-sftp\n"
+        );
+        let config = desk.folder.write("sshd_config", config);
+        let sshd = Program::system("/usr/sbin/sshd").args(&["-D", "-e", "-f", &config]);
+        (desk, listening(adjust(sshd), address).await)
     }
 
     pub async fn at(address: &str, user: &str, password: &str) -> Self {
@@ -38,8 +58,12 @@ impl Desk {
              NumberOfPasswordPrompts 1\nControlPath {root}/control\n"
         );
         folder.write("config", config);
-        let password = password.to_owned();
-        let desk = Self { folder, password };
+        let desk = Self {
+            folder,
+            address: address.into(),
+            user: user.into(),
+            password: password.into(),
+        };
         desk.run(SET_UP).await;
         desk
     }

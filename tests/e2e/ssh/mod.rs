@@ -6,6 +6,7 @@ mod files;
 mod keys;
 pub(crate) mod library;
 mod login;
+mod parity;
 
 use towline_tests::{Desk, Stack};
 

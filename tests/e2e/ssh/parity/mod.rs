@@ -1,0 +1,127 @@
+//! The same clients and checks against Towline and against OpenSSH's own server.
+
+mod commands;
+mod files;
+mod stock;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use towline_tests::{Desk, Folder, Process, Program, Stack};
+
+/// A library, as the interpreter and the script in `clients/` that drive it.
+type Client = [&'static str; 2];
+
+const PARAMIKO: Client = ["python3", "ssh_paramiko.py"];
+const ASYNCSSH: Client = ["python3", "ssh_asyncssh.py"];
+const SSH2: Client = ["node", "ssh_ssh2.js"];
+
+/// A server that runs as `tester`, an ordinary user whose home is a temporary folder.
+struct Server {
+    name: &'static str,
+    desk: Desk,
+    home: String,
+    _running: Running,
+    _accounts: Folder,
+}
+
+#[expect(dead_code, reason = "held so that the server lives")]
+enum Running {
+    OpenSsh(Process, Folder),
+    Towline(Box<Stack>),
+}
+
+impl Server {
+    /// OpenSSH is first, so that a wrong expectation fails there.
+    async fn both() -> [Self; 2] {
+        tokio::join!(Self::openssh(), Self::towline()).into()
+    }
+
+    async fn openssh() -> Self {
+        let (accounts, home) = (Folder::empty(), Folder::empty());
+        let adjust = |program| as_tester(program, &home, &accounts);
+        let (desk, sshd) = Desk::of_sshd("tester", adjust).await;
+        Self {
+            name: "OpenSSH",
+            desk,
+            home: home.root().into(),
+            _running: Running::OpenSsh(sshd, home),
+            _accounts: accounts,
+        }
+    }
+
+    async fn towline() -> Self {
+        let accounts = Folder::empty();
+        let stack = Stack::with_executor(|program, home| as_tester(program, home, &accounts)).await;
+        let desk = Desk::of(&stack).await;
+        desk.register(&stack.api).await;
+        Self {
+            name: "Towline",
+            desk,
+            home: stack.disk().root().into(),
+            _running: Running::Towline(stack.into()),
+            _accounts: accounts,
+        }
+    }
+
+    /// Runs a bash script in the home folder itself, and not through the server.
+    async fn at_home(&self, script: &str) -> String {
+        let script = format!("cd '{}'; umask 022\n{script}", self.home);
+        self.desk.run(&script).await
+    }
+
+    /// Every file in the home folder but Towline's own, with its kind, mode, size and target.
+    async fn disk(&self) -> String {
+        let files = r"-type d -printf '%P %M\n' -o -printf '%P %M %n %s %l\n'";
+        let find = format!("find . -mindepth 1 -name .co -prune -o {files} | sort");
+        self.at_home(&find).await
+    }
+
+    /// What the client's script prints, with `HOME` for the home folder.
+    async fn observe(&self, [interpreter, script]: Client, task: &str, argument: &str) -> Value {
+        let script = format!("{}/e2e/clients/{script}", env!("CARGO_MANIFEST_DIR"));
+        let (host, port) = self.desk.address.rsplit_once(':').unwrap();
+        let (user, key) = (&self.desk.user, self.desk.folder.path("key"));
+        let client = Program::system(interpreter);
+        let client = client.args(&[&script, host, port, user, &key, task, argument]);
+        serde_json::from_str(&client.output().await.replace(&self.home, "HOME")).unwrap()
+    }
+
+    /// Names every check whose value is wrong, missing or not expected.
+    #[track_caller]
+    fn assert_saw(&self, seen: &Value, right: &Value) {
+        let names = [seen, right].map(|checks| checks.as_object().unwrap().keys());
+        let wrong = names
+            .into_iter()
+            .flatten()
+            .filter(|name| seen[name] != right[name]);
+        let wrong: BTreeSet<_> = wrong
+            .map(|name| {
+                let (seen, right) = (seen[name].to_string(), right[name].to_string());
+                format!("\n{name}: {seen:.900}, and not {right:.900}")
+            })
+            .collect();
+        assert!(
+            wrong.is_empty(),
+            "{}:{}",
+            self.name,
+            String::from_iter(wrong)
+        );
+    }
+}
+
+/// In namespaces of its own, where the only account is `tester`. Both of its limits on open files
+/// are 1,024, the least that is usual.
+fn as_tester(program: Program, home: &Folder, accounts: &Folder) -> Program {
+    let home = home.root();
+    let users = accounts.write("passwd", format!("tester:*:1000:2000::{home}:/bin/bash\n"));
+    let groups = accounts.write("group", "testers:*:2000:\n");
+    let mounts =
+        format!("mount --bind '{users}' /etc/passwd && mount --bind '{groups}' /etc/group");
+    program
+        .under(&["unshare", "--map-user=1000", "--map-group=2000"])
+        .after(&format!(
+            "{mounts} && ulimit -n 1024 && umask 022 && export HOME='{home}' TZ=UTC"
+        ))
+        .under(&["unshare", "--map-root-user", "--mount"])
+}
