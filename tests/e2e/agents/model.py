@@ -64,7 +64,7 @@ def openai(request):
     if reply.tool:
         patch = f"*** Begin Patch\n*** Add File: {FILE}\n+{CONTENT}*** End Patch"
         arguments = {
-            "run": {"cmd": COMMAND, "sandbox_permissions": "require_escalated"},
+            "run": {"cmd": COMMAND},
             "write": {"cmd": f"apply_patch <<'END'\n{patch}\nEND"},
         }[reply.tool]
         call = {"type": "function_call", "call_id": f"call_{reply.id}", "name": "exec_command"}

@@ -93,6 +93,20 @@ mod slow {
     }
 
     #[tokio::test]
+    #[ignore = "needs root, podman, tests/images.sh and tests/agents.sh gemini"]
+    async fn gemini_reads_a_long_attachment_with_the_documented_setting() {
+        let sandbox = Sandbox::start(Agent::Gemini, "").await;
+        let setting = r#"{"context": {"fileFiltering": {"respectGitIgnore": false}}}"#;
+        sandbox.home.write(".gemini/settings.json", setting);
+        sandbox.home.write(
+            "long.txt",
+            format!("seen-long {}\n", "x".repeat(200)).repeat(1000),
+        );
+        let ask = sandbox.ask("read -f long.txt").await;
+        assert_eq!(ask.stdout(), "Done: seen-long\n");
+    }
+
+    #[tokio::test]
     #[ignore = "needs root, podman, tests/images.sh and tests/agents.sh claude"]
     async fn claude_answers_100_one_off_prompts_in_1_gb() {
         let sandbox = Sandbox::start(Agent::Claude, "").await;

@@ -71,7 +71,7 @@ impl Client {
                 continue;
             };
             let peer = claim.peer.clone();
-            let prompt = prompt::build(&job, &peer.capabilities, knows_history).await;
+            let prompt = prompt::build(&job, &peer, knows_history).await;
             let outcome = exchange::run(
                 &peer.connection,
                 &session,

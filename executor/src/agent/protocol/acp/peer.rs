@@ -21,6 +21,8 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) struct Peer {
     pub(super) connection: Connection,
     pub(super) capabilities: acp::AgentCapabilities,
+    /// What it calls itself, if it does.
+    pub(super) name: Option<String>,
     logins: Vec<acp::AuthMethod>,
     workspace: PathBuf,
 }
@@ -39,6 +41,7 @@ impl Peer {
         Ok(Self {
             connection,
             capabilities: answer.agent_capabilities,
+            name: answer.agent_info.map(|info| info.name),
             logins: answer.auth_methods,
             workspace: runner.workspace.clone(),
         })

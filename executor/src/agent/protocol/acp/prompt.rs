@@ -2,10 +2,13 @@
 
 use std::fmt::Write;
 
-use agent_client_protocol_schema::v1::{self as acp, ContentBlock};
+use agent_client_protocol_schema::v1::{
+    self as acp, ContentBlock, EmbeddedResourceResource as Contents,
+};
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 use towline_shared::text::ESCAPED;
 
+use super::peer::Peer;
 use crate::agent::input::Attachment;
 use crate::agent::protocol::Job;
 use crate::agent::protocol::outgoing::Inserts;
@@ -20,12 +23,8 @@ pub(super) struct Prompt {
     pub(super) inserts: Inserts,
 }
 
-pub(super) async fn build(
-    job: &Job<'_>,
-    capabilities: &acp::AgentCapabilities,
-    knows_history: bool,
-) -> Prompt {
-    let takes = &capabilities.prompt_capabilities;
+pub(super) async fn build(job: &Job<'_>, peer: &Peer, knows_history: bool) -> Prompt {
+    let takes = &peer.capabilities.prompt_capabilities;
     let (mut blocks, mut inserts) = (Vec::new(), Inserts::default());
     if !knows_history && !job.past.messages.is_empty() {
         blocks.push(transcript(&job.past.messages).into());
@@ -34,8 +33,7 @@ pub(super) async fn build(
     let mut room = MAX_EMBEDDED;
     for file in &job.input.attachments {
         blocks.push(if file.is_image && takes.image {
-            let image = acp::ImageContent::new(inserts.base64_of(file), &file.mime_type);
-            ContentBlock::Image(image.uri(uri(file)))
+            image(file, inserts.base64_of(file), peer)
         } else if takes.embedded_context
             && file.size <= room
             && let Some(block) = embedded(file).await
@@ -51,14 +49,25 @@ pub(super) async fn build(
     Prompt { blocks, inserts }
 }
 
+fn image(file: &Attachment, data: String, peer: &Peer) -> ContentBlock {
+    // Gemini drops the image blocks of a prompt that has any other attachment.
+    if peer.name.as_deref() == Some("gemini-cli") {
+        let contents = acp::BlobResourceContents::new(data, uri(file)).mime_type(&file.mime_type);
+        return resource(Contents::BlobResourceContents(contents));
+    }
+    ContentBlock::Image(acp::ImageContent::new(data, &file.mime_type).uri(uri(file)))
+}
+
 /// `None` unless the file is text.
 async fn embedded(file: &Attachment) -> Option<ContentBlock> {
     let text = tokio::fs::read_to_string(&file.path).await.ok();
     let text = text.filter(|text| !text.contains('\0'))?;
     let contents = acp::TextResourceContents::new(text, uri(file)).mime_type(&file.mime_type);
-    Some(ContentBlock::Resource(acp::EmbeddedResource::new(
-        acp::EmbeddedResourceResource::TextResourceContents(contents),
-    )))
+    Some(resource(Contents::TextResourceContents(contents)))
+}
+
+fn resource(contents: Contents) -> ContentBlock {
+    ContentBlock::Resource(acp::EmbeddedResource::new(contents))
 }
 
 fn uri(file: &Attachment) -> String {
