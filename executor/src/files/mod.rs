@@ -34,7 +34,6 @@ use towline_shared::units::{parse_duration, parse_size};
 
 pub(crate) use manage::rename_to_new;
 pub(crate) use os_error::{OnPath, is_missing};
-#[allow(unused_imports, reason = "for whatever else takes a path from a user")]
 pub(crate) use path::expand_home;
 pub(crate) use towline_shared::atomic::{Staged, create_directories, sync_directory};
 pub(crate) use tus::Uploads;

@@ -244,7 +244,7 @@ fn processes() -> Vec<Operation> {
                 ("command", named("Command")), cwd(), env(), ("stdin?", or_null(text())),
                 ("timeout?", or_null(json!({"type": "number", "exclusiveMinimum": 0}))), ("max_output?", or_null(at_least(0))),
             ])))
-            .answers([("returncode", integer()), ("stdout", text()), ("stderr", text()), ("timed_out", boolean()), ("truncated", boolean())]),
+            .answers([("returncode", integer()), ("stdout", text()), ("stderr", text()), ("timed_out", boolean()), ("truncated", boolean()), ("incomplete?", boolean())]),
         op("GET …/exec", "run_command_live", "Run a command on a WebSocket").websocket(),
         op("POST …/processes", "start_process", "Start a process that outlives its caller")
             .header("Idempotency-Key?", text(), "A repeated key gives the first request's process")
@@ -256,7 +256,7 @@ fn processes() -> Vec<Operation> {
         op("GET …/processes/{pid}/output", "read_output", "Read a process's output")
             .query("after?", at_least(0), after)
             .query("wait?", number(), "How many seconds to wait for more")
-            .answers([("stdout", text()), ("stderr", text()), ("next", at_least(0)), ("dropped", at_least(0)), ("returncode", or_null(integer()))]),
+            .answers([("stdout", text()), ("stderr", text()), ("next", at_least(0)), ("dropped", at_least(0)), ("returncode", or_null(integer())), ("incomplete?", boolean())]),
         op("GET …/processes/{pid}/attach", "attach_process", "Attach to a process on a WebSocket").query("after?", at_least(0), after).websocket(),
         op("POST …/processes/{pid}/signal", "signal_process", "Signal a process's group")
             .query("signal?", text(), "The signal. `TERM` by default")
