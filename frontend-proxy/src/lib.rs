@@ -23,7 +23,7 @@ use std::sync::Arc;
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use towline_shared::JoinString;
+use towline_shared::{JoinString, TunnelAddress};
 
 use crate::api::Api;
 use crate::auth::{Gate, Tokens};
@@ -49,6 +49,7 @@ pub struct Frontend {
     ssh: Arc<Ssh>,
     monitors: Option<Listener>,
     cors: Cors,
+    advertised: Option<TunnelAddress>,
     tls: Option<Arc<Tls>>,
     gate: Gate,
     tokens: Arc<Tokens>,
@@ -138,6 +139,7 @@ impl Frontend {
             ssh: Arc::new(ssh),
             monitors,
             cors: Cors::new(&settings.cors_origins),
+            advertised: settings.advertise.clone(),
             tls,
             gate: Gate::new(&settings, tokens.clone()),
             tokens,
@@ -207,7 +209,7 @@ impl Frontend {
             self.tls,
             &phases,
         );
-        let api = Arc::new(api.with_cors(self.cors));
+        let api = Arc::new(api.with_cors(self.cors).advertised_as(self.advertised));
         let Phases {
             unready,
             closing,

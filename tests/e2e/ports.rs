@@ -137,6 +137,17 @@ async fn an_answer_cannot_act_on_the_frontends_origin() {
     let answer = "HTTP/1.1 401 No\r\nWWW-Authenticate: Basic\r\nService-Worker-Allowed: /\r\nX-Own: 1\r\n\r\n";
     let (_, reply) = exchange(&server, call(&stack, &server, Method::GET, "/"), answer).await;
     assert_eq!(reply.status, 401);
+    for name in [
+        "Clear-Site-Data",
+        "Set-Cookie2",
+        "Use-As-Dictionary",
+        "Accept-CH",
+        "X-Accel-Redirect",
+    ] {
+        let answer = format!("HTTP/1.1 204 Ok\r\n{name}: a\r\n{name}: b\r\n\r\n");
+        let (_, reply) = exchange(&server, call(&stack, &server, Method::GET, "/"), &answer).await;
+        assert_eq!((reply.status, reply.header(name)), (204, None));
+    }
     assert_eq!(
         [
             "www-authenticate",

@@ -32,7 +32,7 @@ use http::Request;
 use http::request::Parts;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::{ApiError, InstanceId, TunnelAddress};
 
 use self::audit::{Audit, Counted, Received};
 use self::router::Router;
@@ -49,6 +49,7 @@ use crate::tunnels::Admission;
 pub(crate) struct Api {
     router: Router,
     cors: Cors,
+    advertised: Option<TunnelAddress>,
     gate: Gate,
     fleet: Arc<Fleet>,
     ssh_keys: ssh::Keys,
@@ -83,6 +84,7 @@ impl Api {
         Self {
             router: Router::new(),
             cors: Cors::default(),
+            advertised: None,
             gate,
             fleet,
             ssh_keys,
@@ -97,6 +99,10 @@ impl Api {
 
     pub(crate) fn with_cors(self, cors: Cors) -> Self {
         Self { cors, ..self }
+    }
+
+    pub(crate) fn advertised_as(self, advertised: Option<TunnelAddress>) -> Self {
+        Self { advertised, ..self }
     }
 
     pub(crate) async fn websockets_ended(&self) {

@@ -1,5 +1,6 @@
 //! Who gets in where, and how a token is made, ended and replaced.
 
+mod cookies;
 mod issuer;
 mod matrix;
 mod minting;

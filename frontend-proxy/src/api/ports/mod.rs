@@ -1,6 +1,9 @@
 //! HTTP and WebSockets to a port in a sandbox. Almost anything passes, except what would give the
 //! sandbox a token or a hold on the frontend's origin.
 
+mod cookies;
+mod prefix;
+
 use axum::body::Body;
 use axum::response::Response;
 use http::header::{
@@ -11,6 +14,8 @@ use towline_shared::tunnel::handshake::Feature;
 use towline_shared::websocket::{self, Upgrade};
 use towline_shared::{ApiError, InstanceId, Query, TRACE_ID, parse_port};
 
+use self::cookies::{Confinement, Route};
+use self::prefix::{FORWARDED_HOST, FORWARDED_PREFIX};
 use super::routes::inner_path;
 use super::{Call, bodies, reply, splice};
 use crate::fleet::not_found;
@@ -31,29 +36,41 @@ const HOP_BY_HOP: [&str; 9] = [
     "upgrade",
 ];
 
-/// Headers by which one answer would change how a browser treats the whole origin.
-const ORIGIN_WIDE: [&str; 7] = [
+/// Headers by which one answer would change how a browser treats the whole origin. With the last,
+/// nginx would send the request, and its token, to any other path.
+const ORIGIN_WIDE: [&str; 16] = [
+    "accept-ch",
     "alt-svc",
     "clear-site-data",
+    "critical-ch",
     "nel",
+    "origin-agent-cluster",
     "report-to",
+    "sec-session-registration",
+    "secure-session-registration",
     "service-worker-allowed",
+    "set-cookie2",
+    "set-login",
     "strict-transport-security",
+    "use-as-dictionary",
     "www-authenticate",
+    "x-accel-redirect",
 ];
 
 /// `…/ports/{port}/{path}`.
 pub(super) async fn of_instance(call: Call) -> Result<Response, ApiError> {
     let rest = inner_path(call.head.uri.path()).trim_start_matches("/ports/");
     let (port, path) = rest.split_once('/').unwrap_or((rest, ""));
+    // As the caller spelt it, since a client matches a cookie's path letter by letter.
+    let route = call.head.uri.path().strip_suffix(path).unwrap_or_default();
+    let route = Route::Own(outer_path(&call, route.trim_end_matches('/')));
     let (port, path) = (parse_port(port)?, path.to_owned());
-    let prefix = format!("/api/agent/{}/ports/{port}", call.instance()?);
     proxy(
         Destination {
             instance: call.instance()?,
             port,
             path,
-            prefix: Some(prefix),
+            route,
             own_parameters: &[],
         },
         call,
@@ -83,7 +100,7 @@ pub(super) async fn serverless(call: Call) -> Result<Response, ApiError> {
             instance,
             port,
             path,
-            prefix: None,
+            route: Route::Shared(outer_path(&call, "/serverless/v1")),
             own_parameters: &["instance", "port", "tenant_id"],
         },
         call,
@@ -91,12 +108,17 @@ pub(super) async fn serverless(call: Call) -> Result<Response, ApiError> {
     .await
 }
 
+/// `path` as it is in the caller's URL.
+fn outer_path(call: &Call, path: &str) -> String {
+    prefix::of(&call.head.headers, call.api.advertised.as_ref()) + path
+}
+
 struct Destination {
     instance: InstanceId,
     port: u16,
     /// Without its first slash.
     path: String,
-    prefix: Option<String>,
+    route: Route,
     own_parameters: &'static [&'static str],
 }
 
@@ -124,14 +146,14 @@ async fn proxy(to: Destination, call: Call) -> Result<Response, ApiError> {
     headers.remove(EXPECT);
     headers.insert(TRACE_ID, audit.trace().clone());
     if let Some(host) = headers.remove(HOST) {
-        headers.entry("x-forwarded-host").or_insert(host);
+        headers.entry(FORWARDED_HOST).or_insert(host);
     }
-    if let Some(prefix) = to
-        .prefix
-        .and_then(|prefix| HeaderValue::try_from(prefix).ok())
-    {
-        headers.insert("x-forwarded-prefix", prefix);
+    if let Route::Own(route) = &to.route {
+        let route = HeaderValue::try_from(route).map_err(ApiError::internal)?;
+        headers.insert(FORWARDED_PREFIX, route);
     }
+    let cookies = Confinement::new(to.instance, to.port, to.route, &to.path);
+    cookies.on_request(headers);
 
     let lease = api
         .fleet
@@ -144,6 +166,7 @@ async fn proxy(to: Destination, call: Call) -> Result<Response, ApiError> {
     let headers = response.headers_mut();
     for_next_hop(headers, is_upgraded);
     cors::remove_grants(headers);
+    cookies.on_answer(headers);
     for name in ORIGIN_WIDE {
         headers.remove(name);
     }
