@@ -29,7 +29,7 @@ use towline_shared::units::parse_duration;
 use towline_shared::{JoinString, limits};
 
 use crate::agent::Agent;
-use crate::files::Uploads;
+use crate::files::{Uploads, own_folder};
 use crate::process::Processes;
 use crate::routes::Routes;
 use crate::streams::Streams;
@@ -96,7 +96,19 @@ impl Executor {
             let workspace = settings.workspace.display();
             format!("cannot use {workspace} as the workspace; choose another with --workspace")
         })?;
-        let data = std::path::absolute(settings.data_dir.unwrap_or(workspace.join(".co/towline")))?;
+        let data = std::path::absolute(
+            settings
+                .data_dir
+                .unwrap_or(workspace.join(own_folder::DATA)),
+        )?;
+        // An older executor may have made them.
+        for folder in [
+            workspace.join(".co/uploads"),
+            data.join("sessions"),
+            data.join("resumable"),
+        ] {
+            own_folder::hide(&folder);
+        }
         let uploads = Arc::new(Uploads::new(&settings.files, data.join("resumable")));
         let processes = Processes::new(
             settings.processes,

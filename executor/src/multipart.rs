@@ -55,6 +55,9 @@ impl Form {
     pub(crate) async fn next(&mut self) -> Result<Option<Part>, ApiError> {
         let field = self.parts.next_field().await.map_err(explain)?;
         self.held.store(0, Relaxed);
+        field
+            .iter()
+            .try_for_each(|field| check_is_plain(field.headers()))?;
         let held = self.held.clone();
         Ok(field.map(|field| Part { field, held }))
     }
@@ -102,6 +105,24 @@ impl Part {
         }
         Ok(size)
     }
+}
+
+/// A part's bytes are taken as they are, so one that says they are encoded or partial is refused.
+fn check_is_plain(headers: &HeaderMap) -> Result<(), ApiError> {
+    for (name, value) in headers {
+        let text = value.as_bytes().to_ascii_lowercase();
+        match (name.as_str(), &*text) {
+            ("content-transfer-encoding", b"binary" | b"8bit" | b"7bit")
+            | ("content-encoding", b"identity") => {}
+            ("content-transfer-encoding" | "content-encoding" | "content-range", _) => {
+                return Err(invalid(format_args!(
+                    "a part has {name}: {value:?}; send its content whole and as it is"
+                )));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn invalid(cause: impl std::fmt::Display) -> ApiError {

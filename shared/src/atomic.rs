@@ -12,10 +12,14 @@ use std::sync::LazyLock;
 
 use rustix::fs::{AtFlags, CWD, OFlags};
 use rustix::io::Errno;
-use tempfile::TempPath;
+use tempfile::{TempDir, TempPath};
 
 const PREFIX: &str = ".towline-";
 const SUFFIX: &str = ".part";
+
+/// A folder with this file in it, with that text, is hidden from git whole.
+pub const IGNORE_FILE: &str = ".gitignore";
+pub const IGNORE_ALL: &str = "# Towline's own files.\n*\n";
 
 /// The only way to name an `O_TMPFILE` without privileges goes through `/proc`.
 static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
@@ -25,6 +29,8 @@ pub struct Staged {
     file: File,
     /// `None` for an `O_TMPFILE`, which has no name and so does not outlive even `kill -9`.
     name: Option<TempPath>,
+    /// Holds a file that needs a name, and keeps it out of git's sight.
+    _folder: Option<TempDir>,
 }
 
 impl Staged {
@@ -40,6 +46,7 @@ impl Staged {
             Some(Ok(fd)) => Ok(Self {
                 file: fd.into(),
                 name: None,
+                _folder: None,
             }),
             None | Some(Err(Errno::OPNOTSUPP | Errno::ISDIR)) => {
                 Self::named(directory, permissions)
@@ -49,14 +56,17 @@ impl Staged {
     }
 
     fn named(directory: &Path, permissions: u32) -> io::Result<Self> {
+        let folder = hidden_name().tempdir_in(directory)?;
+        fs::write(folder.path().join(IGNORE_FILE), IGNORE_ALL)?;
         let permissions = fs::Permissions::from_mode(permissions);
         let (file, name) = hidden_name()
             .permissions(permissions)
-            .tempfile_in(directory)?
+            .tempfile_in(&folder)?
             .into_parts();
         Ok(Self {
             file,
             name: Some(name),
+            _folder: Some(folder),
         })
     }
 
@@ -71,6 +81,7 @@ impl Staged {
         Ok(Self {
             file,
             name: Some(name),
+            _folder: None,
         })
     }
 

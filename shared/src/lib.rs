@@ -6,6 +6,7 @@ pub mod archive;
 pub mod atomic;
 pub mod body;
 pub mod daemon;
+mod entity_tags;
 mod error;
 mod instance_id;
 mod join;
@@ -22,10 +23,11 @@ pub mod units;
 pub mod websocket;
 
 pub use address::{TunnelAddress, is_loopback};
+pub use entity_tags::EntityTags;
 pub use error::{ApiError, Reason};
 pub use instance_id::InstanceId;
 pub use join::{Fingerprint, JoinString, Secret};
-pub use query::{Query, parse_port};
+pub use query::{Query, parse_flag, parse_port};
 
 /// The version of both daemons and the command.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -58,16 +58,10 @@ impl Query {
         self.get(name).map(parse).transpose()
     }
 
-    /// `true`, `false`, `1` or `0` in any letter case; false when not given.
+    /// False when not given.
     pub fn flag(&self, name: &str) -> Result<bool, ApiError> {
-        match self.get(name).map(str::to_ascii_lowercase).as_deref() {
-            Some("true" | "1") => Ok(true),
-            Some("false" | "0") | None => Ok(false),
-            Some(other) => Err(invalid(
-                name,
-                format_args!("{other:?}: expected true or false"),
-            )),
-        }
+        self.get(name)
+            .map_or(Ok(false), |text| parse_flag(name, text))
     }
 }
 
@@ -76,6 +70,18 @@ impl<S: Sync> FromRequestParts<S> for Query {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
         Self::of(&parts.uri)
+    }
+}
+
+/// `true`, `false`, `1` or `0` in any letter case, as the value of the option `name`.
+pub fn parse_flag(name: &str, text: &str) -> Result<bool, ApiError> {
+    match &*text.to_ascii_lowercase() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err(invalid(
+            name,
+            format_args!("{text:?}: expected true or false"),
+        )),
     }
 }
 

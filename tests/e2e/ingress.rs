@@ -2,7 +2,9 @@
 
 use futures_util::future::join_all;
 use serde_json::json;
-use towline_tests::{Executor, Frontend, Instance, MB, Nginx, Program, Tinyproxy, noise, until};
+use towline_tests::{
+    Executor, Folder, Frontend, Instance, MB, Nginx, Program, Tinyproxy, noise, until,
+};
 
 struct Site {
     nginx: Nginx,
@@ -68,6 +70,52 @@ async fn large_files_cross_both_ways_at_once_and_a_delete_ends_the_executor() {
         let mut late = Executor::spawn(site.program(&site.instance.join));
         assert_eq!(late.process.exit_code().await, Some(0));
     }
+}
+
+/// Sends a file in two runs of tuspy, the second of which has only the `Location` of the first.
+async fn tuspy_uploads_through(nginx: &Nginx, prefix: &str, instance: &Instance, disk: &Folder) {
+    let (local, content) = (Folder::empty(), noise(2 * MB));
+    let endpoint = format!(
+        "{}{prefix}/api/agent/{}/files/uploads",
+        nginx.url(),
+        instance.id
+    );
+    let client = Program::system("python3")
+        .env("REQUESTS_CA_BUNDLE", nginx.authority())
+        .args(&[
+            concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/clients/tus.py"),
+            &endpoint,
+            instance.api.token(),
+            &local.write("a", &content),
+            &disk.path("a"),
+            &crate::manage::sha256(&content),
+        ]);
+    let said = client.clone().args(&[&MB.to_string(), ""]).output().await;
+    let url = said.trim().strip_prefix("0 ").unwrap();
+    assert!(url.starts_with(&endpoint), "{url}");
+    client.args(&[&(2 * MB).to_string(), url]).output().await;
+    assert!(disk.read("a") == content);
+}
+
+#[tokio::test]
+#[ignore = "needs nginx, openssl and Python with tuspy"]
+async fn a_resumable_upload_is_found_again_behind_a_path_prefix() {
+    let site = Site::under("/towline", &[]).await;
+    let executor = site.join().await;
+    tuspy_uploads_through(&site.nginx, "/towline", &site.instance, &executor.workspace).await;
+
+    // With no prefix in `advertise`, the ingress has to say that it takes one off.
+    let mut site = Site::under("", &[]).await;
+    let pass = format!("proxy_pass http://{}/;", site.frontend.holders_address());
+    let directives = format!(
+        "location = /tunnel {{ {} {} }}
+         location /a/b/ {{ {pass} proxy_set_header X-Forwarded-Prefix /a/b; }}",
+        pass.replace("/;", ";"),
+        Nginx::UPGRADES
+    );
+    site.nginx.serve(&directives).await;
+    let executor = site.join().await;
+    tuspy_uploads_through(&site.nginx, "/a/b", &site.instance, &executor.workspace).await;
 }
 
 #[tokio::test]

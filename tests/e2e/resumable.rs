@@ -8,7 +8,10 @@ use towline_tests::{Call, Executor, Folder, MB, Program, Stack, noise, until};
 
 use crate::manage::sha256;
 
-fn creation(stack: &Stack, length: usize, metadata: &[(&str, &str)]) -> Call {
+/// All that a data directory holds once its uploads are gone.
+const NO_UPLOADS: &str = "resumable/.gitignore";
+
+pub(crate) fn creation(stack: &Stack, length: usize, metadata: &[(&str, &str)]) -> Call {
     let pairs = metadata
         .iter()
         .map(|(key, value)| format!("{key} {}", STANDARD.encode(value)));
@@ -26,7 +29,7 @@ pub(crate) async fn create(stack: &Stack, length: usize, metadata: &[(&str, &str
     created.header("location").unwrap().to_owned()
 }
 
-fn tus(stack: &Stack, method: Method, upload: &str) -> Call {
+pub(crate) fn tus(stack: &Stack, method: Method, upload: &str) -> Call {
     stack
         .api
         .call(method, upload)
@@ -49,11 +52,11 @@ pub(crate) async fn offset(stack: &Stack, upload: &str) -> usize {
     head.header("upload-offset").unwrap().parse().unwrap()
 }
 
-async fn keeping_data_in(data: &Folder, flags: &[&str]) -> Stack {
+pub(crate) async fn keeping_data_in(data: &Folder, flags: &[&str]) -> Stack {
     Stack::with(&[], &[&["--data-dir", data.root()], flags].concat()).await
 }
 
-async fn kill_and_restart_executor(stack: &mut Stack, data: &Folder) {
+pub(crate) async fn kill_and_restart_executor(stack: &mut Stack, data: &Folder) {
     stack.executor.process.kill().await;
     stack.becomes("disconnected").await;
     stack.executor.process = Executor::program(&stack.join)
@@ -213,7 +216,7 @@ async fn a_commit_that_failed_is_tried_again_by_the_next_request() {
 async fn a_wrong_digest_or_a_termination_changes_nothing() {
     let data = Folder::empty();
     let stack = keeping_data_in(&data, &[]).await;
-    let (path, before) = (stack.disk().write("a", "old"), data.files());
+    let path = stack.disk().write("a", "old");
     let wrong = create(&stack, 3, &[("path", &path), ("sha256", &sha256("other"))]).await;
     patch(&stack, &wrong, 0, "new")
         .await
@@ -225,19 +228,20 @@ async fn a_wrong_digest_or_a_termination_changes_nothing() {
             .await
             .error(404, "upload_not_found");
     }
-    assert_eq!(
-        (stack.disk().text("a"), data.files()),
-        ("old".into(), before)
-    );
+    assert_eq!(stack.disk().text("a"), "old");
+    assert_eq!(data.files(), [NO_UPLOADS]);
 }
 
 #[tokio::test]
 async fn an_expired_upload_is_removed_and_changes_nothing() {
     let data = Folder::empty();
     let stack = keeping_data_in(&data, &["--resumable-ttl=5s"]).await;
-    let (path, before) = (stack.disk().write("a", "old"), data.files());
+    let path = stack.disk().write("a", "old");
     let upload = create(&stack, 3, &[("path", &path)]).await;
-    until("the upload is removed", async || data.files() == before).await;
+    until("the upload is removed", async || {
+        data.files() == [NO_UPLOADS]
+    })
+    .await;
     patch(&stack, &upload, 0, "new")
         .await
         .error(404, "upload_not_found");

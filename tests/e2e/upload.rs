@@ -182,7 +182,7 @@ async fn of_racing_uploads_one_is_left_whole() {
 #[tokio::test]
 async fn a_path_that_is_empty_relative_or_holds_a_nul_is_400_on_every_route() {
     let stack = Stack::start().await;
-    for path in ["", "a.txt", "./a.txt", "~/a.txt", &stack.path("a\0b")] {
+    for path in ["", "a.txt", "./a.txt", "./~/a.txt", &stack.path("a\0b")] {
         let [upload, put] = stack.uploads(path, "x");
         for call in [
             upload,

@@ -2,9 +2,11 @@
 
 mod archive;
 mod cached;
+mod digest;
 mod download;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
+mod in_place;
 mod item;
 mod list;
 mod manage;
@@ -12,6 +14,7 @@ mod mkdir;
 mod mode;
 mod names;
 mod os_error;
+pub(crate) mod own_folder;
 mod path;
 mod range;
 mod reader;

@@ -10,21 +10,22 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use parking_lot::Mutex;
+use http::StatusCode;
+use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
 use towline_shared::ApiError;
 
 use super::mode::Mode;
 use super::os_error::{OnPath, special_file};
 use super::terms::Terms;
-use super::{Staged, create_directories, sync_directory};
+use super::{Staged, create_directories, in_place, sync_directory};
 
 /// The kernel's own bound on a chain of links.
 const MAX_LINKS: usize = 40;
 
 /// Makes checking a file's version and replacing it one step. The lock is chosen by the last name
 /// alone, which every path to the file shares.
-static RENAMING: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
+static COMMITTING: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
 
 /// A regular file, or a free name, at the end of any links.
 pub(super) struct Target {
@@ -76,20 +77,40 @@ impl Target {
     pub(super) fn stage(&self, terms: &Terms) -> Result<Staged, ApiError> {
         terms.check_version(&self.path, self.existing.as_ref())?;
         let private = terms.mode.is_some() || self.existing.is_some();
-        Staged::new(self.directory(), if private { 0o600 } else { 0o666 }).on("write", &self.path)
+        let beside = || Staged::new(self.directory(), if private { 0o600 } else { 0o666 });
+        let staged = match self.existing {
+            // The file's directory need not be writable for this.
+            Some(_) if terms.in_place => in_place::open(&self.path)
+                .and_then(|_| beside().or_else(|_| Staged::new(&std::env::temp_dir(), 0o600))),
+            Some(_) if in_place::is_mount_point(&self.path) => return Err(self.mounted()),
+            _ => beside(),
+        };
+        staged.on("write", &self.path)
     }
 
-    /// Puts `staged` in place if the terms hold, and returns its metadata.
+    /// Gives the target the content of `staged` if the terms hold, and returns its metadata.
     pub(super) fn commit(&self, staged: Staged, terms: &Terms) -> Result<Metadata, ApiError> {
+        self.commit_with(staged, terms, File::sync_all)
+    }
+
+    /// The same, with the `sync` of `staged` left to a caller that would keep it after a failure.
+    pub(super) fn commit_with(
+        &self,
+        staged: Staged,
+        terms: &Terms,
+        sync: impl FnOnce(&File) -> io::Result<()>,
+    ) -> Result<Metadata, ApiError> {
         terms.check_content(&self.path, staged.file())?;
-        let current = || {
-            fs::symlink_metadata(&self.path)
-                .ok()
-                .filter(Metadata::is_file)
-        };
+        if terms.in_place && self.current().is_some() {
+            // Otherwise a lost write could be read back, and copied.
+            sync(staged.file()).on("write", &self.path)?;
+            let _alone = self.lock_if(terms)?;
+            return in_place::overwrite(&self.path, staged.file(), terms.mode)
+                .on("write", &self.path);
+        }
         let prepare = || {
             // The file may have changed hands during a long upload.
-            let replaced = current().or(self.existing.clone());
+            let replaced = self.current().or(self.existing.clone());
             // The owner goes first, because changing it clears the special bits.
             if let Some(replaced) = &replaced {
                 keep_owner(staged.file(), replaced);
@@ -102,22 +123,41 @@ impl Target {
             }
             // The kernel's own times are coarse, and inodes are reused, so two ETags could be alike.
             let _ = staged.file().set_modified(SystemTime::now());
-            staged.file().sync_all()?;
+            sync(staged.file())?;
             create_directories(self.directory())?;
             staged.file().metadata()
         };
         let metadata = prepare().on("write", &self.path)?;
-        {
-            let name = self.path.file_name().unwrap_or_default();
-            let _alone = RENAMING[BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
-                as usize
-                % RENAMING.len()]
-            .lock();
-            terms.check_version(&self.path, current().as_ref())?;
-            staged.put(&self.path).on("write", &self.path)?;
+        let alone = self.lock_if(terms)?;
+        match staged.put(&self.path) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => return Err(self.mounted()),
+            put => put.on("write", &self.path)?,
         }
+        drop(alone);
         sync_directory(self.directory()).on("write", &self.path)?;
         Ok(metadata)
+    }
+
+    /// Keeps other uploads off the file, if its version is one that the terms allow.
+    fn lock_if(&self, terms: &Terms) -> Result<MutexGuard<'static, ()>, ApiError> {
+        let name = self.path.file_name().unwrap_or_default();
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
+        let alone = COMMITTING[hash as usize % COMMITTING.len()].lock();
+        terms.check_version(&self.path, self.current().as_ref())?;
+        Ok(alone)
+    }
+
+    fn current(&self) -> Option<Metadata> {
+        let found = fs::symlink_metadata(&self.path).ok();
+        found.filter(Metadata::is_file)
+    }
+
+    fn mounted(&self) -> ApiError {
+        let message = format!(
+            "cannot replace {}: it is busy, as a bind-mounted file is; upload it with in_place=true",
+            self.path.display()
+        );
+        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "busy", message)
     }
 
     fn directory(&self) -> &Path {

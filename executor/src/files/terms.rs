@@ -1,57 +1,52 @@
-//! What an upload asks of its commit: a mode, a digest of the content, and the file's version.
+//! What an upload asks of its commit: a mode, digests of the content, the file's version, and
+//! whether the file itself is to be written.
 
 use std::fs::{File, Metadata};
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
-use aws_lc_rs::digest::{Context, SHA256};
+use headers::{HeaderMapExt, IfUnmodifiedSince};
 use http::header::{IF_MATCH, IF_NONE_MATCH};
-use http::{HeaderMap, HeaderName, StatusCode};
-use towline_shared::{ApiError, Query};
+use http::{HeaderMap, StatusCode};
+use towline_shared::{ApiError, EntityTags, Query};
 
-use super::OnPath;
-use super::item::etag;
+use super::digest::Digest;
+use super::item::{etag, timestamp};
 use super::mode::Mode;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Terms {
     pub(super) mode: Option<Mode>,
-    pub(super) sha256: Option<Sha256>,
-    /// Entity tags, or `*`.
-    if_match: Option<Vec<String>>,
-    if_none_match: Option<Vec<String>>,
+    pub(super) sha256: Option<Digest>,
+    /// From the headers, which speak of the body as a whole.
+    pub(super) body_digests: Vec<Digest>,
+    /// Copy the content over an existing file, rather than rename it onto the file's name.
+    pub(super) in_place: bool,
+    if_match: Option<EntityTags>,
+    if_none_match: Option<EntityTags>,
+    if_unmodified_since: Option<IfUnmodifiedSince>,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Sha256([u8; 32]);
-
 impl Terms {
-    pub(super) fn new(mode: Option<Mode>, sha256: Option<Sha256>) -> Self {
+    pub(super) fn new(mode: Option<Mode>, sha256: Option<Digest>, in_place: bool) -> Self {
         Self {
             mode,
             sha256,
+            in_place,
             ..Self::default()
         }
     }
 
     pub(super) fn of(query: &Query, headers: &HeaderMap) -> Result<Self, ApiError> {
-        // A header that cannot be read matches nothing, and is never passed over.
-        let tags = |name: HeaderName| {
-            let lists = headers
-                .get_all(&name)
-                .into_iter()
-                .map(|value| value.to_str().unwrap_or_default());
-            let tags = lists
-                .flat_map(|list| list.split(','))
-                .map(|tag| tag.trim().trim_matches('"').to_owned());
-            headers.contains_key(&name).then(|| tags.collect())
-        };
         Ok(Self {
             mode: Mode::from_query(query)?,
-            sha256: Sha256::parse(query.get("sha256").unwrap_or_default())?,
-            if_match: tags(IF_MATCH),
-            if_none_match: tags(IF_NONE_MATCH),
+            sha256: Digest::parse_sha256(query.get("sha256").unwrap_or_default())?,
+            body_digests: Digest::from_headers(headers)?,
+            in_place: query.flag("in_place")?,
+            if_match: EntityTags::of(headers, IF_MATCH),
+            if_none_match: EntityTags::of(headers, IF_NONE_MATCH),
+            if_unmodified_since: headers.typed_get(),
         })
     }
 
@@ -60,72 +55,43 @@ impl Terms {
         path: &Path,
         current: Option<&Metadata>,
     ) -> Result<(), ApiError> {
-        let names_current = |tags: &Vec<String>| {
-            current.is_some_and(|file| {
-                tags.iter()
-                    .any(|tag| tag == "*" || tag == etag(file).trim_matches('"'))
-            })
+        let cause = match current {
+            Some(file) => self.objection_to(file),
+            None => self.if_match.as_ref().map(|_| "does not exist"),
         };
-        let cause = match (
-            current,
-            self.if_match.as_ref().map(names_current),
-            self.if_none_match.as_ref().map(names_current),
+        cause.map_or(Ok(()), |cause| {
+            Err(ApiError::new(
+                StatusCode::PRECONDITION_FAILED,
+                "precondition_failed",
+                format!("{} {cause}", path.display()),
+            ))
+        })
+    }
+
+    /// An ETag is the more exact, so with `If-Match` the date does not count.
+    fn objection_to(&self, file: &Metadata) -> Option<&'static str> {
+        let etag = etag(file);
+        let seconds = timestamp(file.mtime()).as_second().max(0).unsigned_abs();
+        let modified = UNIX_EPOCH + Duration::from_secs(seconds);
+        match (
+            &self.if_match,
+            &self.if_unmodified_since,
+            &self.if_none_match,
         ) {
-            (None, Some(false), _) => "does not exist",
-            (_, Some(false), _) => "has changed since that ETag",
-            (_, _, Some(true)) => "already exists",
-            _ => return Ok(()),
-        };
-        Err(ApiError::new(
-            StatusCode::PRECONDITION_FAILED,
-            "precondition_failed",
-            format!("{} {cause}", path.display()),
-        ))
-    }
-
-    /// Reads the content back, so that the digest is of what is on the disk. Blocks.
-    pub(super) fn check_content(&self, path: &Path, content: &File) -> Result<(), ApiError> {
-        let Some(Sha256(expected)) = self.sha256 else {
-            return Ok(());
-        };
-        let found = digest(content).on("read back", path)?;
-        match found.as_ref() == expected {
-            true => Ok(()),
-            false => Err(ApiError::bad_request(
-                "digest_mismatch",
-                format!(
-                    "the content's SHA-256 is {}, not {}",
-                    hex::encode(found),
-                    hex::encode(expected)
-                ),
-            )),
-        }
-    }
-}
-
-impl Sha256 {
-    /// Empty means not given.
-    pub(super) fn parse(text: &str) -> Result<Option<Self>, ApiError> {
-        let mut bytes = [0; 32];
-        match hex::decode_to_slice(text.trim(), &mut bytes) {
-            Ok(()) => Ok(Some(Self(bytes))),
-            Err(_) if text.is_empty() => Ok(None),
-            Err(_) => Err(ApiError::invalid_parameter(
-                "invalid sha256: expected 64 hex digits",
-            )),
-        }
-    }
-}
-
-fn digest(file: &File) -> io::Result<aws_lc_rs::digest::Digest> {
-    let (mut digest, mut buffer, mut position) = (Context::new(&SHA256), vec![0; 256 * 1024], 0);
-    loop {
-        match file.read_at(&mut buffer, position)? {
-            0 => return Ok(digest.finish()),
-            count => {
-                digest.update(&buffer[..count]);
-                position += count as u64;
+            (Some(tags), ..) if !tags.match_strongly(Some(&etag)) => {
+                Some("has changed since that ETag")
             }
+            (None, Some(since), _) if !since.precondition_passes(modified) => {
+                Some("has changed since that date")
+            }
+            (.., Some(tags)) if tags.match_weakly(Some(&etag)) => Some("already exists"),
+            _ => None,
         }
+    }
+
+    /// Blocks.
+    pub(super) fn check_content(&self, path: &Path, content: &File) -> Result<(), ApiError> {
+        let mut digests = self.sha256.iter().chain(&self.body_digests);
+        digests.try_for_each(|digest| digest.check(path, content))
     }
 }

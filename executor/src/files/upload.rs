@@ -15,13 +15,14 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 use towline_shared::limits::{MAX_HEAD_SIZE, UPLOAD_FRAMING};
 use towline_shared::units::show_size;
-use towline_shared::{ApiError, Query, body};
+use towline_shared::{ApiError, Query, body, parse_flag};
 
+use super::digest::Digest;
 use super::item::etag;
 use super::mode::Mode;
 use super::path::AbsolutePath;
 use super::target::Target;
-use super::terms::{Sha256, Terms};
+use super::terms::Terms;
 use super::{OnPath, Settings, Writer};
 use crate::multipart::{self, Form};
 
@@ -45,7 +46,8 @@ pub(super) async fn raw(
     upload.commit(terms).await
 }
 
-/// The fields `path`, `mode`, `sha256` and `file`. Nothing is committed before the closing boundary.
+/// The fields `path`, `mode`, `sha256`, `in_place` and `file`. Nothing is committed before the
+/// closing boundary.
 pub(super) async fn form(
     State(settings): State<Arc<Settings>>,
     query: Query,
@@ -55,6 +57,11 @@ pub(super) async fn form(
     const MAX_FIELD: u64 = MAX_HEAD_SIZE as u64;
     let limit = settings.max_upload_size;
     let mut terms = Terms::of(&query, &headers)?;
+    if !terms.body_digests.is_empty() {
+        return Err(ApiError::invalid_parameter(
+            "a digest header would cover the form's framing; give the file's digest as sha256",
+        ));
+    }
     let mut form = Form::new(&headers, body, limit.saturating_add(UPLOAD_FRAMING))?;
     let (mut path, mut received) = (
         query.get("path").map(AbsolutePath::parse).transpose()?,
@@ -70,8 +77,12 @@ pub(super) async fn form(
             "path" => path = Some(AbsolutePath::parse(&part.text(MAX_FIELD).await?)?),
             "mode" => terms.mode = Mode::parse(&part.text(MAX_FIELD).await?)?.or(terms.mode),
             "sha256" => {
-                terms.sha256 = Sha256::parse(&part.text(MAX_FIELD).await?)?.or(terms.sha256)
+                terms.sha256 = Digest::parse_sha256(&part.text(MAX_FIELD).await?)?.or(terms.sha256)
             }
+            "in_place" => match &*part.text(MAX_FIELD).await? {
+                "" => {}
+                text => terms.in_place = parse_flag("in_place", text)?,
+            },
             "file" => {
                 let path = path.take().ok_or_else(|| {
                     ApiError::bad_request("invalid_path", "the field path must come before file")

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::response::Response;
 use http::{HeaderMap, Method, Request, Uri};
+use towline_shared::tunnel::handshake::Feature;
 use towline_shared::{ApiError, InstanceId};
 
 use super::bodies;
@@ -23,6 +24,8 @@ pub(super) struct Errand {
     pub(super) caller: Arc<Caller>,
     pub(super) instance: InstanceId,
     pub(super) passage: Passage,
+    /// The route's feature, and those of the options in use.
+    pub(super) needs: Vec<Feature>,
     pub(super) method: Method,
     pub(super) target: Uri,
     pub(super) headers: HeaderMap,
@@ -53,27 +56,21 @@ impl Errand {
     }
 
     async fn send(&self, body: Body) -> Result<Response<Answer>, ApiError> {
-        let (
-            Self {
-                fleet,
-                caller,
-                instance,
-                ..
-            },
-            feature,
-        ) = (self, self.passage.feature);
+        let Self {
+            fleet,
+            caller,
+            instance,
+            needs,
+            ..
+        } = self;
         let lease = match self.passage.carriage {
             Carriage::Stream => {
                 fleet
-                    .lease(caller, *instance, feature, Line::Ordinary)
+                    .lease(caller, *instance, needs, Line::Ordinary)
                     .await?
             }
-            Carriage::Urgent => {
-                fleet
-                    .lease(caller, *instance, feature, Line::Urgent)
-                    .await?
-            }
-            Carriage::Tether => Box::pin(fleet.tether(caller, *instance, feature)).await?,
+            Carriage::Urgent => fleet.lease(caller, *instance, needs, Line::Urgent).await?,
+            Carriage::Tether => Box::pin(fleet.tether(caller, *instance, needs)).await?,
         };
         let mut request = Request::new(body);
         *request.method_mut() = self.method.clone();

@@ -2,15 +2,18 @@
 
 mod audit;
 mod bodies;
+mod conditions;
 mod connection;
 mod errand;
 mod fields;
+mod file_headers;
 mod forward;
 mod health;
 mod http2;
 mod instances;
 mod join_keys;
 mod openapi;
+mod options;
 mod passage;
 mod ports;
 mod reply;

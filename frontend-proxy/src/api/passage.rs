@@ -3,9 +3,12 @@
 
 use towline_shared::tunnel::handshake::Feature;
 
+use super::options::Options;
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Passage {
     pub(super) feature: Feature,
+    pub(super) options: Options,
     pub(super) takes: Takes,
     pub(super) carriage: Carriage,
     pub(super) gives: Gives,
@@ -17,8 +20,10 @@ pub(super) enum Takes {
     Nothing,
     Upload,
     Input,
-    /// Only the executor has a limit for it.
-    Any,
+    /// A tar. Only the executor has a limit for it.
+    Archive,
+    /// More of a resumable upload, whose length is the limit.
+    Part,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,10 +51,15 @@ impl Passage {
     pub(super) const fn to(feature: Feature) -> Self {
         Self {
             feature,
+            options: &[],
             takes: Takes::Nothing,
             carriage: Carriage::Stream,
             gives: Gives::Json,
         }
+    }
+
+    pub(super) const fn with(self, options: Options) -> Self {
+        Self { options, ..self }
     }
 
     pub(super) const fn taking(self, takes: Takes) -> Self {

@@ -9,6 +9,7 @@ use http::{HeaderMap, Method};
 use towline_shared::tunnel::handshake::{self, Feature};
 use towline_shared::{ApiError, websocket};
 
+use super::options::{self, RouteOption};
 use super::passage::{Carriage, Gives, Passage, Takes};
 use super::{Api, Call, health, instances, join_keys, openapi, ports, ssh_keys, tokens};
 use crate::auth::Access::{self, AnyToken};
@@ -50,24 +51,24 @@ fn table() -> Vec<Route> {
         local(M::GET, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::list(call))),
         local(M::DELETE, "/api/ssh-keys/{key}", Access::Full, |call| Box::pin(ssh_keys::delete(call))),
 
-        inside(M::POST, "/files/upload", write, files.taking(Takes::Upload)),
-        inside(M::PUT, "/files/upload", write, files.taking(Takes::Upload)),
-        inside(M::GET, "/files/download", Access::Download, files.giving(Gives::File)),
-        inside(M::GET, "/files/list", read, files.by(Carriage::Tether)),
-        inside(M::POST, "/files/mkdir", write, files),
-        inside(M::GET, "/files/stat", read, files),
-        inside(M::POST, "/files/remove", write, files),
-        inside(M::POST, "/files/move", write, files),
-        inside(M::POST, "/files/chmod", write, files),
-        inside(M::GET, "/files/archive", read, files.giving(Gives::File).by(Carriage::Tether)),
-        inside(M::PUT, "/files/archive", write, files.taking(Takes::Any)),
-        inside(M::GET, "/files/watch", read, files.giving(Gives::Events)),
+        inside(M::POST, "/files/upload", write, files.taking(Takes::Upload).with(options::UPLOAD)),
+        inside(M::PUT, "/files/upload", write, files.taking(Takes::Upload).with(options::UPLOAD)),
+        inside(M::GET, "/files/download", Access::Download, files.giving(Gives::File).with(options::DOWNLOAD)),
+        inside(M::GET, "/files/list", read, files.by(Carriage::Tether).with(options::LIST)),
+        inside(M::POST, "/files/mkdir", write, files.with(options::MKDIR)),
+        inside(M::GET, "/files/stat", read, files.with(options::STAT)),
+        inside(M::POST, "/files/remove", write, files.with(options::REMOVE)),
+        inside(M::POST, "/files/move", write, files.with(options::MOVE)),
+        inside(M::POST, "/files/chmod", write, files.with(options::CHMOD)),
+        inside(M::GET, "/files/archive", read, files.giving(Gives::File).by(Carriage::Tether).with(options::PACK)),
+        inside(M::PUT, "/files/archive", write, files.taking(Takes::Archive).with(options::UNPACK)),
+        inside(M::GET, "/files/watch", read, files.giving(Gives::Events).with(options::WATCH)),
         inside(M::OPTIONS, "/files/uploads", write, files),
-        inside(M::POST, "/files/uploads", write, files),
-        inside(M::GET, "/files/uploads/{upload}", write, files),
-        inside(M::PATCH, "/files/uploads/{upload}", write, files.taking(Takes::Any)),
-        inside(M::POST, "/files/uploads/{upload}", write, files.taking(Takes::Any)),
-        inside(M::DELETE, "/files/uploads/{upload}", write, files),
+        inside(M::POST, "/files/uploads", write, files.with(options::TUS_CREATE)),
+        inside(M::GET, "/files/uploads/{upload}", write, files.with(options::TUS_UPLOAD)),
+        inside(M::PATCH, "/files/uploads/{upload}", write, files.taking(Takes::Part).with(options::TUS_UPLOAD)),
+        inside(M::POST, "/files/uploads/{upload}", write, files.taking(Takes::Part).with(options::TUS_UPLOAD)),
+        inside(M::DELETE, "/files/uploads/{upload}", write, files.with(options::TUS_UPLOAD)),
 
         inside(M::POST, "/input", input, agent.taking(Takes::Input).giving(Gives::Events)),
         inside(M::GET, "/ws", input, agent.giving(Gives::WebSocket)),
@@ -86,11 +87,11 @@ fn table() -> Vec<Route> {
         inside(M::GET, "/processes", exec, processes),
         inside(M::GET, "/processes/{pid}", exec, processes),
         inside(M::DELETE, "/processes/{pid}", exec, processes.by(Carriage::Urgent)),
-        inside(M::GET, "/processes/{pid}/output", exec, processes.by(Carriage::Tether)),
-        inside(M::GET, "/processes/{pid}/attach", exec, processes.giving(Gives::WebSocket)),
-        inside(M::POST, "/processes/{pid}/signal", exec, processes.by(Carriage::Urgent)),
+        inside(M::GET, "/processes/{pid}/output", exec, processes.by(Carriage::Tether).with(options::OUTPUT)),
+        inside(M::GET, "/processes/{pid}/attach", exec, processes.giving(Gives::WebSocket).with(options::ATTACH)),
+        inside(M::POST, "/processes/{pid}/signal", exec, processes.by(Carriage::Urgent).with(options::SIGNAL)),
 
-        inside(M::GET, "/tcp/{port}", Access::Scope(Ports), Passage::to(Feature::PORTS).giving(Gives::WebSocket)),
+        inside(M::GET, "/tcp/{port}", Access::Scope(Ports), Passage::to(Feature::PORTS).giving(Gives::WebSocket).with(options::TCP)),
         port(None, "/api/agent/{id}/ports/{port}/{*path}", |call| Box::pin(ports::of_instance(call))),
         port(None, "/serverless/v1/http/{*path}", |call| Box::pin(ports::serverless(call))),
         port(Some(M::GET), "/serverless/v1/ws/{*path}", |call| Box::pin(ports::serverless(call))),
@@ -155,6 +156,14 @@ impl Action {
             _ => error,
         }
     }
+}
+
+/// The options of all the routes that belong to `feature`.
+pub(super) fn options_of(feature: Feature) -> impl Iterator<Item = &'static RouteOption> + Clone {
+    TABLE.iter().flat_map(move |route| match route.rule {
+        Rule::Guarded(_, Action::Forward(passage)) if passage.feature == feature => passage.options,
+        _ => &[],
+    })
 }
 
 /// The executor's name for a route under [`INSTANCE`].

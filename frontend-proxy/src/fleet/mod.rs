@@ -34,6 +34,7 @@ pub(crate) struct Fleet {
     open_streams: quota::OpenStreams,
     cluster: Option<Arc<Cluster>>,
     advertised: String,
+    is_under_prefix: bool,
     authority: Fingerprint,
     launcher: Option<Arc<Launcher>>,
     limits: Limits,
@@ -68,12 +69,15 @@ impl Fleet {
         limits: Limits,
     ) -> Self {
         let authority = authority.fingerprint();
+        let address = advertised.parse::<towline_shared::TunnelAddress>().ok();
+        let prefix = address.and_then(|address| address.prefix);
         Self {
             registry,
             tunnels,
             open_streams: quota::OpenStreams::default(),
             cluster,
             advertised,
+            is_under_prefix: prefix.is_some_and(|prefix| !prefix.is_empty()),
             authority,
             launcher,
             limits,

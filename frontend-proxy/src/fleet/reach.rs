@@ -27,11 +27,11 @@ pub(super) enum Way {
 }
 
 impl Way {
-    pub(super) fn require(&self, feature: Feature) -> Result<(), ApiError> {
-        match self {
+    pub(super) fn require(&self, features: &[Feature]) -> Result<(), ApiError> {
+        features.iter().try_for_each(|&feature| match self {
             Self::Here(tunnel) => tunnel.require(feature),
             Self::Hop(route) => route.require(feature),
-        }
+        })
     }
 
     async fn lease(self, line: Line) -> Option<Lease> {
@@ -58,6 +58,11 @@ impl Way {
 }
 
 impl Fleet {
+    /// Whether the API's public URL has a path, which an ingress takes off.
+    pub(crate) fn is_under_prefix(&self) -> bool {
+        self.is_under_prefix
+    }
+
     pub(crate) fn census(&self) -> Census {
         self.tunnels.census()
     }
@@ -67,11 +72,12 @@ impl Fleet {
         &self,
         caller: &Caller,
         id: InstanceId,
-        feature: Feature,
+        needs: impl AsRef<[Feature]>,
         line: Line,
     ) -> Result<Lease, ApiError> {
+        let needs = needs.as_ref();
         self.reach(caller, id, |tunnel| async move {
-            tunnel.require(feature)?;
+            tunnel.require(needs)?;
             Ok(tunnel.lease(line).await)
         })
         .await

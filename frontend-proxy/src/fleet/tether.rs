@@ -26,10 +26,11 @@ impl Fleet {
         self: &Arc<Self>,
         caller: &Arc<Caller>,
         id: InstanceId,
-        feature: Feature,
+        needs: impl AsRef<[Feature]>,
     ) -> Result<Lease, ApiError> {
+        let needs = needs.as_ref();
         let first = self.reach(caller, id, |tunnel| async move {
-            tunnel.require(feature)?;
+            tunnel.require(needs)?;
             Ok(tunnel.open().await)
         });
         let (first, (tether, carrier)) = (first.await?, Tether::new());

@@ -55,8 +55,20 @@ impl Feature {
     /// HTTP and TCP to ports.
     pub const PORTS: Self = Self("ports");
 
+    /// Uploads that are copied over the existing file.
+    pub const IN_PLACE: Self = Self("in_place");
+    /// `If-Unmodified-Since` and the digest headers on uploads.
+    pub const UPLOAD_CHECKS: Self = Self("upload_checks");
+
     /// All that an executor of this version has.
-    pub const ALL: &[Self] = &[Self::FILES, Self::INPUT, Self::EXEC, Self::PORTS];
+    pub const ALL: &[Self] = &[
+        Self::FILES,
+        Self::INPUT,
+        Self::EXEC,
+        Self::PORTS,
+        Self::IN_PLACE,
+        Self::UPLOAD_CHECKS,
+    ];
 
     pub fn name(self) -> &'static str {
         self.0
@@ -72,6 +84,13 @@ impl Feature {
     pub fn split(names: &str) -> Vec<Self> {
         let is_named = |feature: &Self| names.split(',').any(|name| name == feature.0);
         Self::ALL.iter().copied().filter(is_named).collect()
+    }
+}
+
+/// One feature will do wherever several can be asked for.
+impl AsRef<[Self]> for Feature {
+    fn as_ref(&self) -> &[Self] {
+        std::slice::from_ref(self)
     }
 }
 

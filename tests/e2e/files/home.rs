@@ -1,23 +1,21 @@
 //! `~` in a path.
 
-use reqwest::Method;
 use towline_tests::{Folder, Stack};
 
+use super::call;
 use crate::resumable::{create, patch};
 
 async fn at_home() -> (Stack, Folder) {
     let home = Folder::empty();
-    let stack = Stack::with_executor(|program, _| program.env("HOME", home.root())).await;
+    let setting = format!("HOME={}", home.root());
+    let stack = Stack::with_executor(|program, _| program.under(&["env", &setting])).await;
     (stack, home)
 }
 
 #[tokio::test]
 async fn every_file_route_expands_a_leading_tilde() {
     let (stack, home) = at_home().await;
-    let on = |method, route: &str, path| {
-        let call = stack.call(method, &format!("/files/{route}"));
-        call.query("path", path)
-    };
+    let on = |route, path| call(&stack, route, path);
     for upload in stack.uploads("~/a/notes.txt", "x") {
         assert_eq!(upload.await.ok()["path"], home.path("a/notes.txt"));
     }
@@ -26,17 +24,17 @@ async fn every_file_route_expands_a_leading_tilde() {
     stack.download("~/a/resumed").await.holds(200, "y");
     assert_eq!(stack.list("~").await.ok()["items"][0]["name"], "a");
     assert_eq!(stack.mkdir("~/b").await.ok()["path"], home.path("b"));
-    let item = on(Method::GET, "stat", "~").await.ok()["item"].take();
+    let item = on("GET stat", "~").await.ok()["item"].take();
     assert_eq!(item["path"], home.root());
 
-    let tar = on(Method::GET, "archive", "~/a").await.body;
-    on(Method::PUT, "archive", "~/b").body(tar).await.ok();
-    let moved = on(Method::POST, "move", "~/b/resumed").query("to", "~/moved");
+    let tar = on("GET archive", "~/a").await.body;
+    on("PUT archive", "~/b").body(tar).await.ok();
+    let moved = on("POST move", "~/b/resumed").query("to", "~/moved");
     moved.await.ok();
-    let chmod = on(Method::POST, "chmod", "~/moved").query("mode", "600");
+    let chmod = on("POST chmod", "~/moved").query("mode", "600");
     chmod.await.ok();
-    let mut changes = on(Method::GET, "watch", "~/a").events().await;
-    on(Method::POST, "remove", "~/a/resumed").await.ok();
+    let mut changes = on("GET watch", "~/a").events().await;
+    on("POST remove", "~/a/resumed").await.ok();
     assert_eq!(
         changes.next().await.unwrap()["path"],
         home.path("a/resumed")
@@ -62,9 +60,8 @@ async fn another_users_home_comes_from_the_password_file() {
     let (stack, _home) = at_home().await;
     let passwd = std::fs::read_to_string("/etc/passwd").unwrap();
     let root = passwd.lines().find(|line| line.starts_with("root:"));
-    let stat = stack.call(Method::GET, "/files/stat");
     assert_eq!(
-        stat.query("path", "~root").await.ok()["item"]["path"],
+        call(&stack, "GET stat", "~root").await.ok()["item"]["path"],
         root.unwrap().split(':').nth(5).unwrap()
     );
     let refusal = stack.put("~nobody-at-all/a", "x").await;

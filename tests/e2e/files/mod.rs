@@ -1,3 +1,28 @@
 //! What headers, options and paths mean on the file routes.
 
+mod conditions;
+mod git;
+mod headers;
 mod home;
+mod in_place;
+mod options;
+
+use reqwest::Method;
+use towline_tests::{Call, Instance, Program};
+
+/// A call to `…/files/{route}`, where `route` is a method and a name, such as `GET stat`.
+fn call(instance: &Instance, route: &str, path: &str) -> Call {
+    let (method, name) = route.split_once(' ').unwrap();
+    let method: Method = method.parse().unwrap();
+    let call = instance.call(method, &format!("/files/{name}"));
+    call.query("path", path)
+}
+
+/// Runs curl on the URL of `call`, and returns the answer's status and body.
+async fn curl(instance: &Instance, call: Call, flags: &[&str]) -> (u16, String) {
+    let auth = format!("X-Auth: {}", instance.api.token());
+    let curl = Program::system("curl").args(&["-qsS", "-w", "\n%{http_code}", "-H", &auth]);
+    let said = curl.args(flags).args(&[&call.url()]).output().await;
+    let (body, status) = said.rsplit_once('\n').unwrap();
+    (status.parse().unwrap(), body.to_owned())
+}

@@ -46,6 +46,13 @@ schemathesis.serializer.alias(
 )
 
 
+def under(folder, path):
+    """Moves a path that the executor would accept into `folder`."""
+    if not str(path).startswith(("/", "~")) or path.startswith(folder):
+        return path
+    return f"{folder}/{path.removeprefix('/')}"
+
+
 @schemathesis.hook
 def before_call(_context, case, _kwargs):
     # An earlier request may have removed the folder, or shut its owner out.
@@ -72,10 +79,10 @@ def before_call(_context, case, _kwargs):
     folder = "/missing" if operation == "watch_files" else FILES
     for place, name in [(query, "path"), (query, "to"), (case.body, "path")]:
         value = place.get(name) if isinstance(place, dict) else None
-        if isinstance(value, str) and value.startswith("/") and not value.startswith(folder):
-            place[name] = folder + value
+        if isinstance(value, str):
+            place[name] = under(folder, value)
         elif isinstance(value, list):
-            place[name] = [folder + one if str(one).startswith("/") else one for one in value]
+            place[name] = [under(folder, one) for one in value]
 
 
 @schemathesis.check

@@ -5,10 +5,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use towline_shared::atomic::IGNORE_FILE;
+
 use super::Attachment;
 use super::limits::Kind;
 use super::name::SafeName;
-use crate::files::{Staged, create_directories, sync_directory};
+use crate::files::{Staged, own_folder, sync_directory};
 
 /// What `infer` needs of a file's start to know its type.
 const SNIFF_SIZE: usize = 8192;
@@ -24,7 +26,7 @@ pub(super) struct Pending {
 
 /// Saves all of `pending`, which is synced, in `directory`, overwriting nothing, or leaves none of them there.
 pub(super) fn save_all(directory: &Path, pending: Vec<Pending>) -> io::Result<Vec<Attachment>> {
-    create_directories(directory)?;
+    own_folder::create(directory)?;
     let mut saved = Vec::new();
     let save = |attachment| save(directory, attachment).map(|one| saved.push(one));
     let result = pending.into_iter().try_for_each(save);
@@ -43,7 +45,8 @@ pub(in crate::agent) fn remove_all(saved: &[Attachment]) {
 
 /// Removes the files that were last written over `ttl` ago, but none that is `in_use`.
 pub(super) fn remove_old(directory: &Path, ttl: Duration, in_use: &[PathBuf]) -> io::Result<()> {
-    for entry in std::fs::read_dir(directory)?.flatten() {
+    let entries = std::fs::read_dir(directory)?.flatten();
+    for entry in entries.filter(|entry| entry.file_name() != IGNORE_FILE) {
         let file = entry.metadata().ok().filter(|metadata| metadata.is_file());
         let age = file.and_then(|file| file.modified().ok()?.elapsed().ok());
         if age.is_some_and(|age| age > ttl) && !in_use.contains(&entry.path()) {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use towline_shared::{ApiError, Fingerprint};
 
 use super::{Past, Record, Session, SessionId};
-use crate::files::{OnPath, Staged, is_missing};
+use crate::files::{OnPath, Staged, is_missing, own_folder};
 
 const FORMAT: u32 = 1;
 const EXTENSION: &str = "session";
@@ -69,6 +69,7 @@ impl Store {
             latest: &session.latest,
         };
         let save = || {
+            own_folder::create(&self.directory)?;
             let staged = Staged::new(&self.directory, 0o600)?;
             let mut file = BufWriter::new(staged.file());
             serde_json::to_writer(&mut file, &head)?;

@@ -83,10 +83,14 @@ async fn on_upload(
 ) -> Result<Response, ApiError> {
     check_version(&headers)?;
     let id = id.parse().map_err(|_| store::not_found(id))?;
-    let method = text(&headers, "x-http-method-override")
-        .to_ascii_uppercase()
-        .parse()
-        .unwrap_or(method);
+    let wrong_override =
+        || ApiError::invalid_parameter("X-HTTP-Method-Override must be HEAD, PATCH or DELETE");
+    let meant = headers.get("x-http-method-override");
+    let method = match meant.filter(|meant| !meant.is_empty()) {
+        Some(meant) => Method::from_bytes(&meant.as_bytes().to_ascii_uppercase())
+            .map_err(|_| wrong_override())?,
+        None => method,
+    };
     // In a task of its own, which holds the upload until the last of its writes is done.
     let work = async move {
         let (_only_one, superseded) = uploads.take_over(id).await;
@@ -114,9 +118,7 @@ async fn on_upload(
                 .on_disk(move |store| store.remove(id))
                 .await
                 .map(|()| StatusCode::NO_CONTENT.into_response()),
-            _ => Err(ApiError::invalid_parameter(
-                "X-HTTP-Method-Override must be HEAD, PATCH or DELETE",
-            )),
+            _ => Err(wrong_override()),
         }
     };
     tokio::spawn(work).await?

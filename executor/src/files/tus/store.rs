@@ -2,10 +2,13 @@
 //!
 //! Format 1 is two files for each upload: `ID.json`, a [`Record`], and `ID.part`, the bytes so far.
 //! The part is renamed into place, so after any crash the upload is either still there or done.
+//!
+//! The kernel reports a lost write to one sync and never again. So a part is synced before its size
+//! is given out as the offset, and whatever a failed sync may have covered is dropped at once.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Seek};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -17,7 +20,7 @@ use uuid::Uuid;
 
 use super::metadata::Wishes;
 use crate::files::target::Target;
-use crate::files::{OnPath, Staged, create_directories};
+use crate::files::{OnPath, Staged, create_directories, own_folder};
 
 const FORMAT: u32 = 1;
 
@@ -55,6 +58,7 @@ impl Store {
                 .recursive(true)
                 .mode(0o700)
                 .create(&self.directory)?;
+            own_folder::hide(&self.directory);
             File::create_new(self.part(id))
         };
         create().on("keep an upload (see --data-dir) in", &self.directory)?;
@@ -83,11 +87,17 @@ impl Store {
                 record.length
             }
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(not_found(id)),
-            Ok(whole) if whole.len() == record.length => {
-                self.commit(id, &mut record)?;
-                record.length
+            found => {
+                let size = found.on("read", &part)?.len();
+                // An executor that was killed has left bytes that no sync has covered.
+                let file = File::open(&part).on("read", &part)?;
+                self.or_start_over(id, file.sync_data())
+                    .on("write", &part)?;
+                if size == record.length {
+                    self.commit(id, &mut record)?;
+                }
+                size
             }
-            found => found.on("read", &part)?.len(),
         };
         Ok(Upload {
             length: record.length,
@@ -103,6 +113,27 @@ impl Store {
         let file = OpenOptions::new().read(true).append(true).open(&part);
         file.and_then(|file| Staged::adopt(file, part.clone()))
             .on("write", &part)
+    }
+
+    /// Drops the bytes from `offset` on, which may be damaged. Failing that, it drops the upload.
+    pub(super) fn roll_back(&self, id: Uuid, offset: u64) {
+        let part = self.part(id);
+        let cut = || {
+            // A commit that failed may have left it with a read-only mode.
+            let mode = part.metadata()?.mode();
+            if mode & 0o200 == 0 {
+                fs::set_permissions(&part, Permissions::from_mode(mode | 0o200))?;
+            }
+            OpenOptions::new().write(true).open(&part)?.set_len(offset)
+        };
+        if cut().is_err() {
+            let _ = self.remove(id);
+        }
+    }
+
+    /// For a sync that could have lost any of the part.
+    fn or_start_over(&self, id: Uuid, synced: io::Result<()>) -> io::Result<()> {
+        synced.inspect_err(|_| self.roll_back(id, 0))
     }
 
     pub(super) fn remove(&self, id: Uuid) -> Result<(), ApiError> {
@@ -146,14 +177,22 @@ impl Store {
         terms.sha256 = None;
         record.is_committing = true;
         self.write_record(id, record)?;
-        match target.commit(part, &terms) {
+        let sync = |part: &File| self.or_start_over(id, part.sync_all());
+        match target.commit_with(part, &terms, sync) {
             Err(error) if error.reason() == "cross_device" => {
                 let copy = target.stage(&terms)?;
-                io::copy(&mut content, &mut copy.file()).on("write", &path)?;
-                target.commit(copy, &terms)?;
-                fs::remove_file(self.part(id)).on("remove", &self.part(id))
+                content
+                    .rewind()
+                    .and_then(|()| io::copy(&mut content, &mut copy.file()))
+                    .on("write", &path)?;
+                target.commit(copy, &terms)?
             }
-            committed => committed.map(drop),
+            committed => committed?,
+        };
+        // It is still there if it was copied.
+        match fs::remove_file(self.part(id)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.on("remove", &self.part(id)),
         }
     }
 

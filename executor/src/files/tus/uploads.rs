@@ -104,9 +104,9 @@ impl Uploads {
         if room == 0 {
             return Ok(upload);
         }
-        let directory = &self.store.directory;
         let mut writer = Writer::after(self.on_disk(move |store| store.open(id)).await?, offset);
         let mut chunks = body.into_data_stream();
+        let mut written = Ok(());
         let received = loop {
             match superseded.run_until_cancelled(chunks.next()).await {
                 None => break Err(conflict("another request took the upload over".to_owned())),
@@ -115,25 +115,26 @@ impl Uploads {
                 Some(Some(Ok(chunk))) if writer.size() + chunk.len() as u64 > upload.length => {
                     break Err(too_long());
                 }
-                Some(Some(Ok(chunk))) => writer.write(chunk).await.on("write in", directory)?,
+                Some(Some(Ok(chunk))) => {
+                    if let Err(error) = writer.write(chunk).await {
+                        written = Err(error);
+                        break Ok(());
+                    }
+                }
             }
         };
-        let part = writer.finish().await.on("write in", directory)?;
+        let part = written.and(writer.finish().await);
         self.on_disk(move |store| {
+            // On a network file system, a write too can be what reports an earlier one as lost.
+            let synced = part.and_then(|part| part.file().sync_all());
             // A body that is too long is not this file's, so none of it may be committed later.
-            if received
+            let is_too_long = received
                 .as_ref()
-                .is_err_and(|error| error.status() == StatusCode::PAYLOAD_TOO_LARGE)
-            {
-                part.file()
-                    .set_len(offset)
-                    .on("write in", &store.directory)?;
+                .is_err_and(|error| error.status() == StatusCode::PAYLOAD_TOO_LARGE);
+            if synced.is_err() || is_too_long {
+                store.roll_back(id, offset);
             }
-            // The next sync would succeed, though these bytes may never have reached the disk.
-            let synced = part.file().sync_all();
-            synced
-                .inspect_err(|_| drop(part.file().set_len(offset)))
-                .on("write in", &store.directory)?;
+            synced.on("write in", &store.directory)?;
             received.and_then(|()| store.settle(id))
         })
         .await

@@ -120,20 +120,24 @@ fn keys() -> Vec<Operation> {
 
 #[rustfmt::skip]
 fn files() -> Vec<Operation> {
-    let path = || matching("^/[^\\x00]*$");
-    let on_path = |route, id, summary| op(route, id, summary).query("path", path(), "An absolute path in the sandbox");
+    let path = || matching("^[/~][^\\x00]*$");
+    let on_path = |route, id, summary| op(route, id, summary).query("path", path(), "A path in the sandbox: absolute, or from `~`");
     let written = || [("success", boolean()), ("path", text()), ("size", at_least(0))];
     let done = || [("success", boolean()), ("path", text())];
     let with_terms = |upload: Operation| upload
         .query("sha256?", matching("^[0-9a-fA-F]{64}$"), "Commit only if the content has this digest")
+        .query("in_place?", boolean(), "Copy the content over the existing file, as a bind-mounted one needs")
+        .header("If-Unmodified-Since?", text(), "Commit only if the file has not changed since this date")
+        .header("Content-Digest?", text(), "Commit only if the body, which is no form, has this `sha-256` or `sha-512`")
         .header("If-Match?", text(), "Commit only if the file still has this ETag")
         .header("If-None-Match?", text(), "`*`: commit only if there is no such file");
     let tus = |route, id, summary| op(route, id, summary).header("Tus-Resumable", one_of(&["1.0.0"]), "The version of tus");
     vec![
-        with_terms(op("POST …/files/upload", "upload_form", "Write a file atomically, from a form with `path` before `file`"))
-            .query("path?", path(), "Stands for the form's field")
+        with_terms(op("POST …/files/upload", "upload_form", "Write a file atomically, from a form with `path` before `file`, or from any other body"))
+            .query("path?", path(), "Stands for the form's field. A body that is no form needs it")
             .query("mode?", mode(), "Stands for the form's field")
             .takes(FORM, object([("path?", path()), ("mode?", mode()), ("file", binary())]))
+            .takes(BYTES, binary())
             .answers(written()),
         with_terms(on_path("PUT …/files/upload", "upload", "Write a file atomically, from the body"))
             .query("mode?", mode(), "The file's permissions, in octal")
@@ -143,6 +147,9 @@ fn files() -> Vec<Operation> {
             .header("Range?", text(), "One range of bytes")
             .header("If-Range?", text(), "Send the whole file unless it still has this ETag or date")
             .header("If-None-Match?", text(), "Answer 304 if the file still has this ETag")
+            .header("If-Modified-Since?", text(), "Answer 304 if the file has not changed since this date")
+            .header("If-Match?", text(), "Answer 412 unless the file still has this ETag")
+            .header("If-Unmodified-Since?", text(), "Answer 412 if the file has changed since this date")
             .gives(200, BYTES, binary()).gives(206, BYTES, binary()).status(304),
         on_path("GET …/files/list", "list_files", "List a directory, or describe a file")
             .query("recursive?", boolean(), "Also list subdirectories")
@@ -176,7 +183,7 @@ fn files() -> Vec<Operation> {
         op("OPTIONS …/files/uploads", "describe_tus", "What the tus server supports").status(204),
         tus("POST …/files/uploads", "create_upload", "Begin a resumable upload")
             .header("Upload-Length", at_least(0), "The file's size")
-            .header("Upload-Metadata", text(), "`path`, and optionally `mode` and `sha256`, each with its value in base64")
+            .header("Upload-Metadata", text(), "`path`, and optionally `mode`, `sha256` and `in_place`, each with its value in base64")
             .gives(201, JSON, object([("code", integer()), ("upload_id", uuid())])),
         tus("GET …/files/uploads/{upload}", "get_upload", "How far an upload has come. tus clients use HEAD")
             .answers([("upload_id", uuid()), ("offset", at_least(0)), ("length", at_least(0))]),
@@ -271,7 +278,9 @@ fn ports() -> Vec<Operation> {
         .query("port?", integer_in(1, 65535), "A port in the sandbox. 18092 by default")
         .proxied();
     vec![
-        op("GET …/tcp/{port}", "connect_port", "Raw TCP in binary WebSocket frames").websocket(),
+        op("GET …/tcp/{port}", "connect_port", "Raw TCP in binary WebSocket frames")
+            .query("half_close?", boolean(), "Send the port's end as the text frame `eof`, and stay open")
+            .websocket(),
         op("ANY …/ports/{port}/{*path}", "port", "HTTP or a WebSocket to a port").proxied(),
         serverless("ANY /serverless/v1/http/{*path}", "serverless_http", "HTTP to a port"),
         serverless("GET /serverless/v1/ws/{*path}", "serverless_socket", "A WebSocket to a port").websocket(),

@@ -106,6 +106,7 @@ fn path_parameters(path: &str) -> impl Iterator<Item = Value> {
 mod tests {
     use std::collections::BTreeSet;
 
+    use super::super::options::Kind;
     use super::super::passage::{Gives, Takes};
     use super::super::routes::Action;
     use super::*;
@@ -136,6 +137,14 @@ mod tests {
             assert_eq!(has_body, passage.takes != Takes::Nothing, "{id}");
             let upgrades = operation["responses"].get("101").is_some();
             assert_eq!(upgrades, passage.gives == Gives::WebSocket, "{id}");
+            let parameters = operation["parameters"].as_array().unwrap();
+            for parameter in parameters.iter().filter(|one| one["in"] == "query") {
+                let is_listed = passage.options.iter().any(|option| {
+                    parameter["name"] == option.name
+                        && matches!(option.kind, Kind::Value | Kind::Flag)
+                });
+                assert!(is_listed, "list {id}'s {} in options.rs", parameter["name"]);
+            }
         }
     }
 
