@@ -6,6 +6,7 @@ mod headers;
 mod home;
 mod in_place;
 mod options;
+mod released;
 
 use reqwest::Method;
 use towline_tests::{Call, Instance, Program};
