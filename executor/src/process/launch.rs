@@ -13,7 +13,7 @@ use super::linger::Linger;
 use super::pipe::Input;
 use super::terminal::Terminal;
 use super::{Caller, login, script};
-use crate::files::OnPath;
+use crate::files::{OnPath, expand_home};
 
 /// `/bin/sh -c script` in the workspace.
 pub(crate) fn shell(script: &str, workspace: &Path) -> OsCommand {
@@ -79,17 +79,21 @@ fn program(
 }
 
 fn directory(spec: &Spec, workspace: &Path) -> Result<PathBuf, ApiError> {
-    let directory = workspace.join(spec.cwd.as_deref().unwrap_or_default());
+    let refusal = |path: &Path, cause: io::Error| {
+        let message = format!("cannot use {} as cwd: {cause}", path.display());
+        ApiError::bad_request("invalid_cwd", message)
+    };
+    let given = Path::new(spec.cwd.as_deref().unwrap_or_default());
+    let directory = workspace.join(expand_home(given).map_err(|cause| refusal(given, cause))?);
     let restored = match directory.starts_with(workspace) {
         true => restore(workspace),
         false => Ok(()),
     };
     // Through `.`, so that a file and a directory that cannot be entered fail here too.
-    if let Err(cause) = restored.and_then(|()| directory.join(".").metadata()) {
-        let message = format!("cannot use {} as cwd: {cause}", directory.display());
-        return Err(ApiError::bad_request("invalid_cwd", message));
+    match restored.and_then(|()| directory.join(".").metadata()) {
+        Ok(_) => Ok(directory),
+        Err(cause) => Err(refusal(&directory, cause)),
     }
-    Ok(directory)
 }
 
 /// Makes the workspace again if it has been removed. Starting somewhere else would turn a command's

@@ -19,7 +19,7 @@ const FLOOD: usize = 4 * 1024 * 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Linger {
-    /// What sshd does with a terminal.
+    /// For a login on a terminal, as sshd does.
     No,
     Briefly,
     /// What sshd does without a terminal.

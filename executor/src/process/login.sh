@@ -1,10 +1,11 @@
 # Read by a login shell that Towline starts. It puts back the PATH that /etc/profile replaces.
 
-towline_path=$TOWLINE_LOGIN_PATH
+towline_path=${TOWLINE_LOGIN_PATH:-$PATH}
 towline_profiles=${TOWLINE_LOGIN_PROFILES-}
 if [ -n "${TOWLINE_LOGIN_HOOK-}" ] && [ "${ENV-}" = "$TOWLINE_LOGIN_HOOK" ]; then
     if [ -n "${TOWLINE_LOGIN_ENV-}" ]; then ENV=$TOWLINE_LOGIN_ENV; else unset ENV; fi
-    towline_env=${ENV-}
+    # A shell expands this name before it opens the file.
+    eval "towline_env=\"${ENV-}\""
 fi
 unset TOWLINE_LOGIN_PATH TOWLINE_LOGIN_PROFILES TOWLINE_LOGIN_HOOK TOWLINE_LOGIN_ENV
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use towline_tests::{Folder, Program, Stack};
 
-use super::{by_socket, on_each_route};
+use super::{by_socket, on_each_route, prints_on_each_route};
+use crate::exec::exec;
 
 /// As an image that has tools of its own sets it.
 pub(super) const IMAGE_PATH: &str = "/opt/venv/bin:/usr/local/bin:/usr/bin:/bin";
@@ -91,6 +92,23 @@ async fn every_route_has_the_user_and_the_images_variables_but_not_the_executors
     let mut expected = agents.clone();
     expected.insert("TERM", "xterm-256color");
     assert_eq!(variables(&terminal.stdout), expected);
+}
+
+#[tokio::test]
+async fn a_tilde_in_cwd_is_a_home_directory() {
+    let machine = Machine::with_shell("/bin/sh");
+    let stack = Stack::with_executor(|program, _| machine.runs(program)).await;
+    for (cwd, directory) in [
+        ("~", machine.home.root().to_owned()),
+        ("~/a b", machine.home.directory("a b")),
+        ("~tester/a b/", machine.home.path("a b")),
+        ("./~", stack.disk().directory("~")),
+    ] {
+        let spec = json!({"command": "pwd -P", "cwd": cwd});
+        prints_on_each_route(&stack, spec, &(directory + "\n")).await;
+    }
+    let unknown = exec(&stack, json!({"command": "true", "cwd": "~ann"})).await;
+    assert!(unknown.error(400, "invalid_cwd").contains("ann"));
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ pub(crate) mod output;
 mod restart;
 mod scripts;
 mod settings;
+mod sshd;
 
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -1,7 +1,7 @@
 //! Settings as people write and save them.
 
 use serde_json::json;
-use towline_tests::{Executor, Folder, Frontend, Stack};
+use towline_tests::{Executor, Folder, Frontend, Program, Stack};
 
 #[tokio::test]
 async fn a_file_from_windows_runs_its_agent_as_a_clean_one_does() {
@@ -19,8 +19,7 @@ async fn a_file_from_windows_runs_its_agent_as_a_clean_one_does() {
 async fn a_tilde_in_a_file_a_variable_or_a_flag_is_the_home_directory() {
     let home = Folder::empty();
     home.write("frontend.toml", "state_dir = '~/state'");
-    let token = towline_tests::Program::towline("towline-frontend")
-        .args(&["token", "--config=~/frontend.toml"]);
+    let token = Program::towline("towline-frontend").args(&["token", "--config=~/frontend.toml"]);
     token
         .after(&format!("HOME='{}'", home.root()))
         .output()
