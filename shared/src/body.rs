@@ -1,6 +1,9 @@
-//! Request bodies that are small enough to hold, and the JSON in them.
+//! Bodies: those that are small enough to hold, the JSON in them, and those that break off.
+
+use std::time::Duration;
 
 use axum::body::Body;
+use futures_util::StreamExt;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use serde::Deserialize;
@@ -8,6 +11,8 @@ use serde::Deserialize;
 use crate::ApiError;
 use crate::text::strip_bom;
 use crate::units::show_size;
+
+const BREAK_DELAY: Duration = Duration::from_secs(1);
 
 /// The whole body. One that declares more than `limit` bytes is refused unread.
 pub async fn read(mut body: Body, limit: u64) -> Result<Vec<u8>, ApiError> {
@@ -38,6 +43,17 @@ pub fn too_large(limit: u64) -> ApiError {
 /// The answer to a body that broke off.
 pub fn incomplete(cause: impl std::fmt::Display) -> ApiError {
     ApiError::bad_request("incomplete_body", format!("the body broke off: {cause}"))
+}
+
+/// Holds back an error of `body` for a moment. hyper drops what it has buffered when a body fails,
+/// and the last bytes of an archive say why it failed.
+pub fn flushing_before_error(body: Body) -> Body {
+    Body::from_stream(body.into_data_stream().then(async |piece| {
+        if piece.is_err() {
+            tokio::time::sleep(BREAK_DELAY).await;
+        }
+        piece
+    }))
 }
 
 /// Parses JSON, after a BOM if there is one. The error names the field at fault.

@@ -1,18 +1,22 @@
 //! A directory, as one archive. After a cut it is sent again, over what has arrived.
 
-use std::io::{self, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
 
-use reqwest::Method;
-use towline_shared::archive::{self, Rules};
+use anyhow::{Context, bail};
+use reqwest::{Method, Response};
+use tokio::sync::oneshot;
+use towline_shared::archive::{self, ReportTo, Rules};
 use walkdir::WalkDir;
 
 use super::body;
 use super::progress::{Progress, set_total};
-use crate::client::{Request, read_json};
+use crate::client::{Request, has_reason, read_json};
+use crate::output;
 use crate::remote::Remote;
 
 const BLOCK: u64 = 512;
+const TEE_BUFFER: usize = 128 * 1024;
 
 pub(super) async fn upload(
     source: &Path,
@@ -25,16 +29,25 @@ pub(super) async fn upload(
     }
     let attempt = async || {
         progress.start_at(0);
-        let root = source.to_owned();
+        let (root, (packed, report)) = (source.to_owned(), oneshot::channel());
         let response = body::send(
             target.request(Method::PUT, "archive"),
             &progress.bar,
-            move |body| Ok(archive::pack(&root, body)?),
+            move |body| {
+                let _ = packed.send(archive::pack(&root, body, ReportTo::Caller)?);
+                Ok(())
+            },
         )
         .await?;
-        read_json(response).await.map(drop)
+        read_json(response).await?;
+        report.await.context("the sandbox answered before the end")
     };
-    progress.persist(attempt).await
+    let report = progress.persist(attempt).await?;
+    warn(&report.warnings(), progress);
+    match report.failure() {
+        Some(failure) => bail!("the copy is incomplete: {failure}"),
+        None => Ok(()),
+    }
 }
 
 pub(super) async fn download(
@@ -44,7 +57,7 @@ pub(super) async fn download(
     progress: &Progress,
 ) -> anyhow::Result<()> {
     let attempt = async || {
-        let response = source.request(Method::GET, "archive").begin().await?;
+        let response = request_archive(source).await?;
         progress.start_at(0);
         let (target, rules) = (
             target.to_owned(),
@@ -54,24 +67,66 @@ pub(super) async fn download(
             },
         );
         body::receive(response, &progress.bar, move |body| {
-            Ok(archive::unpack(body, &target, rules).map(drop)?)
+            Ok(archive::unpack(body, &target, rules)?)
         })
         .await
     };
-    progress.persist(attempt).await
+    warn(&progress.persist(attempt).await?.warnings, progress);
+    Ok(())
 }
 
-/// The archive itself.
+/// The archive itself. It is read on its way through, for what its packer reports.
 pub(super) async fn stream(
     source: &Remote,
-    mut out: impl Write + Send + 'static,
+    out: impl Write + Send + 'static,
     progress: &Progress,
 ) -> anyhow::Result<()> {
-    let response = source.request(Method::GET, "archive").begin().await?;
-    body::receive(response, &progress.bar, move |body| {
-        Ok(io::copy(body, &mut out).map(drop)?)
-    })
-    .await
+    let response = request_archive(source).await?;
+    let warnings = body::receive(response, &progress.bar, move |input| {
+        let mut passing = BufReader::with_capacity(TEE_BUFFER, Tee { input, out });
+        let checked = match archive::check(&mut passing) {
+            Err(archive::Error::Invalid(cause)) if cause.kind() == ErrorKind::BrokenPipe => {
+                return Err(cause.into());
+            }
+            checked => checked,
+        };
+        let rest = io::copy(&mut passing, &mut io::sink());
+        let warnings = checked?;
+        rest?;
+        Ok(warnings)
+    });
+    warn(&warnings.await?, progress);
+    Ok(())
+}
+
+/// With `partial`, what cannot be read is named in the archive, and the connection stays whole.
+async fn request_archive(source: &Remote) -> anyhow::Result<Response> {
+    let request = || source.request(Method::GET, "archive");
+    match request().query(&[("partial", true)]).begin().await {
+        Err(error) if has_reason(&error, "executor_too_old") => request().begin().await,
+        response => response,
+    }
+}
+
+fn warn(warnings: &[String], progress: &Progress) {
+    for warning in warnings {
+        let line = format!("towline: warning: {}", output::clean(warning));
+        progress.bar.suspend(|| output::notice(&line));
+    }
+}
+
+/// Writes all that is read from it to `out`.
+struct Tee<R, W> {
+    input: R,
+    out: W,
+}
+
+impl<R: Read, W: Write> Read for Tee<R, W> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.out.write_all(&buffer[..count])?;
+        Ok(count)
+    }
 }
 
 /// Near enough for a bar.

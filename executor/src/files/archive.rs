@@ -6,6 +6,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
@@ -20,7 +21,8 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
-use towline_shared::archive::{self, Error, Rules};
+use towline_shared::archive::{self, Error, Report, ReportTo, Rules};
+use towline_shared::body::flushing_before_error;
 use towline_shared::{ApiError, Query};
 
 use super::download::attachment;
@@ -29,12 +31,19 @@ use super::{OnPath, Settings};
 
 const CHUNK_SIZE: usize = 128 * 1024;
 
+/// How long the answer's head waits for a search for what cannot be read.
+const SEARCH_BUDGET: Duration = Duration::from_secs(2);
+
 pub(super) async fn pack(query: Query) -> Result<Response, ApiError> {
     let (path, is_gzip) = (AbsolutePath::from_query(&query)?, query.flag("gzip")?);
-    let root = path.clone();
+    let (root, may_be_partial) = (path.clone(), query.flag("partial")?);
     spawn_blocking(move || {
         root.metadata().on_existing("read", &root)?;
-        root.read_dir().map(drop).on("read", &root)
+        root.read_dir().on("read", &root)?;
+        match may_be_partial {
+            true => Ok(()),
+            false => refuse_unreadable(&root),
+        }
     })
     .await??;
     let (content_type, extension) = if is_gzip {
@@ -45,14 +54,14 @@ pub(super) async fn pack(query: Query) -> Result<Response, ApiError> {
     let disposition = attachment(&path.with_added_extension(extension));
     let (chunks, mut packed) = mpsc::channel(2);
     start_thread(move || {
-        if let Err(error) = write(
-            &path,
-            is_gzip,
-            BufWriter::with_capacity(CHUNK_SIZE, Chunks(&chunks)),
-        ) {
-            tracing::warn!(error = error.to_string(), "an archive broke off");
-            let _ = chunks.blocking_send(Err(error));
-        }
+        let out = BufWriter::with_capacity(CHUNK_SIZE, Chunks(&chunks));
+        let error = match write(&path, is_gzip, out).map(|report| report.failure()) {
+            Ok(Some(failure)) if !may_be_partial => io::Error::other(failure),
+            Ok(_) => return,
+            Err(error) => error,
+        };
+        tracing::warn!(error = error.to_string(), "an archive broke off");
+        let _ = chunks.blocking_send(Err(error));
     })?;
     let body = Body::from_stream(stream::poll_fn(move |cx| packed.poll_recv(cx)));
     Ok((
@@ -60,7 +69,7 @@ pub(super) async fn pack(query: Query) -> Result<Response, ApiError> {
             (CONTENT_TYPE, content_type),
             (CONTENT_DISPOSITION, &disposition),
         ],
-        body,
+        flushing_before_error(body),
     )
         .into_response())
 }
@@ -86,7 +95,9 @@ pub(super) async fn unpack(
         .map_err(ApiError::internal)?
         .or_else(|error| match error {
             Error::Refused(..) => Err(ApiError::bad_request("unsafe_entry", error.to_string())),
-            Error::Invalid(_) => Err(ApiError::bad_request("invalid_archive", error.to_string())),
+            Error::Invalid(_) | Error::Incomplete(_) => {
+                Err(ApiError::bad_request("invalid_archive", error.to_string()))
+            }
             Error::TooLarge(_) => Err(ApiError::too_large(error.to_string())),
             Error::Disk(path, cause) => Err(cause).on("write", &path),
         })?;
@@ -95,13 +106,25 @@ pub(super) async fn unpack(
     ))
 }
 
-fn write(root: &Path, is_gzip: bool, out: impl Write) -> io::Result<()> {
+/// Only before the answer's head can a failure be a status, which every client understands.
+fn refuse_unreadable(root: &Path) -> Result<(), ApiError> {
+    let Some((path, cause)) = archive::find_unreadable(root, SEARCH_BUDGET) else {
+        return Ok(());
+    };
+    Err(cause).on("read", &path).map_err(|error| {
+        let message = format!("{error}; with partial=true, the rest is packed");
+        ApiError::new(error.status(), error.reason(), message)
+    })
+}
+
+fn write(root: &Path, is_gzip: bool, out: impl Write) -> io::Result<Report> {
     if !is_gzip {
-        return archive::pack(root, out);
+        return archive::pack(root, out, ReportTo::Reader);
     }
     let mut gzip = GzEncoder::new(out, Compression::fast());
-    archive::pack(root, &mut gzip)?;
-    gzip.finish()?.flush()
+    let report = archive::pack(root, &mut gzip, ReportTo::Reader)?;
+    gzip.finish()?.flush()?;
+    Ok(report)
 }
 
 fn start_thread(work: impl FnOnce() + Send + 'static) -> Result<(), ApiError> {

@@ -11,6 +11,7 @@ use http::header::{
 };
 use http::{HeaderName, HeaderValue, StatusCode};
 use towline_shared::ApiError;
+use towline_shared::body::flushing_before_error;
 use uuid::Uuid;
 
 use super::passage::{Gives, Passage};
@@ -107,6 +108,13 @@ pub(super) fn vet(
     };
     if !acceptable {
         return Err(unacceptable("a content type that the route does not have"));
+    }
+    let is_archive = matches!(
+        value(CONTENT_TYPE),
+        b"application/x-tar" | b"application/gzip"
+    );
+    if is_archive {
+        return Ok(response.map(flushing_before_error));
     }
     if is_event_stream(&response) {
         let headers = response.headers_mut();

@@ -3,19 +3,18 @@
 mod gzip;
 mod pack;
 mod pax;
+mod report;
 mod root;
 mod unpack;
 
 use std::path::PathBuf;
 use std::{fmt, io};
 
-pub use pack::pack;
-pub use unpack::{Rules, Unpacked, unpack};
+pub use pack::{ReportTo, find_unreadable, pack};
+pub use report::Report;
+pub use unpack::{Rules, Unpacked, check, unpack};
 
 use crate::units::show_size;
-
-/// The key of a global header by which a packer that has failed says why, before it breaks off.
-const FAILURE_KEY: &str = "TOWLINE.failure";
 
 #[derive(Debug)]
 pub enum Error {
@@ -23,6 +22,8 @@ pub enum Error {
     Refused(PathBuf, &'static str),
     /// It is no whole archive.
     Invalid(io::Error),
+    /// Its packer says that it could not read everything, and why.
+    Incomplete(String),
     /// It unpacks to more than that many bytes.
     TooLarge(u64),
     /// That path could not be written.
@@ -38,6 +39,7 @@ impl fmt::Display for Error {
                 "the archive is not a whole tar: {}",
                 cause.to_string().escape_debug()
             ),
+            Self::Incomplete(why) => write!(f, "the archive is incomplete: {why}"),
             Self::TooLarge(limit) => write!(
                 f,
                 "the archive unpacks to over the limit of {}",

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use rustix::fs::Timespec;
 use tar::Entry;
 
-use super::FAILURE_KEY;
+use super::report::{CHANGED_KEY, DAMAGED_KEY, FAILURE_KEY};
 
 #[derive(Default)]
 pub(super) struct Records {
@@ -13,8 +13,11 @@ pub(super) struct Records {
     pub(super) modified: Option<Timespec>,
     /// The content is then a map and fragments, not the file's bytes.
     pub(super) is_sparse: bool,
-    /// Why the packer gave up.
+    /// What the packer could not read.
     pub(super) failure: Option<String>,
+    /// Whether that includes the end of the file before this entry.
+    pub(super) is_damaged: bool,
+    pub(super) warnings: Option<Vec<String>>,
 }
 
 impl Records {
@@ -25,6 +28,8 @@ impl Records {
             match record.key().unwrap_or_default() {
                 "mtime" => found.modified = time(&value),
                 FAILURE_KEY => found.failure = Some(value.into_owned()),
+                DAMAGED_KEY => found.is_damaged = true,
+                CHANGED_KEY => found.warnings = serde_json::from_str(&value).ok(),
                 key => found.is_sparse |= key.starts_with("GNU.sparse."),
             }
         }

@@ -33,11 +33,13 @@ pub struct Rules {
     pub keeps_special_bits: bool,
 }
 
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default)]
 pub struct Unpacked {
     /// Regular files, and their bytes.
     pub files: u64,
     pub size: u64,
+    /// What the packer says of files that changed or vanished.
+    pub warnings: Vec<String>,
 }
 
 /// Merges a plain or gzipped tar into `target`, and returns once that is on disk. Whatever goes
@@ -68,6 +70,7 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         rules,
         directories: BTreeMap::new(),
         held: 0,
+        last_file: None,
         unpacked: Unpacked::default(),
         buffer: vec![0; BUFFER],
     };
@@ -87,13 +90,41 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         allowed.set(MAX_HEADERS);
         Ok(())
     });
-    let whole = filled.and_then(|()| match ran_out.get() {
-        true => Err(cut_short()),
-        // The padding, and with it gzip's checksum.
-        false => io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(Error::Invalid),
-    });
+    let whole = filled
+        .and(job.put_last_file())
+        .and_then(|()| match ran_out.get() {
+            true => Err(cut_short()),
+            // The padding, and with it gzip's checksum.
+            false => io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(Error::Invalid),
+        });
     // Even after a failure, so that no directory is left more open than it should be.
     whole.and(job.finish())
+}
+
+/// Reads a plain tar up to its end marker, and returns its packer's warnings.
+pub fn check(input: impl Read) -> Result<Vec<String>, Error> {
+    let (allowed, ran_out) = (Cell::new(MAX_HEADERS), Cell::new(false));
+    let mut archive = Archive::new(Rationed {
+        input,
+        allowed: &allowed,
+        ran_out: &ran_out,
+    });
+    let mut warnings = Vec::new();
+    for entry in archive.entries().map_err(Error::Invalid)? {
+        let mut entry = entry.map_err(Error::Invalid)?;
+        let records = Records::of(&mut entry).map_err(Error::Invalid)?;
+        if let Some(failure) = records.failure {
+            return Err(Error::Incomplete(failure));
+        }
+        warnings = records.warnings.unwrap_or(warnings);
+        allowed.set(entry.size());
+        io::copy(&mut entry, &mut io::sink()).map_err(Error::Invalid)?;
+        allowed.set(MAX_HEADERS);
+    }
+    match ran_out.get() {
+        true => Err(cut_short()),
+        false => Ok(warnings),
+    }
 }
 
 struct Job {
@@ -105,6 +136,8 @@ struct Job {
     directories: BTreeMap<PathBuf, (Permissions, Timestamps)>,
     /// Roughly the bytes that those take.
     held: usize,
+    /// It gets its name only once the next entry has not called it damaged.
+    last_file: Option<(Staged, PathBuf)>,
     unpacked: Unpacked,
     buffer: Vec<u8>,
 }
@@ -113,8 +146,13 @@ impl Job {
     fn add(&mut self, entry: &mut Entry<'_, impl Read>) -> Result<(), Error> {
         let kind = entry.header().entry_type();
         let records = Records::of(entry).map_err(Error::Invalid)?;
+        self.last_file.take_if(|_| records.is_damaged);
+        self.put_last_file()?;
         if let Some(failure) = records.failure {
-            return Err(Error::Invalid(io::Error::other(failure)));
+            return Err(Error::Incomplete(failure));
+        }
+        if let Some(warnings) = records.warnings {
+            self.unpacked.warnings = warnings;
         }
         if kind == EntryType::XGlobalHeader {
             return Ok(());
@@ -158,7 +196,8 @@ impl Job {
                 self.copy(entry, staged.file(), &path)?;
                 staged.file().set_permissions(mode).map_err(disk)?;
                 futimens(staged.file(), &times).map_err(|errno| disk(errno.into()))?;
-                staged.put(&path).map_err(disk)
+                self.last_file = Some((staged, path));
+                Ok(())
             }
             EntryType::Symlink => {
                 self.root.note_link();
@@ -179,6 +218,13 @@ impl Job {
                 "it is not a file, a directory or a link",
             )),
         }
+    }
+
+    fn put_last_file(&mut self) -> Result<(), Error> {
+        let Some((staged, path)) = self.last_file.take() else {
+            return Ok(());
+        };
+        staged.put(&path).map_err(|cause| Error::Disk(path, cause))
     }
 
     fn add_directory(

@@ -7,6 +7,7 @@ mod manage;
 mod servers;
 mod terminal;
 mod tokens;
+mod trees;
 
 use towline_tests::{Folder, Process, Program, Relay, Stack};
 
