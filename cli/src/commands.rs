@@ -1,13 +1,17 @@
 //! The command line: every subcommand, with its help and examples.
 
+use std::any::TypeId;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use towline_shared::settings;
 
 use crate::client::{Client, Server};
 use crate::manage::{instances, keys, tokens};
 use crate::output::Format;
+use crate::remote::local_path;
 use crate::{ask, copy, dev, files, forward, process};
 
 /// A help page's last section.
@@ -132,8 +136,19 @@ pub(crate) enum Call {
 
 impl Line {
     pub(crate) fn definition() -> clap::Command {
-        Self::command().mut_subcommand("dev", settings::with_environment)
+        with_local_paths(Self::command()).mut_subcommand("dev", settings::with_environment)
     }
+}
+
+/// Expands `~` in every path, since a shell leaves it alone in quotes and after `--flag=`.
+fn with_local_paths(command: clap::Command) -> clap::Command {
+    let is_path = |arg: &clap::Arg| arg.get_value_parser().type_id() == TypeId::of::<PathBuf>();
+    command
+        .mut_args(|arg| match is_path(&arg) {
+            true => arg.value_parser(PathBufValueParser::new().try_map(local_path)),
+            false => arg,
+        })
+        .mut_subcommands(with_local_paths)
 }
 
 impl Call {

@@ -90,6 +90,10 @@ impl Ls {
             .map_err(anyhow::Error::msg)?
             .find(client)
             .await?;
+        let root = match remote.path.starts_with('~') {
+            true => text(&remote.stat().await?["path"]),
+            false => remote.path.clone(),
+        };
         let (mut after, mut unreadable) = (None, 0);
         loop {
             let page = remote
@@ -104,7 +108,7 @@ impl Ls {
                 unreadable += 1;
             }
             for item in client::list(page, "items") {
-                format.print(&item, &self.line(&item, &remote.path))?;
+                format.print(&item, &self.line(&item, &root))?;
             }
             if after.is_none() {
                 ensure!(

@@ -1,11 +1,15 @@
-//! `NAME:PATH`: a path in a sandbox.
+//! `NAME:PATH`, a path in a sandbox, and `~` on either side.
 
+use std::ffi::OsStr;
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::Context;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
+use towline_shared::settings::expand_home;
 
 use crate::client::{Client, Instance, Request, has_reason};
 
@@ -16,7 +20,7 @@ pub(crate) struct Address {
     pub(crate) path: String,
 }
 
-/// With its instance found and its path absolute.
+/// With its instance found, and its path absolute or in a home directory.
 #[derive(Clone)]
 pub(crate) struct Remote {
     pub(crate) instance: Instance,
@@ -26,7 +30,7 @@ pub(crate) struct Remote {
 impl Address {
     pub(crate) async fn find(&self, client: &Client) -> anyhow::Result<Remote> {
         let instance = client.instance(&self.instance).await?;
-        if self.path.starts_with('/') {
+        if self.path.starts_with('/') || is_in_a_home(&self.path) {
             return Ok(Remote {
                 instance,
                 path: self.path.clone(),
@@ -43,9 +47,37 @@ impl Address {
         .join(&self.path))
     }
 
+    /// `~` is no name: it stands for what is in the home directory.
     pub(crate) fn name(&self) -> Option<&str> {
-        last_name(&self.path)
+        let is_a_home = is_in_a_home(&self.path) && !self.path.trim_end_matches('/').contains('/');
+        last_name(&self.path).filter(|_| !is_a_home)
     }
+}
+
+/// Whether it begins with `~` or `~USER`, and not with a file's name such as `~$report.docx`.
+fn is_in_a_home(path: &str) -> bool {
+    let Some(rest) = path.strip_prefix('~') else {
+        return false;
+    };
+    let (user, marks) = match rest.split_once('/') {
+        Some((user, _)) => (user, "_-."),
+        None => (rest, "_-"),
+    };
+    user.chars()
+        .all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+}
+
+/// With a leading `~` expanded. The rest stays as it was typed, since a final `/` or `/.` has meaning.
+pub(crate) fn local_path(path: PathBuf) -> Result<PathBuf, &'static str> {
+    if !is_in_a_home(&path.to_string_lossy()) {
+        return Ok(path);
+    }
+    let typed = path.as_os_str().as_bytes();
+    let slash = typed.iter().position(|&byte| byte == b'/');
+    let (home, rest) = typed.split_at(slash.unwrap_or(typed.len()));
+    let mut expanded = expand_home(OsStr::from_bytes(home).into())?.into_os_string();
+    expanded.push(OsStr::from_bytes(rest));
+    Ok(expanded.into())
 }
 
 /// The last component, unless that is no name: `a/.` stands for what is in `a`.
@@ -119,9 +151,6 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split_once(':') {
-            Some((_, path)) if path == "~" || path.starts_with("~/") => Err(
-                "~ is not expanded in a sandbox; give an absolute path, or one relative to the workspace",
-            ),
             Some((instance, path)) if !instance.is_empty() => Ok(Self {
                 instance: instance.to_owned(),
                 path: path.to_owned(),

@@ -35,6 +35,7 @@ impl Refusal {
                 "Choose another name, or get a new join string with `towline rotate NAME`."
             }
             "parent_not_found" => "Add -p to make its parents too.",
+            "busy" if self.message.contains("in_place") => "For `towline cp`, that is --in-place.",
             "session_busy" => "Wait for that turn to end, or leave out --session.",
             "port_closed" => "Start the server in the sandbox, listening on its loopback.",
             "route_not_found" => "Check the URL, and that the frontend is as new as this command.",

@@ -25,10 +25,12 @@ use self::bookmark::Bookmark;
 use self::progress::Progress;
 use crate::client::{Client, Patience, has_reason, is_passing};
 use crate::output::{self, Format};
-use crate::remote::{Address, Remote, last_name};
+use crate::remote::{Address, Remote, last_name, local_path};
 
 /// From this size on, a file is worth the extra steps that let it resume.
 const LARGE: u64 = 8 * MB;
+
+const NO_TREE_IN_PLACE: &str = "--in-place is for files, and not for a directory or a tar";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -38,6 +40,9 @@ pub(crate) struct Arguments {
     /// Show no progress
     #[arg(short, long)]
     quiet: bool,
+    /// Write over a sandbox's file, which keeps its mounts and hard links, instead of replacing it
+    #[arg(long)]
+    in_place: bool,
     /// The most that a directory from a sandbox may unpack to
     #[arg(long, default_value = "64GB", value_parser = parse_size, value_name = "SIZE")]
     max_size: u64,
@@ -75,6 +80,10 @@ impl Arguments {
                     "one side must be in a sandbox, as NAME:PATH. For an instance's workspace, write NAME: with the colon",
             });
         }
+        ensure!(
+            is_upload || !self.in_place,
+            "--in-place is only for copying into a sandbox"
+        );
         let remote = match &self.target {
             Place::Sandbox(address) => Some(address.find(client).await?),
             _ => None,
@@ -117,6 +126,7 @@ impl Arguments {
     async fn upload(&self, source: &Path, given: &Remote) -> anyhow::Result<Value> {
         let is_tree = source.metadata()?.is_dir();
         ensure!(self.recursive || !is_tree, "it is a directory; add -r");
+        ensure!(!(is_tree && self.in_place), NO_TREE_IN_PLACE);
         let typed = source.to_string_lossy();
         let found = self.look(async || given.is_directory().await).await?;
         let bookmark =
@@ -141,7 +151,7 @@ impl Arguments {
         let progress = self.progress(&typed);
         let copied = match is_tree {
             true => tree::upload(source, &target, &progress).await,
-            false => upload::file(source, &target, found.is_none(), &progress).await,
+            false => upload::file(source, &target, found.is_none(), self.in_place, &progress).await,
         };
         let is_absent = async || matches!(given.is_directory().await, Ok(None));
         conclude(copied, bookmark, is_absent).await?;
@@ -180,20 +190,17 @@ impl Arguments {
             self.recursive || !target.path.ends_with('/'),
             "it has no name, so end the target with one"
         );
+        ensure!(!(self.recursive && self.in_place), NO_TREE_IN_PLACE);
+        let request = match self.recursive {
+            true => target.request(Method::PUT, "archive"),
+            false => upload::request(target, self.in_place),
+        };
         let progress = Progress::new(
             "standard input",
             self.quiet || io::stdin().is_terminal(),
             self.patience,
         );
-        upload::stream(
-            io::stdin(),
-            target.request(
-                Method::PUT,
-                if self.recursive { "archive" } else { "upload" },
-            ),
-            &progress,
-        )
-        .await?;
+        upload::stream(io::stdin(), request, &progress).await?;
         Ok(finish(progress, "-", &target.path))
     }
 
@@ -331,7 +338,7 @@ fn place() -> impl TypedValueParser<Value = Place> {
                 .ok_or("a path in a sandbox must be UTF-8")?
                 .parse()
                 .map(Place::Sandbox),
-            _ => Ok(Place::Local(word.into())),
+            _ => local_path(word.into()).map(Place::Local),
         }
     })
 }

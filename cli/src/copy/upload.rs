@@ -22,13 +22,14 @@ pub(super) async fn file(
     source: &Path,
     target: &Remote,
     is_new: bool,
+    in_place: bool,
     progress: &Progress,
 ) -> anyhow::Result<()> {
     let open = || File::open(source).with_context(|| format!("cannot read {}", source.display()));
     let file = open()?;
     let metadata = file.metadata()?;
     if !metadata.is_file() {
-        return stream(file, target.request(Method::PUT, "upload"), progress).await;
+        return stream(file, request(target, in_place), progress).await;
     }
     // As with scp, a file that is replaced keeps its mode.
     let mode = is_new.then(|| format!("{:03o}", metadata.mode() & 0o755));
@@ -38,16 +39,18 @@ pub(super) async fn file(
             .persist(async || {
                 stream(
                     open()?,
-                    target
-                        .request(Method::PUT, "upload")
-                        .query(&[("mode", &mode)]),
+                    request(target, in_place).query(&[("mode", &mode)]),
                     progress,
                 )
                 .await
             })
             .await;
     }
-    let bookmark = Bookmark::of((target.identity(), version(&metadata)));
+    // An upload is committed on the terms that it was begun with.
+    let bookmark = match in_place {
+        true => Bookmark::of((target.identity(), version(&metadata), "in place")),
+        false => Bookmark::of((target.identity(), version(&metadata))),
+    };
     let mut upload = Resumable {
         id: bookmark.read().and_then(|id| id.parse().ok()),
         bookmark,
@@ -55,6 +58,7 @@ pub(super) async fn file(
         metadata,
         target,
         mode,
+        in_place,
         has_sent: false,
     };
     progress
@@ -62,6 +66,13 @@ pub(super) async fn file(
         .await?;
     upload.bookmark.remove();
     Ok(())
+}
+
+/// An upload in one piece.
+pub(super) fn request(target: &Remote, in_place: bool) -> RequestBuilder {
+    target
+        .request(Method::PUT, "upload")
+        .query(&[("in_place", in_place.then_some(true))])
 }
 
 /// One request, with all that `source` gives.
@@ -86,6 +97,7 @@ struct Resumable<'a> {
     metadata: Metadata,
     target: &'a Remote,
     mode: Option<String>,
+    in_place: bool,
     /// Whether this run has sent any of it.
     has_sent: bool,
 }
@@ -153,19 +165,19 @@ impl Resumable<'_> {
     }
 
     async fn create(&mut self) -> anyhow::Result<Uuid> {
-        let mode = self
-            .mode
-            .as_ref()
-            .map(|mode| format!(",mode {}", STANDARD.encode(mode)))
-            .unwrap_or_default();
-        let request = self
+        let metadata = [
+            ("path", Some(&*self.target.path)),
+            ("mode", self.mode.as_deref()),
+            ("in_place", self.in_place.then_some("true")),
+        ];
+        let pairs: Vec<_> = metadata
+            .into_iter()
+            .filter_map(|(key, value)| Some(format!("{key} {}", STANDARD.encode(value?))))
+            .collect();
+        let response = self
             .request(Method::POST, "")
-            .header("upload-length", self.metadata.len());
-        let response = request
-            .header(
-                "upload-metadata",
-                format!("path {}{mode}", STANDARD.encode(&self.target.path)),
-            )
+            .header("upload-length", self.metadata.len())
+            .header("upload-metadata", pairs.join(","))
             .begin()
             .await?;
         // Only the ID is taken from it, so the token cannot be led elsewhere.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nix::sys::signal::{SIGCONT, SIGSTOP};
-use towline_tests::{KB, MB, Process, Relay, Stack, noise, until};
+use towline_tests::{Folder, KB, MB, Process, Relay, Stack, noise, until};
 
 use super::User;
 
@@ -77,6 +77,50 @@ async fn a_tree_goes_both_ways_under_the_name_that_scp_would_give_it() {
     assert_eq!(user.runs(back).await, "深/f\n");
     user.is_told("towline cp -r --max-size 100 $BOX:flat small", "limit")
         .await;
+}
+
+#[tokio::test]
+async fn a_tilde_is_the_sandboxs_home() {
+    let home = Folder::empty();
+    let variable = format!("HOME={}", home.root());
+    let stack = Stack::with_executor(|program, _| program.under(&["env", &variable])).await;
+    let user = User::of(&stack);
+    user.runs("echo x > x; towline cp x $BOX:~/d/y; towline cp x $BOX:~; towline cp x $BOX:./~; towline cp x $BOX:~x.tmp").await;
+    assert_eq!(home.files(), ["d/y", "x"]);
+    assert_eq!(stack.disk().files(), ["~", "~x.tmp"]);
+    assert_eq!(user.runs("towline ls -R $BOX:~").await, "d/\nd/y\nx\n");
+    let back = "mkdir out; towline cp -r $BOX:~ out; ls out";
+    assert_eq!(user.runs(back).await, "d\nx\n");
+    user.is_told("towline rm -r $BOX:~/", "nothing was removed")
+        .await;
+}
+
+#[tokio::test]
+async fn a_local_tilde_that_the_shell_left_alone_is_expanded() {
+    let stack = Stack::with_agent("cat").await;
+    let user = User::of(&stack);
+    user.runs("echo x > x; mkdir cwd; cd cwd; towline cp '~/x' $BOX:; towline cp $BOX:x '~/new/'; towline cp $BOX:x '~$x.docx'; towline ask $BOX hello --file=~/x").await;
+    assert_eq!(user.home.files(), ["cwd/~$x.docx", "new/x", "x"]);
+    let mut refused = user.starts("towline cp $BOX:x '~someone/x'");
+    assert_eq!(refused.exit_code().await, Some(2));
+    assert!(refused.log().contains("is not expanded"));
+}
+
+#[tokio::test]
+async fn a_copy_in_place_reaches_the_files_other_names() {
+    let stack = Stack::start().await;
+    let (user, path) = (User::of(&stack), stack.disk().write("a", "old"));
+    std::fs::hard_link(path, stack.path("twin")).unwrap();
+    for (source, size) in [("new", KB), ("- < new", KB), ("new", LARGE)] {
+        user.home.write("new", noise(size));
+        user.runs(&format!("towline cp --in-place {source} $BOX:a"))
+            .await;
+        assert!(stack.disk().read("twin") == user.home.read("new"));
+    }
+    for refused in ["$BOX:a .", "-r . $BOX:d", "-r - $BOX:d"] {
+        user.is_told(&format!("towline cp --in-place {refused}"), "--in-place is")
+            .await;
+    }
 }
 
 #[tokio::test]
