@@ -12,6 +12,7 @@ REWRITES = {
     r"\b(async|await) ": "",
     r"\bAsync(?=[A-Z])": "",
     r"\basync_": "sync_",
+    r"\benter_async_context\b": "enter_context",
     r"\basynccontextmanager\b": "contextmanager",
     r"\b__a(enter|exit|iter|next)__\b": r"__\1__",
     r"\ba(close|closing|read|iter_bytes)\b": r"\1",

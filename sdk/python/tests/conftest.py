@@ -52,9 +52,9 @@ def launch(client, workspace):
     """Makes an instance whose executor has these options."""
     with ExitStack() as cleanup:
 
-        def launch(*options):
+        def launch(*options, **settings):
             instance = client.create()
-            cleanup.enter_context(executor(instance.join, workspace, *options))
+            cleanup.enter_context(executor(instance.join, workspace, *options, **settings))
             instance.info()
             return instance
 

@@ -21,8 +21,8 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
 
 
 @contextmanager
-def running(program, *arguments, **environment):
-    command = [BINARIES / program, *arguments, "--log-level=warn", "--shutdown-grace=1s"]
+def running(program, *arguments, under=(), **environment):
+    command = [*under, BINARIES / program, *arguments, "--log-level=warn", "--shutdown-grace=1s"]
     with subprocess.Popen(command, env=ENVIRONMENT | environment, stdout=subprocess.PIPE) as child:
         try:
             yield child
@@ -48,8 +48,21 @@ class Frontend:
         return subprocess.check_output(command, env=ENVIRONMENT, text=True).strip()
 
 
-def executor(join, workspace, *options):
-    return running("towline-executor", f"--workspace={workspace}", *options, TOWLINE_JOIN=join)
+def executor(join, workspace, *options, **settings):
+    """`settings` are variables, and `under`: a command that executes its arguments."""
+    options = f"--workspace={workspace}", *options
+    return running("towline-executor", *options, TOWLINE_JOIN=join, **settings)
+
+
+def at(marks, action):
+    """A progress callback that acts on passing each of `marks`, and uses them up."""
+
+    def progress(done, _):
+        if marks and done >= marks[0]:
+            marks.pop(0)
+            action()
+
+    return progress
 
 
 def wait_until(condition):
@@ -71,6 +84,7 @@ class Relay:
         self.cut_at = None
         self.on_cut = lambda: None
         self.cuts = 0
+        self.drops_upgrades = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
@@ -104,6 +118,8 @@ class Relay:
                     sink.sendall(data[:end])
                     self.on_cut()
                     break
+                if self.drops_upgrades and not is_answer:
+                    data = data.replace(b"Upgrade: websocket\r\n", b"")
                 sink.sendall(data)
         _hang_up(source, sink)
 

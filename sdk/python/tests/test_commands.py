@@ -17,6 +17,17 @@ def test_exec_gives_the_outputs_and_the_return_code(launch):
         box.exec(["no-such-program"])
 
 
+def test_output_that_a_child_still_holds_is_incomplete(launch):
+    box, script = launch(), f"({AWAIT_GO}) & echo one"
+    try:
+        process = box.processes.start(script)
+        assert box.exec(script) == Completed(0, "one\n", "", False, False, incomplete=True)
+        assert [*box.processes.output(process)][-1].incomplete
+    finally:
+        box.files.upload(b"", "go")
+    assert not [*box.processes.output(box.processes.start("echo"))][-1].incomplete
+
+
 def test_the_clients_timeout_does_not_cut_a_quiet_command(launch, connect):
     box = connect(timeout=1).instance(launch().id)
     assert box.exec("sleep 1.5").returncode == 0
@@ -33,7 +44,9 @@ def test_output_comes_once_across_a_lost_connection(launch, connect, relay, work
     assert [first.stdout, "".join(page.stdout for page in rest)] == ["one\n", "second\n"]
     assert "".join(page.stderr for page in rest) == "three\n"
     assert (rest[-1].returncode, relay.cuts) == (2, 1)
-    assert next(processes.output(process, after=first.next)).stdout == "second\n"
+    assert (
+        "".join(page.stdout for page in processes.output(process, after=first.next)) == "second\n"
+    )
 
 
 def test_a_process_is_listed_signalled_awaited_and_forgotten(launch):

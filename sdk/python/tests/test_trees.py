@@ -1,6 +1,9 @@
 import io
 import os
 import random
+import re
+import subprocess
+import sys
 import tarfile
 import tempfile
 import tracemalloc
@@ -9,8 +12,11 @@ from pathlib import Path
 from tarfile import DIRTYPE, FIFOTYPE, LNKTYPE, REGTYPE, SYMTYPE
 
 import pytest
-from towline import TowlineError
+from rig import at
+from towline import ApiError, TowlineError
 from towline._unpacking import Unpacker
+
+MB = 1024 * 1024
 
 
 def describe(root):
@@ -68,6 +74,61 @@ def test_a_tree_goes_there_and_back(launch, workspace, tmp_path):
     with pytest.raises(TowlineError, match="max_size"):
         files.download_tree("d", tmp_path / "small", max_size=1000)
     assert not (tmp_path / "small").exists()
+
+
+def test_what_the_sandbox_cannot_read_is_named_and_the_rest_arrives(launch, workspace, tmp_path):
+    (workspace / "d").mkdir(parents=True)
+    files = launch(under=["unshare", "--user"]).files
+    for name in "az":
+        (workspace / "d" / name).write_text(name)
+    (workspace / "d/lost+found").mkdir(0)
+    (workspace / "d/秘密").touch(0)
+    with pytest.raises(ApiError) as caught:
+        files.download_tree("d", tmp_path / "back")
+    assert caught.value.reason == "permission_denied"
+    assert "d/lost+found: Permission denied" in caught.value.message
+    assert "d/秘密: Permission denied" in caught.value.message
+    assert sorted(os.listdir(tmp_path / "back")) == ["a", "lost+found", "z"]
+    assert [(tmp_path / "back" / name).read_text() for name in "az"] == ["a", "z"]
+
+
+def test_what_cannot_be_read_here_is_raised_once_the_rest_is_sent(
+    frontend, token, launch, workspace, tmp_path
+):
+    (tmp_path / "d/lost+found").mkdir(0, parents=True)
+    (tmp_path / "d/a").write_text("a")
+    box = f"towline.Client({frontend.url!r}, {token!r}).instance({launch().id!r})"
+    script = f"import towline; {box}.files.upload_tree({str(tmp_path / 'd')!r}, 'd')"
+    done = subprocess.run(["unshare", "--user", sys.executable, "-c", script], capture_output=True)
+    assert re.match(rb"PermissionError: .*d/lost\+found", done.stderr.splitlines()[-1])
+    assert (workspace / "d/a").read_text() == "a"
+
+
+@pytest.mark.parametrize("is_upload", [True, False], ids=["up", "down"])
+@pytest.mark.parametrize("size", [3 * MB, 65 * MB], ids=["shrinks", "grows"])
+def test_a_tree_in_use_is_copied_with_warnings(
+    launch, workspace, tmp_path, caplog, is_upload, size
+):
+    files, ends = launch().files, (tmp_path / "d", workspace / "d")
+    source, target = ends if is_upload else reversed(ends)
+    source.mkdir()
+    for name in "ab":
+        (source / name).touch()
+        os.truncate(source / name, 64 * MB)
+    # Either packer is then in the first file that it came to.
+    first, second = os.listdir(source)[:: -1 if is_upload else 1]
+    use = at([MB], lambda: (os.truncate(source / first, size), (source / second).unlink()))
+    if is_upload:
+        warnings = files.upload_tree(source, "d", progress=use).warnings
+    else:
+        warnings = files.download_tree("d", target, progress=use).warnings
+    assert warnings == (
+        f"{source / first} {'shrank' if size < 64 * MB else 'changed'} while it was read",
+        f"{source / second} vanished before it was read",
+    )
+    assert all(warning in caplog.text for warning in warnings)
+    assert os.listdir(target) == [first]
+    assert (target / first).stat().st_size == min(size, 64 * MB)
 
 
 def test_an_entry_that_would_leave_the_target_is_refused_by_name(tmp_path):

@@ -15,18 +15,27 @@ def spec(command: Command | None, cwd: str | None, env: Mapping[str, str] | None
 
 @dataclass(frozen=True)
 class Completed:
-    """A command that has ended. Death by signal N is a `returncode` of `-N`."""
+    """A command that has ended. Death by signal N is a `returncode` of `-N`.
+
+    `incomplete` says that a child still held its output, so some of that may be missing.
+    """
 
     returncode: int
     stdout: str
     stderr: str
     timed_out: bool
     truncated: bool
+    incomplete: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "Completed":
         return cls(
-            data["returncode"], data["stdout"], data["stderr"], data["timed_out"], data["truncated"]
+            data["returncode"],
+            data["stdout"],
+            data["stderr"],
+            data["timed_out"],
+            data["truncated"],
+            data.get("incomplete", False),
         )
 
 
@@ -46,16 +55,25 @@ class ProcessRecord:
 
 @dataclass(frozen=True)
 class Output:
-    """A process's new output. `dropped` bytes before it are lost, and `next` resumes after it."""
+    """A process's new output. `dropped` bytes before it are lost, and `next` resumes after it.
+
+    The last is `incomplete` if a child still held the output, so that more may have followed.
+    """
 
     stdout: str
     stderr: str
     next: int
     dropped: int
     returncode: int | None
+    incomplete: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "Output":
         return cls(
-            data["stdout"], data["stderr"], data["next"], data["dropped"], data["returncode"]
+            data["stdout"],
+            data["stderr"],
+            data["next"],
+            data["dropped"],
+            data["returncode"],
+            data.get("incomplete", False),
         )

@@ -1,8 +1,12 @@
 """The exceptions, and how an answer becomes one."""
 
+import logging
 from urllib.parse import unquote
 
 import httpx
+
+LOG = logging.getLogger("towline")
+"""For losses that are no reason to raise."""
 
 
 class TowlineError(Exception):

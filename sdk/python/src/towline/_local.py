@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import secrets
 import stat
 from collections.abc import Callable, Iterator
@@ -14,6 +15,20 @@ CHUNK_SIZE = 1024 * 1024
 LocalPath = str | os.PathLike[str]
 Progress = Callable[[int, int | None], object]
 """Called with the bytes moved so far, and the total if it is known."""
+
+
+def local_path(path: LocalPath) -> Path:
+    """With a leading `~` or `~user` expanded. An unknown user's is refused, unless it exists."""
+    expanded = Path(os.path.expanduser(path))
+    is_unknown = is_in_a_home(os.fspath(path)) and is_in_a_home(str(expanded))
+    if is_unknown and not os.path.lexists(expanded.parts[0]):
+        raise FileNotFoundError(f"the home directory in {os.fspath(path)} is not known")
+    return expanded
+
+
+def is_in_a_home(path: str) -> bool:
+    """Whether it begins with `~` or `~user`, and not with a file's name such as `~$report.docx`."""
+    return bool(re.match(r"~([\w.-]*/|[\w-]*\Z)", path, re.ASCII))
 
 
 class Source:
@@ -54,7 +69,7 @@ def open_source(content: LocalPath | bytes | IO[bytes]) -> Iterator[Source]:
     if isinstance(content, bytes | bytearray | memoryview):
         yield Source(io.BytesIO(content), memoryview(content).nbytes)
     elif isinstance(content, str | os.PathLike):
-        with open(content, "rb") as file:
+        with open(os.path.expanduser(content), "rb") as file:
             # Pipes and the files of /proc claim a size of 0.
             yield Source(file, os.fstat(file.fileno()).st_size or None)
     elif isinstance(content, io.TextIOBase):

@@ -121,11 +121,12 @@ class Uploaded:
 
 @dataclass(frozen=True)
 class Unpacked:
-    """Where a tree went, and its regular files and their bytes."""
+    """Where a tree went, its regular files and their bytes, and which changed or vanished."""
 
     path: str
     files: int
     size: int
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

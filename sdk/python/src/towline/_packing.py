@@ -1,31 +1,45 @@
-"""A local directory as an archive, for a sandbox."""
+"""A local directory, which may be in use, as an archive for a sandbox."""
 
+import errno
 import io
 import os
 import stat
 import tarfile
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
-from ._local import Source
+from ._local import CHUNK_SIZE
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
+# How often a large file is packed if it shrinks each time. The last entry of a name wins.
+_MAX_TRIES = 3
+# What the directory listed is gone, or something of another kind has taken its name.
+_VANISHED = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ESTALE)
+# A link or a FIFO may have taken a file's name. Windows has neither flag.
+_OPEN_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+
 
 class Packer(io.RawIOBase):
-    """A directory as a tar, made as it is read. Devices, FIFOs and sockets are left out."""
+    """A directory as a tar, made as it is read. Devices, FIFOs and sockets are left out.
+
+    `warnings` names the files that vanished or changed, and `errors` those that cannot be read.
+    """
 
     def __init__(self, root: Path) -> None:
-        self._pieces = _pieces(root)
+        self.warnings: list[str] = []
+        self.errors: list[OSError] = []
+        self._root = root
+        self._pieces = self._walk()
         self._piece = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        self._piece = self._piece or memoryview(next(self._pieces, b""))
+        self._piece = self._piece or memoryview(next(filter(None, self._pieces), b""))
         room = memoryview(buffer)
         count = min(len(room), len(self._piece))
         room[:count], self._piece = self._piece[:count], self._piece[count:]
@@ -35,27 +49,81 @@ class Packer(io.RawIOBase):
         self._pieces.close()
         super().close()
 
+    def _walk(self) -> Generator[bytes, None, None]:
+        waiting = list(self._root.iterdir())
+        yield self._header(self._root, self._root.stat(), tarfile.DIRTYPE)
+        while waiting:
+            path = waiting.pop()
+            try:
+                found = path.lstat()
+                if stat.S_ISDIR(found.st_mode):
+                    waiting += list(path.iterdir())
+                    yield self._header(path, found, tarfile.DIRTYPE)
+                elif stat.S_ISLNK(found.st_mode):
+                    yield self._header(path, found, tarfile.SYMTYPE, link=os.readlink(path))
+            except OSError as error:
+                self._leave_out(path, error)
+                continue
+            if stat.S_ISREG(found.st_mode):
+                yield from self._file(path)
+        yield bytes(2 * tarfile.BLOCKSIZE)
 
-def _pieces(root: Path) -> Generator[bytes, None, None]:
-    waiting = [root]
-    while waiting:
-        path = waiting.pop()
-        found = path.stat() if path == root else path.lstat()
-        entry = tarfile.TarInfo(path.relative_to(root).as_posix())
-        entry.mode, entry.mtime = stat.S_IMODE(found.st_mode), int(found.st_mtime)
-        if stat.S_ISDIR(found.st_mode):
-            entry.type = tarfile.DIRTYPE
-            waiting += path.iterdir()
-        elif stat.S_ISLNK(found.st_mode):
-            entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
-        elif stat.S_ISREG(found.st_mode):
-            entry.size = found.st_size
+    def _file(self, path: Path) -> Iterator[bytes]:
+        for _ in range(_MAX_TRIES):
+            try:
+                file = open(path, "rb", opener=_open)  # noqa: SIM115 - only its own error is caught
+            except OSError as error:
+                self._leave_out(path, error)
+                return
+            with file:
+                if (yield from self._entry(path, file)):
+                    return
+            self.warnings.append(f"{path} shrank while it was read")
+        self.warnings.append(f"{path} kept shrinking, so its copy ends in zeros")
+
+    def _entry(self, path: Path, file: IO[bytes]) -> Generator[bytes, None, bool]:
+        """Returns false if the file ended before its header's size, and was padded with zeros."""
+        before = os.fstat(file.fileno())
+        try:
+            # Read before the header is made, so that a small file's header has its true size.
+            piece = file.read(min(before.st_size, CHUNK_SIZE))
+        except OSError as error:
+            self._leave_out(path, error)
+            return True
+        left = size = len(piece) if len(piece) < CHUNK_SIZE else before.st_size
+        yield self._header(path, before, tarfile.REGTYPE, size)
+        while piece:
+            yield piece
+            left -= len(piece)
+            try:
+                piece = file.read(min(left, CHUNK_SIZE))
+            except OSError as error:
+                raise _naming(path, error) from error
+        for zeros in range(left + -size % tarfile.BLOCKSIZE, 0, -CHUNK_SIZE):
+            yield bytes(min(zeros, CHUNK_SIZE))
+        after = os.fstat(file.fileno())
+        if not left and (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+            self.warnings.append(f"{path} changed while it was read")
+        return not left
+
+    def _leave_out(self, path: Path, error: OSError) -> None:
+        if error.errno in _VANISHED:
+            self.warnings.append(f"{path} vanished before it was read")
         else:
-            continue
-        yield entry.tobuf(tarfile.GNU_FORMAT)
-        if entry.size:
-            with open(path, "rb") as file:
-                yield from iter(Source(file, entry.size).read, b"")
-            if padding := -entry.size % tarfile.BLOCKSIZE:
-                yield bytes(padding)
-    yield bytes(2 * tarfile.BLOCKSIZE)
+            self.errors.append(_naming(path, error))
+
+    def _header(
+        self, path: Path, found: os.stat_result, kind: bytes, size: int = 0, link: str = ""
+    ) -> bytes:
+        entry = tarfile.TarInfo(path.relative_to(self._root).as_posix())
+        entry.mode, entry.mtime = stat.S_IMODE(found.st_mode), int(found.st_mtime)
+        entry.type, entry.size, entry.linkname = kind, size, link
+        return entry.tobuf(tarfile.GNU_FORMAT)
+
+
+def _open(path: str, flags: int) -> int:
+    return os.open(path, flags | _OPEN_FLAGS)
+
+
+def _naming(path: Path, error: OSError) -> OSError:
+    return OSError(error.errno, error.strerror, str(path))

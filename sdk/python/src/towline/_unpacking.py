@@ -1,6 +1,7 @@
 """A sandbox's archive as a local directory. The archive is not to be trusted."""
 
 import io
+import json
 import os
 import shutil
 import stat
@@ -11,9 +12,15 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from ._errors import TowlineError
+from ._errors import ApiError, TowlineError
 from ._local import CHUNK_SIZE, temporary_beside
 from ._models import Unpacked
+
+# The keys of the global pax header in which the sandbox's packer reports.
+_CHANGED_KEY = "TOWLINE.changed"
+_FAILURE_KEY = "TOWLINE.failure"
+_REASON_KEY = "TOWLINE.reason"
+_DAMAGED_KEY = "TOWLINE.damaged"
 
 
 class Unpacker:
@@ -51,7 +58,7 @@ class Unpacker:
                 if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                     raise tarfile.ReadError("it is cut short")
                 return unpacked
-        except (tarfile.TarError, ValueError, OverflowError, RecursionError) as cause:
+        except (tarfile.TarError, ValueError, TypeError, OverflowError, RecursionError) as cause:
             message = f"the archive is not a whole tar: {cause}"
             raise TowlineError(message, "invalid_archive") from cause
 
@@ -77,7 +84,8 @@ class Unpacker:
             # Children first, since a parent's mode may shut them off.
             for path in sorted(directories, reverse=True):
                 _describe(path, *directories[path])
-        return Unpacked(str(self._root), files, size)
+        warnings = json.loads(archive.pax_headers.get(_CHANGED_KEY, "[]"))
+        return Unpacked(str(self._root), files, size, tuple(map(str, warnings)))
 
     @contextmanager
     def _writable_root(self) -> Iterator[None]:
@@ -120,10 +128,24 @@ class _Rationed(io.BufferedReader):
 
 
 def _entries(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
-    while entry := archive.next():
-        # `tarfile` would keep every header that it has read.
-        archive.members.clear()  # type: ignore[attr-defined]
-        yield entry
+    """Reads one header ahead, since the report after a file may say that it is damaged."""
+    held, report = None, archive.pax_headers
+    try:
+        while (entry := archive.next()) and _FAILURE_KEY not in report:
+            # `tarfile` would keep every header that it has read.
+            archive.members.clear()  # type: ignore[attr-defined]
+            if held:
+                yield held
+            held = entry
+    except tarfile.TarError:
+        if held:
+            yield held
+        raise
+    if held and _DAMAGED_KEY not in report:
+        yield held
+    if _FAILURE_KEY in report:
+        message = f"the copy is incomplete: {report[_FAILURE_KEY]}"
+        raise ApiError(message, report.get(_REASON_KEY, "io_error"), 500)
 
 
 def _make_writable(directory: Path) -> int | None:

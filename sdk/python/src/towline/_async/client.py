@@ -4,6 +4,7 @@ import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from uuid import UUID
 
 import httpx
@@ -32,15 +33,16 @@ class AsyncClient:
         resume_timeout: float = 120,
         verify: ssl.SSLContext | None = None,
     ) -> None:
-        client = httpx.AsyncClient(
+        create_pool = partial(
+            httpx.AsyncClient,
             base_url=frontend_url(url),
             headers=authorization(token),
-            verify=verify or True,
+            verify=verify or httpx.create_ssl_context(),
             follow_redirects=False,
             # With a cap, long turns could hold every connection and keep out their own answers.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
-        self._http = AsyncHttp(client, timeout, resume_timeout)
+        self._http = AsyncHttp(create_pool, timeout, resume_timeout)
 
     async def instance(self, id_or_name: str, *, namespace: str | None = None) -> AsyncInstance:
         """An ID needs no request, so it works with a token that may not list instances."""

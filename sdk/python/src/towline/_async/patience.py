@@ -8,9 +8,8 @@ from .._runtime import async_sleep
 # The server sends a comment every 15 s, so a longer silence than this is a dead event stream.
 SILENCE = 45
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
-_GATEWAY_STATUSES = (502, 503, 504)
-# What a resumable upload is told after a cut.
-_CUT_REASONS = ("incomplete_body", "offset_mismatch")
+# A lost tunnel, and what a resumable upload is told after a cut.
+_CUT_REASONS = ("tunnel_lost", "incomplete_body", "offset_mismatch")
 
 
 class AsyncPatience:
@@ -34,8 +33,10 @@ class AsyncPatience:
 
 
 def is_passing(error: TowlineError) -> bool:
+    """The command has the same rule. Towline's own 502 and 504 last, unlike a proxy's."""
     return (
         isinstance(error, ConnectionLost)
-        or error.status in _GATEWAY_STATUSES
+        or error.status == 503
+        or (error.status in (502, 504) and error.reason == "unexpected_response")
         or error.reason in _CUT_REASONS
     )

@@ -76,9 +76,11 @@ async def _fill(http: AsyncHttp, upload: str, source: Source, progress: Progress
 
 
 async def receive(
-    http: AsyncHttp, request: Request, chunk_size: int | None, progress: Progress | None
+    http: AsyncHttp, request: Request, chunk_size: int, progress: Progress | None
 ) -> AsyncGenerator[bytes, None]:
-    """The content of one version of a file."""
+    """The content of one version of a file, in chunks of at least `chunk_size` but for the last."""
+    # Kept across a cut, so that the next try starts at a byte that cannot be read, and is told why.
+    held = bytearray()
     patience, received, total, etag = AsyncPatience(http.resume_timeout), 0, None, None
     while True:
         try:
@@ -92,19 +94,26 @@ async def receive(
                 elif response.status_code != 206:
                     message = f"{request.query['path']} changed while it was being read"
                     raise TowlineError(message, "file_changed")
-                async for chunk in response.aiter_bytes(chunk_size):
-                    yield chunk
+                async for chunk in response.aiter_bytes():
+                    held += chunk
                     received += len(chunk)
                     patience.renew()
-                    if progress:
-                        progress(received, total)
-            return
+                    if len(held) >= chunk_size:
+                        yield bytes(held)
+                        held.clear()
+                        if progress:
+                            progress(received, total)
+            break
         except TowlineError as error:
             if etag is None:
                 raise
             await patience.bear(error)
             if received:
                 request.headers = {"Range": f"bytes={received}-", "If-Range": etag}
+    if held:
+        yield bytes(held)
+        if progress:
+            progress(received, total)
 
 
 async def changes(http: AsyncHttp, request: Request) -> AsyncGenerator[Change, None]:

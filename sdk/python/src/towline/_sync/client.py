@@ -5,6 +5,7 @@ import ssl
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from uuid import UUID
 
 import httpx
@@ -33,15 +34,16 @@ class Client:
         resume_timeout: float = 120,
         verify: ssl.SSLContext | None = None,
     ) -> None:
-        client = httpx.Client(
+        create_pool = partial(
+            httpx.Client,
             base_url=frontend_url(url),
             headers=authorization(token),
-            verify=verify or True,
+            verify=verify or httpx.create_ssl_context(),
             follow_redirects=False,
             # With a cap, long turns could hold every connection and keep out their own answers.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
-        self._http = Http(client, timeout, resume_timeout)
+        self._http = Http(create_pool, timeout, resume_timeout)
 
     def instance(self, id_or_name: str, *, namespace: str | None = None) -> Instance:
         """An ID needs no request, so it works with a token that may not list instances."""

@@ -1,15 +1,25 @@
 # Written by generate.py from _async/files.py. Edit that file.
-"""An instance's files. A relative remote path is under its workspace."""
+"""An instance's files. A relative remote path is under its workspace, and `~` is home."""
 
 import io
 import os
 import posixpath
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterable
+from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from .._local import CHUNK_SIZE, Destination, LocalPath, Progress, Source, open_source
+from .._errors import LOG, TowlineError
+from .._local import (
+    CHUNK_SIZE,
+    Destination,
+    LocalPath,
+    Progress,
+    Source,
+    is_in_a_home,
+    local_path,
+    open_source,
+)
 from .._models import Change, FileItem, Listing, Unpacked, Uploaded
 from .._packing import Packer
 from .._runtime import sync_disk
@@ -38,22 +48,27 @@ class Files:
         sha256: str | None = None,
         if_match: str | None = None,
         overwrite: bool = True,
+        in_place: bool = False,
         resume: bool = True,
         progress: Progress | None = None,
     ) -> Uploaded:
-        """Replaces `path` whole or not at all. If it ends in `/`, a local file keeps its name."""
+        """Replaces `path` whole or not at all. If it ends in `/`, a local file keeps its name.
+
+        With `in_place`, the content is copied over the file once all of it has arrived.
+        """
         if str(path).endswith("/") and isinstance(source, str | os.PathLike):
             path = f"{path}{os.path.basename(source)}"
         path, mode = self._absolute(str(path)), _mode(mode)
         conditions = {} if overwrite else {"If-None-Match": "*"}
         if if_match is not None:
             conditions["If-Match"] = if_match
+        terms = {"mode": mode, "sha256": sha256, "in_place": "true" if in_place else None}
         with open_source(source) as content:
             if resume and not conditions and content.size and content.size > _RESUMABLE_FROM:
-                metadata = {"path": path, "mode": mode, "sha256": sha256}
+                metadata = {"path": path, **terms}
                 send(self._http, f"{self._base}/files/uploads", content, metadata, progress)
-                return Uploaded(path, content.size)
-            request = self._request("PUT", "upload", path, mode=mode, sha256=sha256)
+                return Uploaded(self._expanded(path), content.size)
+            request = self._request("PUT", "upload", path, **terms)
             request.body, request.progress = [content], progress
             request.headers, request.min_timeout = conditions, COMMIT_TIMEOUT
             with self._http.open(request) as response:
@@ -65,7 +80,7 @@ class Files:
         self, path: RemotePath, to: LocalPath, *, progress: Progress | None = None
     ) -> Path:
         """Replaces `to` whole or not at all. In a directory, the file keeps its name."""
-        target = Path(to)
+        target = local_path(to)
         if target.is_dir() or os.fspath(to).endswith(("/", os.sep)):
             target /= PurePosixPath(path).name
         destination = Destination(target)
@@ -86,15 +101,22 @@ class Files:
     def upload_tree(
         self, source: LocalPath, path: RemotePath, *, progress: Progress | None = None
     ) -> Unpacked:
-        """Merges what is in the directory `source` into `path`, as one archive."""
-        if not Path(source).is_dir():
+        """Merges what is in the directory `source` into `path`, as one archive.
+
+        If a file cannot be read, the rest is sent and then its `OSError` is raised.
+        """
+        if not local_path(source).is_dir():
             raise NotADirectoryError(f"{os.fspath(source)} is not a directory")
         request = self._request("PUT", "archive", path)
-        with io.BufferedReader(Packer(Path(source))) as archive:
+        packer = Packer(local_path(source))
+        with io.BufferedReader(packer) as archive:
             request.body, request.progress = [Source(archive, None)], progress
             request.min_timeout = COMMIT_TIMEOUT
             answer = self._http.json(request)
-        return Unpacked(answer["path"], answer["files"], answer["size"])
+        _warn([*packer.warnings, *packer.errors[1:]])
+        if packer.errors:
+            raise packer.errors[0]
+        return Unpacked(answer["path"], answer["files"], answer["size"], tuple(packer.warnings))
 
     def download_tree(
         self,
@@ -104,27 +126,36 @@ class Files:
         max_size: int = 64 * 1024**3,
         progress: Progress | None = None,
     ) -> Unpacked:
-        """Merges what is in the directory `path` into `to`, and writes nothing outside it."""
+        """Merges what is in the directory `path` into `to`, and writes nothing outside it.
+
+        If the sandbox cannot read a file, the rest is merged and then an `ApiError` names it.
+        """
         received = 0
-        with Unpacker(Path(to), max_size) as unpacker:
-            with self._http.open(self._request("GET", "archive", path)) as response:
+        request = self._request("GET", "archive", path)
+        # The archive then names what cannot be read, and the connection stays whole.
+        request.optional = {"partial": "true"}
+        with Unpacker(local_path(to), max_size) as unpacker:
+            with self._http.open(request) as response:
                 for chunk in response.iter_bytes(CHUNK_SIZE):
                     sync_disk(unpacker.write, chunk)
                     received += len(chunk)
                     if progress:
                         progress(received, None)
-            return sync_disk(unpacker.commit)
+            unpacked = sync_disk(unpacker.commit)
+        _warn(unpacked.warnings)
+        return unpacked
 
     def stream(self, path: RemotePath) -> Generator[bytes, None, None]:
         """The file's content as it arrives. A broken transfer raises; it never just ends."""
         request = self._request("GET", "download", path)
-        with closing(receive(self._http, request, None, None)) as chunks:
+        with closing(receive(self._http, request, 1, None)) as chunks:
             yield from chunks
 
     def watch(
         self, path: RemotePath = ".", *, recursive: bool = False
     ) -> Generator[Change, None, None]:
         """`ready`, and then each change after it. A cut shows as `overflow`."""
+        path = self._expanded(self._absolute(str(path)))
         request = self._request("GET", "watch", path, recursive=recursive)
         with closing(changes(self._http, request)) as events:
             yield from events
@@ -180,9 +211,16 @@ class Files:
         absolute = self._absolute(str(path))
         return Request(method, f"{self._base}/files/{route}", {"path": absolute, **query})
 
+    def _expanded(self, path: str) -> str:
+        """As the sandbox spells it, if the token may ask."""
+        if is_in_a_home(path):
+            with suppress(TowlineError):
+                return (self.stat(path)).path
+        return path
+
     def _absolute(self, path: str) -> str:
         # An empty path is more likely a slip than the workspace, so the server gets to refuse it.
-        if not path or path.startswith("/"):
+        if not path or path.startswith("/") or is_in_a_home(path):
             return path
         if self._workspace is None:
             info = self._http.json(Request("GET", f"{self._base}/info"))
@@ -190,6 +228,12 @@ class Files:
         if path == ".":
             return self._workspace
         return posixpath.join(self._workspace, path.removeprefix("./").lstrip("/"))
+
+
+def _warn(problems: Iterable[object]) -> None:
+    for problem in problems:
+        # As a repr, so that a name with control characters cannot forge a line.
+        LOG.warning("%r", str(problem))
 
 
 def _mode(mode: str | None) -> str | None:

@@ -1,21 +1,25 @@
 # Written by generate.py from _async/http.py. Edit that file.
 """Requests to the frontend. Every failure leaves here as a `TowlineError`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 
 import httpx
 
-from .._errors import from_response, from_transport
+from .._errors import ApiError, from_response, from_transport
 from .._local import Progress, Source
 from .._models import Json
+from .._pools import Pools
 from .._runtime import sync_disk
 
 
 @dataclass
 class Request:
-    """`body` is sent piece after piece. A `patient` request waits for its answer without limit."""
+    """`body` is sent piece after piece. A `patient` request waits for its answer without limit.
+
+    `optional` is more of the query, which is left out if the executor is too old for it.
+    """
 
     method: str
     path: str
@@ -26,12 +30,15 @@ class Request:
     progress: Progress | None = None
     patient: bool = False
     min_timeout: float = 0
+    optional: Mapping[str, str] = field(default_factory=dict)
 
 
 class Http:
-    def __init__(self, client: httpx.Client, timeout: float, resume_timeout: float) -> None:
-        self._client = client
-        self._timeout = timeout
+    def __init__(
+        self, create_pool: Callable[[], httpx.Client], timeout: float, resume_timeout: float
+    ) -> None:
+        self._pools = Pools(create_pool)
+        self.timeout = timeout
         self.resume_timeout = resume_timeout
 
     def json(self, request: Request) -> Json:
@@ -41,30 +48,44 @@ class Http:
 
     @contextmanager
     def open(self, request: Request) -> Iterator[httpx.Response]:
-        """A successful answer whose body is still to be read."""
+        """A successful answer whose body is still to be read, or an upgrade."""
+        with ExitStack() as stack:
+            try:
+                response = stack.enter_context(self._open(request))
+            except ApiError as error:
+                if not (request.optional and error.reason == "executor_too_old"):
+                    raise
+                plain = replace(request, optional={})
+                response = stack.enter_context(self._open(plain))
+            yield response
+
+    @contextmanager
+    def _open(self, request: Request) -> Iterator[httpx.Response]:
+        query = {**request.query, **request.optional}
         headers, total = dict(request.headers), _total(request.body)
         if request.body and total is not None:
             headers["Content-Length"] = str(total)
-        read = None if request.patient else max(self._timeout, request.min_timeout)
+        read = None if request.patient else max(self.timeout, request.min_timeout)
+        pool = self._pools.current()
         try:
-            with self._client.stream(
+            with pool.stream(
                 request.method,
                 request.path,
-                params={key: value for key, value in request.query.items() if value is not None},
+                params={key: value for key, value in query.items() if value is not None},
                 headers=headers,
                 json=request.json,
                 content=_chunks(request.body, request.progress) if request.body else None,
-                timeout=httpx.Timeout(self._timeout, read=read),
+                timeout=httpx.Timeout(self.timeout, read=read),
             ) as response:
-                if not response.is_success:
+                if not (response.is_success or response.status_code == 101):
                     response.read()
                     raise from_response(response)
                 yield response
         except httpx.RequestError as cause:
-            raise from_transport(cause, self._client.base_url) from cause
+            raise from_transport(cause, pool.base_url) from cause
 
     def close(self) -> None:
-        self._client.close()
+        self._pools.close()
 
 
 def json_of(response: httpx.Response) -> Json:

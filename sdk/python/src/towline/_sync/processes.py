@@ -3,18 +3,25 @@
 
 import math
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
 
 from .._address import segment
 from .._commands import Command, Output, ProcessRecord, spec
-from .._errors import TowlineError
+from .._errors import LOG, ApiError, TowlineError
+from .._models import Json
+from .attach import follow, send
 from .http import Http, Request, idempotency
-from .patience import Patience
+from .patience import Patience, is_passing
 
 # Shorter than the silence at which load balancers cut a request.
 _POLL = 20.0
 # What an answer gets on top of that, which covers the frontend's wait for a tunnel.
 _SLACK = 15.0
+# The answers when a proxy drops the upgrade, or refuses it.
+_NO_WEBSOCKETS = ("websocket_required", "unexpected_response")
+_STDIN = b"\0"
+_INPUT_PIECE = 512 * 1024
 
 
 class Processes:
@@ -43,14 +50,32 @@ class Processes:
         return ProcessRecord.parse(answer["process"])
 
     def output(self, process_id: str, *, after: int = 0) -> Generator[Output, None, None]:
-        """Yields output as it comes, across lost connections. The last has the `returncode`."""
-        while True:
-            page = self._poll(process_id, after, _POLL)
-            if page.next > after or page.returncode is not None:
+        """Yields output as it comes, across lost connections. The last has the `returncode`.
+
+        The process waits for a caller who keeps reading. What is lost anyway is in `dropped`.
+        """
+        with closing(self._follow(process_id, after)) as pages:
+            for page in pages:
+                if page.dropped:
+                    message = "%d bytes of the output of process %s are lost"
+                    LOG.warning(message, page.dropped, process_id)
                 yield page
-            if page.returncode is not None:
-                return
-            after = page.next
+
+    def write(self, process_id: str, data: str | bytes) -> None:
+        """Returns once its input has taken `data`. It is never sent twice. Text goes as UTF-8."""
+        content = memoryview(data.encode() if isinstance(data, str) else data).cast("B")
+        starts = range(0, len(content), _INPUT_PIECE)
+        frames = (_STDIN + content[start : start + _INPUT_PIECE] for start in starts)
+        if not self._send(process_id, frames):
+            raise TowlineError(f"process {process_id} has exited", "process_exited")
+
+    def close_stdin(self, process_id: str) -> None:
+        """Ends its input. A terminal gets Ctrl-D."""
+        self._send(process_id, [{"type": "eof"}])
+
+    def resize(self, process_id: str, cols: int, rows: int) -> None:
+        """Sets the size of its terminal, if it has one."""
+        self._send(process_id, [{"type": "resize", "cols": cols, "rows": rows}])
 
     def wait(self, process_id: str, *, timeout: float | None = None) -> int:
         """Returns its return code. After `timeout` seconds it raises `TimeoutError`."""
@@ -76,6 +101,32 @@ class Processes:
     def list(self) -> list[ProcessRecord]:
         answer = self._http.json(Request("GET", self._base))
         return [ProcessRecord.parse(record) for record in answer["processes"]]
+
+    def _follow(self, process_id: str, after: int) -> Generator[Output, None, None]:
+        """Only an attached reader holds a process back, so polling is the last resort."""
+        try:
+            with closing(follow(self._http, self._path(process_id), after)) as pages:
+                for page in pages:
+                    after = page.next
+                    yield page
+            return
+        except ApiError as error:
+            if error.reason not in _NO_WEBSOCKETS or is_passing(error):
+                raise
+        while True:
+            page = self._poll(process_id, after, _POLL)
+            if page.next > after or page.returncode is not None:
+                yield page
+            if page.returncode is not None:
+                return
+            after = page.next
+
+    def _send(self, process_id: str, messages: Iterable[bytes | Json]) -> bool:
+        """Whether the process ran for long enough to be given them all."""
+        # On the WebSocket, an earlier exit looks the same as one that the last message causes.
+        if (self.get(process_id)).returncode is not None:
+            return False
+        return send(self._http, self._path(process_id), messages)
 
     def _poll(self, process_id: str, after: int, wait: float) -> Output:
         path, query = f"{self._path(process_id)}/output", {"after": str(after), "wait": f"{wait:f}"}

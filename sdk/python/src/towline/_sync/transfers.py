@@ -77,9 +77,11 @@ def _fill(http: Http, upload: str, source: Source, progress: Progress | None) ->
 
 
 def receive(
-    http: Http, request: Request, chunk_size: int | None, progress: Progress | None
+    http: Http, request: Request, chunk_size: int, progress: Progress | None
 ) -> Generator[bytes, None, None]:
-    """The content of one version of a file."""
+    """The content of one version of a file, in chunks of at least `chunk_size` but for the last."""
+    # Kept across a cut, so that the next try starts at a byte that cannot be read, and is told why.
+    held = bytearray()
     patience, received, total, etag = Patience(http.resume_timeout), 0, None, None
     while True:
         try:
@@ -93,19 +95,26 @@ def receive(
                 elif response.status_code != 206:
                     message = f"{request.query['path']} changed while it was being read"
                     raise TowlineError(message, "file_changed")
-                for chunk in response.iter_bytes(chunk_size):
-                    yield chunk
+                for chunk in response.iter_bytes():
+                    held += chunk
                     received += len(chunk)
                     patience.renew()
-                    if progress:
-                        progress(received, total)
-            return
+                    if len(held) >= chunk_size:
+                        yield bytes(held)
+                        held.clear()
+                        if progress:
+                            progress(received, total)
+            break
         except TowlineError as error:
             if etag is None:
                 raise
             patience.bear(error)
             if received:
                 request.headers = {"Range": f"bytes={received}-", "If-Range": etag}
+    if held:
+        yield bytes(held)
+        if progress:
+            progress(received, total)
 
 
 def changes(http: Http, request: Request) -> Generator[Change, None, None]:

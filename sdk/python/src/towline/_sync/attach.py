@@ -1,0 +1,79 @@
+# Written by generate.py from _async/attach.py. Edit that file.
+"""A process's WebSocket: following its output, and sending it input and controls."""
+
+from collections.abc import Generator, Iterable
+
+from .._commands import Output
+from .._errors import ApiError, TowlineError
+from .._models import Json
+from .._output import OutputDecoder
+from .http import Http, Request
+from .patience import SILENCE, Patience
+from .websocket import Message, Pong, WebSocket, connect
+
+
+def follow(http: Http, process: str, after: int) -> Generator[Output, None, None]:
+    """The output of the process at that path, up to its exit."""
+    decoder, patience = OutputDecoder(after), Patience(http.resume_timeout)
+    while True:
+        query = {"after": decoder.position}
+        request = Request("GET", f"{process}/attach", query, min_timeout=SILENCE)
+        try:
+            with connect(http, request) as socket:
+                # Its pong shows that the connection works, even if the process is quiet.
+                socket.send()
+                while True:
+                    messages = socket.receive()
+                    if messages:
+                        patience.renew()
+                    for page in _decode(decoder, messages):
+                        yield page
+                        if page.returncode is not None:
+                            return
+        except TowlineError as error:
+            patience.bear(error)
+
+
+def send(http: Http, process: str, messages: Iterable[bytes | Json]) -> bool:
+    """Sends each once the one before was taken. Returns false if an exit left some unsent."""
+    # A sender that also read would set the process's pace, and leave a slower follower behind.
+    request = Request("GET", f"{process}/attach", optional={"output": "false"})
+    with connect(http, request) as socket:
+        is_running = True
+        for message in messages:
+            if not is_running:
+                return False
+            socket.send(message)
+            is_running = _is_taken(socket)
+    return True
+
+
+def _is_taken(socket: WebSocket) -> bool:
+    """The executor acts on a message before it reads the next, so a pong confirms it."""
+    while True:
+        messages = socket.receive()
+        if any(_kind(message) == "exit" for message in messages):
+            return False
+        if Pong() in messages:
+            return True
+
+
+def _decode(decoder: OutputDecoder, messages: list[Message]) -> list[Output]:
+    pages: list[Output | None] = []
+    for message in messages:
+        if isinstance(message, bytes):
+            decoder.feed(message)
+        elif isinstance(message, dict) and _kind(message) == "dropped":
+            pages.append(decoder.skip(message["bytes"]))
+        elif isinstance(message, dict) and _kind(message) == "exit":
+            pages.append(decoder.finish(message))
+    return [page for page in [*pages, decoder.take()] if page]
+
+
+def _kind(message: Message) -> str | None:
+    """The `type` of a text message. An error is raised."""
+    if not isinstance(message, dict):
+        return None
+    if message["type"] == "error":
+        raise ApiError(message["message"], message["reason"], message["code"])
+    return str(message["type"])

@@ -1,0 +1,97 @@
+"""Following a process, and typing into it."""
+
+import hashlib
+import random
+
+import pytest
+from rig import wait_until
+from towline import ApiError, TowlineError
+from towline._output import OutputDecoder
+
+LINES = 1_200_000
+BURST = "".join(f"{number}\n" for number in range(1, LINES + 1))
+
+
+def stdout(pages):
+    return "".join(page.stdout for page in pages)
+
+
+@pytest.mark.parametrize("pause", ["sleep 1"], ids=["later"])
+def test_a_follower_gets_all_of_a_burst(launch, pause):
+    processes = launch().processes
+    pages = list(processes.output(processes.start(f"{pause}; seq {LINES}")))
+    assert sum(page.dropped for page in pages) == 0
+    assert stdout(pages) == BURST
+    assert (pages[-1].next, pages[-1].returncode) == (len(BURST), 0)
+
+
+def test_a_follower_that_comes_too_late_is_told(launch, caplog):
+    processes = launch().processes
+    process = processes.start(f"seq {LINES}")
+    processes.wait(process)
+    pages = list(processes.output(process))
+    assert stdout(pages) == BURST[pages[0].dropped :]
+    assert f"{pages[0].dropped} bytes of the output of process {process} are lost" in caplog.text
+
+
+def test_output_is_polled_behind_a_proxy_that_drops_upgrades(launch, connect, relay):
+    processes = connect(relay.url).instance(launch().id).processes
+    relay.drops_upgrades = True
+    process = processes.start("echo one; sleep 300")
+    assert next(processes.output(process)).stdout == "one\n"
+    with pytest.raises(ApiError, match="websocket_required"):
+        processes.write(process, "x")
+    processes.kill(process)
+
+
+def test_input_is_written_in_order_and_closed(launch):
+    processes, data = launch().processes, random.Random(1).randbytes(5_000_000)
+    process = processes.start("sha256sum")
+    for piece in ["é字\r\n", b"", data]:
+        processes.write(process, piece)
+    processes.close_stdin(process)
+    digest = hashlib.sha256("é字\r\n".encode() + data).hexdigest()
+    assert stdout(processes.output(process)) == f"{digest}  -\n"
+    processes.close_stdin(process)
+    with pytest.raises(TowlineError, match="process_exited"):
+        processes.write(process, "late")
+    with pytest.raises(ApiError, match="process_not_found"):
+        processes.write("none", "x")
+
+
+def test_a_write_may_end_the_process_but_not_outlast_it(launch):
+    processes = launch().processes
+    process = processes.start("read code; exit $code")
+    processes.write(process, "7\n")
+    assert processes.wait(process) == 7
+    with pytest.raises(TowlineError, match="process_exited"):
+        processes.write(processes.start("head -c1"), bytes(20_000_000))
+
+
+def test_a_terminal_is_resized(launch):
+    processes = launch().processes
+    process = processes.start("read _; stty size", pty=(80, 24))
+    processes.resize(process, 132, 50)
+    with pytest.raises(ApiError, match="invalid_json"):
+        processes.resize(process, -1, 50)
+    processes.write(process, "\n")
+    wait_until(lambda: processes.get(process).status == "exited")
+    assert stdout(processes.output(process)) == "\r\n50 132\r\n"
+
+
+def test_every_next_resumes_between_characters():
+    choice = random.Random(5)
+    for _ in range(300):
+        texts = {channel: "".join(choice.choices("aé字😀", k=12)) for channel in (1, 2)}
+        left = {channel: text.encode() for channel, text in texts.items()}
+        decoder, channels, pages = OutputDecoder(0), [], []
+        while any(left.values()):
+            channel, count = choice.choice([1, 2]), choice.randint(1, 5)
+            piece, left[channel] = left[channel][:count], left[channel][count:]
+            channels += [channel] * len(piece)
+            decoder.feed(bytes([channel]) + piece)
+            if page := decoder.take():
+                pages.append(page)
+                given = stdout(pages).encode(), "".join(it.stderr for it in pages).encode()
+                assert [*map(len, given)] == [channels[: page.next].count(it) for it in (1, 2)]
+        assert [stdout(pages), "".join(page.stderr for page in pages)] == [*texts.values()]
