@@ -38,6 +38,7 @@ fn uploads(stack: &Stack) -> Vec<String> {
     files
         .iter()
         .filter_map(|file| Some(file.strip_prefix(".co/uploads/")?.to_owned()))
+        .filter(|name| name != ".gitignore")
         .collect()
 }
 

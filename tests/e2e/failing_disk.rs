@@ -106,3 +106,30 @@ async fn bytes_that_a_killed_executor_never_synced_count_only_once_they_are() {
     strace.kill().await;
     assert_eq!(offset(&stack, &upload).await, 0);
 }
+
+#[tokio::test]
+#[ignore = "needs strace"]
+async fn the_command_does_not_resume_a_download_whose_sync_failed() {
+    let (stack, local, content) = (Stack::start().await, Folder::empty(), noise(9 * MB));
+    let source = format!("{}:{}", stack.id, stack.disk().write("a", &content));
+    let copy = Program::towline("towline")
+        .args(&["cp", &source, &local.path("d/a")])
+        .env("TOWLINE_URL", stack.api.url())
+        .env("TOWLINE_TOKEN", stack.api.token())
+        .under(&["env", &format!("HOME={}", local.root())]);
+    local.directory("d");
+    let strace = [
+        "strace",
+        "-f",
+        "--trace=fdatasync",
+        "--inject=fdatasync:error=EIO",
+    ];
+    let said = copy.clone().under(&strace).refusal().await;
+    assert!(said.contains("cannot write"), "{said}");
+    // What the disk would hold in place of the lost bytes.
+    for part in local.files().iter().filter(|name| name.starts_with("d/")) {
+        local.write(part, vec![0; local.read(part).len()]);
+    }
+    copy.output().await;
+    assert!(local.read("d/a") == content);
+}

@@ -68,6 +68,14 @@ pub(super) async fn file(
         .persist(async || download.attempt(progress).await)
         .await?;
     let bookmark = download.bookmark;
+    if let Some(bookmark) = &bookmark {
+        // A lost write is reported to one sync only, so the next run must not resume these bytes.
+        let synced = staged.file().sync_data().inspect_err(|_| {
+            bookmark.remove();
+            let _ = staged.file().set_len(0);
+        });
+        synced.with_context(cannot_write)?;
+    }
     if let Some(old) = existing {
         let _ = fchown(staged.file(), Some(old.uid()), Some(old.gid()));
         staged
