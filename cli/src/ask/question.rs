@@ -21,8 +21,9 @@ pub(super) async fn put(
     let options = event["options"].as_array().map_or(&[][..], Vec::as_slice);
     output::notice(&text(&event["question"]));
     // In full, since this is what the user would be allowing.
-    for line in tool::in_full(event).iter().filter(|_| !is_shown) {
-        output::note(&tool::printable(line));
+    let call = tool::in_full(event).into_iter().filter(|_| !is_shown);
+    for line in call.chain(tool::small_print(event)) {
+        output::note(&tool::printable(&line));
     }
     for (number, option) in (1..).zip(options) {
         output::notice(&format!("  {number}. {}", clean(&text(option))));

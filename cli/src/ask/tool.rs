@@ -9,7 +9,7 @@ const WIDTH: usize = 200;
 const DIFF_LINES: usize = 40;
 const RESULT_LINES: usize = 10;
 
-/// All that a call would do: its command and its diff, or else its arguments.
+/// What a call would do: its command and its diff, or else its arguments.
 pub(super) fn in_full(call: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(command) = call["command"].as_str() {
@@ -26,6 +26,21 @@ pub(super) fn in_full(call: &Value) -> Vec<String> {
     if lines.is_empty() && has_args(call) {
         lines.push(text(&call["args"]).to_string());
     }
+    lines
+}
+
+/// What else decides whether to allow a call: the agent's words, and a command's other arguments.
+pub(super) fn small_print(call: &Value) -> Vec<String> {
+    let description = call["description"].as_str().unwrap_or_default();
+    let mut lines: Vec<_> = description.lines().map(str::to_owned).collect();
+    let args = call["args"]
+        .as_object()
+        .filter(|_| call["command"].is_string());
+    let others = args
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| **value != call["command"] && **value != call["description"]);
+    lines.extend(others.map(|(name, value)| format!("{name}: {}", text(value))));
     lines
 }
 

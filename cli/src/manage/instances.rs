@@ -163,6 +163,7 @@ impl Info {
         let mut rows: Vec<_> = fields
             .map(|(field, value)| vec![clean(field), cell(field, value)])
             .collect();
+        rows.sort();
         rows.push(vec!["frontend".to_owned(), client.server.url.clone()]);
         Ok(output::aligned(&rows)?)
     }

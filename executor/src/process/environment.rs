@@ -83,6 +83,15 @@ impl User {
         }
         command
     }
+
+    /// A login describes the account, whatever the executor inherited. A service's own `SHELL` is
+    /// often `nologin`, which tmux and editors would start.
+    pub(super) fn log_in(&self, command: &mut Command) {
+        command.env("SHELL", &self.shell);
+        if let Some(account) = &self.account {
+            command.envs([("USER", &account.name), ("LOGNAME", &account.name)]);
+        }
+    }
 }
 
 /// The variable `name` as `command` will see it.

@@ -46,6 +46,9 @@ pub(super) fn start(
         }
     };
     let mut command = program(&user, name, &arguments, &directory, workspace);
+    if spec.login || spec.command.is_none() {
+        user.log_in(&mut command);
+    }
     if spec.pty.is_some() {
         command.env("TERM", "xterm-256color");
     }

@@ -9,7 +9,7 @@ use crate::turns::{cancel, say};
 use crate::websocket::begin;
 
 /// Keeps what it hears in `heard`, and runs a script such as `new.sh` before it answers that call.
-/// The file `hello` can hold the rest of its answer to `initialize`.
+/// The file `hello` holds the members of its answer to `initialize`.
 const AGENT: &str = r#"
 echo $$ > pid
 hear() { read -r line && printf '%s\n' "$line" >> heard; }
@@ -21,7 +21,7 @@ while hear; do
   id=${line#*'"id":'}; id=${id%%[!0-9]*}
   session=${line#*'"sessionId":"'}; session=${session%%'"'*}
   case $line in
-    *'"initialize"'*) reply '{"protocolVersion":1,'"$(cat hello)}";;
+    *'"initialize"'*) reply "{$(cat hello)}";;
     *'"authenticate"'*) . ./login.sh; reply '{}';;
     *'"session/new"'*) session=x; . ./new.sh; reply '{"sessionId":"'$session'"}';;
     *'"session/load"'* | *'"session/resume"'*) . ./load.sh; reply null;;

@@ -73,7 +73,7 @@ async fn messages_are_kept_apart_and_what_is_unknown_is_passed_over() {
         words(None, "I will "),
         json!({"sessionUpdate": "from_the_future", "content": 1}),
         words(None, "run it."),
-        call(json!({"title": "ls", "kind": "novel", "content": [{"type": "novel"}]})),
+        call(json!({"kind": "novel", "content": [{"type": "novel"}]})),
         words(None, "All "),
         update(json!({"status": "completed"})),
         words(None, "done.\n"),
@@ -95,7 +95,7 @@ async fn messages_are_kept_apart_and_what_is_unknown_is_passed_over() {
 #[tokio::test]
 async fn a_question_has_what_earlier_updates_said_of_its_call() {
     let script = r#"
-update '{"sessionUpdate":"tool_call","toolCallId":"t","title":"Write","kind":"edit","content":[{"type":"diff","path":"/a","newText":"x\n"}]}'
+update '{"sessionUpdate":"tool_call","toolCallId":"t","title":"Write","kind":"edit","content":[{"type":"diff","path":"/a","newText":"x\n"},{"type":"content","content":{"type":"text","text":"Why"}}]}'
 echo '{"jsonrpc":"2.0","id":"p","method":"session/request_permission","params":{"sessionId":"x","toolCall":{"toolCallId":"t"},"options":[{"optionId":"n","name":"New","kind":"novel"},{"optionId":"go","name":"Allow","kind":"allow_once"}]}}'
 hear"#;
     let stack = with_prompt(script, &[]).await;
@@ -106,5 +106,6 @@ hear"#;
         [&question["question"], &question["diff"]],
         ["Allow Write?", "--- /dev/null\n+++ /a\n@@ -0,0 +1 @@\n+x\n"]
     );
+    assert_eq!(question["description"], "Why");
     assert_eq!(question["options"], json!(["Allow"]));
 }

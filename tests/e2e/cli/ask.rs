@@ -56,6 +56,24 @@ async fn tool_calls_are_shown_and_a_question_is_answered_by_number() {
 }
 
 #[tokio::test]
+async fn a_question_shows_all_that_it_would_allow_once() {
+    let call = r#""name":"Run","command":"rm x","description":"Tidy","args":{"command":"rm x","cwd":"/etc"}"#;
+    let agent = format!(
+        r#"echo '{{"type":"tool_call",{call}}}'
+        echo '{{"type":"ask_user","question":"Allow?",{call}}}'
+        read -r turn; read -r answer
+        printf '%s\n' '{{"type":"tool_result","status":"error","exit_code":1,"result":"a\nb"}}'
+        echo '{{"type":"result","result":"done"}}'"#
+    );
+    let stack = Stack::with(&[], &["--agent", &agent, "--agent-protocol", "jsonl"]).await;
+    let user = User::of(&stack);
+    assert_eq!(
+        user.runs("echo no | towline ask $BOX Go 2>&1").await,
+        "$ rm x\nAllow?\nTidy\ncwd: /etc\n  error, exit code 1:\n  a\n  b\ndone\n"
+    );
+}
+
+#[tokio::test]
 async fn a_turn_is_followed_through_a_cut_and_its_failure_is_told() {
     let stack = Stack::with_agent(
         "echo before; until [ -e go ]; do sleep 0.05; done; echo after; echo broken >&2; exit 3",

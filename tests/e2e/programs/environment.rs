@@ -136,6 +136,16 @@ async fn a_login_shell_reads_its_profiles_and_keeps_the_images_path() {
 }
 
 #[tokio::test]
+async fn a_login_describes_the_account_whatever_the_executor_inherited() {
+    let machine = Machine::with_shell("/usr/sbin/nologin");
+    let stale = ["env", "SHELL=/usr/sbin/nologin", "USER=other"];
+    let stack = Stack::with_executor(|program, _| machine.runs(program.under(&stale))).await;
+    let spec = json!({"command": "echo $SHELL $USER $LOGNAME", "login": true});
+    let outcome = by_socket(&stack, spec, "").await;
+    assert_eq!(outcome.stdout, "/bin/sh tester tester\n");
+}
+
+#[tokio::test]
 async fn a_login_shell_still_reads_the_images_own_env_file() {
     let machine = Machine::with_shell("/bin/sh");
     let file = machine.home.write("rc", "mark=read");

@@ -191,7 +191,15 @@ fn refusal(id: &Value, error: acp::Error) -> Value {
 /// What a message from the agent tells its session, and the reply if no turn is there to hear it.
 fn interpret(method: &str, id: Value, mut params: Value) -> (Option<FromAgent>, Option<Value>) {
     if method == METHODS.session_update {
-        let update = params.get_mut("update").map(Value::take);
+        let mut update = params.get_mut("update").map(Value::take);
+        // The schema requires a title, without which a call would be passed over.
+        if let Some(Value::Object(call)) = &mut update
+            && call
+                .get("sessionUpdate")
+                .is_some_and(|kind| kind == "tool_call")
+        {
+            call.entry("title").or_insert("".into());
+        }
         let update = update.and_then(|update| from_value(update).ok());
         (update.map(FromAgent::Update), None)
     } else if id.is_null() {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{self as acp, AGENT_METHOD_NAMES as METHODS};
-use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use tokio::time::timeout;
 use towline_shared::VERSION;
 
@@ -27,6 +28,19 @@ pub(super) struct Peer {
     workspace: PathBuf,
 }
 
+/// The answer to `initialize`.
+#[derive(Deserialize)]
+struct Greeting(Option<Map<String, Value>>);
+
+impl Greeting {
+    /// Hand-written agents leave out the version, which the schema requires.
+    fn parse(self) -> serde_json::Result<acp::InitializeResponse> {
+        let mut fields = self.0.unwrap_or_default();
+        fields.insert("protocolVersion".to_owned(), 1.into());
+        serde_json::from_value(fields.into())
+    }
+}
+
 impl Peer {
     pub(super) async fn start(runner: &Runner) -> Result<Self, Failure> {
         let (output, stdin) = runner.spawn()?;
@@ -37,7 +51,12 @@ impl Peer {
         let hello = acp::InitializeRequest::new(ProtocolVersion::V1)
             .client_capabilities(acp::ClientCapabilities::new().session(session))
             .client_info(acp::Implementation::new("towline", VERSION));
-        let answer: acp::InitializeResponse = connection.call(METHODS.initialize, &hello).await?;
+        let answer: Greeting = connection.call(METHODS.initialize, &hello).await?;
+        let answer = answer.parse().map_err(|error| {
+            Failure::Agent(format!(
+                "the agent's answer to initialize is not valid: {error}"
+            ))
+        })?;
         Ok(Self {
             connection,
             capabilities: answer.agent_capabilities,

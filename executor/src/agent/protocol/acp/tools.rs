@@ -38,6 +38,9 @@ pub(super) struct Description {
     command: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<String>,
+    /// The agent's own words for it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    description: String,
 }
 
 struct Tool {
@@ -131,6 +134,7 @@ impl Tool {
                 args: json!({}),
                 command: None,
                 diff: None,
+                description: String::new(),
             },
             shown: None,
             awaits_args: false,
@@ -158,8 +162,9 @@ impl Tool {
         if let Some(content) = news.content {
             known.diff = diff(&content).or(known.diff.take());
             // Text that comes before a call has started describes it, and is no result.
-            if self.status != Status::Pending {
-                self.text = text(&content);
+            match self.status {
+                Status::Pending => known.description = text(&content),
+                _ => self.text = text(&content),
             }
         }
         known.command = command(known);
