@@ -36,6 +36,10 @@ pub(crate) async fn maintain(
                 let ending = driver.run_executor(accept, streams.drained(grace)).await;
                 backoff.note_uptime(since.elapsed());
                 match ending {
+                    // These outrank a stop, after which a supervisor may start the executor again.
+                    Ending::Goodbye(goodbye @ (Goodbye::Deleted | Goodbye::Replaced)) => {
+                        Failure::Dismissed(goodbye)
+                    }
                     _ if stop.is_cancelled() => return Exit::Stopped,
                     Ending::Goodbye(goodbye) => Failure::Dismissed(goodbye),
                     lost => Failure::Unreachable(anyhow::anyhow!("tunnel down: {lost}")),

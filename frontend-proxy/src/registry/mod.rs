@@ -29,6 +29,7 @@ use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::join;
 use sqlx::AnyPool;
+use towline_shared::settings::expand_home;
 
 pub(crate) use columns::as_stored;
 use failure::{Pending, unavailable};
@@ -77,7 +78,9 @@ impl Registry {
     pub(crate) async fn at(url: &str) -> anyhow::Result<Self> {
         match url.split_once(':') {
             Some(("sqlite", path)) => {
-                Self::in_file(path.strip_prefix("//").unwrap_or(path).as_ref()).await
+                let path = expand_home(path.strip_prefix("//").unwrap_or(path).into())
+                    .map_err(|cause| anyhow::anyhow!("invalid --database-url: {cause}"))?;
+                Self::in_file(&path).await
             }
             Some(("postgres" | "postgresql", _)) => {
                 let servers = postgres::Servers::connect(url)

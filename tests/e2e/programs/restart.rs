@@ -134,6 +134,15 @@ async fn an_executor_that_was_replaced_stays_down() {
 }
 
 #[tokio::test]
+async fn so_does_one_that_was_replaced_while_a_signal_was_stopping_it() {
+    let mut stack = contained().await;
+    let _held = exec(&stack, json!({"command": "kill $PPID; sleep 600"})).in_background();
+    stack.executor.process.logs("stopping").await;
+    let _successor = Executor::spawn(Executor::program(&stack.join));
+    assert_eq!(stack.executor.process.exit_code().await, Some(3));
+}
+
+#[tokio::test]
 async fn a_supervised_executor_tells_a_signal_from_a_deletion() {
     let mut stack = Stack::with(&[], &["--supervised"]).await;
     stack.executor.process.signal(Signal::SIGTERM);

@@ -44,6 +44,18 @@ async fn a_tilde_in_a_file_a_variable_or_a_flag_is_the_home_directory() {
 }
 
 #[tokio::test]
+async fn so_is_one_in_a_sqlite_url() {
+    let home = Folder::empty();
+    let token =
+        Program::towline("towline-frontend").args(&["token", "--database-url=sqlite://~/a.db"]);
+    token
+        .after(&format!("HOME='{}'", home.root()))
+        .output()
+        .await;
+    assert!(home.has("a.db"));
+}
+
+#[tokio::test]
 async fn another_users_tilde_is_refused() {
     let executor = Executor::program("").env("TOWLINE_WORKSPACE", "~ann/work");
     let message = executor.refusal().await;
