@@ -181,6 +181,21 @@ async fn an_attached_reader_gets_everything_and_a_late_one_is_told_what_it_misse
 }
 
 #[tokio::test]
+async fn a_burst_waits_for_its_first_reader_and_not_for_one_who_only_writes() {
+    let stack = Stack::with(&[], &["--process-buffer=256KB"]).await;
+    let process = start(
+        &stack,
+        json!({"command": "seq 300000; read code; exit $code"}),
+    )
+    .await;
+    let mut writer = open(&stack, &format!("{process}/attach?output=false")).await;
+    let mut reader = open(&stack, &format!("{process}/attach")).await;
+    type_in(&mut writer, b"4\n").await;
+    assert!(read(&mut reader).await == ([numbers(300_000), Vec::new()], exit(4)));
+    assert_eq!(read(&mut writer).await, (Default::default(), exit(4)));
+}
+
+#[tokio::test]
 #[ignore = "needs Python's websockets"]
 async fn pythons_websockets_runs_a_command_and_reaches_a_port() {
     let stack = Stack::start().await;

@@ -15,12 +15,15 @@ use super::table::Process;
 pub(super) struct Reader {
     process: Arc<Process>,
     log: watch::Receiver<Log>,
-    position: u64,
+    /// `None` for a caller who takes no output, and so sets no pace.
+    position: Option<u64>,
 }
 
 impl Reader {
-    pub(super) fn new(process: Arc<Process>, position: u64) -> Self {
+    pub(super) fn new(process: Arc<Process>, position: Option<u64>) -> Self {
         process.readers.send_modify(|readers| {
+            let Some(position) = position else { return };
+            readers.has_been_read = true;
             // How far those who have left had read says nothing about this one.
             if readers.count == 0 {
                 readers.furthest = position;
@@ -51,7 +54,7 @@ impl Reader {
 
 impl Source for Reader {
     async fn next_frame(&mut self) -> Frame {
-        let position = self.position;
+        let position = self.position.unwrap_or(u64::MAX);
         let log = self
             .log
             .wait_for(|log| log.end > position || log.exit.is_some())
@@ -78,10 +81,12 @@ impl Source for Reader {
                 )
             }
         };
-        self.position = position;
-        self.process
-            .readers
-            .send_modify(|readers| readers.furthest = readers.furthest.max(position));
+        if let Some(own) = &mut self.position {
+            *own = position;
+            self.process
+                .readers
+                .send_modify(|readers| readers.furthest = readers.furthest.max(position));
+        }
         frame
     }
 }
@@ -90,6 +95,6 @@ impl Drop for Reader {
     fn drop(&mut self) {
         self.process
             .readers
-            .send_modify(|readers| readers.count -= 1);
+            .send_modify(|readers| readers.count -= usize::from(self.position.is_some()));
     }
 }

@@ -120,6 +120,9 @@ async fn output(State(processes): Shared, Segment(id): Segment, query: Query) ->
     let wait = Duration::try_from_secs_f64(query.parse("wait")?.unwrap_or(0.0));
     let wait = wait
         .map_err(|_| ApiError::invalid_parameter("invalid wait: expected a number of seconds"))?;
+    process
+        .readers
+        .send_if_modified(|readers| !std::mem::replace(&mut readers.has_been_read, true));
     let mut log = process.log.subscribe();
     let _ = timeout(
         wait,
@@ -138,7 +141,9 @@ async fn attach(
     upgrade: Upgrade,
 ) -> Result<Response, ApiError> {
     let process = processes.table.find(&id)?;
-    let reader = Reader::new(process.clone(), position(&process, &query)?);
+    let wants_output = query.get("output").is_none() || query.flag("output")?;
+    let position = wants_output.then_some(position(&process, &query)?);
+    let reader = Reader::new(process.clone(), position);
     Ok(upgrade.then(|connection| async move {
         reader
             .serve(

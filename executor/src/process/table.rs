@@ -8,7 +8,7 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use towline_shared::process::{Command, Spec};
 use towline_shared::{ApiError, Fingerprint};
 
@@ -22,6 +22,10 @@ const MAX_EXITED: usize = 64;
 
 /// How long a process waits for attached readers that have all stopped, before it leaves them behind.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long after its start a process waits for a first reader, rather than drop output. Whoever
+/// started it needs that time to attach.
+const FIRST_READER_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Table {
@@ -49,6 +53,8 @@ pub(super) struct Readers {
     pub(super) count: usize,
     /// How far the fastest has read.
     pub(super) furthest: u64,
+    /// Whether anyone has attached or polled yet.
+    pub(super) has_been_read: bool,
 }
 
 impl Processes {
@@ -87,6 +93,7 @@ impl Processes {
         let (processes, running) = (self.clone(), process.clone());
         tokio::spawn(async move {
             let mut left_behind = None;
+            let first_reader_due = Instant::now() + FIRST_READER_WAIT;
             let exit = loop {
                 let (channel, bytes) = match child.next().await {
                     Output::Stdout(bytes) => (Channel::Stdout, bytes),
@@ -98,6 +105,7 @@ impl Processes {
                     Output::End(exit) => break exit,
                 };
                 running.log.send_modify(|log| log.push(channel, &bytes));
+                running.await_reader(capacity / 2, first_reader_due).await;
                 running.keep_pace(capacity / 2, &mut left_behind).await;
             };
             drop(permit);
@@ -154,12 +162,22 @@ impl Process {
         json!({"process_id": self.id, "command": self.command, "status": status, "returncode": returncode})
     }
 
+    /// Waits until `deadline` if there is over `lead` of output and nobody has asked for any.
+    async fn await_reader(&self, lead: u64, deadline: Instant) {
+        if self.log.borrow().end > lead && Instant::now() < deadline {
+            let mut readers = self.readers.subscribe();
+            let _ = timeout_at(deadline, readers.wait_for(|it| it.has_been_read)).await;
+        }
+    }
+
     /// Waits while even the fastest attached reader is over `lead` behind, so that one who keeps
     /// reading loses nothing. `left_behind` is where they stood when patience last ran out.
     async fn keep_pace(&self, lead: u64, left_behind: &mut Option<u64>) {
         let (end, mut readers) = (self.log.borrow().end, self.readers.subscribe());
         loop {
-            let Readers { count, furthest } = *readers.borrow_and_update();
+            let Readers {
+                count, furthest, ..
+            } = *readers.borrow_and_update();
             if count == 0 || end.saturating_sub(furthest) <= lead || *left_behind == Some(furthest)
             {
                 return;

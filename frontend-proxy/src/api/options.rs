@@ -56,7 +56,12 @@ pub(super) const STAT: Options = &[PATH];
 pub(super) const REMOVE: Options = &[PATH, RECURSIVE];
 pub(super) const MOVE: Options = &[PATH, value("to"), flag("overwrite"), always("recursive")];
 pub(super) const CHMOD: Options = &[PATH, MODE];
-pub(super) const PACK: Options = &[PATH, flag("gzip"), always("recursive")];
+pub(super) const PACK: Options = &[
+    PATH,
+    flag("gzip"),
+    flag("partial").since(Feature::PARTIAL_ARCHIVES),
+    always("recursive"),
+];
 pub(super) const UNPACK: Options = &[
     PATH,
     always("overwrite"),
@@ -69,7 +74,10 @@ pub(super) const TUS_CREATE: Options = &[metadata_flag("in_place").since(Feature
 pub(super) const TUS_UPLOAD: Options = &[header("x-http-method-override")];
 
 pub(super) const OUTPUT: Options = &[value("after"), value("wait")];
-pub(super) const ATTACH: Options = &[value("after")];
+pub(super) const ATTACH: Options = &[
+    value("after"),
+    value("output").since(Feature::INPUT_ONLY_ATTACH),
+];
 pub(super) const SIGNAL: Options = &[value("signal")];
 pub(super) const TCP: Options = &[flag("half_close")];
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import random
+import threading
 
 import pytest
 from rig import wait_until
-from towline import ApiError, TowlineError
+from towline import ApiError, Client, TowlineError
 from towline._output import OutputDecoder
 
 LINES = 1_200_000
@@ -16,7 +17,7 @@ def stdout(pages):
     return "".join(page.stdout for page in pages)
 
 
-@pytest.mark.parametrize("pause", ["sleep 1"], ids=["later"])
+@pytest.mark.parametrize("pause", ["true", "sleep 0.3"], ids=["at_once", "later"])
 def test_a_follower_gets_all_of_a_burst(launch, pause):
     processes = launch().processes
     pages = list(processes.output(processes.start(f"{pause}; seq {LINES}")))
@@ -66,6 +67,25 @@ def test_a_write_may_end_the_process_but_not_outlast_it(launch):
     assert processes.wait(process) == 7
     with pytest.raises(TowlineError, match="process_exited"):
         processes.write(processes.start("head -c1"), bytes(20_000_000))
+
+
+def test_a_writer_does_not_leave_a_slow_follower_behind(launch, frontend, token):
+    box, text = launch(), BURST * 2
+    process = box.processes.start("echo; cat")
+    pages = box.processes.output(process)
+    next(pages)
+
+    def write():
+        with Client(frontend.url, token) as client:
+            processes = client.instance(box.id).processes
+            processes.write(process, text)
+            processes.close_stdin(process)
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    writer.join(2)
+    assert stdout(pages) == text
+    writer.join()
 
 
 def test_a_terminal_is_resized(launch):

@@ -59,6 +59,10 @@ impl Feature {
     pub const IN_PLACE: Self = Self("in_place");
     /// `If-Unmodified-Since` and the digest headers on uploads.
     pub const UPLOAD_CHECKS: Self = Self("upload_checks");
+    /// Archives that go on past what cannot be read, and name it.
+    pub const PARTIAL_ARCHIVES: Self = Self("partial_archives");
+    /// Attaching to a process without taking its output.
+    pub const INPUT_ONLY_ATTACH: Self = Self("input_only_attach");
 
     /// All that an executor of this version has.
     pub const ALL: &[Self] = &[
@@ -68,6 +72,8 @@ impl Feature {
         Self::PORTS,
         Self::IN_PLACE,
         Self::UPLOAD_CHECKS,
+        Self::PARTIAL_ARCHIVES,
+        Self::INPUT_ONLY_ATTACH,
     ];
 
     pub fn name(self) -> &'static str {

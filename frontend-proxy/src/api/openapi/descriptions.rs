@@ -173,6 +173,7 @@ fn files() -> Vec<Operation> {
             .answers([("success", boolean()), ("path", text()), ("mode", mode())]),
         on_path("GET …/files/archive", "pack_archive", "Read a directory as a tar")
             .query("gzip?", boolean(), "Compress it")
+            .query("partial?", boolean(), "Pack all that can be read, and name the rest in the archive")
             .gives(200, TAR, binary()).gives(200, "application/gzip", binary()),
         on_path("PUT …/files/archive", "unpack_archive", "Merge a tar, plain or gzipped, into a directory")
             .takes(TAR, binary())
@@ -264,7 +265,9 @@ fn processes() -> Vec<Operation> {
             .query("after?", at_least(0), after)
             .query("wait?", number(), "How many seconds to wait for more")
             .answers([("stdout", text()), ("stderr", text()), ("next", at_least(0)), ("dropped", at_least(0)), ("returncode", or_null(integer())), ("incomplete?", boolean())]),
-        op("GET …/processes/{pid}/attach", "attach_process", "Attach to a process on a WebSocket").query("after?", at_least(0), after).websocket(),
+        op("GET …/processes/{pid}/attach", "attach_process", "Attach to a process on a WebSocket").query("after?", at_least(0), after)
+            .query("output?", boolean(), "Whether to be sent its output. True by default")
+            .websocket(),
         op("POST …/processes/{pid}/signal", "signal_process", "Signal a process's group")
             .query("signal?", text(), "The signal. `TERM` by default")
             .answers([("success", boolean())]),
