@@ -60,6 +60,7 @@ pub(super) fn variables(output: &str) -> BTreeMap<&str, &str> {
 }
 
 #[tokio::test]
+#[ignore = "needs bash, unshare, mount and user namespaces"]
 async fn every_route_has_the_user_and_the_images_variables_but_not_the_executors_session() {
     let machine = Machine::with_shell("/bin/bash");
     let stack = Stack::with_executor(|program, _| {
@@ -95,6 +96,7 @@ async fn every_route_has_the_user_and_the_images_variables_but_not_the_executors
 }
 
 #[tokio::test]
+#[ignore = "needs bash, unshare, mount and user namespaces"]
 async fn a_tilde_in_cwd_is_a_home_directory() {
     let machine = Machine::with_shell("/bin/sh");
     let stack = Stack::with_executor(|program, _| machine.runs(program)).await;
@@ -112,6 +114,7 @@ async fn a_tilde_in_cwd_is_a_home_directory() {
 }
 
 #[tokio::test]
+#[ignore = "needs bash, unshare, mount and user namespaces"]
 async fn a_login_shell_reads_its_profiles_and_keeps_the_images_path() {
     for shell in ["/bin/bash", "/bin/sh"] {
         let machine = Machine::with_shell(shell);
@@ -136,6 +139,7 @@ async fn a_login_shell_reads_its_profiles_and_keeps_the_images_path() {
 }
 
 #[tokio::test]
+#[ignore = "needs bash, unshare, mount and user namespaces"]
 async fn a_login_describes_the_account_whatever_the_executor_inherited() {
     let machine = Machine::with_shell("/usr/sbin/nologin");
     let stale = ["env", "SHELL=/usr/sbin/nologin", "USER=other"];
@@ -146,6 +150,7 @@ async fn a_login_describes_the_account_whatever_the_executor_inherited() {
 }
 
 #[tokio::test]
+#[ignore = "needs bash, unshare, mount and user namespaces"]
 async fn a_login_shell_still_reads_the_images_own_env_file() {
     let machine = Machine::with_shell("/bin/sh");
     let file = machine.home.write("rc", "mark=read");

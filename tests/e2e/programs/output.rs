@@ -15,6 +15,7 @@ pub(crate) const THROUGH_TEE: &str =
     "exec > >(while kill -0 $$ 2>&-; do sleep 0.01; done; tee log) 2>&1; echo one; echo two";
 
 #[tokio::test]
+#[ignore = "needs bash"]
 async fn a_filter_that_outlives_the_command_is_heard_out() {
     let stack = Stack::start().await;
     let spec = json!({"command": ["bash", "-c", THROUGH_TEE]});
@@ -22,6 +23,7 @@ async fn a_filter_that_outlives_the_command_is_heard_out() {
 }
 
 #[tokio::test]
+#[ignore = "needs bash"]
 async fn a_slow_reader_loses_nothing_of_a_filter() {
     let stack = Stack::start().await;
     let mut socket = stack.call(Method::GET, "/exec").socket().await.unwrap();
@@ -106,6 +108,7 @@ async fn a_daemon_with_its_output_elsewhere_leaves_the_answer_whole() {
 }
 
 #[tokio::test]
+#[ignore = "needs bash"]
 async fn an_agents_filter_is_heard_out_and_its_daemon_gives_a_warning() {
     let stack = Stack::with_agent("bash agent.sh").await;
     let turn = async |script: &str| {

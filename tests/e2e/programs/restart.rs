@@ -58,6 +58,7 @@ async fn signal_from_inside(stack: &Stack, signal: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs unshare and user namespaces"]
 async fn the_agent_is_on_no_command_line_of_towlines() {
     let (stack, home) = (Stack::with_agent(AGENT).await, Folder::empty());
     let dev = Dev::start(&home, &[&format!("--agent={AGENT}")]).await;
@@ -89,6 +90,7 @@ async fn the_agent_is_on_no_command_line_of_towlines() {
 }
 
 #[tokio::test]
+#[ignore = "needs unshare and user namespaces"]
 async fn an_executor_that_a_signal_from_inside_ends_is_started_again() {
     let mut stack = contained().await;
     let job = output(&stack, "sleep 600 >/dev/null 2>&1 & echo $!").await;
@@ -106,6 +108,7 @@ async fn an_executor_that_a_signal_from_inside_ends_is_started_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs unshare and user namespaces"]
 async fn a_second_signal_from_inside_is_no_more_final() {
     let stack = contained().await;
     let twice = format!("kill $PPID; {AWAIT_GO}; kill $PPID; sleep 600");
@@ -116,6 +119,7 @@ async fn a_second_signal_from_inside_is_no_more_final() {
 }
 
 #[tokio::test]
+#[ignore = "needs unshare and user namespaces"]
 async fn only_a_signal_from_outside_stops_the_container() {
     let mut stack = contained().await;
     let executor = output(&stack, "kill -TERM 1; echo $PPID").await;
@@ -127,6 +131,7 @@ async fn only_a_signal_from_outside_stops_the_container() {
 }
 
 #[tokio::test]
+#[ignore = "needs unshare and user namespaces"]
 async fn an_executor_that_was_replaced_stays_down() {
     let mut stack = contained().await;
     let _successor = Executor::spawn(Executor::program(&stack.join));
@@ -134,6 +139,7 @@ async fn an_executor_that_was_replaced_stays_down() {
 }
 
 #[tokio::test]
+#[ignore = "needs unshare and user namespaces"]
 async fn so_does_one_that_was_replaced_while_a_signal_was_stopping_it() {
     let mut stack = contained().await;
     let _held = exec(&stack, json!({"command": "kill $PPID; sleep 600"})).in_background();
