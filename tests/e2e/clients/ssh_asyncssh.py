@@ -1,4 +1,4 @@
-"""Usage: ssh_asyncssh.py HOST PORT USER KEY (files HOME | commands CASES)
+"""Usage: ssh_asyncssh.py HOST PORT USER KEY (files HOME | commands CASES | link NAME)
 
 Prints what asyncssh observes of an SSH server on this machine, as JSON. The right values, the
 files that HOME holds at first and the CASES are in ../ssh/parity/.
@@ -40,7 +40,7 @@ async def files(client, home):
             return await file.read()
 
     seen["realpath"] = [await sftp.realpath(path) for path in (".", "many/../new", "dangling")]
-    large = os.urandom(5_000_001)
+    large = os.urandom(3_000_001)
     (local / "sent").write_bytes(large)
     await sftp.put(local / "sent", "large")
     await sftp.get("large", local / "back")
@@ -151,10 +151,19 @@ async def commands(client, cases):
     return {case["name"]: await run(client, case) for case in json.loads(Path(cases).read_text())}
 
 
+async def link(client, name):
+    sftp = await client.start_sftp_client()
+    await sftp.symlink("target", name)
+
+
 async def main(host, port, user, key, task, argument):
     options = {"client_keys": [key], "known_hosts": None, "agent_path": None, "config": None}
     async with asyncssh.connect(host, int(port), username=user, **options) as client:
-        print(json.dumps(await {"files": files, "commands": commands}[task](client, argument)))
+        print(
+            json.dumps(
+                await {"files": files, "commands": commands, "link": link}[task](client, argument)
+            )
+        )
 
 
 asyncio.run(main(*sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""Usage: ssh_paramiko.py HOST PORT USER KEY (files HOME | commands CASES)
+"""Usage: ssh_paramiko.py HOST PORT USER KEY (files HOME | commands CASES | link NAME)
 
 Prints what paramiko observes of an SSH server on this machine, as JSON. The right values, the
 files that HOME holds at first and the CASES are in ../ssh/parity/.
@@ -45,7 +45,7 @@ def files(client, home):
         return [f"{found.st_mode:o}", found.st_size, found.st_mtime]
 
     seen["realpath"] = [sftp.normalize(path) for path in (".", "many/../new", "dangling")]
-    large, back = os.urandom(5_000_001), io.BytesIO()
+    large, back = os.urandom(3_000_001), io.BytesIO()
     sftp.putfo(io.BytesIO(large), "large")
     sftp.getfo("large", back)
     seen["large file"] = [Path("large").read_bytes() == large, back.getvalue() == large]
@@ -95,6 +95,7 @@ def files(client, home):
 
     handles = [sftp.open(f"open/{number}", "w") for number in range(500)]
     for number, file in enumerate(handles):
+        file.set_pipelined()
         file.write(str(number))
         file.close()
     seen["open files"] = sum(Path(f"open/{n}").read_text() == str(n) for n in range(500))
@@ -144,8 +145,12 @@ def commands(client, cases):
     return {case["name"]: run(client, case) for case in json.loads(Path(cases).read_text())}
 
 
+def link(client, name):
+    client.open_sftp().symlink("target", name)
+
+
 host, port, user, key, task, argument = sys.argv[1:]
 with paramiko.SSHClient() as client:
     client.set_missing_host_key_policy(paramiko.AutoAddPolicy())
     client.connect(host, int(port), user, key_filename=key, allow_agent=False, look_for_keys=False)
-    print(json.dumps({"files": files, "commands": commands}[task](client, argument)))
+    print(json.dumps({"files": files, "commands": commands, "link": link}[task](client, argument)))

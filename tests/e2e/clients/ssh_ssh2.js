@@ -1,4 +1,4 @@
-// Usage: ssh_ssh2.js HOST PORT USER KEY (files HOME | commands CASES)
+// Usage: ssh_ssh2.js HOST PORT USER KEY (files HOME | commands CASES | link NAME)
 // Prints what ssh2 observes of an SSH server on this machine, as JSON. The right values, the files
 // that HOME holds at first and the CASES are in ../ssh/parity/.
 
@@ -30,8 +30,9 @@ async function files(client, home) {
   };
   const seen = {};
 
-  seen["realpath"] = await Promise.all([".", "many/../new", "dangling"].map((p) => sftp.realpath(p)));
-  const large = randomBytes(5_000_001);
+  const paths = [".", "many/../new", "dangling"];
+  seen["realpath"] = await Promise.all(paths.map((path) => sftp.realpath(path)));
+  const large = randomBytes(3_000_001);
   fs.writeFileSync(sent, large);
   await sftp.fastPut(sent, "large");
   await sftp.fastGet("large", back);
@@ -150,11 +151,15 @@ async function commands(client, cases) {
   return seen;
 }
 
+async function link(client, name) {
+  await promised(await promised(client).sftp()).symlink("target", name);
+}
+
 async function main() {
   const client = new Client().connect({ host, port, username, privateKey: fs.readFileSync(key) });
   await once(client, "ready");
   client.setNoDelay(true);
-  console.log(JSON.stringify(await { files, commands }[task](client, argument)));
+  console.log(JSON.stringify(await { files, commands, link }[task](client, argument)));
   client.end();
 }
 

@@ -3,8 +3,9 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use towline_tests::{Desk, MB, noise};
+use towline_tests::{Build, Desk, MB, Stack, noise};
 
+use super::parity::{ASYNCSSH, PARAMIKO, SSH2, run_client};
 use super::start;
 
 /// A script that lists the names, modes and times of the files in a tree.
@@ -81,7 +82,7 @@ async fn sftp_makes_a_removed_workspace_again() {
 #[tokio::test]
 #[ignore = "needs OpenSSH and unshare"]
 async fn a_full_disk_fails_the_copy() {
-    let stack = towline_tests::Stack::with_small_disk(&[]).await;
+    let stack = Stack::with_small_disk(&[]).await;
     let desk = Desk::of(&stack).await;
     desk.folder.write("large", noise(3 * MB));
     let output = desk.run("! scp large box: 2>&1").await;
@@ -117,4 +118,16 @@ async fn git_pushes_and_clones() {
         git clone -q box:project.git back; diff -r -x .git tree back",
     )
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/released.sh, OpenSSH, Python with asyncssh and paramiko, and Node with ssh2"]
+async fn each_library_makes_links_the_right_way_round_in_the_released_executor() {
+    let stack = Stack::with_executor(|program, _| program.of(Build::Released)).await;
+    let desk = Desk::of(&stack).await;
+    desk.register(&stack.api).await;
+    for client @ [_, name] in [PARAMIKO, ASYNCSSH, SSH2] {
+        run_client(client, &desk, "link", name).await;
+        assert_eq!(fs::read_link(stack.path(name)).unwrap(), *"target");
+    }
 }

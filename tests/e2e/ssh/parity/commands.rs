@@ -4,6 +4,10 @@ use serde_json::{Map, Value, json};
 
 use super::{ASYNCSSH, Client, PARAMIKO, SSH2, Server};
 
+/// The addresses differ from one server to the other, so this checks their form.
+const CONNECTION: &str = r#"set -- $SSH_CONNECTION
+    [[ $SSH_CLIENT = "$1 $2 $4" && $1 = 127.* && $3 = 127.* && $2 -gt 0 && $4 -gt 0 ]] && echo $#"#;
+
 /// A command, and its right result: standard output, standard error, and a status or a signal.
 struct Case {
     request: Value,
@@ -65,6 +69,61 @@ fn cases(killed: &Value) -> Vec<Case> {
             json!(["30 100\r\nvt220\r\n", "", 5]),
         )
         .with("pty", true),
+        case(
+            "terminal's name",
+            r#"[ "$SSH_TTY" = "$(tty)" ] && echo named"#,
+            says("named\r\n"),
+        )
+        .with("pty", true),
+        case(
+            "no terminal's name",
+            "echo ${SSH_TTY-unset}",
+            says("unset\n"),
+        ),
+        case(
+            "typed input",
+            "read line; echo got $line",
+            says("one\r\ngot one\r\n"),
+        )
+        .with("pty", true)
+        .with("stdin", "one\r"),
+        case("connection", CONNECTION, says("4\n")),
+        case(
+            "account",
+            "echo $USER $LOGNAME $SHELL",
+            says("tester tester /bin/bash\n"),
+        ),
+        case("bashrc", "echo $FROM_BASHRC", says("yes\n")),
+        case(
+            "through tee",
+            "exec > >(tee log) 2>&1; echo one; echo two >&2",
+            says("one\ntwo\n"),
+        ),
+        case(
+            "late output",
+            "(sleep 0.5; echo late; echo later >&2) & exit 4",
+            json!(["late\n", "later\n", 4]),
+        ),
+        case(
+            "daemon",
+            "(until [ -e go ] || [ ! -e log ]; do sleep 0.05; done; touch done) &> /dev/null &",
+            says(""),
+        ),
+        case(
+            "daemon lives",
+            "touch go; until [ -e done ]; do sleep 0.05; done",
+            says(""),
+        ),
+        case(
+            "broken pipe",
+            "yes | head -n 1; echo ${PIPESTATUS[0]}",
+            says("y\n141\n"),
+        ),
+        case(
+            "long command",
+            &format!("wc -c <<< {}", "x".repeat(30_000)),
+            says("30001\n"),
+        ),
     ]
 }
 
@@ -77,6 +136,7 @@ async fn check(client: Client, killed: Value) {
     }
     let (requests, right) = (Value::from(requests).to_string(), right.into());
     for server in Server::both().await {
+        server.at_home("echo FROM_BASHRC=yes > .bashrc").await;
         let cases = server.desk.folder.write("cases", &requests);
         server.assert_saw(&server.observe(client, "commands", &cases).await, &right);
     }

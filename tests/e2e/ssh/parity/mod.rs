@@ -10,11 +10,21 @@ use serde_json::Value;
 use towline_tests::{Desk, Folder, Process, Program, Stack};
 
 /// A library, as the interpreter and the script in `clients/` that drive it.
-type Client = [&'static str; 2];
+pub(super) type Client = [&'static str; 2];
 
-const PARAMIKO: Client = ["python3", "ssh_paramiko.py"];
-const ASYNCSSH: Client = ["python3", "ssh_asyncssh.py"];
-const SSH2: Client = ["node", "ssh_ssh2.js"];
+pub(super) const PARAMIKO: Client = ["python3", "ssh_paramiko.py"];
+pub(super) const ASYNCSSH: Client = ["python3", "ssh_asyncssh.py"];
+pub(super) const SSH2: Client = ["node", "ssh_ssh2.js"];
+
+/// Has the client's script log in with the desk's key and do `task`. Returns what it prints.
+pub(super) async fn run_client(client: Client, desk: &Desk, task: &str, argument: &str) -> String {
+    let [interpreter, script] = client;
+    let script = format!("{}/e2e/clients/{script}", env!("CARGO_MANIFEST_DIR"));
+    let (host, port) = desk.address.rsplit_once(':').unwrap();
+    let key = desk.folder.path("key");
+    let arguments = [&script, host, port, &desk.user, &key, task, argument];
+    Program::system(interpreter).args(&arguments).output().await
+}
 
 /// A server that runs as `tester`, an ordinary user whose home is a temporary folder.
 struct Server {
@@ -78,13 +88,9 @@ impl Server {
     }
 
     /// What the client's script prints, with `HOME` for the home folder.
-    async fn observe(&self, [interpreter, script]: Client, task: &str, argument: &str) -> Value {
-        let script = format!("{}/e2e/clients/{script}", env!("CARGO_MANIFEST_DIR"));
-        let (host, port) = self.desk.address.rsplit_once(':').unwrap();
-        let (user, key) = (&self.desk.user, self.desk.folder.path("key"));
-        let client = Program::system(interpreter);
-        let client = client.args(&[&script, host, port, user, &key, task, argument]);
-        serde_json::from_str(&client.output().await.replace(&self.home, "HOME")).unwrap()
+    async fn observe(&self, client: Client, task: &str, argument: &str) -> Value {
+        let output = run_client(client, &self.desk, task, argument).await;
+        serde_json::from_str(&output.replace(&self.home, "HOME")).unwrap()
     }
 
     /// Names every check whose value is wrong, missing or not expected.
