@@ -14,9 +14,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
-use towline_shared::tunnel::handshake::{self, Enrolment, Feature, Hello, Welcome};
+use towline_shared::tunnel::handshake::{Enrolment, Feature, Hello, Welcome};
 use towline_shared::tunnel::{Driver, Goodbye, Socket, tls};
-use towline_shared::{InstanceId, JoinString, Secret, TunnelAddress, VERSION, body};
+use towline_shared::{InstanceId, JoinString, Reason, Secret, TunnelAddress, VERSION, body};
 
 use crate::proxy::Proxy;
 use crate::{Route, trust};
@@ -184,24 +184,26 @@ impl Dialer {
         let Envelope { reason, message } = envelope.unwrap_or_default();
         // A full join key has room again when one of its instances goes.
         let passes = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-        match &*reason {
-            handshake::DELETED => Failure::Dismissed(Goodbye::Deleted),
-            handshake::REPLACED => Failure::Dismissed(Goodbye::Replaced),
+        match Reason::named(&reason) {
+            Some(Reason::InstanceDeleted) => Failure::Dismissed(Goodbye::Deleted),
+            Some(Reason::Replaced) => Failure::Dismissed(Goodbye::Replaced),
             // An instance from a join key may since have been given a join string of its own.
-            handshake::LAPSED if self.hello.enrolment.is_none() => {
+            Some(Reason::InstanceLapsed) if self.hello.enrolment.is_none() => {
                 Failure::Dismissed(Goodbye::Deleted)
             }
-            handshake::LAPSED => {
+            Some(Reason::InstanceLapsed) => {
                 self.start_afresh();
                 Failure::Unreachable(anyhow!("{message}; joining as a new one"))
             }
-            "route_not_found" | "websocket_required" => Failure::Refused(anyhow!(
+            Some(Reason::RouteNotFound | Reason::WebsocketRequired) => Failure::Refused(anyhow!(
                 "the frontend at {} answered {status}: {message}. Check that the ingress passes \
                  WebSocket upgrades to /tunnel, with any path prefix taken off",
                 self.address
             )),
-            "" if passes => self.unreachable(format_args!("the answer was {status}")),
-            "" => Failure::Refused(anyhow!(
+            None if reason.is_empty() && passes => {
+                self.unreachable(format_args!("the answer was {status}"))
+            }
+            None if reason.is_empty() => Failure::Refused(anyhow!(
                 "{} answered {status}, and is not a Towline frontend. Check that --advertise names one, \
                  and that any ingress passes WebSocket upgrades to /tunnel",
                 self.address

@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use towline_shared::units::show_size;
-use towline_shared::{ApiError, body};
+use towline_shared::{ApiError, Reason, body};
 
 /// What multer may take in without giving anything out. It holds a preamble or a part's headers
 /// until they end, however long they are.
@@ -126,8 +126,8 @@ fn check_is_plain(headers: &HeaderMap) -> Result<(), ApiError> {
 }
 
 pub(crate) fn invalid(cause: impl std::fmt::Display) -> ApiError {
-    ApiError::bad_request(
-        "invalid_multipart",
+    ApiError::new(
+        Reason::InvalidMultipart,
         format!("invalid multipart body: {cause}"),
     )
 }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use axum::Router;
 use axum::response::Response;
 use futures_util::future::BoxFuture;
-use http::{Request, StatusCode};
+use http::Request;
 use hyper::body::Incoming;
 use tower_service::Service as _;
 use towline_shared::{ApiError, Reason, TRACE_ID, VERSION};
@@ -44,7 +44,7 @@ impl hyper::service::Service<Request<Incoming>> for Routes {
                 %method,
                 route = uri.path(),
                 status = response.status().as_u16(),
-                reason = response.extensions().get().map(|Reason(reason)| *reason),
+                reason = response.extensions().get().copied().map(Reason::name),
                 "served"
             );
             Ok(response)
@@ -55,5 +55,5 @@ impl hyper::service::Service<Request<Incoming>> for Routes {
 /// The frontend passes on only the routes that it knows, so this one is newer than the executor.
 async fn unsupported() -> ApiError {
     let message = format!("this sandbox's executor ({VERSION}) lacks the route; upgrade it");
-    ApiError::new(StatusCode::NOT_IMPLEMENTED, "executor_too_old", message)
+    ApiError::new(Reason::ExecutorTooOld, message)
 }

@@ -12,8 +12,8 @@ use http::header::{
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use towline_shared::ApiError;
 use towline_shared::text::trim_pasted;
+use towline_shared::{ApiError, Reason};
 
 /// How long a browser may remember a preflight, in seconds.
 const MAX_AGE: u16 = 600;
@@ -45,7 +45,7 @@ impl Cors {
         let method = request.headers.get(ACCESS_CONTROL_REQUEST_METHOD)?;
         if self.allowed(&request.headers).is_none() {
             let message = "this page's Origin is not one of cors_origins";
-            let refusal = ApiError::new(StatusCode::FORBIDDEN, "foreign_origin", message);
+            let refusal = ApiError::new(Reason::ForeignOrigin, message);
             return Some(refusal.into_response());
         }
         // Even for a route that does not exist, so that the page gets to read the real refusal.

@@ -1,12 +1,10 @@
 //! The steps by which a frontend stops, in order. Each token is cancelled when its step begins.
 
-use http::StatusCode;
 use tokio_util::sync::CancellationToken;
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 pub(crate) fn stopping() -> ApiError {
-    let status = StatusCode::SERVICE_UNAVAILABLE;
-    ApiError::new(status, "stopping", "the frontend is stopping")
+    ApiError::new(Reason::Stopping, "the frontend is stopping")
 }
 
 #[derive(Default)]

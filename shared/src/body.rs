@@ -8,9 +8,9 @@ use http_body::Body as _;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 
-use crate::ApiError;
 use crate::text::strip_bom;
 use crate::units::show_size;
+use crate::{ApiError, Reason};
 
 const BREAK_DELAY: Duration = Duration::from_secs(1);
 
@@ -42,7 +42,10 @@ pub fn too_large(limit: u64) -> ApiError {
 
 /// The answer to a body that broke off.
 pub fn incomplete(cause: impl std::fmt::Display) -> ApiError {
-    ApiError::bad_request("incomplete_body", format!("the body broke off: {cause}"))
+    ApiError::new(
+        Reason::IncompleteBody,
+        format!("the body broke off: {cause}"),
+    )
 }
 
 /// Holds back an error of `body` for a moment. hyper drops what it has buffered when a body fails,
@@ -58,7 +61,7 @@ pub fn flushing_before_error(body: Body) -> Body {
 
 /// Parses JSON, after a BOM if there is one. The error names the field at fault.
 pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
-    let invalid = |message| ApiError::bad_request("invalid_json", message);
+    let invalid = |message| ApiError::new(Reason::InvalidJson, message);
     let mut json = serde_json::Deserializer::from_slice(strip_bom(bytes));
     let value = serde_path_to_error::deserialize(&mut json)
         .map_err(|error| invalid(format!("invalid JSON: {error}")))?;

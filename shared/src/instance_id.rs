@@ -10,8 +10,9 @@ use uuid::Uuid;
 use crate::Secret;
 
 /// A UUID, read in either letter case and written in lower case.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
+#[schemars(inline, description = "")]
 pub struct InstanceId(Uuid);
 
 impl InstanceId {

@@ -2,19 +2,18 @@
 //! serve and stop. It is an inner part of those programs, with no stable interface of its own.
 
 mod address;
+pub mod api;
 pub mod archive;
 pub mod atomic;
 pub mod body;
 pub mod daemon;
 mod entity_tags;
-mod error;
 mod instance_id;
 mod join;
 pub mod limits;
 mod log;
 pub mod memory;
 pub mod process;
-mod query;
 pub mod server;
 pub mod settings;
 pub mod text;
@@ -23,11 +22,10 @@ pub mod units;
 pub mod websocket;
 
 pub use address::{TunnelAddress, is_loopback};
+pub use api::{ApiError, Query, Reason, parse_flag, parse_port};
 pub use entity_tags::EntityTags;
-pub use error::{ApiError, Reason};
 pub use instance_id::InstanceId;
 pub use join::{Fingerprint, JoinString, Secret};
-pub use query::{Query, parse_flag, parse_port};
 
 /// The version of both daemons and the command.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

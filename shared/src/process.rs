@@ -3,7 +3,6 @@
 //! On a WebSocket, a binary frame is a channel byte and data, and a text frame is a [`Control`]. On
 //! a raw stream each frame has its length in four bytes first, and controls are channel 3.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -13,7 +12,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadHalf, WriteHalf};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::codec::{Decoder, Encoder, FramedRead, FramedWrite, LengthDelimitedCodec};
 
-use crate::ApiError;
+pub use crate::api::process::{Command, Exit, Pty, Spec};
+use crate::{ApiError, Reason};
 
 /// One frame or WebSocket message. The kernel's own limit on a command and its environment is 2 MB.
 pub const MAX_FRAME: usize = 4 * 1024 * 1024;
@@ -63,51 +63,6 @@ pub enum Control {
         reason: String,
         message: String,
     },
-}
-
-/// How a process and its output ended.
-#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
-pub struct Exit {
-    /// Death by signal N is `-N`.
-    pub returncode: i32,
-    /// Something that it left running still held its output, and may have had more to write.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub incomplete: bool,
-}
-
-/// What to run.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object")]
-pub struct Spec {
-    /// `None` is the user's login shell.
-    pub command: Option<Command>,
-    pub cwd: Option<String>,
-    #[serde(default, deserialize_with = "null_as_default")]
-    pub env: BTreeMap<String, String>,
-    pub pty: Option<Pty>,
-    /// Run it as sshd would: in the user's own shell, and hung up on rather than killed.
-    #[serde(default)]
-    pub login: bool,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(untagged, expecting = "command must be a string or a list of strings")]
-pub enum Command {
-    Shell(String),
-    Arguments(Vec<String>),
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "an object with cols and rows"
-)]
-pub struct Pty {
-    pub cols: u16,
-    pub rows: u16,
-    /// Terminal modes, by the opcodes of RFC 4254.
-    pub modes: Vec<(u8, u32)>,
 }
 
 pub struct Sender<T>(FramedWrite<WriteHalf<T>, Codec>);
@@ -168,8 +123,8 @@ impl Frame {
             Ok(STDERR) => Ok(Self::Stderr(bytes)),
             Ok(CONTROL) => crate::body::parse_json(&bytes).map(Self::Control),
             Ok(PING) => Ok(Self::Ping),
-            _ => Err(ApiError::bad_request(
-                "invalid_frame",
+            _ => Err(ApiError::new(
+                Reason::InvalidFrame,
                 "a binary frame must start with its channel: 0 for input",
             )),
         }
@@ -201,19 +156,9 @@ impl From<ApiError> for Frame {
     fn from(error: ApiError) -> Self {
         Self::Control(Control::Error {
             code: error.status().as_u16(),
-            reason: error.reason().to_owned(),
+            reason: error.reason().name().to_owned(),
             message: error.to_string(),
         })
-    }
-}
-
-impl Default for Pty {
-    fn default() -> Self {
-        Self {
-            cols: 80,
-            rows: 24,
-            modes: Vec::new(),
-        }
     }
 }
 
@@ -253,12 +198,4 @@ impl Encoder<Frame> for Codec {
         out.put_slice(&data);
         Ok(())
     }
-}
-
-fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: Default + Deserialize<'de>,
-{
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }

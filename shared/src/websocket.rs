@@ -14,7 +14,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
-use crate::ApiError;
+use crate::{ApiError, Reason};
 
 /// A connection after its upgrade.
 pub type Raw = TokioIo<Upgraded>;
@@ -49,8 +49,8 @@ impl Upgrade {
                 accept: derive_accept_key(key.as_bytes()),
                 connection,
             }),
-            _ => Err(ApiError::bad_request(
-                "websocket_required",
+            _ => Err(ApiError::new(
+                Reason::WebsocketRequired,
                 "this route is a WebSocket: send an upgrade over HTTP/1.1",
             )),
         }

@@ -19,11 +19,10 @@ pub(crate) use input::fuzzing;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use http::StatusCode;
 use tokio::time::Instant;
-use towline_shared::ApiError;
 use towline_shared::settings::at_least_one;
 use towline_shared::units::{parse_duration, parse_size};
+use towline_shared::{ApiError, Reason};
 
 use input::Intake;
 use protocol::Runner;
@@ -106,11 +105,7 @@ impl Agent {
         let message = "no agent is configured: start the executor with --agent or TOWLINE_AGENT";
         match self.is_configured() {
             true => Ok(()),
-            false => Err(ApiError::new(
-                StatusCode::NOT_IMPLEMENTED,
-                "no_agent",
-                message,
-            )),
+            false => Err(ApiError::new(Reason::NoAgent, message)),
         }
     }
 

@@ -18,7 +18,7 @@ use tokio::task::spawn_blocking;
 use towline_shared::limits::MB;
 use towline_shared::text::ESCAPED;
 use towline_shared::websocket::Upgrade;
-use towline_shared::{ApiError, VERSION, body};
+use towline_shared::{ApiError, Reason, VERSION, body};
 
 use super::session::{SessionId, Store};
 use super::turn::{Merged, Turn, event_number};
@@ -231,11 +231,7 @@ fn parse_id(text: String) -> Result<SessionId, ApiError> {
 }
 
 fn not_found(id: impl std::fmt::Display) -> ApiError {
-    ApiError::new(
-        StatusCode::NOT_FOUND,
-        "session_not_found",
-        format!("session not found: {id}"),
-    )
+    ApiError::new(Reason::SessionNotFound, format!("session not found: {id}"))
 }
 
 fn mentions(headers: &HeaderMap, name: &str, word: &str) -> bool {

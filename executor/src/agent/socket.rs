@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
 use tokio_tungstenite::tungstenite::{Error, Message};
 use towline_shared::limits::LINGER;
 use towline_shared::websocket::{self, Raw};
-use towline_shared::{ApiError, body};
+use towline_shared::{ApiError, Reason, body};
 
 use super::Agent;
 use super::input::{Held, Metered, signature};
@@ -145,7 +145,7 @@ impl Conversation {
                 let message = format!(
                     "unknown message type {other:?}: expected CONNECT, INPUT, ASK_USER_RESPONSE, INTERRUPT or PONG"
                 );
-                return Err(ApiError::bad_request("unknown_message", message));
+                return Err(ApiError::new(Reason::UnknownMessage, message));
             }
         }
         Ok(None)
@@ -179,11 +179,7 @@ impl Conversation {
                 && Some(&watcher.turn().session_id) != draft.session_id.as_ref()
         }) {
             let message = "this socket is watching a turn of another session; wait for it, or open another socket";
-            return Err(ApiError::new(
-                http::StatusCode::CONFLICT,
-                "session_busy",
-                message,
-            ));
+            return Err(ApiError::new(Reason::SessionBusy, message));
         }
         let turn = self.agent.start(draft, None, true).await?;
         self.session_id = Some(turn.session_id.clone());

@@ -4,14 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use http::StatusCode;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use towline_shared::units::show_size;
-use towline_shared::{ApiError, Fingerprint};
+use towline_shared::{ApiError, Fingerprint, Reason};
 
 use super::input::Attachment;
 use super::session::{Failure, Message, Record, SessionId};
@@ -343,14 +342,13 @@ pub(super) fn error_fields(error: &ApiError) -> Map<String, Value> {
     let (code, message) = (error.status().as_u16(), error.message());
     fields(
         "ERROR",
-        json!({"code": code, "reason": error.reason(), "message": message, "error": message}),
+        json!({"code": code, "reason": error.reason().name(), "message": message, "error": message}),
     )
 }
 
 pub(super) fn no_question() -> ApiError {
     ApiError::new(
-        StatusCode::CONFLICT,
-        "no_question",
+        Reason::NoQuestion,
         "the agent is not waiting for that answer",
     )
 }

@@ -5,11 +5,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use towline_shared::units::show_duration;
-use towline_shared::{ApiError, Fingerprint};
+use towline_shared::{ApiError, Fingerprint, Reason};
 
 use super::Agent;
 use super::input::{self, Draft, Input};
@@ -134,18 +133,14 @@ impl Agent {
         if self.turns.is_running(id) {
             let message =
                 format!("the session {id} has a turn under way; wait for it, or cancel it");
-            return Err(ApiError::new(StatusCode::CONFLICT, "session_busy", message));
+            return Err(ApiError::new(Reason::SessionBusy, message));
         }
         if self.turns.running().len() >= self.max_turns {
             let message = format!(
                 "the instance is at its limit of {} turns at once",
                 self.max_turns
             );
-            return Err(ApiError::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "too_many_turns",
-                message,
-            ));
+            return Err(ApiError::new(Reason::TooManyTurns, message));
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use towline_shared::archive::{self, Error, Report, ReportTo, Rules};
 use towline_shared::body::flushing_before_error;
-use towline_shared::{ApiError, Query};
+use towline_shared::{ApiError, Query, Reason};
 
 use super::download::attachment;
 use super::path::AbsolutePath;
@@ -94,9 +94,9 @@ pub(super) async fn unpack(
         .await
         .map_err(ApiError::internal)?
         .or_else(|error| match error {
-            Error::Refused(..) => Err(ApiError::bad_request("unsafe_entry", error.to_string())),
+            Error::Refused(..) => Err(ApiError::new(Reason::UnsafeEntry, error.to_string())),
             Error::Invalid(_) | Error::Incomplete(_) => {
-                Err(ApiError::bad_request("invalid_archive", error.to_string()))
+                Err(ApiError::new(Reason::InvalidArchive, error.to_string()))
             }
             Error::TooLarge(_) => Err(ApiError::too_large(error.to_string())),
             Error::Disk(path, cause) => Err(cause).on("write", &path),
@@ -113,7 +113,7 @@ fn refuse_unreadable(root: &Path) -> Result<(), ApiError> {
     };
     Err(cause).on("read", &path).map_err(|error| {
         let message = format!("{error}; with partial=true, the rest is packed");
-        ApiError::new(error.status(), error.reason(), message)
+        ApiError::new(error.reason(), message)
     })
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use aws_lc_rs::digest::{Algorithm, Context, SHA256, SHA512};
 use data_url::forgiving_base64;
 use http::HeaderMap;
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 use super::OnPath;
 
@@ -81,7 +81,7 @@ impl Digest {
         }
         let (found, expected) = (hex::encode(found), hex::encode(&self.expected));
         let message = format!("the content's {} is {found}, not {expected}", self.name);
-        Err(ApiError::bad_request("digest_mismatch", message))
+        Err(ApiError::new(Reason::DigestMismatch, message))
     }
 
     fn compute(&self, file: &File) -> io::Result<aws_lc_rs::digest::Digest> {

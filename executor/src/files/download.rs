@@ -22,7 +22,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 use tokio::task::spawn_blocking;
 use towline_shared::text::ESCAPED;
-use towline_shared::{ApiError, Query};
+use towline_shared::{ApiError, Query, Reason};
 
 use super::cached;
 use super::item::{etag, timestamp};
@@ -194,10 +194,5 @@ pub(super) fn attachment(path: &Path) -> String {
 fn unsatisfiable(size: u64) -> ApiError {
     let message = format!("the range selects nothing of the file's {size} bytes");
     let total = HeaderValue::try_from(format!("bytes */{size}")).expect("digits are valid");
-    ApiError::new(
-        StatusCode::RANGE_NOT_SATISFIABLE,
-        "range_not_satisfiable",
-        message,
-    )
-    .with_header(CONTENT_RANGE, total)
+    ApiError::new(Reason::RangeNotSatisfiable, message).with_header(CONTENT_RANGE, total)
 }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use towline_shared::units::show_duration;
-use towline_shared::{ApiError, Query};
+use towline_shared::{ApiError, Query, Reason};
 
 use super::item::Item;
 use super::path::AbsolutePath;
@@ -64,7 +63,7 @@ pub(super) async fn list(
         .map_err(|_| {
             let (path, limit) = (path.display(), show_duration(settings.list_timeout));
             let message = format!("listing {path} took over {limit}; try a lower max_depth");
-            ApiError::new(StatusCode::GATEWAY_TIMEOUT, "list_timeout", message)
+            ApiError::new(Reason::ListTimeout, message)
         })??
 }
 

@@ -6,12 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use axum::Json;
-use http::StatusCode;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
-use towline_shared::{ApiError, Query};
+use towline_shared::{ApiError, Query, Reason};
 
 use super::item::Item;
 use super::mode::Mode;
@@ -45,8 +44,8 @@ pub(super) async fn remove(query: Query) -> Answer {
             .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
             && !recursive
         {
-            return Err(conflict(
-                "not_empty",
+            return Err(ApiError::new(
+                Reason::NotEmpty,
                 format!("{} is not empty; add recursive=true", path.display()),
             ));
         }
@@ -67,8 +66,8 @@ pub(super) async fn rename(query: Query) -> Answer {
     let rename = move || {
         let metadata = from.symlink_metadata().on_existing("move", &from)?;
         if metadata.is_dir() && to.starts_with(&from) && to != from {
-            return Err(ApiError::bad_request(
-                "invalid_path",
+            return Err(ApiError::new(
+                Reason::InvalidPath,
                 "to is inside the directory that would be moved",
             ));
         }
@@ -86,14 +85,14 @@ pub(super) async fn rename(query: Query) -> Answer {
         };
         match moved.as_ref().map_err(io::Error::kind) {
             Err(ErrorKind::AlreadyExists) if !overwrite => {
-                return Err(conflict(
-                    "already_exists",
+                return Err(ApiError::new(
+                    Reason::AlreadyExists,
                     format!("{} exists; add overwrite=true", to.display()),
                 ));
             }
             Err(ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => {
-                return Err(conflict(
-                    "not_empty",
+                return Err(ApiError::new(
+                    Reason::NotEmpty,
                     format!("{} is a directory that is not empty", to.display()),
                 ));
             }
@@ -110,7 +109,7 @@ pub(super) async fn rename(query: Query) -> Answer {
 pub(super) async fn chmod(query: Query) -> Answer {
     let (path, mode) = (AbsolutePath::from_query(&query)?, Mode::from_query(&query)?);
     let mode =
-        mode.ok_or_else(|| ApiError::bad_request("invalid_mode", "mode is missing or empty"))?;
+        mode.ok_or_else(|| ApiError::new(Reason::InvalidMode, "mode is missing or empty"))?;
     let chmod = move || {
         fs::set_permissions(&*path, mode.into()).on_existing("set the mode of", &path)?;
         Ok(Json(
@@ -144,7 +143,7 @@ fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
 
 /// A name in a directory. A slash or a dot after it is dropped, since that would follow a link.
 fn entry(query: &Query, parameter: &str) -> Result<PathBuf, ApiError> {
-    let invalid = |message| ApiError::bad_request("invalid_path", message);
+    let invalid = |message| ApiError::new(Reason::InvalidPath, message);
     let path = AbsolutePath::parse(query.get(parameter).unwrap_or_default())
         .map_err(|error| invalid(error.message().replacen("path", parameter, 1)))?;
     match path.file_name() {
@@ -158,10 +157,6 @@ fn entry(query: &Query, parameter: &str) -> Result<PathBuf, ApiError> {
 
 fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
-}
-
-fn conflict(reason: &'static str, message: String) -> ApiError {
-    ApiError::new(StatusCode::CONFLICT, reason, message)
 }
 
 /// Fails with `AlreadyExists` rather than replace `to`.

@@ -8,7 +8,7 @@ use std::path::Path;
 use axum::Json;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
-use towline_shared::{ApiError, Query};
+use towline_shared::{ApiError, Query, Reason};
 
 use super::mode::Mode;
 use super::path::AbsolutePath;
@@ -42,7 +42,7 @@ fn make_directory(path: &Path, mode: Option<Mode>, recursive: bool) -> Result<bo
         Err(_) if path.is_dir() => false,
         Err(error) if error.kind() == ErrorKind::NotFound && !recursive => {
             let message = format!("{} does not exist; add recursive=true", parent.display());
-            return Err(ApiError::bad_request("parent_not_found", message));
+            return Err(ApiError::new(Reason::ParentNotFound, message));
         }
         Err(error) => return Err(error).on("create", path),
     };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
-use towline_shared::{ApiError, Query};
+use towline_shared::{ApiError, Query, Reason};
 
 /// The twelve bits that `chmod` sets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Mode {
         };
         bits.map(|bits| Some(Self(bits))).ok_or_else(|| {
             let message = format!("mode must be 3 or 4 octal digits, such as 644: {text:?}");
-            ApiError::bad_request("invalid_mode", message)
+            ApiError::new(Reason::InvalidMode, message)
         })
     }
 

@@ -3,9 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use http::StatusCode;
 use rustix::io::Errno;
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 /// Says what was being done, and to which path, when an operation failed.
 pub(crate) trait OnPath<T> {
@@ -21,7 +20,7 @@ impl<T, E: Into<io::Error>> OnPath<T> for Result<T, E> {
         self.map_err(|error| {
             let error = error.into();
             let message = format!("cannot {action} {}: {error}", path.display());
-            ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, reason(&error), message)
+            ApiError::new(reason(&error), message)
         })
     }
 
@@ -29,11 +28,7 @@ impl<T, E: Into<io::Error>> OnPath<T> for Result<T, E> {
         match self.map_err(Into::into) {
             Err(error) if is_missing(&error) => {
                 let message = format!("path not found: {}", path.display());
-                Err(ApiError::new(
-                    StatusCode::NOT_FOUND,
-                    "path_not_found",
-                    message,
-                ))
+                Err(ApiError::new(Reason::PathNotFound, message))
             }
             other => other.on(action, path),
         }
@@ -48,23 +43,23 @@ pub(crate) fn is_missing(error: &io::Error) -> bool {
 /// The refusal of a device, a FIFO or a socket.
 pub(super) fn special_file(path: &Path) -> ApiError {
     let message = format!("{} is a device, FIFO or socket", path.display());
-    ApiError::bad_request("not_regular_file", message)
+    ApiError::new(Reason::NotRegularFile, message)
 }
 
-fn reason(error: &io::Error) -> &'static str {
+fn reason(error: &io::Error) -> Reason {
     match Errno::from_io_error(error) {
-        Some(Errno::ISDIR) => "is_directory",
-        Some(Errno::NOTDIR) => "not_directory",
-        Some(Errno::ACCESS | Errno::PERM) => "permission_denied",
-        Some(Errno::NOSPC | Errno::DQUOT) => "no_space",
-        Some(Errno::XDEV) => "cross_device",
-        Some(Errno::ROFS) => "read_only",
-        Some(Errno::EXIST) => "already_exists",
-        Some(Errno::NOENT) => "no_such_file",
-        Some(Errno::NAMETOOLONG) => "name_too_long",
-        Some(Errno::LOOP) => "link_loop",
-        Some(Errno::BUSY | Errno::TXTBSY) => "busy",
-        Some(Errno::MFILE | Errno::NFILE) => "too_many_open_files",
-        _ => "io_error",
+        Some(Errno::ISDIR) => Reason::IsDirectory,
+        Some(Errno::NOTDIR) => Reason::NotDirectory,
+        Some(Errno::ACCESS | Errno::PERM) => Reason::PermissionDenied,
+        Some(Errno::NOSPC | Errno::DQUOT) => Reason::NoSpace,
+        Some(Errno::XDEV) => Reason::CrossDevice,
+        Some(Errno::ROFS) => Reason::ReadOnly,
+        Some(Errno::EXIST) => Reason::FileExists,
+        Some(Errno::NOENT) => Reason::NoSuchFile,
+        Some(Errno::NAMETOOLONG) => Reason::NameTooLong,
+        Some(Errno::LOOP) => Reason::LinkLoop,
+        Some(Errno::BUSY | Errno::TXTBSY) => Reason::Busy,
+        Some(Errno::MFILE | Errno::NFILE) => Reason::TooManyOpenFiles,
+        _ => Reason::IoError,
     }
 }

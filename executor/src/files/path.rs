@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use towline_shared::{ApiError, Query};
+use towline_shared::{ApiError, Query, Reason};
 
 use crate::accounts::Account;
 
@@ -25,7 +25,7 @@ impl AbsolutePath {
                 Err(cause) => format!("path {text:?} cannot be expanded: {cause}"),
             },
         };
-        Err(ApiError::bad_request("invalid_path", message))
+        Err(ApiError::new(Reason::InvalidPath, message))
     }
 
     pub(super) fn from_query(query: &Query) -> Result<Self, ApiError> {

@@ -10,10 +10,9 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use http::StatusCode;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 use super::mode::Mode;
 use super::os_error::{OnPath, special_file};
@@ -157,7 +156,7 @@ impl Target {
             "cannot replace {}: it is busy, as a bind-mounted file is; upload it with in_place=true",
             self.path.display()
         );
-        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "busy", message)
+        ApiError::new(Reason::Busy, message)
     }
 
     fn directory(&self) -> &Path {

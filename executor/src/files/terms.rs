@@ -7,9 +7,9 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use headers::{HeaderMapExt, IfUnmodifiedSince};
+use http::HeaderMap;
 use http::header::{IF_MATCH, IF_NONE_MATCH};
-use http::{HeaderMap, StatusCode};
-use towline_shared::{ApiError, EntityTags, Query};
+use towline_shared::{ApiError, EntityTags, Query, Reason};
 
 use super::digest::Digest;
 use super::item::{etag, timestamp};
@@ -61,8 +61,7 @@ impl Terms {
         };
         cause.map_or(Ok(()), |cause| {
             Err(ApiError::new(
-                StatusCode::PRECONDITION_FAILED,
-                "precondition_failed",
+                Reason::PreconditionFailed,
                 format!("{} {cause}", path.display()),
             ))
         })

@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 use towline_shared::limits::{MAX_HEAD_SIZE, UPLOAD_FRAMING};
 use towline_shared::units::show_size;
-use towline_shared::{ApiError, Query, body, parse_flag};
+use towline_shared::{ApiError, Query, Reason, body, parse_flag};
 
 use super::digest::Digest;
 use super::item::etag;
@@ -85,7 +85,7 @@ pub(super) async fn form(
             },
             "file" => {
                 let path = path.take().ok_or_else(|| {
-                    ApiError::bad_request("invalid_path", "the field path must come before file")
+                    ApiError::new(Reason::InvalidPath, "the field path must come before file")
                 })?;
                 let upload = received.insert(Upload::begin(path, terms.clone(), limit).await?);
                 while let Some(chunk) = part.chunk().await? {
@@ -96,7 +96,7 @@ pub(super) async fn form(
         }
     }
     let upload = received
-        .ok_or_else(|| ApiError::bad_request("missing_file", "the form has no field named file"))?;
+        .ok_or_else(|| ApiError::new(Reason::MissingFile, "the form has no field named file"))?;
     upload.commit(terms).await
 }
 

@@ -7,7 +7,7 @@ use http::{HeaderValue, Request, StatusCode, Version};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use towline_shared::limits::MAX_HEAD_SIZE;
-use towline_shared::{ApiError, parse_port};
+use towline_shared::{ApiError, Reason, parse_port};
 
 use super::{connect, join};
 
@@ -31,7 +31,7 @@ pub(super) async fn proxy(mut request: Request<Body>) -> Result<Response, ApiErr
 
     let failed = |cause: hyper::Error| {
         let message = format!("port {port} gave no HTTP answer: {cause}");
-        ApiError::new(StatusCode::BAD_GATEWAY, "port_failed", message)
+        ApiError::new(Reason::PortFailed, message)
     };
     let tcp = TokioIo::new(connect(None, port).await?);
     let (mut sender, connection) = http1::Builder::new()

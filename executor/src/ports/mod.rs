@@ -6,13 +6,12 @@ mod tcp;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use ::http::StatusCode;
 use axum::Router;
 use axum::routing::{any, get};
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const COPY_SIZE: usize = 64 * 1024;
@@ -51,7 +50,7 @@ async fn connect(host: Option<&str>, port: u16) -> Result<TcpStream, ApiError> {
                 "cannot connect to port {port} of {} from the sandbox: {cause}",
                 host.unwrap_or("localhost")
             );
-            ApiError::new(StatusCode::BAD_GATEWAY, "port_closed", message)
+            ApiError::new(Reason::PortClosed, message)
         })
 }
 

@@ -4,8 +4,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use tokio::process::Command as OsCommand;
-use towline_shared::ApiError;
 use towline_shared::process::{Command, Spec};
+use towline_shared::{ApiError, Reason};
 
 use super::child::Child;
 use super::environment::{SHELL, User};
@@ -84,7 +84,7 @@ fn program(
 fn directory(spec: &Spec, workspace: &Path) -> Result<PathBuf, ApiError> {
     let refusal = |path: &Path, cause: io::Error| {
         let message = format!("cannot use {} as cwd: {cause}", path.display());
-        ApiError::bad_request("invalid_cwd", message)
+        ApiError::new(Reason::InvalidCwd, message)
     };
     let given = Path::new(spec.cwd.as_deref().unwrap_or_default());
     let directory = workspace.join(expand_home(given).map_err(|cause| refusal(given, cause))?);
@@ -141,17 +141,17 @@ fn refuse<T>(name: &str, cause: io::Error) -> Result<T, ApiError> {
     const LIMITS: &str = "; Linux allows 128 KB in one argument or variable, and usually 2 MB in \
         a whole command. Upload a file, or use standard input";
     let (reason, advice) = match cause.kind() {
-        ErrorKind::NotFound | ErrorKind::NotADirectory => ("program_not_found", ""),
-        ErrorKind::ArgumentListTooLong => ("invalid_command", LIMITS),
+        ErrorKind::NotFound | ErrorKind::NotADirectory => (Reason::ProgramNotFound, ""),
+        ErrorKind::ArgumentListTooLong => (Reason::InvalidCommand, LIMITS),
         ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::InvalidFilename => {
-            ("invalid_command", "")
+            (Reason::InvalidCommand, "")
         }
         _ => return Err(cause).on("run", Path::new(name)),
     };
     let message = format!("cannot run {name}: {cause}{advice}");
-    Err(ApiError::bad_request(reason, message))
+    Err(ApiError::new(reason, message))
 }
 
 fn invalid(message: impl Into<String>) -> ApiError {
-    ApiError::bad_request("invalid_command", message)
+    ApiError::new(Reason::InvalidCommand, message)
 }

@@ -3,9 +3,9 @@
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use towline_shared::ApiError;
 use towline_shared::limits::LINGER;
 use towline_shared::process::{Control, Frame, Spec};
+use towline_shared::{ApiError, Reason};
 
 use super::peer::{Inlet, Outlet, Source};
 use super::pipe::Input;
@@ -80,8 +80,8 @@ async fn read_spec(inlet: &mut Inlet) -> Result<Spec, ApiError> {
 }
 
 fn no_start() -> ApiError {
-    ApiError::bad_request(
-        "invalid_frame",
+    ApiError::new(
+        Reason::InvalidFrame,
         r#"the first message must be {"type":"start"} with the command"#,
     )
 }

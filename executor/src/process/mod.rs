@@ -26,13 +26,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
-use towline_shared::ApiError;
 use towline_shared::process::Spec;
 use towline_shared::settings::at_least_one;
 use towline_shared::units::parse_size;
+use towline_shared::{ApiError, Reason};
 
 pub(crate) use child::{Child, Output};
 pub(crate) use launch::shell;
@@ -91,7 +90,7 @@ impl Processes {
                 "the instance is at its limit of {} processes",
                 self.settings.max_processes
             );
-            ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too_many_processes", message)
+            ApiError::new(Reason::TooManyProcesses, message)
         })?;
         let workspace = self.workspace.clone();
         // Starting a program reads the disk.

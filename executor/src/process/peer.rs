@@ -10,10 +10,10 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
-use towline_shared::ApiError;
 use towline_shared::limits::LINGER;
 use towline_shared::process::{self, Control, Frame, MAX_FRAME};
 use towline_shared::websocket::{self, Raw};
+use towline_shared::{ApiError, Reason};
 
 use super::controls::{Controls, parse_signal};
 use super::pipe::Input;
@@ -121,8 +121,8 @@ impl Inlet {
                 }
                 Frame::Ping => {}
                 _ => {
-                    return Err(ApiError::bad_request(
-                        "invalid_frame",
+                    return Err(ApiError::new(
+                        Reason::InvalidFrame,
                         "expected input on channel 0, resize, signal or eof",
                     ));
                 }

@@ -4,13 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use towline_shared::process::{Command, Spec};
-use towline_shared::{ApiError, Fingerprint};
+use towline_shared::{ApiError, Fingerprint, Reason};
 
 use super::controls::Controls;
 use super::log::{Channel, Log};
@@ -130,11 +129,7 @@ impl Table {
             .find(|process| process.id == id)
             .cloned();
         found.ok_or_else(|| {
-            ApiError::new(
-                StatusCode::NOT_FOUND,
-                "process_not_found",
-                format!("process not found: {id}"),
-            )
+            ApiError::new(Reason::ProcessNotFound, format!("process not found: {id}"))
         })
     }
 

@@ -114,7 +114,7 @@ impl Audit {
         let status = response.status();
         let _ = self.outcome.set((
             status,
-            response.extensions().get().map(|Reason(reason)| *reason),
+            response.extensions().get().copied().map(Reason::name),
         ));
         if !status.is_informational()
             && (response.body().is_end_stream() || self.method == Method::HEAD)

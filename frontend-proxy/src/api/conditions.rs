@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use headers::{HeaderMapExt, IfModifiedSince, IfUnmodifiedSince, LastModified};
 use http::header::{ETAG, IF_MATCH, IF_NONE_MATCH, LAST_MODIFIED};
 use http::{HeaderMap, StatusCode};
-use towline_shared::{ApiError, EntityTags};
+use towline_shared::{ApiError, EntityTags, Reason};
 
 /// `answer`, or the 304 or 412 that takes its place.
 pub(super) fn apply(request: &HeaderMap, answer: Response) -> Result<Response, ApiError> {
@@ -28,8 +28,7 @@ pub(super) fn apply(request: &HeaderMap, answer: Response) -> Result<Response, A
     };
     if !is_expected {
         return Err(ApiError::new(
-            StatusCode::PRECONDITION_FAILED,
-            "precondition_failed",
+            Reason::PreconditionFailed,
             "the file is not the version that If-Match or If-Unmodified-Since names",
         ));
     }

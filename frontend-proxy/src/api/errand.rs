@@ -5,11 +5,11 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::response::Response;
 use http::{HeaderMap, Method, Request, Uri};
+use towline_shared::api::{Route, Transport};
 use towline_shared::tunnel::handshake::Feature;
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::bodies;
-use super::passage::{Carriage, Passage};
 use crate::auth::Caller;
 use crate::fleet::Fleet;
 use crate::tunnels::{Answer, Line, explain};
@@ -23,7 +23,7 @@ pub(super) struct Errand {
     pub(super) fleet: Arc<Fleet>,
     pub(super) caller: Arc<Caller>,
     pub(super) instance: InstanceId,
-    pub(super) passage: Passage,
+    pub(super) route: &'static Route,
     /// The route's feature, and those of the options in use.
     pub(super) needs: Vec<Feature>,
     pub(super) method: Method,
@@ -42,13 +42,13 @@ impl Errand {
         for _ in 0..retries {
             if !outcome
                 .as_ref()
-                .is_err_and(|error| error.reason() == "tunnel_lost")
+                .is_err_and(|error| error.reason() == Reason::TunnelLost)
             {
                 break;
             }
             match Box::pin(self.send(Body::empty())).await {
                 // That would say that it was never sent.
-                Err(error) if error.reason() == "no_tunnel" => break,
+                Err(error) if error.reason() == Reason::NoTunnel => break,
                 again => outcome = again,
             }
         }
@@ -63,14 +63,14 @@ impl Errand {
             needs,
             ..
         } = self;
-        let lease = match self.passage.carriage {
-            Carriage::Stream => {
+        let lease = match self.route.transport {
+            Transport::Stream => {
                 fleet
                     .lease(caller, *instance, needs, Line::Ordinary)
                     .await?
             }
-            Carriage::Urgent => fleet.lease(caller, *instance, needs, Line::Urgent).await?,
-            Carriage::Tether => Box::pin(fleet.tether(caller, *instance, needs)).await?,
+            Transport::Urgent => fleet.lease(caller, *instance, needs, Line::Urgent).await?,
+            Transport::Tether => Box::pin(fleet.tether(caller, *instance, needs)).await?,
         };
         let mut request = Request::new(body);
         *request.method_mut() = self.method.clone();

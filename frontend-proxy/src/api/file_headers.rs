@@ -1,25 +1,25 @@
 //! Headers that change what a request to a file route means. Each is one of the route's
-//! [`Options`], or asks for what happens anyway, or is refused here, whatever the executor's age.
+//! headers, or asks for what happens anyway, or is refused here, whatever the executor's age.
 
 use axum::body::Body;
 use headers::{ContentLength, ContentRange, HeaderMapExt, IfUnmodifiedSince};
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, IF_RANGE, IF_UNMODIFIED_SINCE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method};
 use http_body::Body as _;
-use towline_shared::ApiError;
+use towline_shared::api::{RequestBody, Route};
+use towline_shared::{ApiError, Reason};
 
-use super::options::{self, Kind, Options};
-use super::passage::{Passage, Takes};
+use super::options;
 
 const ONLY_WHOLE: &str =
     "a request writes all of its content or none; to resume, use files/uploads";
 const ONLY_SHA256: &str = "give the file's digest as sha256";
 
-pub(super) fn check(passage: Passage, request: &Parts) -> Result<(), ApiError> {
+pub(super) fn check(route: &Route, request: &Parts) -> Result<(), ApiError> {
     for (name, value) in &request.headers {
-        if !is_taken(passage.options, name.as_str()) {
-            check_one(passage.takes, request, name.as_str(), value)?;
+        if !route.takes_header(name) {
+            check_one(route.body, request, name.as_str(), value)?;
         }
     }
     // Without its date, the condition that was to guard the file would be lost.
@@ -42,8 +42,7 @@ pub(super) fn upload_method(request: &Parts, body: &Body) -> Result<Method, ApiE
     if request.method == Method::PUT {
         return match content_type.starts_with(b"multipart/form-data") {
             true => Err(ApiError::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "wrong_content_type",
+                Reason::WrongContentType,
                 "PUT would write the form's framing into the file; send a form with POST",
             )),
             false => Ok(Method::PUT),
@@ -56,13 +55,8 @@ pub(super) fn upload_method(request: &Parts, body: &Body) -> Result<Method, ApiE
     Ok(if is_raw { Method::PUT } else { Method::POST })
 }
 
-fn is_taken(options: Options, name: &str) -> bool {
-    let mut options = options.iter();
-    options.any(|option| option.kind == Kind::Header && option.name == name)
-}
-
 fn check_one(
-    takes: Takes,
+    takes: RequestBody,
     request: &Parts,
     name: &str,
     value: &HeaderValue,
@@ -76,7 +70,9 @@ fn check_one(
 
         "content-range" if is_whole(&request.headers) => Ok(()),
         "content-range" => refuse(ONLY_WHOLE),
-        "upload-offset" if matches!(takes, Takes::Upload | Takes::Archive) && !is("0") => {
+        "upload-offset"
+            if matches!(takes, RequestBody::Upload | RequestBody::Archive) && !is("0") =>
+        {
             refuse(ONLY_WHOLE)
         }
         "range" if !reads => refuse(ONLY_WHOLE),
@@ -90,22 +86,23 @@ fn check_one(
             refuse("only files/upload and files/download take it")
         }
 
-        "content-encoding" if takes == Takes::Nothing || is("identity") => Ok(()),
-        "content-encoding" if takes == Takes::Archive && (is("gzip") || is("x-gzip")) => Ok(()),
+        "content-encoding" if takes == RequestBody::Nothing || is("identity") => Ok(()),
+        "content-encoding" if takes == RequestBody::Archive && (is("gzip") || is("x-gzip")) => {
+            Ok(())
+        }
         "content-encoding" => {
             let message = message("send the content as it is to be stored");
-            let status = StatusCode::UNSUPPORTED_MEDIA_TYPE;
-            Err(ApiError::new(status, "unsupported_encoding", message)
+            Err(ApiError::new(Reason::UnsupportedEncoding, message)
                 .with_header(ACCEPT_ENCODING, HeaderValue::from_static("identity")))
         }
         "transfer-encoding" if is("chunked") => Ok(()),
         "transfer-encoding" => refuse("only chunked is taken"),
 
         "content-digest" | "repr-digest" | "digest" | "content-md5" | "upload-checksum"
-            if takes != Takes::Nothing =>
+            if takes != RequestBody::Nothing =>
         {
             match takes {
-                Takes::Archive => refuse("an archive is unpacked as it arrives"),
+                RequestBody::Archive => refuse("an archive is unpacked as it arrives"),
                 _ => refuse(ONLY_SHA256),
             }
         }
@@ -118,8 +115,7 @@ fn check_one(
             refuse("use that method itself")
         }
         "expect" if !is("100-continue") => Err(ApiError::new(
-            StatusCode::EXPECTATION_FAILED,
-            "expectation_failed",
+            Reason::ExpectationFailed,
             message("only 100-continue is taken"),
         )),
         _ => Ok(()),

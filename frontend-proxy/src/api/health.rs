@@ -2,17 +2,17 @@
 
 use std::convert::Infallible;
 use std::future::ready;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
+use http::Request;
 use http::header::CONTENT_TYPE;
-use http::{Request, StatusCode};
 use hyper::service::service_fn;
 use serde_json::json;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
-use towline_shared::{ApiError, server};
+use towline_shared::{ApiError, Reason, api, server};
 
 use super::Api;
 use crate::metrics::{self, METRICS};
@@ -30,6 +30,12 @@ pub(super) fn readiness(api: &Api) -> Response {
         return stranded.into_response();
     }
     Json(json!({"code": 200, "status": "ready"})).into_response()
+}
+
+pub(super) fn openapi(_: &Api) -> Response {
+    static DOCUMENT: LazyLock<String> =
+        LazyLock::new(|| api::openapi::document(api::entries()).to_string());
+    ([(CONTENT_TYPE, "application/json")], DOCUMENT.as_str()).into_response()
 }
 
 pub(super) fn metrics(api: &Api) -> Result<Response, ApiError> {
@@ -56,8 +62,7 @@ impl Api {
             "/metrics" => metrics,
             _ => {
                 let message = "the metrics listener has only /metrics, /healthz and /readyz";
-                let status = StatusCode::NOT_FOUND;
-                return Err(ApiError::new(status, "route_not_found", message));
+                return Err(ApiError::new(Reason::RouteNotFound, message));
             }
         };
         // The table knows which methods these take.

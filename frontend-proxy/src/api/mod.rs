@@ -12,9 +12,7 @@ mod health;
 mod http2;
 mod instances;
 mod join_keys;
-mod openapi;
 mod options;
-mod passage;
 mod ports;
 mod reply;
 mod resume;
@@ -159,12 +157,12 @@ impl Api {
         let call = async {
             let caller = self
                 .gate
-                .identify(&head, action.takes_token_in_query(&head.headers))
+                .identify(&head, route.takes_token_in_query(&head.headers))
                 .await?;
             let _ = audit.caller.set(caller.clone());
             caller.require(access)?;
             let (instance, audit) = (instance.transpose()?, audit.clone());
-            if action.counts_as_stream() {
+            if route.counts_as_stream() {
                 let _ = audit.slot.set(self.fleet.slot(&caller)?);
             }
             let body = match action {
@@ -182,10 +180,10 @@ impl Api {
             };
             match action {
                 Action::Local(handler) | Action::Port(handler) => handler(call).await,
-                Action::Forward(passage) => forward::forward(call, passage).await,
+                Action::Forward(feature) => forward::forward(call, route, feature).await,
             }
         };
-        call.await.map_err(|error| action.shape(error))
+        call.await.map_err(|error| route.shape(error))
     }
 }
 

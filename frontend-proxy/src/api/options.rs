@@ -1,7 +1,7 @@
-//! The options of the routes into a sandbox, and what an executor needs to honour each.
+//! A request's options: what an executor needs to honour them, and those that its route lacks.
 //!
-//! An executor passes over what it does not know, so an option that is added to a route gets a line
-//! here, with `since` and a new [`Feature`]. A request that uses it is then 501 for an older executor.
+//! An executor passes over what it does not know. So the contract names a [`Feature`] for each option
+//! that was added to a route, and a request that uses it is 501 for an older executor.
 
 use std::borrow::Cow;
 
@@ -11,8 +11,11 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use towline_shared::ApiError;
+use towline_shared::api::{Parameter, tus};
 use towline_shared::text::ESCAPED;
 use towline_shared::tunnel::handshake::Feature;
+
+use super::routes::Row;
 
 /// Names the query parameters that were no options of the route.
 pub(super) const UNKNOWN: HeaderName = HeaderName::from_static("towline-unknown-parameters");
@@ -21,163 +24,47 @@ pub(super) const UNKNOWN: HeaderName = HeaderName::from_static("towline-unknown-
 const MAX_NAMED: usize = 8;
 const MAX_NAME: usize = 64;
 
-pub(super) type Options = &'static [RouteOption];
-
-const PATH: RouteOption = value("path");
-const MODE: RouteOption = value("mode");
-const RECURSIVE: RouteOption = flag("recursive");
-
-pub(super) const UPLOAD: Options = &[
-    PATH,
-    MODE,
-    value("sha256"),
-    flag("in_place").since(Feature::IN_PLACE),
-    always("overwrite"),
-    always("recursive"),
-    header("if-match"),
-    header("if-none-match"),
-    header("if-unmodified-since").since(Feature::UPLOAD_CHECKS),
-    header("content-digest").since(Feature::UPLOAD_CHECKS),
-    header("repr-digest").since(Feature::UPLOAD_CHECKS),
-    header("digest").since(Feature::UPLOAD_CHECKS),
-];
-pub(super) const DOWNLOAD: Options = &[
-    PATH,
-    header("range"),
-    header("if-range"),
-    header("if-match"),
-    header("if-none-match"),
-    header("if-modified-since"),
-    header("if-unmodified-since"),
-];
-pub(super) const LIST: Options = &[PATH, RECURSIVE, value("max_depth"), value("after")];
-pub(super) const MKDIR: Options = &[PATH, MODE, RECURSIVE];
-pub(super) const STAT: Options = &[PATH];
-pub(super) const REMOVE: Options = &[PATH, RECURSIVE];
-pub(super) const MOVE: Options = &[PATH, value("to"), flag("overwrite"), always("recursive")];
-pub(super) const CHMOD: Options = &[PATH, MODE];
-pub(super) const PACK: Options = &[
-    PATH,
-    flag("gzip"),
-    flag("partial").since(Feature::PARTIAL_ARCHIVES),
-    always("recursive"),
-];
-pub(super) const UNPACK: Options = &[
-    PATH,
-    always("overwrite"),
-    always("recursive"),
-    // The executor tells gzip by its first bytes, whatever it is told.
-    flag("gzip"),
-];
-pub(super) const WATCH: Options = &[PATH, RECURSIVE];
-pub(super) const TUS_CREATE: Options = &[metadata_flag("in_place").since(Feature::IN_PLACE)];
-pub(super) const TUS_UPLOAD: Options = &[header("x-http-method-override")];
-
-pub(super) const OUTPUT: Options = &[value("after"), value("wait")];
-pub(super) const ATTACH: Options = &[
-    value("after"),
-    value("output").since(Feature::INPUT_ONLY_ATTACH),
-];
-pub(super) const SIGNAL: Options = &[value("signal")];
-pub(super) const TCP: Options = &[flag("half_close")];
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct RouteOption {
-    pub(super) name: &'static str,
-    pub(super) kind: Kind,
-    /// `None` if every executor that has the route has the option.
-    since: Option<Feature>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// A query parameter.
-    Value,
-    /// A query parameter that asks for nothing when it is false.
-    Flag,
-    /// Another route's flag, which can only be true here: the route does that in any case.
-    Always,
-    Header,
-    /// A flag in tus's `Upload-Metadata`.
-    MetadataFlag,
-}
-
-const fn value(name: &'static str) -> RouteOption {
-    RouteOption::new(name, Kind::Value)
-}
-
-const fn flag(name: &'static str) -> RouteOption {
-    RouteOption::new(name, Kind::Flag)
-}
-
-const fn always(name: &'static str) -> RouteOption {
-    RouteOption::new(name, Kind::Always)
-}
-
-const fn header(name: &'static str) -> RouteOption {
-    RouteOption::new(name, Kind::Header)
-}
-
-const fn metadata_flag(name: &'static str) -> RouteOption {
-    RouteOption::new(name, Kind::MetadataFlag)
-}
-
-impl RouteOption {
-    const fn new(name: &'static str, kind: Kind) -> Self {
-        let since = None;
-        Self { name, kind, since }
-    }
-
-    const fn since(self, feature: Feature) -> Self {
-        let since = Some(feature);
-        Self { since, ..self }
-    }
-
-    fn is_in_query(&self) -> bool {
-        matches!(self.kind, Kind::Value | Kind::Flag | Kind::Always)
-    }
-
-    fn is_used(&self, request: &Parts) -> bool {
-        let mut given = parameters(request).filter(|(name, _)| name == self.name);
-        match self.kind {
-            Kind::Value | Kind::Always => given.next().is_some(),
-            Kind::Flag => given.any(|(_, value)| !is_false(&value)),
-            Kind::Header => request.headers.contains_key(self.name),
-            Kind::MetadataFlag => metadata(request).any(|(key, value)| {
-                key.eq_ignore_ascii_case(self.name) && !is_false(&String::from_utf8_lossy(&value))
-            }),
-        }
-    }
-}
-
 /// What the executor must have for the options that the request uses.
-pub(super) fn needs(options: Options, request: &Parts) -> impl Iterator<Item = Feature> {
-    let options = options.iter();
-    options.filter_map(|option| option.since.filter(|_| option.is_used(request)))
+pub(super) fn needs(row: &Row, request: &Parts) -> impl Iterator<Item = Feature> {
+    let in_query = row.parameters().iter().filter_map(|option| {
+        let is_used = |(name, value): (Cow<'_, str>, Cow<'_, str>)| {
+            name == option.name && !(option.is_flag && is_false(&value))
+        };
+        option.since.filter(|_| parameters(request).any(is_used))
+    });
+    let in_headers = row.route.headers.iter().filter_map(|header| {
+        header
+            .since
+            .filter(|_| request.headers.contains_key(header.name))
+    });
+    let flags = tus::METADATA_FLAGS
+        .iter()
+        .filter(|_| row.route.id == tus::CREATE.id());
+    let in_metadata = flags.filter_map(|&(flag, feature)| {
+        let is_used = |(key, value): (&str, Vec<u8>)| {
+            key.eq_ignore_ascii_case(flag) && !is_false(&String::from_utf8_lossy(&value))
+        };
+        metadata(request).any(is_used).then_some(feature)
+    });
+    in_query.chain(in_headers).chain(in_metadata)
 }
 
 /// Returns the value of [`UNKNOWN`], if any parameter is no option of the route.
 ///
 /// Most such are harmless, as a cache buster is. One that is misspelt, or is among the options of
-/// `related` routes, was meant to have an effect, so a request that changes something is refused.
-pub(super) fn check_query(
-    options: Options,
-    related: impl Iterator<Item = &'static RouteOption> + Clone,
-    request: &Parts,
-) -> Result<Option<HeaderValue>, ApiError> {
-    let own = options.iter().filter(|option| option.is_in_query());
+/// related routes, was meant to have an effect, so a request that changes something is refused.
+pub(super) fn check_query(row: &Row, request: &Parts) -> Result<Option<HeaderValue>, ApiError> {
+    let options = row.parameters();
     let mut unknown = Vec::new();
     for (name, value) in parameters(request).filter(|(name, _)| name != "token") {
-        let is_meant = match own.clone().find(|option| option.name == name) {
-            Some(option) if option.kind != Kind::Always || is_true(&value) => continue,
-            Some(_) => true,
-            None => related.clone().any(|option| {
-                let asks_nothing = option.kind == Kind::Flag && is_false(&value);
-                matches!(option.kind, Kind::Value | Kind::Flag)
-                    && letters(option.name).eq(letters(&name))
-                    && !asks_nothing
-            }),
-        };
+        let is_implied = row.route.implied.contains(&&*name);
+        if options.iter().any(|option| option.name == name) || (is_implied && is_true(&value)) {
+            continue;
+        }
+        let is_meant = is_implied
+            || row.related_parameters().any(|option| {
+                letters(&option.name).eq(letters(&name)) && !(option.is_flag && is_false(&value))
+            });
         if is_meant && !request.method.is_safe() {
             return Err(not_taken(options, &name, &value));
         }
@@ -190,11 +77,8 @@ pub(super) fn check_query(
     names.transpose().map_err(ApiError::internal)
 }
 
-fn not_taken(options: Options, name: &str, value: &str) -> ApiError {
-    let taken = options
-        .iter()
-        .filter(|option| matches!(option.kind, Kind::Value | Kind::Flag));
-    let taken: Vec<_> = taken.map(|option| option.name).collect();
+fn not_taken(options: &[Parameter], name: &str, value: &str) -> ApiError {
+    let taken: Vec<_> = options.iter().map(|option| &*option.name).collect();
     let taken = match taken.is_empty() {
         true => "no query".to_owned(),
         false => taken.join(", "),

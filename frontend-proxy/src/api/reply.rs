@@ -11,17 +11,17 @@ use http::header::{
 };
 use http::{HeaderName, HeaderValue, StatusCode};
 use towline_shared::ApiError;
+use towline_shared::api::{ReplyKind, Route};
 use towline_shared::body::flushing_before_error;
 use uuid::Uuid;
 
-use super::passage::{Gives, Passage};
 use crate::tunnels::{Answer, unacceptable};
 
 const EVENT_STREAM: &[u8] = b"text/event-stream";
 
-const STATUSES: &[u16] = &[
-    200, 201, 202, 204, 206, 304, 400, 401, 404, 409, 412, 413, 415, 416, 429, 500, 501, 502, 503,
-    504,
+/// Any route may fail with one of these.
+const ERRORS: &[u16] = &[
+    400, 401, 404, 409, 412, 413, 415, 416, 429, 500, 501, 502, 503, 504,
 ];
 
 static HEADERS: [HeaderName; 19] = [
@@ -49,11 +49,13 @@ static HEADERS: [HeaderName; 19] = [
 /// `path` is the one that the caller asked for.
 pub(super) fn vet(
     answer: Response<Answer>,
-    passage: Passage,
+    route: &Route,
     path: &str,
 ) -> Result<Response, ApiError> {
     let (head, body) = answer.into_parts();
-    if !STATUSES.contains(&head.status.as_u16()) {
+    let status = head.status.as_u16();
+    // An upgrade that was asked for never comes here.
+    if !(status >= 200 && route.statuses.contains(&status) || ERRORS.contains(&status)) {
         return Err(unacceptable(format_args!(
             "the status {}",
             head.status.as_u16()
@@ -96,14 +98,14 @@ pub(super) fn vet(
             .map(HeaderValue::as_bytes)
             .unwrap_or_default()
     };
-    let is_file = passage.gives == Gives::File && head.status.as_u16() < 400;
+    let is_file = matches!(route.reply, ReplyKind::File(_)) && head.status.as_u16() < 400;
     let acceptable = match value(CONTENT_TYPE) {
         b"application/json" => !is_file,
         b"" => head.status == StatusCode::NO_CONTENT,
         b"application/octet-stream" | b"application/x-tar" | b"application/gzip" => {
             is_file && value(CONTENT_DISPOSITION).starts_with(b"attachment")
         }
-        EVENT_STREAM => passage.gives == Gives::Events,
+        EVENT_STREAM => route.reply == ReplyKind::Events,
         _ => false,
     };
     if !acceptable {

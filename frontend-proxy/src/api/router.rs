@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use http::header::ALLOW;
-use http::{HeaderValue, Method, StatusCode};
-use towline_shared::ApiError;
+use http::{HeaderValue, Method};
+use towline_shared::{ApiError, Reason};
 
-use super::routes::{Route, TABLE};
+use super::routes::{Row, TABLE};
 
-pub(super) struct Router(matchit::Router<Vec<&'static Route>>);
+pub(super) struct Router(matchit::Router<Vec<&'static Row>>);
 
 impl Router {
     pub(super) fn new() -> Self {
@@ -38,14 +38,11 @@ impl Router {
         &self,
         method: &Method,
         path: &'p str,
-    ) -> Result<(&'static Route, Option<&'p str>), ApiError> {
-        let found = self.0.at(path).map_err(|_| {
-            ApiError::new(
-                StatusCode::NOT_FOUND,
-                "route_not_found",
-                format!("no such route: {path}"),
-            )
-        })?;
+    ) -> Result<(&'static Row, Option<&'p str>), ApiError> {
+        let found = self
+            .0
+            .at(path)
+            .map_err(|_| ApiError::new(Reason::RouteNotFound, format!("no such route: {path}")))?;
         let wanted = if method == Method::HEAD {
             &Method::GET
         } else {
@@ -55,21 +52,22 @@ impl Router {
             .value
             .iter()
             .copied()
-            .find(|route| route.method.as_ref().is_none_or(|method| method == wanted))
+            .find(|route| {
+                route
+                    .route
+                    .verb
+                    .method()
+                    .is_none_or(|method| method == wanted)
+            })
             .ok_or_else(|| {
                 let allowed: Vec<_> = found
                     .value
                     .iter()
-                    .filter_map(|route| route.method.as_ref().map(Method::as_str))
+                    .map(|row| row.route.verb.name())
                     .collect();
                 let allowed = allowed.join(", ");
                 let message = format!("{path} takes {allowed}, not {method}");
-                ApiError::new(
-                    StatusCode::METHOD_NOT_ALLOWED,
-                    "method_not_allowed",
-                    message,
-                )
-                .with_header(
+                ApiError::new(Reason::MethodNotAllowed, message).with_header(
                     ALLOW,
                     HeaderValue::try_from(allowed).expect("methods are valid"),
                 )

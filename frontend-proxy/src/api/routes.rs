@@ -1,108 +1,62 @@
-//! Every route, with who may call it and what it does. What is not in this table is not served.
+//! The contract's routes, each with what the frontend does for it. Nothing else is served.
 
 use std::future::ready;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use axum::response::Response;
 use futures_util::future::BoxFuture;
-use http::{HeaderMap, Method};
-use towline_shared::tunnel::handshake::{self, Feature};
+use http::HeaderMap;
+use towline_shared::api::{self, Access, Entry, Parameter, Route, Server, Transport};
+use towline_shared::tunnel::handshake::Feature;
 use towline_shared::{ApiError, websocket};
 
-use super::options::{self, RouteOption};
-use super::passage::{Carriage, Gives, Passage, Takes};
-use super::{Api, Call, health, instances, join_keys, openapi, ports, ssh_keys, tokens};
-use crate::auth::Access::{self, AnyToken};
-use crate::auth::Scope::{Exec, FilesRead, FilesWrite, Input, Instances, Ports};
+use super::{Api, Call, health, instances, join_keys, ports, ssh_keys, tokens};
 use crate::metrics::RouteName;
 
-/// The start of every route into a sandbox. Executors see only what follows it.
-pub(super) const INSTANCE: &str = "/api/agent/{id}";
+/// Each route also needs its rule in `tests/e2e/access`.
+pub(super) static TABLE: LazyLock<Vec<Row>> =
+    LazyLock::new(|| api::entries().map(Row::new).collect());
 
-/// Each row also needs its lines in `openapi/descriptions.rs`, and its rule in `tests/e2e/access`.
-pub(super) static TABLE: LazyLock<Vec<Route>> = LazyLock::new(table);
+/// The routes that the frontend answers without a token, by their IDs.
+const PUBLIC: &[(&str, Rule)] = &[
+    (api::frontend::LIVENESS.id(), Rule::Public(health::alive)),
+    (
+        api::frontend::READINESS.id(),
+        Rule::Public(health::readiness),
+    ),
+    (api::frontend::OPENAPI.id(), Rule::Public(health::openapi)),
+    (api::frontend::TUNNEL.id(), Rule::Tunnel),
+];
 
+/// The others that no executor answers.
 #[rustfmt::skip]
-fn table() -> Vec<Route> {
-    use Method as M;
-    let [manage, read, write, input, exec] = [Instances, FilesRead, FilesWrite, Input, Exec].map(Access::Scope);
-    let (files, agent) = (Passage::to(Feature::FILES), Passage::to(Feature::INPUT));
-    let processes = Passage::to(Feature::EXEC);
-    vec![
-        public("/healthz", health::alive),
-        public("/readyz", health::readiness),
-        public("/openapi.json", openapi::serve),
-        local(M::GET, "/metrics", Access::Operator, |call| Box::pin(ready(health::metrics(&call.api)))),
-        Route { method: Some(M::GET), path: handshake::PATH.to_owned(), rule: Rule::Tunnel },
+const HANDLERS: &[(&str, Handler)] = &[
+    (api::frontend::METRICS.id(), |call| Box::pin(ready(health::metrics(&call.api)))),
+    (api::instances::CREATE.id(), |call| Box::pin(instances::create(call))),
+    (api::instances::LIST.id(), |call| Box::pin(instances::list(call))),
+    (api::instances::GET.id(), |call| Box::pin(instances::get(call))),
+    (api::instances::DELETE.id(), |call| Box::pin(instances::delete(call))),
+    (api::instances::ROTATE.id(), |call| Box::pin(instances::rotate(call))),
+    (api::instances::RENEW.id(), |call| Box::pin(instances::renew(call))),
+    (api::keys::CREATE_JOIN_KEY.id(), |call| Box::pin(join_keys::create(call))),
+    (api::keys::LIST_JOIN_KEYS.id(), |call| Box::pin(join_keys::list(call))),
+    (api::keys::DELETE_JOIN_KEY.id(), |call| Box::pin(join_keys::delete(call))),
+    (api::keys::MINT_TOKEN.id(), |call| Box::pin(tokens::mint(call))),
+    (api::keys::REVOKE_TOKENS.id(), |call| Box::pin(tokens::revoke(call))),
+    (api::keys::ADD_SSH_KEY.id(), |call| Box::pin(ssh_keys::add(call))),
+    (api::keys::LIST_SSH_KEYS.id(), |call| Box::pin(ssh_keys::list(call))),
+    (api::keys::DELETE_SSH_KEY.id(), |call| Box::pin(ssh_keys::delete(call))),
+    (api::ports::HTTP.id(), |call| Box::pin(ports::of_instance(call))),
+    (api::ports::SERVERLESS_HTTP.id(), |call| Box::pin(ports::serverless(call))),
+    (api::ports::SERVERLESS_SOCKET.id(), |call| Box::pin(ports::serverless(call))),
+];
 
-        local(M::POST, "/api/agent", manage, |call| Box::pin(instances::create(call))),
-        local(M::GET, "/api/agent", manage, |call| Box::pin(instances::list(call))),
-        local(M::GET, INSTANCE, AnyToken, |call| Box::pin(instances::get(call))),
-        local(M::DELETE, INSTANCE, manage, |call| Box::pin(instances::delete(call))),
-        local(M::POST, "/api/agent/{id}/rotate", manage, |call| Box::pin(instances::rotate(call))),
-        local(M::POST, "/api/agent/{id}/renew", manage, |call| Box::pin(instances::renew(call))),
-        local(M::POST, "/api/join-keys", manage, |call| Box::pin(join_keys::create(call))),
-        local(M::GET, "/api/join-keys", manage, |call| Box::pin(join_keys::list(call))),
-        local(M::DELETE, "/api/join-keys/{key}", manage, |call| Box::pin(join_keys::delete(call))),
-
-        local(M::POST, "/api/tokens", AnyToken, |call| Box::pin(tokens::mint(call))),
-        local(M::POST, "/api/tokens/revoke", Access::Full, |call| Box::pin(tokens::revoke(call))),
-        local(M::POST, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::add(call))),
-        local(M::GET, "/api/ssh-keys", Access::Full, |call| Box::pin(ssh_keys::list(call))),
-        local(M::DELETE, "/api/ssh-keys/{key}", Access::Full, |call| Box::pin(ssh_keys::delete(call))),
-
-        inside(M::POST, "/files/upload", write, files.taking(Takes::Upload).with(options::UPLOAD)),
-        inside(M::PUT, "/files/upload", write, files.taking(Takes::Upload).with(options::UPLOAD)),
-        inside(M::GET, "/files/download", Access::Download, files.giving(Gives::File).with(options::DOWNLOAD)),
-        inside(M::GET, "/files/list", read, files.by(Carriage::Tether).with(options::LIST)),
-        inside(M::POST, "/files/mkdir", write, files.with(options::MKDIR)),
-        inside(M::GET, "/files/stat", read, files.with(options::STAT)),
-        inside(M::POST, "/files/remove", write, files.with(options::REMOVE)),
-        inside(M::POST, "/files/move", write, files.with(options::MOVE)),
-        inside(M::POST, "/files/chmod", write, files.with(options::CHMOD)),
-        inside(M::GET, "/files/archive", read, files.giving(Gives::File).by(Carriage::Tether).with(options::PACK)),
-        inside(M::PUT, "/files/archive", write, files.taking(Takes::Archive).with(options::UNPACK)),
-        inside(M::GET, "/files/watch", read, files.giving(Gives::Events).with(options::WATCH)),
-        inside(M::OPTIONS, "/files/uploads", write, files),
-        inside(M::POST, "/files/uploads", write, files.with(options::TUS_CREATE)),
-        inside(M::GET, "/files/uploads/{upload}", write, files.with(options::TUS_UPLOAD)),
-        inside(M::PATCH, "/files/uploads/{upload}", write, files.taking(Takes::Part).with(options::TUS_UPLOAD)),
-        inside(M::POST, "/files/uploads/{upload}", write, files.taking(Takes::Part).with(options::TUS_UPLOAD)),
-        inside(M::DELETE, "/files/uploads/{upload}", write, files.with(options::TUS_UPLOAD)),
-
-        inside(M::POST, "/input", input, agent.taking(Takes::Input).giving(Gives::Events)),
-        inside(M::GET, "/ws", input, agent.giving(Gives::WebSocket)),
-        inside(M::GET, "/ws/input", input, agent.giving(Gives::WebSocket)),
-        inside(M::GET, "/info", AnyToken, agent),
-        inside(M::GET, "/health", AnyToken, agent),
-        inside(M::GET, "/sessions", input, agent.by(Carriage::Tether)),
-        inside(M::GET, "/sessions/{sid}", input, agent.by(Carriage::Tether)),
-        inside(M::GET, "/sessions/{sid}/events", input, agent.giving(Gives::Events)),
-        inside(M::POST, "/sessions/{sid}/cancel", input, agent.by(Carriage::Urgent)),
-        inside(M::POST, "/sessions/{sid}/answer", input, agent.taking(Takes::Input).by(Carriage::Urgent)),
-
-        inside(M::POST, "/exec", exec, processes.taking(Takes::Input).by(Carriage::Tether)),
-        inside(M::GET, "/exec", exec, processes.giving(Gives::WebSocket)),
-        inside(M::POST, "/processes", exec, processes.taking(Takes::Input).by(Carriage::Tether)),
-        inside(M::GET, "/processes", exec, processes),
-        inside(M::GET, "/processes/{pid}", exec, processes),
-        inside(M::DELETE, "/processes/{pid}", exec, processes.by(Carriage::Urgent)),
-        inside(M::GET, "/processes/{pid}/output", exec, processes.by(Carriage::Tether).with(options::OUTPUT)),
-        inside(M::GET, "/processes/{pid}/attach", exec, processes.giving(Gives::WebSocket).with(options::ATTACH)),
-        inside(M::POST, "/processes/{pid}/signal", exec, processes.by(Carriage::Urgent).with(options::SIGNAL)),
-
-        inside(M::GET, "/tcp/{port}", Access::Scope(Ports), Passage::to(Feature::PORTS).giving(Gives::WebSocket).with(options::TCP)),
-        port(None, "/api/agent/{id}/ports/{port}/{*path}", |call| Box::pin(ports::of_instance(call))),
-        port(None, "/serverless/v1/http/{*path}", |call| Box::pin(ports::serverless(call))),
-        port(Some(M::GET), "/serverless/v1/ws/{*path}", |call| Box::pin(ports::serverless(call))),
-    ]
-}
-
-pub(super) struct Route {
-    /// `None` takes any.
-    pub(super) method: Option<Method>,
+pub(super) struct Row {
+    pub(super) route: &'static Route,
     pub(super) path: String,
     pub(super) rule: Rule,
+    entry: &'static Entry,
+    parameters: OnceLock<Vec<Parameter>>,
 }
 
 #[derive(Clone, Copy)]
@@ -116,92 +70,87 @@ pub(super) enum Rule {
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     Local(Handler),
-    Forward(Passage),
+    /// To an executor that has this feature.
+    Forward(Feature),
     Port(Handler),
 }
 
 type Handler = fn(Call) -> BoxFuture<'static, Result<Response, ApiError>>;
 
-impl Route {
+impl Row {
+    fn new(entry: &'static Entry) -> Self {
+        let route = &entry.route;
+        let rule = match route.access {
+            None => lookup(PUBLIC, route),
+            Some(access) => Rule::Guarded(
+                access,
+                match route.server {
+                    Server::Frontend => Action::Local(lookup(HANDLERS, route)),
+                    Server::Port => Action::Port(lookup(HANDLERS, route)),
+                    Server::Executor(feature) => Action::Forward(feature),
+                },
+            ),
+        };
+        Self {
+            route,
+            path: route.public_path(),
+            rule,
+            entry,
+            parameters: OnceLock::new(),
+        }
+    }
+
     pub(super) fn name(&'static self) -> RouteName {
         RouteName {
-            method: self.method.as_ref().map_or("ANY", Method::as_str),
+            method: self.route.verb.name(),
             route: &self.path,
         }
     }
-}
 
-impl Action {
-    /// A link cannot carry a header, and nor can a browser's WebSocket.
-    pub(super) fn takes_token_in_query(self, headers: &HeaderMap) -> bool {
-        match self {
-            Self::Forward(passage) => matches!(passage.gives, Gives::File | Gives::WebSocket),
-            Self::Port(_) => websocket::is_asked_for(headers),
-            Self::Local(_) => false,
+    /// Those of its query.
+    pub(super) fn parameters(&self) -> &[Parameter] {
+        self.parameters.get_or_init(|| self.entry.parameters())
+    }
+
+    /// The query parameters of all the routes that need the same of an executor.
+    pub(super) fn related_parameters(&self) -> impl Iterator<Item = &'static Parameter> + Clone {
+        let related = TABLE
+            .iter()
+            .filter(|row| row.route.server == self.route.server);
+        related.flat_map(Row::parameters)
+    }
+
+    pub(super) fn takes_token_in_query(&self, headers: &HeaderMap) -> bool {
+        match self.route.server {
+            Server::Port => websocket::is_asked_for(headers),
+            _ => self.route.takes_token_in_query(),
         }
     }
 
     /// A tenant at its quota must still be able to stop the work that fills it.
-    pub(super) fn counts_as_stream(self) -> bool {
-        match self {
-            Self::Forward(passage) => passage.carriage != Carriage::Urgent,
-            Self::Port(_) => true,
-            Self::Local(_) => false,
-        }
+    pub(super) fn counts_as_stream(&self) -> bool {
+        self.route.server != Server::Frontend && self.route.transport != Transport::Urgent
     }
 
-    pub(super) fn shape(self, error: ApiError) -> ApiError {
-        match self {
-            Self::Forward(passage) if passage.feature == Feature::INPUT => error.with_error_key(),
+    pub(super) fn shape(&self, error: ApiError) -> ApiError {
+        match self.route.server {
+            Server::Executor(Feature::INPUT) => error.with_error_key(),
             _ => error,
         }
     }
 }
 
-/// The options of all the routes that belong to `feature`.
-pub(super) fn options_of(feature: Feature) -> impl Iterator<Item = &'static RouteOption> + Clone {
-    TABLE.iter().flat_map(move |route| match route.rule {
-        Rule::Guarded(_, Action::Forward(passage)) if passage.feature == feature => passage.options,
-        _ => &[],
-    })
-}
-
-/// The executor's name for a route under [`INSTANCE`].
+/// The executor's name for a route under [`api::INSTANCE`].
 pub(super) fn inner_path(path: &str) -> &str {
-    let slashes = INSTANCE.matches('/').count();
+    let slashes = api::INSTANCE.matches('/').count();
     path.match_indices('/')
         .nth(slashes)
         .map_or("/", |(at, _)| &path[at..])
 }
 
-fn public(path: &str, handler: fn(&Api) -> Response) -> Route {
-    Route {
-        method: Some(Method::GET),
-        path: path.to_owned(),
-        rule: Rule::Public(handler),
-    }
-}
-
-fn local(method: Method, path: &str, access: Access, handler: Handler) -> Route {
-    Route {
-        method: Some(method),
-        path: path.to_owned(),
-        rule: Rule::Guarded(access, Action::Local(handler)),
-    }
-}
-
-fn port(method: Option<Method>, path: &str, handler: Handler) -> Route {
-    Route {
-        method,
-        path: path.to_owned(),
-        rule: Rule::Guarded(Access::Scope(Ports), Action::Port(handler)),
-    }
-}
-
-fn inside(method: Method, path: &str, access: Access, passage: Passage) -> Route {
-    Route {
-        method: Some(method),
-        path: format!("{INSTANCE}{path}"),
-        rule: Rule::Guarded(access, Action::Forward(passage)),
-    }
+fn lookup<T: Copy>(table: &[(&str, T)], route: &Route) -> T {
+    let found = table.iter().find(|(id, _)| *id == route.id);
+    found
+        .expect("each of the frontend's own routes has a handler")
+        .1
 }

@@ -9,7 +9,7 @@ use towline_shared::{ApiError, InstanceId, Query};
 use super::claims::{Claims, OPERATOR};
 use super::credential::query_without_token;
 use super::trust::Pedigree;
-use super::{Scope, Scopes, forbidden};
+use super::{Access, Scope, Scopes, forbidden};
 
 const ONLY_A_LINK: &str = "the token is a link, and can only download its one file";
 
@@ -26,18 +26,6 @@ pub(crate) struct Caller {
     only_file: Option<String>,
     /// `None` without a token.
     pub(super) pedigree: Option<Pedigree>,
-}
-
-/// What a route asks of its caller.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Access {
-    AnyToken,
-    Operator,
-    Scope(Scope),
-    /// `files:read`, or a link. No other access admits a link.
-    Download,
-    /// Every scope, on every instance of the tenant.
-    Full,
 }
 
 impl Caller {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::{ApiError, InstanceId, Reason};
 use uuid::Uuid;
 
 use super::{Access, Caller, Scope, Scopes, forbidden};
@@ -130,7 +130,7 @@ fn check_link(
 ) -> Result<(), ApiError> {
     if !path.starts_with('/') || path.contains('\0') || path.len() > MAX_PATH {
         let message = format!("path must be absolute, without NUL, and at most {MAX_PATH} bytes");
-        return Err(ApiError::bad_request("invalid_path", message));
+        return Err(ApiError::new(Reason::InvalidPath, message));
     }
     let message = match (instance, scopes) {
         (None, _) => "path needs instance",

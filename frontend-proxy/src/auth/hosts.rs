@@ -5,8 +5,8 @@
 
 use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
-use http::{HeaderMap, StatusCode, Uri};
-use towline_shared::{ApiError, is_loopback};
+use http::{HeaderMap, Uri};
+use towline_shared::{ApiError, Reason, is_loopback};
 
 use crate::Settings;
 use crate::cors::Cors;
@@ -26,11 +26,7 @@ impl AllowedHosts {
             .and_then(|host| Authority::try_from(host.as_bytes()).ok());
         let Some(host) = host.filter(|host| is_loopback(host.host()) || self.lists(host)) else {
             let message = "without tokens, Host must be loopback or one of allowed_hosts";
-            return Err(ApiError::new(
-                StatusCode::FORBIDDEN,
-                "foreign_host",
-                message,
-            ));
+            return Err(ApiError::new(Reason::ForeignHost, message));
         };
         let Some(origin) = headers
             .get(ORIGIN)
@@ -45,11 +41,7 @@ impl AllowedHosts {
             Some(origin) if *origin == host || self.lists(origin) => Ok(()),
             _ => {
                 let message = "without tokens, requests from a page of another Origin are refused";
-                Err(ApiError::new(
-                    StatusCode::FORBIDDEN,
-                    "foreign_origin",
-                    message,
-                ))
+                Err(ApiError::new(Reason::ForeignOrigin, message))
             }
         }
     }

@@ -7,7 +7,6 @@ mod hosts;
 mod jwks;
 mod pace;
 mod provider;
-mod scope;
 mod settings;
 mod signing;
 mod token;
@@ -18,19 +17,18 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::ensure;
-use http::StatusCode;
 use http::request::Parts;
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
-pub(crate) use caller::{Access, Caller};
+pub(crate) use caller::Caller;
 pub use claims::Grant;
 pub(crate) use claims::Narrowing;
 use hosts::AllowedHosts;
-pub(crate) use scope::Scope;
-pub use scope::Scopes;
 pub(crate) use settings::Settings;
 pub use signing::KeyCommand;
 pub(crate) use token::Tokens;
+pub use towline_shared::api::Scopes;
+pub(crate) use towline_shared::api::{Access, Scope};
 use verdict::Refusal;
 
 /// How callers are told apart.
@@ -121,7 +119,10 @@ impl Gate {
             }
         }
         let missing = "no token: send one as `Authorization: Bearer TOKEN` or in X-Auth";
-        Err(first.map_or_else(|| unauthorized("missing_token", missing), ApiError::from))
+        Err(first.map_or_else(
+            || ApiError::new(Reason::MissingToken, missing),
+            ApiError::from,
+        ))
     }
 
     /// Takes every token of this frontend's out of a request that is bound for a port, and returns
@@ -143,9 +144,5 @@ impl Gate {
 }
 
 fn forbidden(message: impl Into<String>) -> ApiError {
-    ApiError::new(StatusCode::FORBIDDEN, "insufficient_scope", message)
-}
-
-fn unauthorized(reason: &'static str, message: impl Into<String>) -> ApiError {
-    ApiError::new(StatusCode::UNAUTHORIZED, reason, message)
+    ApiError::new(Reason::InsufficientScope, message)
 }

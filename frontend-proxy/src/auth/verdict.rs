@@ -1,10 +1,7 @@
 //! Why a token is not accepted.
 
-use http::StatusCode;
 use jsonwebtoken::errors::{Error, ErrorKind};
-use towline_shared::ApiError;
-
-use super::unauthorized;
+use towline_shared::{ApiError, Reason};
 
 pub(super) const FOREIGN: &str =
     "this frontend did not sign it, or its key was retired; was it made with the same --state-dir?";
@@ -44,16 +41,20 @@ impl From<Error> for Refusal {
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let cause = match refusal {
-            Refusal::Expired => return unauthorized("token_expired", "the token has expired"),
-            Refusal::Revoked => return unauthorized("token_revoked", "the token was revoked"),
+            Refusal::Expired => {
+                return ApiError::new(Reason::TokenExpired, "the token has expired");
+            }
+            Refusal::Revoked => {
+                return ApiError::new(Reason::TokenRevoked, "the token was revoked");
+            }
             Refusal::KeysUnavailable => {
                 let message = "the token's key is not known, and the keys cannot be read now; the frontend's log has the cause";
-                return Self::new(StatusCode::SERVICE_UNAVAILABLE, "keys_unavailable", message);
+                return Self::new(Reason::KeysUnavailable, message);
             }
             Refusal::UnknownKey(Issuer::Frontend) => FOREIGN,
             Refusal::UnknownKey(Issuer::Provider) => "the identity provider does not list its key",
             Refusal::Invalid(cause) => cause,
         };
-        unauthorized("invalid_token", format!("invalid token: {cause}"))
+        ApiError::new(Reason::InvalidToken, format!("invalid token: {cause}"))
     }
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use http::StatusCode;
 use towline_shared::tunnel::handshake::Hello;
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::Cluster;
 
@@ -33,7 +32,7 @@ impl Cluster {
                 .await?;
             let epoch = epoch.ok_or_else(|| {
                 let message = "the instance or its tunnel changed during the handshake";
-                ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "instance_changed", message)
+                ApiError::new(Reason::InstanceChanged, message)
             })?;
             Ok(Claim {
                 cluster: Some(cluster),

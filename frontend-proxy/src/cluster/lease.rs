@@ -9,10 +9,9 @@
 use std::convert::Infallible;
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::StatusCode;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 use super::Cluster;
 use crate::registry::Outage;
@@ -31,8 +30,7 @@ impl Cluster {
         } else {
             return Ok(());
         };
-        let status = StatusCode::SERVICE_UNAVAILABLE;
-        Err(ApiError::new(status, "registry_unavailable", message))
+        Err(ApiError::new(Reason::RegistryUnavailable, message))
     }
 
     /// Tells `steady` of each renewal, once they have gone on unbroken for a whole lease, and

@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 use towline_shared::limits::HANDSHAKE_TIMEOUT;
 use towline_shared::tunnel::handshake::{self, Welcome};
 use towline_shared::tunnel::{Driver, MAX_STREAMS, Opener, Socket, Stream, tls};
-use towline_shared::{ApiError, Secret};
+use towline_shared::{ApiError, Reason, Secret};
 
 use super::Cluster;
 use crate::tunnels::Authority;
@@ -67,8 +67,7 @@ impl Cluster {
                 Ok(cluster.clone())
             }
             _ => Err(ApiError::new(
-                StatusCode::UNAUTHORIZED,
-                "invalid_node",
+                Reason::InvalidNode,
                 "that is no node of this cluster",
             )),
         }

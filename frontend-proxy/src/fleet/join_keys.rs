@@ -1,7 +1,6 @@
 //! Join keys: one join string for many identical sandboxes.
 
-use http::StatusCode;
-use towline_shared::{ApiError, JoinString};
+use towline_shared::{ApiError, JoinString, Reason};
 
 use super::Fleet;
 use crate::auth::Caller;
@@ -33,8 +32,7 @@ impl Fleet {
                 Ok(())
             }
             _ => Err(ApiError::new(
-                StatusCode::NOT_FOUND,
-                "key_not_found",
+                Reason::KeyNotFound,
                 format!("join key not found: {id}"),
             )),
         }

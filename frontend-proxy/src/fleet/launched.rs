@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
-use towline_shared::{ApiError, JoinString};
+use towline_shared::{ApiError, JoinString, Reason};
 
 use super::Fleet;
 use crate::registry::{Description, End};
@@ -21,7 +21,7 @@ impl Fleet {
         let Some(launcher) = &self.launcher else {
             let message =
                 "runtime_spec needs a launcher, and this frontend has none: see --launcher";
-            return Err(ApiError::bad_request("no_launcher", message));
+            return Err(ApiError::new(Reason::NoLauncher, message));
         };
         let (spec, ignored) = launcher.parse(fields)?;
         let join = self.create(tenant, description).await?;

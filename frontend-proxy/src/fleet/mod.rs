@@ -12,11 +12,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 use towline_shared::tunnel::Goodbye;
-use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Secret};
+use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Reason, Secret};
 
 pub(crate) use self::quota::Slot;
 use crate::auth::Caller;
@@ -190,11 +189,7 @@ impl Fleet {
     ) -> Result<JoinString, ApiError> {
         if self.get(caller, id).await?.record.launch.is_some() {
             let message = "a launched container cannot take a new join string; delete the instance and create another";
-            return Err(ApiError::new(
-                StatusCode::CONFLICT,
-                "launched_instance",
-                message,
-            ));
+            return Err(ApiError::new(Reason::LaunchedInstance, message));
         }
         self.replace_secret(id).await
     }
@@ -323,7 +318,7 @@ impl Fleet {
 /// The same for an instance that is unknown, deleted or someone else's.
 pub(crate) fn not_found(id: impl std::fmt::Display) -> ApiError {
     let message = format!("instance not found: {id}");
-    ApiError::new(StatusCode::NOT_FOUND, "instance_not_found", message)
+    ApiError::new(Reason::InstanceNotFound, message)
 }
 
 impl FromStr for Status {

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use http::StatusCode;
 use parking_lot::Mutex;
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 use super::Fleet;
 use crate::auth::Caller;
@@ -32,8 +31,7 @@ impl Fleet {
         if *count >= quota {
             drop(counts);
             return Err(ApiError::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "stream_quota",
+                Reason::StreamQuota,
                 format!("the tenant has all of its {quota} streams open; the request did not run"),
             ));
         }

@@ -4,11 +4,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
 use tokio::time::{Instant, timeout, timeout_at};
 use towline_shared::tunnel::handshake::Feature;
 use towline_shared::units::show_duration;
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::{Fleet, not_found};
 use crate::auth::Caller;
@@ -99,15 +98,15 @@ impl Fleet {
             let wait = show_duration(self.limits.tunnel_wait);
             let message =
                 format!("instance {id} has had {what} for {wait}; the request did not run");
-            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason, message)
+            ApiError::new(reason, message)
         };
         loop {
             let tunnel = timeout_at(deadline, self.tunnel(caller, id)).await;
-            let tunnel = tunnel.map_err(|_| unavailable(("no_tunnel", "no tunnel")))??;
+            let tunnel = tunnel.map_err(|_| unavailable((Reason::NoTunnel, "no tunnel")))??;
             // Whichever took most of the wait is to blame.
             let lack = match Instant::now() + self.limits.tunnel_wait / 2 < deadline {
-                true => ("no_free_stream", "no free stream"),
-                false => ("no_tunnel", "no tunnel that answers"),
+                true => (Reason::NoFreeStream, "no free stream"),
+                false => (Reason::NoTunnel, "no tunnel that answers"),
             };
             let taken = timeout_at(deadline, take(tunnel)).await;
             if let Some(taken) = taken.map_err(|_| unavailable(lack))?? {
@@ -132,11 +131,7 @@ impl Fleet {
                     }
                     if let Some(Phase::Failed(cause)) = self.get(caller, id).await?.record.launch {
                         let message = format!("instance {id} has failed: {cause}");
-                        return Err(ApiError::new(
-                            StatusCode::CONFLICT,
-                            "instance_failed",
-                            message,
-                        ));
+                        return Err(ApiError::new(Reason::InstanceFailed, message));
                     }
                     match self.cluster {
                         Some(_) => drop(timeout(LOOK_AGAIN, absence.ended()).await),

@@ -12,7 +12,7 @@ use towline_shared::limits::MAX_HEAD_SIZE;
 use towline_shared::tunnel::handshake::Feature;
 use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
 use towline_shared::websocket::{Raw, RawUpgrade};
-use towline_shared::{ApiError, InstanceId, body};
+use towline_shared::{ApiError, InstanceId, Reason, body};
 
 use super::Fleet;
 use super::reach::LOOK_AGAIN;
@@ -82,11 +82,7 @@ impl Fleet {
         let Refusal { message } = refusal
             .and_then(|json| body::parse_json(&json))
             .map_err(unacceptable)?;
-        Err(ApiError::new(
-            StatusCode::BAD_GATEWAY,
-            "refused_by_sandbox",
-            message,
-        ))
+        Err(ApiError::new(Reason::RefusedBySandbox, message))
     }
 
     async fn carry(
@@ -121,7 +117,7 @@ impl Fleet {
                 {
                     Ok(next) if next.boot_id == boot_id => break next,
                     Err(error)
-                        if error.reason() == "registry_unavailable"
+                        if error.reason() == Reason::RegistryUnavailable
                             && cut.elapsed() < self.limits.tunnel_wait =>
                     {
                         tokio::time::sleep(LOOK_AGAIN).await;

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 use super::container::HOME;
 use super::image::Image;
@@ -80,7 +80,7 @@ impl Spec {
                 let message = format!(
                     "{name} names a path of the host, which no container may mount; upload the files instead"
                 );
-                return Err(ApiError::bad_request("host_mount", message));
+                return Err(ApiError::new(Reason::HostMount, message));
             }
         }
         Ok((spec, fields.0.into_keys().collect()))

@@ -4,10 +4,9 @@ use std::io;
 use std::time::Duration;
 
 use futures_util::future::{FutureExt, Map};
-use http::StatusCode;
 use tokio::time::error::Elapsed;
 use tokio::time::{Timeout, timeout};
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 /// A database that froze, or whose network did, would otherwise hold a query for good.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -42,9 +41,5 @@ pub(super) fn unavailable(error: sqlx::Error) -> ApiError {
     }
     tracing::error!(%error, "the registry failed");
     let message = "the frontend's registry is unavailable; its log has the cause";
-    ApiError::new(
-        StatusCode::SERVICE_UNAVAILABLE,
-        "registry_unavailable",
-        message,
-    )
+    ApiError::new(Reason::RegistryUnavailable, message)
 }

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::str::FromStr;
 
-use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
-use towline_shared::{ApiError, InstanceId, Secret};
+use towline_shared::{ApiError, InstanceId, Reason, Secret};
 
 use super::quota::Quota;
 use super::{Pending, Phase, Registry, columns, now, unavailable};
@@ -221,7 +220,7 @@ pub(super) async fn insert(
                 Some(name) => format!("the name {name:?} is taken in the namespace {namespace:?}"),
                 None => format!("the instance {id} exists, and has had its join string rotated"),
             };
-            Err(ApiError::new(StatusCode::CONFLICT, "name_taken", message))
+            Err(ApiError::new(Reason::NameTaken, message))
         }
         Err(error) => Err(unavailable(error)),
         Ok(_) => quota.check(connection, tenant).await,

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 use sqlx::any::AnyRow;
 use sqlx::{FromRow, Row, query, query_as};
 use towline_shared::tunnel::handshake::Enrolment;
-use towline_shared::{ApiError, InstanceId, Secret};
+use towline_shared::{ApiError, InstanceId, Reason, Secret};
 
 use super::instances::insert;
 use super::{Description, Pending, Registry, columns, now};
@@ -101,18 +100,14 @@ impl Registry {
             .bind(now());
         let key: JoinKey = select.fetch_optional(&mut *transaction).answered().await?.ok_or_else(|| {
             let message = format!("the join key {id} is unknown here, deleted or expired. Get a new one from POST /api/join-keys");
-            ApiError::new(StatusCode::UNAUTHORIZED, "invalid_join", message)
+            ApiError::new(Reason::InvalidJoin, message)
         })?;
         if key.max_instances.is_some_and(|max| key.instances >= max) {
             let message = format!(
                 "the join key {id} has all of its {} instances",
                 key.instances
             );
-            return Err(ApiError::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "join_key_full",
-                message,
-            ));
+            return Err(ApiError::new(Reason::JoinKeyFull, message));
         }
         let mut description = Description {
             labels: key.labels,

@@ -1,8 +1,7 @@
 //! How many instances a tenant may have.
 
-use http::StatusCode;
 use sqlx::{AnyConnection, query, query_scalar};
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 use super::{Pending, Registry};
 
@@ -37,8 +36,7 @@ impl Quota {
             return Ok(());
         }
         Err(ApiError::new(
-            StatusCode::TOO_MANY_REQUESTS,
-            "instance_quota",
+            Reason::InstanceQuota,
             format!("the tenant has all of its {quota} instances; delete one first"),
         ))
     }

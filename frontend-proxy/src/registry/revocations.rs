@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use http::StatusCode;
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 use super::{Pending, Registry, now};
 
@@ -86,11 +85,7 @@ impl Registry {
             let message = format!(
                 "the tenant has {MAX_IDS} revoked tokens that may not have expired; revoke with `before`"
             );
-            return Err(ApiError::new(
-                StatusCode::CONFLICT,
-                "too_many_revocations",
-                message,
-            ));
+            return Err(ApiError::new(Reason::TooManyRevocations, message));
         }
         change.commit().answered().await
     }

@@ -16,9 +16,9 @@ use russh::{ChannelMsg, ChannelOpenFailure, ChannelReadHalf, ChannelWriteHalf};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use towline_shared::ApiError;
 use towline_shared::tunnel::handshake::Feature;
 use towline_shared::websocket::Raw;
+use towline_shared::{ApiError, Reason};
 
 use super::audit::Audit;
 use super::login::Login;
@@ -117,7 +117,7 @@ impl Channel {
     }
 
     pub(super) async fn refuse(&self, opening: ChannelOpenHandle, error: ApiError) {
-        let _ = self.audit.reason.set(error.reason());
+        let _ = self.audit.reason.set(error.reason().name());
         let kind = match error.status() {
             StatusCode::FORBIDDEN => ChannelOpenFailure::AdministrativelyProhibited,
             StatusCode::TOO_MANY_REQUESTS => ChannelOpenFailure::ResourceShortage,
@@ -192,5 +192,5 @@ impl Drop for Input {
 
 pub(super) fn lost(cause: impl std::fmt::Display) -> ApiError {
     let message = format!("the connection to the sandbox was lost: {cause}");
-    ApiError::new(StatusCode::BAD_GATEWAY, "tunnel_lost", message)
+    ApiError::new(Reason::TunnelLost, message)
 }

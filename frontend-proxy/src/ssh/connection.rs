@@ -68,7 +68,7 @@ impl Connection {
 
     /// The user name is left out, since people put tokens there by mistake.
     fn refuse(&self, error: &ApiError) -> Auth {
-        tracing::info!(peer = %self.peer, ssh = "login", reason = error.reason(), "audit");
+        tracing::info!(peer = %self.peer, ssh = "login", reason = error.reason().name(), "audit");
         Auth::Reject {
             proceed_with_methods: Some(self.ssh.config.methods.clone()),
             partial_success: false,

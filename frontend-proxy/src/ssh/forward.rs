@@ -28,7 +28,7 @@ pub(super) async fn run(
     };
     opening.accept().await;
     if let Err(error) = carry(&channel, &mut input, stream).await {
-        let _ = channel.audit.reason.set(error.reason());
+        let _ = channel.audit.reason.set(error.reason().name());
     }
     // Without an EOF before it, this is the nearest that SSH has to a reset.
     let _ = channel.output.close().await;

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use http::StatusCode;
 use russh::keys::{Algorithm, HashAlg, PublicKey};
 use tokio::sync::broadcast;
 use tokio::time::timeout;
-use towline_shared::ApiError;
 use towline_shared::text::trim_pasted;
+use towline_shared::{ApiError, Reason};
 
 use crate::auth::Caller;
 use crate::registry::{News, Registry, SshKey};
@@ -34,7 +33,7 @@ impl Keys {
     /// Takes the content of a `.pub` file, and gives the key's ID.
     pub(crate) async fn add(&self, caller: &Caller, text: &str) -> Result<String, ApiError> {
         let key = parse(text).map_err(|cause| {
-            ApiError::bad_request("invalid_public_key", format!("public_key {cause}"))
+            ApiError::new(Reason::InvalidPublicKey, format!("public_key {cause}"))
         })?;
         let key = SshKey {
             key_id: uuid::Uuid::new_v4().to_string(),
@@ -55,11 +54,7 @@ impl Keys {
         let is_own = |key: SshKey| caller.only_tenant().is_none_or(|own| own == key.tenant);
         if !self.registry.ssh_key(id).await?.is_some_and(is_own) {
             let message = format!("no such SSH key: {id}");
-            return Err(ApiError::new(
-                StatusCode::NOT_FOUND,
-                "key_not_found",
-                message,
-            ));
+            return Err(ApiError::new(Reason::KeyNotFound, message));
         }
         self.registry.delete_ssh_key(id).await?;
         self.note_deleted(id.to_owned());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use russh::keys::PublicKey;
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::Ssh;
 use super::user::id_in;
@@ -34,8 +34,7 @@ impl Ssh {
         user: &str,
     ) -> Result<Login, ApiError> {
         let mut found = Err(ApiError::new(
-            StatusCode::UNAUTHORIZED,
-            "unknown_key",
+            Reason::UnknownKey,
             "the key is not registered",
         ));
         for key in self.keys.registrations(key).await? {
@@ -98,5 +97,5 @@ impl Ssh {
 
 fn ambiguous(name: &str) -> ApiError {
     let message = format!("several instances are named {name}; log in with the ID");
-    ApiError::new(StatusCode::CONFLICT, "ambiguous_name", message)
+    ApiError::new(Reason::AmbiguousName, message)
 }

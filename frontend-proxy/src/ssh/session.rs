@@ -7,9 +7,9 @@ use std::net::SocketAddr;
 use bytes::Bytes;
 use russh::server::ChannelOpenHandle;
 use russh::{ChannelMsg, Sig};
-use towline_shared::ApiError;
 use towline_shared::process::{self, Command, Control, Frame, Pty, Spec};
 use towline_shared::tunnel::handshake::Feature;
+use towline_shared::{ApiError, Reason};
 
 use super::channel::{Channel, Input, lost};
 use crate::auth::Scope;
@@ -56,7 +56,7 @@ pub(super) async fn run(
         Ok(None) => return,
         Ok(Some(returncode)) => returncode,
         Err(error) => {
-            let _ = channel.audit.reason.set(error.reason());
+            let _ = channel.audit.reason.set(error.reason().name());
             let end = if pty.is_some() { "\r\n" } else { "\n" };
             let message = format!("towline: {error}{end}");
             channel.send_stderr(message.into()).await;
@@ -167,7 +167,7 @@ async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
                 Frame::Control(Control::Status { returncode }) => report(channel, returncode).await,
                 Frame::Control(Control::Exit(exit)) => return Ok(Some(exit.returncode)),
                 Frame::Control(Control::Error { message, .. }) => {
-                    return Err(ApiError::bad_request("not_started", message));
+                    return Err(ApiError::new(Reason::NotStarted, message));
                 }
                 _ => {}
             }

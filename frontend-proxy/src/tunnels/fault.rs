@@ -1,8 +1,7 @@
 //! A request to an executor that went wrong, as the caller hears of it.
 
-use http::StatusCode;
 use towline_shared::tunnel::handshake::Feature;
-use towline_shared::{ApiError, body};
+use towline_shared::{ApiError, Reason, body};
 
 pub(crate) fn explain(error: hyper::Error) -> ApiError {
     if error.is_user() {
@@ -12,12 +11,12 @@ pub(crate) fn explain(error: hyper::Error) -> ApiError {
         return unacceptable(error);
     }
     let message = "the tunnel was lost before the answer; the request may have run";
-    ApiError::new(StatusCode::BAD_GATEWAY, "tunnel_lost", message)
+    ApiError::new(Reason::TunnelLost, message)
 }
 
 pub(crate) fn unacceptable(what: impl std::fmt::Display) -> ApiError {
     let message = format!("the sandbox's executor gave an answer that is not allowed: {what}");
-    ApiError::new(StatusCode::BAD_GATEWAY, "bad_executor_answer", message)
+    ApiError::new(Reason::BadExecutorAnswer, message)
 }
 
 /// Refuses unless `feature` is among those that an executor of that version `has`.
@@ -29,9 +28,5 @@ pub(crate) fn require(feature: Feature, has: &[Feature], version: &str) -> Resul
         "this sandbox's executor ({version}) lacks {}; upgrade it",
         feature.name()
     );
-    Err(ApiError::new(
-        StatusCode::NOT_IMPLEMENTED,
-        "executor_too_old",
-        message,
-    ))
+    Err(ApiError::new(Reason::ExecutorTooOld, message))
 }

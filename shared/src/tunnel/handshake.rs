@@ -14,7 +14,7 @@ use http::{HeaderMap, HeaderName, Request, Response, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 
-use crate::{ApiError, InstanceId, Secret, TunnelAddress};
+use crate::{ApiError, InstanceId, Reason, Secret, TunnelAddress};
 
 pub const PATH: &str = "/tunnel";
 pub const PROTOCOL: &str = "towline/1";
@@ -29,15 +29,6 @@ const TIMEOUT: HeaderName = HeaderName::from_static("towline-timeout-ms");
 
 /// The frontend stores and shows what an executor says of itself, and does not trust it.
 const MAX_WORD: usize = 64;
-
-/// The reason with which an executor is refused once another has replaced it.
-pub const REPLACED: &str = "replaced";
-
-/// The reason with which an executor is refused once its instance is deleted.
-pub const DELETED: &str = "instance_deleted";
-
-/// The reason with which it is refused if that was for a long absence. It may then join afresh.
-pub const LAPSED: &str = "instance_lapsed";
 
 /// Something that an executor can do. Executors outlive frontends, so each route or option that is
 /// added gets a name here, and the frontend answers 501 for an executor that lacks it.
@@ -152,18 +143,17 @@ impl Hello {
     pub fn check_protocol(headers: &HeaderMap) -> Result<(), ApiError> {
         if text(headers, &UPGRADE) != Some(PROTOCOL) {
             let message = format!("this port takes only executors' tunnels (Upgrade: {PROTOCOL})");
-            return Err(ApiError::new(
-                StatusCode::UPGRADE_REQUIRED,
-                "not_a_tunnel",
-                message,
-            ));
+            return Err(ApiError::new(Reason::NotATunnel, message));
         }
         Ok(())
     }
 
     pub fn from_headers(headers: &HeaderMap) -> Result<Self, ApiError> {
         let invalid = |name: &HeaderName| {
-            ApiError::bad_request("invalid_handshake", format!("{name} is missing or invalid"))
+            ApiError::new(
+                Reason::InvalidHandshake,
+                format!("{name} is missing or invalid"),
+            )
         };
         let word = |name: &HeaderName| {
             let word = text(headers, name).filter(|word| (1..=MAX_WORD).contains(&word.len()));

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
-use towline_shared::ApiError;
 use towline_shared::limits::MB;
 use towline_shared::units::{parse_size, show_size};
+use towline_shared::{ApiError, Reason};
 
 use crate::files::{OnPath, is_missing};
 
@@ -63,11 +62,7 @@ impl Limits {
         };
         let broken = |cause: String| {
             let message = format!("{} is not valid: {cause}", path.display());
-            ApiError::new(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "invalid_host_yaml",
-                message,
-            )
+            ApiError::new(Reason::InvalidHostYaml, message)
         };
         // The two keys and their values are ASCII, whatever the encoding of the comments.
         let host = serde_saphyr::from_str::<Option<HostFile>>(&String::from_utf8_lossy(&bytes));
@@ -89,12 +84,12 @@ impl Limits {
 
     pub(super) fn check_count(&self, kind: Kind, count: usize) -> Result<(), ApiError> {
         let (max, reason, noun) = match kind {
-            Kind::File => (self.files, "too_many_files", "files"),
-            Kind::Image => (self.images, "too_many_images", "images"),
+            Kind::File => (self.files, Reason::TooManyFiles, "files"),
+            Kind::Image => (self.images, Reason::TooManyImages, "images"),
         };
         if count > max {
             let message = format!("Too many {noun}: {count} (max: {max})");
-            return Err(ApiError::bad_request(reason, message));
+            return Err(ApiError::new(reason, message));
         }
         Ok(())
     }
@@ -109,13 +104,13 @@ impl Limits {
     pub(super) fn check_size(&self, kind: Kind, name: &str, size: u64) -> Result<(), ApiError> {
         let max = self.max_size(kind);
         let (reason, noun) = match kind {
-            Kind::File => ("file_too_large", "File"),
-            Kind::Image => ("image_too_large", "Image"),
+            Kind::File => (Reason::FileTooLarge, "File"),
+            Kind::Image => (Reason::ImageTooLarge, "Image"),
         };
         if size > max {
             let (size, max) = (size as f64 / MB as f64, show_size(max));
             let message = format!("{noun} too large: {name} ({size:.1}MB, max: {max})");
-            return Err(ApiError::bad_request(reason, message));
+            return Err(ApiError::new(reason, message));
         }
         Ok(())
     }

@@ -24,8 +24,8 @@ use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
-use towline_shared::ApiError;
 use towline_shared::units::{parse_duration, parse_size};
+use towline_shared::{ApiError, Reason};
 
 use budget::Budget;
 pub(super) use budget::Held;
@@ -143,5 +143,5 @@ impl Intake {
 }
 
 fn invalid(message: impl Into<String>) -> ApiError {
-    ApiError::bad_request("invalid_input", message)
+    ApiError::new(Reason::InvalidInput, message)
 }

@@ -1,10 +1,9 @@
 //! `from` and `signature`: Ed25519 over a message's `payload`.
 
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
-use http::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use towline_shared::{ApiError, body};
+use towline_shared::{ApiError, Reason, body};
 
 use super::canonical::{self, Style};
 
@@ -69,8 +68,7 @@ fn from_hex<const N: usize>(field: &str, text: &str) -> Result<[u8; N], ApiError
 
 fn refused(cause: impl std::fmt::Display) -> ApiError {
     ApiError::new(
-        StatusCode::UNAUTHORIZED,
-        "invalid_signature",
+        Reason::InvalidSignature,
         format!("invalid signature: {cause}"),
     )
 }

@@ -4,12 +4,11 @@ mod store;
 
 use std::fmt;
 
-use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 use towline_shared::limits::MB;
-use towline_shared::{ApiError, Fingerprint};
+use towline_shared::{ApiError, Fingerprint, Reason};
 
 pub(super) use store::Store;
 
@@ -201,18 +200,11 @@ impl Record {
 impl From<Failure> for ApiError {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Agent(message) => Self::new(StatusCode::BAD_GATEWAY, "agent_failed", message),
-            Failure::Timeout(message) => {
-                Self::new(StatusCode::GATEWAY_TIMEOUT, "turn_timeout", message)
-            }
-            Failure::Cancelled => Self::new(
-                StatusCode::CONFLICT,
-                "turn_cancelled",
-                "the turn was cancelled",
-            ),
+            Failure::Agent(message) => Self::new(Reason::AgentFailed, message),
+            Failure::Timeout(message) => Self::new(Reason::TurnTimeout, message),
+            Failure::Cancelled => Self::new(Reason::TurnCancelled, "the turn was cancelled"),
             Failure::Interrupted => Self::new(
-                StatusCode::BAD_GATEWAY,
-                "turn_interrupted",
+                Reason::TurnInterrupted,
                 "the turn was cut short by a restart of the executor",
             ),
         }

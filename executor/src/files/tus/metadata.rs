@@ -28,7 +28,7 @@ impl Wishes {
             })
         };
         let path = AbsolutePath::parse(&value("path")?).map_err(|error| {
-            ApiError::bad_request(error.reason(), format!("in Upload-Metadata, {error}"))
+            ApiError::new(error.reason(), format!("in Upload-Metadata, {error}"))
         })?;
         let in_place =
             find(header, "in_place").is_some() && parse_flag("in_place", &value("in_place")?)?;

@@ -17,7 +17,7 @@ use http::header::{CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use jiff::fmt::rfc2822::DateTimePrinter;
 use serde_json::json;
-use towline_shared::ApiError;
+use towline_shared::{ApiError, Reason};
 
 use super::upload::check_size;
 use crate::request::Segment;
@@ -138,8 +138,7 @@ fn offset_of_patch(headers: &HeaderMap) -> Result<u64, ApiError> {
     const TYPE: &str = "application/offset+octet-stream";
     if !text(headers, CONTENT_TYPE.as_str()).eq_ignore_ascii_case(TYPE) {
         return Err(ApiError::new(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "wrong_content_type",
+            Reason::WrongContentType,
             format!("Content-Type must be {TYPE}"),
         ));
     }
@@ -151,8 +150,7 @@ fn check_version(headers: &HeaderMap) -> Result<(), ApiError> {
         return Ok(());
     }
     let error = ApiError::new(
-        StatusCode::PRECONDITION_FAILED,
-        "wrong_tus_version",
+        Reason::WrongTusVersion,
         format!("Tus-Resumable must be {VERSION}"),
     );
     Err(error.with_header(

@@ -14,8 +14,8 @@ use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use towline_shared::ApiError;
 use towline_shared::atomic::write_private;
+use towline_shared::{ApiError, Reason};
 use uuid::Uuid;
 
 use super::metadata::Wishes;
@@ -179,7 +179,7 @@ impl Store {
         self.write_record(id, record)?;
         let sync = |part: &File| self.or_start_over(id, part.sync_all());
         match target.commit_with(part, &terms, sync) {
-            Err(error) if error.reason() == "cross_device" => {
+            Err(error) if error.reason() == Reason::CrossDevice => {
                 let copy = target.stage(&terms)?;
                 content
                     .rewind()
@@ -235,8 +235,7 @@ impl Store {
 
 pub(super) fn not_found(id: impl std::fmt::Display) -> ApiError {
     ApiError::new(
-        StatusCode::NOT_FOUND,
-        "upload_not_found",
+        Reason::UploadNotFound,
         format!("upload not found, or expired: {id}"),
     )
 }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-use towline_shared::{ApiError, body};
+use towline_shared::{ApiError, Reason, body};
 use uuid::Uuid;
 
 use super::store::{Store, Upload};
@@ -84,7 +84,7 @@ impl Uploads {
         superseded: &CancellationToken,
     ) -> Result<Upload, ApiError> {
         let upload = self.on_disk(move |store| store.settle(id)).await?;
-        let conflict = |message| ApiError::new(StatusCode::CONFLICT, "offset_mismatch", message);
+        let conflict = |message| ApiError::new(Reason::OffsetMismatch, message);
         if offset != upload.offset {
             return Err(conflict(format!(
                 "the upload is at offset {}, not {offset}",

@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
 use towline_shared::tunnel::Goodbye;
-use towline_shared::tunnel::handshake::{self, Hello};
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::tunnel::handshake::Hello;
+use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::Admission;
 use crate::cluster::Claim;
@@ -42,8 +42,8 @@ impl Admission {
     ) -> Result<Pass, ApiError> {
         let pass = async { self.admit(Hello::from_headers(headers)?).await };
         pass.await.inspect_err(|error| {
-            METRICS.tunnel_refused(error.reason());
-            tracing::warn!(%peer, reason = error.reason(), "tunnel refused: {error}");
+            METRICS.tunnel_refused(error.reason().name());
+            tracing::warn!(%peer, reason = error.reason().name(), "tunnel refused: {error}");
         })
     }
 
@@ -89,8 +89,7 @@ impl Admission {
                 latest_epoch,
             }),
             None => Err(ApiError::new(
-                StatusCode::CONFLICT,
-                handshake::REPLACED,
+                Reason::Replaced,
                 Goodbye::Replaced.to_string(),
             )),
         }
@@ -99,7 +98,7 @@ impl Admission {
     /// Makes the instance first, for an executor with a join key.
     async fn tenant_of(&self, hello: &Hello) -> Result<String, ApiError> {
         let id = hello.instance;
-        let refuse = |status, reason, message: String| Err(ApiError::new(status, reason, message));
+        let refuse = |reason, message: String| Err(ApiError::new(reason, message));
         let mut standing = self.registry.standing(id, &hello.secret).await?;
         if let (Standing::Stranger, Some(enrolment)) = (&standing, &hello.enrolment)
             && id == InstanceId::of(&hello.secret)
@@ -113,19 +112,13 @@ impl Admission {
         }
         match standing {
             Standing::Member { tenant } => Ok(tenant),
-            Standing::Deleted => refuse(
-                StatusCode::GONE,
-                handshake::DELETED,
-                Goodbye::Deleted.to_string(),
-            ),
+            Standing::Deleted => refuse(Reason::InstanceDeleted, Goodbye::Deleted.to_string()),
             Standing::Lapsed => refuse(
-                StatusCode::GONE,
-                handshake::LAPSED,
+                Reason::InstanceLapsed,
                 format!("the instance {id} was deleted for having no tunnel"),
             ),
             Standing::Stranger => refuse(
-                StatusCode::UNAUTHORIZED,
-                "invalid_join",
+                Reason::InvalidJoin,
                 format!(
                     "the join string for {id} is unknown here, or was rotated. Get a new one from \
                      POST /api/agent or POST /api/agent/{id}/rotate"

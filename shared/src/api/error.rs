@@ -6,28 +6,45 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::{HeaderName, HeaderValue, RETRY_AFTER};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// A refusal or failure, as the caller sees it: `{"code","reason","message"}`.
+use super::reason::Reason;
+
+/// A refusal or failure. Its response has an [`ErrorBody`], and the [`Reason`] in its extensions for
+/// the log.
 #[derive(Debug, Clone)]
 pub struct ApiError {
-    status: StatusCode,
-    reason: &'static str,
+    reason: Reason,
     message: String,
-    /// Agent routes repeat the message as `error`, where ConnectOnion's clients look for it.
     repeat_as_error: bool,
     headers: Vec<(HeaderName, HeaderValue)>,
 }
 
-/// An error's `reason`, left in its response's extensions for the log.
-#[derive(Debug, Clone, Copy)]
-pub struct Reason(pub &'static str);
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Error")]
+pub struct ErrorBody {
+    #[schemars(range(min = 400, max = 599))]
+    pub code: u16,
+    /// Stable, for programs. A later version may add more
+    pub reason: String,
+    /// Names the cause for people
+    pub message: String,
+    /// Agent routes repeat the message here, where ConnectOnion's clients look for it
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl ErrorBody {
+    /// `None` for one that this version does not know.
+    pub fn reason(&self) -> Option<Reason> {
+        Reason::named(&self.reason)
+    }
+}
 
 impl ApiError {
-    /// `reason` is stable for programs; `message` names the cause for people.
-    pub fn new(status: StatusCode, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self {
-            status,
             reason,
             message: message.into(),
             repeat_as_error: false,
@@ -35,28 +52,32 @@ impl ApiError {
         }
     }
 
-    pub fn bad_request(reason: &'static str, message: impl Into<String>) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, reason, message)
-    }
-
     /// A mistake in the query, the path or a header.
     pub fn invalid_parameter(message: impl Into<String>) -> Self {
-        Self::bad_request("invalid_parameter", message)
+        Self::new(Reason::InvalidParameter, message)
     }
 
     /// A mistake in a value of the body.
     pub fn invalid_field(message: impl Into<String>) -> Self {
-        Self::bad_request("invalid_field", message)
+        Self::new(Reason::InvalidField, message)
     }
 
     pub fn too_large(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+        Self::new(Reason::TooLarge, message)
     }
 
     /// A fault of Towline's own.
     pub fn internal(cause: impl fmt::Display) -> Self {
-        let message = format!("internal error: {cause}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
+        Self::new(Reason::Internal, format!("internal error: {cause}"))
+    }
+
+    pub fn body(&self) -> ErrorBody {
+        ErrorBody {
+            code: self.status().as_u16(),
+            reason: self.reason.name().to_owned(),
+            message: self.message.clone(),
+            error: self.repeat_as_error.then(|| self.message.clone()),
+        }
     }
 
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
@@ -71,10 +92,10 @@ impl ApiError {
     }
 
     pub fn status(&self) -> StatusCode {
-        self.status
+        self.reason.status()
     }
 
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> Reason {
         self.reason
     }
 
@@ -85,27 +106,12 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        #[derive(Serialize)]
-        struct Envelope<'a> {
-            code: u16,
-            reason: &'a str,
-            message: &'a str,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            error: Option<&'a str>,
-        }
-
-        let envelope = Envelope {
-            code: self.status.as_u16(),
-            reason: self.reason,
-            message: &self.message,
-            error: self.repeat_as_error.then_some(&self.message),
-        };
-        let mut response = (self.status, Json(envelope)).into_response();
-        if let StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE = self.status {
+        let mut response = (self.status(), Json(self.body())).into_response();
+        if let StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE = self.status() {
             response.headers_mut().insert(RETRY_AFTER, 1.into());
         }
         response.headers_mut().extend(self.headers);
-        response.extensions_mut().insert(Reason(self.reason));
+        response.extensions_mut().insert(self.reason);
         response
     }
 }

@@ -1,5 +1,7 @@
 //! A request's query string, read by the rules that every route shares.
 
+mod fields;
+
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::str::FromStr;
@@ -8,8 +10,11 @@ use axum::extract::FromRequestParts;
 use http::Uri;
 use http::request::Parts;
 use percent_encoding::percent_decode_str;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use crate::ApiError;
+use super::error::ApiError;
 
 /// The decoded pairs. An empty value counts as not given, and errors name the parameter.
 #[derive(Debug)]
@@ -58,6 +63,17 @@ impl Query {
         self.get(name).map(parse).transpose()
     }
 
+    /// As one of the contract's types. Names that it lacks are passed over.
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
+        serde_path_to_error::deserialize(fields::Fields(self)).map_err(|error| {
+            let (name, cause) = (error.path().to_string(), error.inner());
+            match self.get(&name) {
+                Some(text) => invalid(&name, format_args!("{text:?}: {cause}")),
+                None => invalid("query", cause),
+            }
+        })
+    }
+
     /// False when not given.
     pub fn flag(&self, name: &str) -> Result<bool, ApiError> {
         self.get(name)
@@ -75,13 +91,35 @@ impl<S: Sync> FromRequestParts<S> for Query {
 
 /// `true`, `false`, `1` or `0` in any letter case, as the value of the option `name`.
 pub fn parse_flag(name: &str, text: &str) -> Result<bool, ApiError> {
+    is_true(text).map_err(|cause| invalid(name, format_args!("{text:?}: {cause}")))
+}
+
+/// One of the contract's query types as names and values. What is `None` or empty is left out, and so
+/// is a plain `false`, so that no server is sent an option that the caller does not use.
+pub fn query_pairs(query: &impl Serialize) -> Vec<(String, String)> {
+    let Ok(Value::Object(fields)) = serde_json::to_value(query) else {
+        return Vec::new();
+    };
+    let mut pairs = Vec::new();
+    for (name, value) in fields {
+        let values = match value {
+            Value::Array(values) => values,
+            value => vec![value],
+        };
+        pairs.extend(values.into_iter().filter_map(|value| match value {
+            Value::Null | Value::Bool(false) => None,
+            Value::String(text) => (!text.is_empty()).then(|| (name.clone(), text)),
+            value => Some((name.clone(), value.to_string())),
+        }));
+    }
+    pairs
+}
+
+fn is_true(text: &str) -> Result<bool, &'static str> {
     match &*text.to_ascii_lowercase() {
         "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),
-        _ => Err(invalid(
-            name,
-            format_args!("{text:?}: expected true or false"),
-        )),
+        _ => Err("expected true or false"),
     }
 }
 
@@ -133,6 +171,35 @@ mod tests {
         let flags = ["a", "b", "c", "d", "e", "absent"].map(|name| query.flag(name).unwrap());
         assert_eq!(flags, [true, true, false, false, false, false]);
         assert!(query.flag("f").is_err());
+    }
+
+    #[test]
+    fn a_type_is_read_by_the_same_rules_and_its_errors_name_the_parameter() {
+        use crate::api::files::List;
+        use crate::api::instances::InstanceFilter;
+
+        let list: List = query("recursive=TRUE&after=&path=/a&path=/b&x=1")
+            .unwrap()
+            .deserialize()
+            .unwrap();
+        assert_eq!(
+            (&*list.path.0, list.recursive, list.after),
+            ("/a", true, None)
+        );
+        let text = "status=running&label=a&label=b&limit=2";
+        let filter: InstanceFilter = query(text).unwrap().deserialize().unwrap();
+        let pairs = query_pairs(&filter)
+            .into_iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        assert_eq!(pairs.collect::<Vec<_>>().join("&"), text);
+        let error = query("recursive=yes")
+            .unwrap()
+            .deserialize::<List>()
+            .unwrap_err();
+        assert_eq!(
+            error.message(),
+            "invalid recursive: \"yes\": expected true or false"
+        );
     }
 
     proptest! {

@@ -4,13 +4,25 @@ use std::fmt;
 use std::str::FromStr;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub enum Scope {
     Instances,
     FilesRead,
     FilesWrite,
     Input,
     Exec,
     Ports,
+}
+
+/// What a route asks of its caller.
+#[derive(Debug, Clone, Copy)]
+pub enum Access {
+    AnyToken,
+    Operator,
+    Scope(Scope),
+    /// `files:read`, or a link. No other access admits a link.
+    Download,
+    /// Every scope, on every instance of the tenant.
+    Full,
 }
 
 impl Scope {
@@ -23,7 +35,7 @@ impl Scope {
         Self::Ports,
     ];
 
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Instances => "instances",
             Self::FilesRead => "files:read",
@@ -44,10 +56,10 @@ impl Scope {
 pub struct Scopes(u8);
 
 impl Scopes {
-    pub(super) const ALL: Self = Self((1 << Scope::ALL.len()) - 1);
+    pub const ALL: Self = Self((1 << Scope::ALL.len()) - 1);
 
     /// From a token's claim. Names that mean nothing here allow nothing.
-    pub(super) fn from_claim(claim: &str) -> Self {
+    pub fn from_claim(claim: &str) -> Self {
         claim
             .split(' ')
             .filter_map(Scope::named)
@@ -58,11 +70,11 @@ impl Scopes {
         Self(self.0 | other.0)
     }
 
-    pub(super) fn contains(self, scope: Scope) -> bool {
+    pub fn contains(self, scope: Scope) -> bool {
         self == self.with(scope)
     }
 
-    pub(super) fn with(self, scope: Scope) -> Self {
+    pub fn with(self, scope: Scope) -> Self {
         Self(self.0 | 1 << scope as u8)
     }
 }

@@ -1,0 +1,252 @@
+//! Input for a sandbox's agent, and its sessions.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Number, Value};
+
+use super::route::Verb::{self, Get, Post};
+use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
+use super::schema::Entry;
+use super::scope::{Access, Scope};
+use super::values::{FormFile, Success};
+use crate::tunnel::handshake::Feature;
+
+pub(super) const ALL: &[Entry] = &[
+    INPUT
+        .entry()
+        .or_form::<InputForm>()
+        .or_answer::<TurnStarted>(202),
+    SOCKET.entry(),
+    INPUT_SOCKET.entry(),
+    INFO.entry(),
+    HEALTH.entry(),
+    LIST_SESSIONS.entry(),
+    GET_SESSION.entry(),
+    EVENTS.entry(),
+    CANCEL.entry(),
+    ANSWER.entry(),
+];
+
+const fn input(verb: Verb, path: &'static str) -> Route {
+    Route::inside(verb, path, Access::Scope(Scope::Input), Feature::INPUT)
+}
+
+const fn about(path: &'static str) -> Route {
+    Route::inside(Get, path, Access::AnyToken, Feature::INPUT).reply(ReplyKind::BareJson)
+}
+
+const LAST_EVENT: Header = Header::new("Last-Event-ID", "Only the events after this number");
+
+pub const INPUT: Endpoint<(), Input, TurnDone> = input(Post, "/input")
+    .body(RequestBody::Input)
+    .reply(ReplyKind::Events)
+    .statuses(&[200, 202])
+    .headers(&[
+        Header::new(
+            "Idempotency-Key",
+            "A repeated key joins the first request's turn",
+        ),
+        Header::new(
+            "Prefer",
+            "`respond-async` answers 202 once the turn has started",
+        ),
+        LAST_EVENT,
+    ])
+    .named("send_input", "Run one turn of the agent");
+
+pub const SOCKET: Endpoint<(), (), ()> = input(Get, "/ws")
+    .reply(ReplyKind::WebSocket)
+    .named("agent_socket", "Talk to the agent on a WebSocket");
+
+pub const INPUT_SOCKET: Endpoint<(), (), ()> =
+    input(Get, "/ws/input").reply(ReplyKind::WebSocket).named(
+        "agent_input_socket",
+        "The agent's WebSocket, by its other name",
+    );
+
+pub const INFO: Endpoint<(), (), Info> =
+    about("/info").named("get_agent_info", "What the agent accepts");
+
+pub const HEALTH: Endpoint<(), (), Health> =
+    about("/health").named("get_agent_health", "Whether the executor answers");
+
+pub const LIST_SESSIONS: Endpoint<(), (), Sessions> = input(Get, "/sessions")
+    .transport(Transport::Tether)
+    .named("list_sessions", "Each session's latest turn, newest first");
+
+pub const GET_SESSION: Endpoint<(), (), Turn> = input(Get, "/sessions/{sid}")
+    .transport(Transport::Tether)
+    .named("get_session", "A session's latest turn");
+
+pub const EVENTS: Endpoint<(), (), ()> = input(Get, "/sessions/{sid}/events")
+    .reply(ReplyKind::Events)
+    .headers(&[LAST_EVENT])
+    .named("follow_session", "The latest turn's events");
+
+pub const CANCEL: Endpoint<(), (), Cancelled> = input(Post, "/sessions/{sid}/cancel")
+    .transport(Transport::Urgent)
+    .named("cancel_turn", "End the turn");
+
+pub const ANSWER: Endpoint<(), QuestionAnswer, Success> = input(Post, "/sessions/{sid}/answer")
+    .body(RequestBody::Input)
+    .transport(Transport::Urgent)
+    .named("answer_question", "Answer the agent's question");
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+pub enum Input {
+    Plain(InputFields),
+    Signed {
+        payload: InputFields,
+        /// An Ed25519 public key, in hex
+        from: Option<String>,
+        signature: Option<String>,
+    },
+}
+
+#[derive(JsonSchema)]
+pub struct InputFields {
+    pub prompt: String,
+    /// Data URLs
+    #[schemars(inner(pattern("^data:")))]
+    pub images: Option<Vec<String>>,
+    pub files: Option<Vec<InputFile>>,
+    pub session_id: Option<String>,
+    pub session: Option<History>,
+}
+
+#[derive(JsonSchema)]
+pub struct InputFile {
+    pub name: Option<String>,
+    /// Stands for `name`
+    pub path: Option<String>,
+    /// A data URL, or bare base64
+    pub data: String,
+    pub mime_type: Option<String>,
+}
+
+#[derive(JsonSchema)]
+pub struct InputForm {
+    pub prompt: String,
+    pub session_id: Option<String>,
+    pub file: Option<Vec<FormFile>>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Session")]
+pub struct History {
+    pub session_id: Option<String>,
+    #[schemars(with = "Option<Vec<Map<String, Value>>>")]
+    pub messages: Option<Vec<Box<RawValue>>>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct TurnDone {
+    pub status: TurnStatus,
+    pub session_id: String,
+    pub result: String,
+    pub duration_ms: u64,
+    pub files: Vec<Attachment>,
+    pub session: History,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TurnStarted {
+    pub status: TurnStatus,
+    pub session_id: String,
+    pub files: Vec<Attachment>,
+}
+
+/// A file that came with an input, as it was saved
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Attachment {
+    pub name: String,
+    pub path: PathBuf,
+    pub size: u64,
+    pub mime_type: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Turn {
+    pub session_id: String,
+    pub status: TurnStatus,
+    pub prompt: String,
+    pub result: Option<String>,
+    pub error: Option<String>,
+    pub warning: Option<String>,
+    pub files: Vec<Attachment>,
+    /// In seconds since 1970
+    pub created: f64,
+    pub duration_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnStatus {
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+    Interrupted,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Sessions {
+    pub sessions: Vec<Turn>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Cancelled {
+    pub session_id: String,
+    pub status: Option<TurnStatus>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct QuestionAnswer {
+    pub answer: Value,
+    /// The question's `id`, as a string or a number. Without it, the oldest open question
+    #[serde(default)]
+    pub request_id: Value,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Info {
+    pub name: String,
+    pub version: String,
+    pub workspace: PathBuf,
+    pub accepted_inputs: AcceptedInputs,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AcceptedInputs {
+    pub text: bool,
+    pub images: bool,
+    pub files: FileLimits,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FileLimits {
+    pub max_file_size_mb: Number,
+    pub max_files_per_request: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Health {
+    pub status: Healthy,
+    pub agent: String,
+    /// In seconds
+    pub uptime: u64,
+    pub tasks: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub enum Healthy {
+    Healthy,
+}

@@ -1,0 +1,151 @@
+//! Instances: the frontend's records of sandboxes.
+
+use std::num::NonZeroUsize;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::launch::Launch;
+use super::route::Verb::{self, Delete, Get, Post};
+use super::route::{Endpoint, INSTANCE, RequestBody, Route};
+use super::schema::Entry;
+use super::scope::{Access, Scope};
+use super::values::{DateTime, Deleted, Labels, Ttl};
+use crate::InstanceId;
+
+pub(super) const ALL: &[Entry] = &[
+    CREATE.entry(),
+    LIST.entry(),
+    GET.entry(),
+    DELETE.entry(),
+    RENEW.entry(),
+    ROTATE.entry(),
+];
+
+const INSTANCES: &str = "/api/agent";
+
+const fn manage(verb: Verb, path: &'static str) -> Route {
+    Route::local(verb, path, Some(Access::Scope(Scope::Instances)))
+}
+
+pub const CREATE: Endpoint<(), NewInstance, Joined> = manage(Post, INSTANCES)
+    .body(RequestBody::Input)
+    .named("create_instance", "Create an instance");
+
+pub const LIST: Endpoint<InstanceFilter, (), InstancePage> =
+    manage(Get, INSTANCES).named("list_instances", "List instances, oldest first");
+
+pub const GET: Endpoint<(), (), OneInstance> =
+    Route::local(Get, INSTANCE, Some(Access::AnyToken)).named("get_instance", "Get an instance");
+
+pub const DELETE: Endpoint<(), (), Deleted> =
+    manage(Delete, INSTANCE).named("delete_instance", "Delete an instance and end its tunnel");
+
+pub const RENEW: Endpoint<Renewal, Renewal, Renewed> = manage(Post, "/api/agent/{id}/renew")
+    .body(RequestBody::Input)
+    .named("renew_instance", "Move the end of an instance's life");
+
+pub const ROTATE: Endpoint<(), (), Joined> =
+    manage(Post, "/api/agent/{id}/rotate").named("rotate_instance", "Replace the join string");
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(expecting = "an object")]
+pub struct NewInstance {
+    /// Unique within the tenant and namespace
+    #[schemars(length(max = 253))]
+    pub name: Option<String>,
+    #[schemars(length(max = 253))]
+    pub namespace: Option<String>,
+    pub labels: Option<Labels>,
+    pub ttl: Option<Ttl>,
+    /// A [`Launch`], and whatever else was sent. The answer names what was ignored.
+    #[serde(flatten)]
+    #[schemars(with = "Launch")]
+    pub rest: Map<String, Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Joined {
+    pub instance_id: InstanceId,
+    /// The secret with which an executor joins as this instance
+    pub join: String,
+    /// The request's fields that had no effect
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct InstanceFilter {
+    /// Only those of this name
+    pub name: Option<String>,
+    /// Only those in this namespace
+    pub namespace: Option<String>,
+    /// Only those with this status
+    pub status: Option<InstanceStatus>,
+    /// `key=value`, or `key` for any value
+    #[serde(default)]
+    pub label: Vec<String>,
+    /// The size of a page: 100 by default, 1,000 at most
+    pub limit: Option<NonZeroUsize>,
+    /// The previous page's `next`
+    pub after: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct InstancePage {
+    pub instances: Vec<Instance>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OneInstance {
+    pub instance: Instance,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Instance {
+    pub instance_id: InstanceId,
+    pub tenant: String,
+    pub name: Option<String>,
+    pub namespace: String,
+    pub labels: Labels,
+    #[schemars(with = "DateTime")]
+    pub created_at: Timestamp,
+    pub status: InstanceStatus,
+    pub status_reason: Option<String>,
+    #[schemars(with = "Option<DateTime>")]
+    pub last_seen: Option<Timestamp>,
+    pub executor_version: Option<String>,
+    #[schemars(with = "Option<DateTime>")]
+    pub expires_at: Option<Timestamp>,
+    /// The join key that it came from
+    pub join_key: Option<InstanceId>,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum InstanceStatus {
+    Pending,
+    Running,
+    Disconnected,
+    Failed,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct Renewal {
+    /// The time from now. The query's wins over the body's. Without either, it never ends
+    pub ttl: Option<Ttl>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Renewed {
+    pub instance_id: InstanceId,
+    #[schemars(with = "Option<DateTime>")]
+    pub expires_at: Option<Timestamp>,
+}

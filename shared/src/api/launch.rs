@@ -1,0 +1,72 @@
+//! The part of a new instance's request that has the frontend start its container.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Launch {
+    /// With this, the frontend starts a container for the instance
+    pub runtime_spec: Option<RuntimeSpec>,
+    #[serde(flatten)]
+    pub settings: LaunchSettings,
+}
+
+/// These may stand at the top level or in `runtime_spec`.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct LaunchSettings {
+    /// The container's working directory: `/workspace` by default
+    pub workspace: Option<String>,
+    pub env_vars: Option<BTreeMap<String, String>>,
+    pub agent: Option<AgentSpec>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct RuntimeSpec {
+    pub rootfs: Rootfs,
+    /// In thousandths of a core
+    pub cpu: Option<u32>,
+    /// In MB
+    pub memory: Option<u32>,
+    /// Processes and threads
+    pub processes: Option<u32>,
+    /// Argument lists, started in order as background processes
+    pub cmds: Option<Vec<Vec<String>>>,
+    pub probes: Option<Probes>,
+    #[serde(flatten)]
+    pub settings: LaunchSettings,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Rootfs {
+    /// The image
+    pub imageurl: String,
+    /// `NAME`, `UID` or `UID:GID`
+    pub user: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct AgentSpec {
+    pub command: Option<String>,
+    /// `text`, `jsonl` or `acp`
+    pub protocol: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Probes {
+    pub startup: Option<Probe>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Probe {
+    pub tcp_socket: Option<TcpProbe>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct TcpProbe {
+    /// The instance is not `running` until this port accepts a connection
+    pub port: Option<NonZeroU16>,
+}

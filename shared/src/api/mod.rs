@@ -1,0 +1,47 @@
+//! The contract between callers, the frontend and the executor, as types.
+//!
+//! Each subject's module has its [`Endpoint`]s with their requests and answers, and lists them in
+//! `ALL`. The frontend routes by those lists, and [`openapi`] is derived from them.
+
+pub mod agent;
+mod error;
+pub mod files;
+pub mod frontend;
+pub mod instances;
+pub mod keys;
+pub mod launch;
+pub mod openapi;
+pub mod ports;
+pub mod process;
+mod query;
+mod reason;
+mod route;
+mod schema;
+mod scope;
+pub mod tus;
+mod values;
+
+pub use error::{ApiError, ErrorBody};
+pub use query::{Query, parse_flag, parse_port, query_pairs};
+pub use reason::Reason;
+pub use route::{
+    Coded, Endpoint, Header, INSTANCE, ReplyKind, RequestBody, Route, Server, Transport, Verb,
+};
+pub use schema::{Entry, Parameter};
+pub use scope::{Access, Scope, Scopes};
+pub use values::{Deleted, Labels, Mode, ModeText, PathText, Success, Ttl};
+
+/// Every route that callers can use.
+pub fn entries() -> impl Iterator<Item = &'static Entry> {
+    let subjects = [
+        frontend::ALL,
+        instances::ALL,
+        keys::ALL,
+        files::ALL,
+        tus::ALL,
+        agent::ALL,
+        process::ALL,
+        ports::ALL,
+    ];
+    subjects.into_iter().flatten()
+}

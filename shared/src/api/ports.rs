@@ -1,0 +1,74 @@
+//! What listens in a sandbox.
+
+use std::num::NonZeroU16;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::route::Verb::{self, Any, Get};
+use super::route::{Endpoint, ReplyKind, Route, Server};
+use super::schema::Entry;
+use super::scope::{Access, Scope};
+use crate::InstanceId;
+use crate::tunnel::handshake::Feature;
+
+pub(super) const ALL: &[Entry] = &[
+    TCP.entry(),
+    HTTP.entry(),
+    SERVERLESS_HTTP.entry(),
+    SERVERLESS_SOCKET.entry(),
+];
+
+const PORTS: Access = Access::Scope(Scope::Ports);
+
+const fn proxied(verb: Verb, path: &'static str) -> Route {
+    let route = Route::local(verb, path, Some(PORTS));
+    route.served_by(Server::Port).statuses(&[])
+}
+
+pub const TCP: Endpoint<Tcp, (), ()> = Route::inside(Get, "/tcp/{port}", PORTS, Feature::PORTS)
+    .reply(ReplyKind::WebSocket)
+    .named("connect_port", "Raw TCP in binary WebSocket frames");
+
+pub const HTTP: Endpoint<(), (), ()> = proxied(Any, "/api/agent/{id}/ports/{port}/{*path}")
+    .named("port", "HTTP or a WebSocket to a port");
+
+pub const SERVERLESS_HTTP: Endpoint<Serverless, (), ()> =
+    proxied(Any, "/serverless/v1/http/{*path}").named("serverless_http", "HTTP to a port");
+
+pub const SERVERLESS_SOCKET: Endpoint<Serverless, (), ()> =
+    proxied(Get, "/serverless/v1/ws/{*path}")
+        .statuses(&[101])
+        .named("serverless_socket", "A WebSocket to a port");
+
+/// How the frontend passes those three on: `rest` is the port, and then the program's own path.
+pub const PROXY: Endpoint<(), (), ()> = Route::inside(Any, "/ports/{*rest}", PORTS, Feature::PORTS)
+    .named("proxy", "HTTP or a WebSocket to a port");
+
+/// Only for the frontend's SSH server and its launcher.
+pub const RAW_TCP: Endpoint<RawTcp, (), ()> = Route::inside(Get, "/raw/tcp", PORTS, Feature::PORTS)
+    .reply(ReplyKind::Raw)
+    .named("raw_tcp", "TCP on a raw stream");
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Tcp {
+    /// Send the port's end as the text frame `eof`, and stay open
+    #[serde(default)]
+    pub half_close: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Serverless {
+    /// The instance's ID
+    #[schemars(with = "InstanceId")]
+    pub instance: String,
+    /// A port in the sandbox. 18092 by default
+    pub port: Option<NonZeroU16>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RawTcp {
+    /// Without it, the sandbox's loopback.
+    pub host: Option<String>,
+    pub port: u16,
+}

@@ -1,0 +1,244 @@
+//! Commands, and processes that outlive their callers.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::route::Verb::{self, Delete, Get, Post};
+use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
+use super::schema::Entry;
+use super::scope::{Access, Scope};
+use super::values::{Deleted, Success, is_false};
+use crate::tunnel::handshake::Feature;
+
+pub(super) const ALL: &[Entry] = &[
+    RUN.entry(),
+    RUN_LIVE.entry(),
+    START.entry(),
+    LIST.entry(),
+    GET.entry(),
+    DELETE.entry(),
+    OUTPUT.entry(),
+    ATTACH.entry(),
+    SIGNAL.entry(),
+];
+
+const EXEC: &str = "/exec";
+const PROCESSES: &str = "/processes";
+const PROCESS: &str = "/processes/{pid}";
+
+const fn exec(verb: Verb, path: &'static str) -> Route {
+    Route::inside(verb, path, Access::Scope(Scope::Exec), Feature::EXEC)
+}
+
+pub const RUN: Endpoint<(), Run, Finished> = exec(Post, EXEC)
+    .body(RequestBody::Input)
+    .transport(Transport::Tether)
+    .named("run_command", "Run a command to its end");
+
+pub const RUN_LIVE: Endpoint<(), (), ()> = exec(Get, EXEC)
+    .reply(ReplyKind::WebSocket)
+    .named("run_command_live", "Run a command on a WebSocket");
+
+pub const START: Endpoint<(), Spec, Started> = exec(Post, PROCESSES)
+    .body(RequestBody::Input)
+    .transport(Transport::Tether)
+    .headers(&[Header::new(
+        "Idempotency-Key",
+        "A repeated key gives the first request's process",
+    )])
+    .named("start_process", "Start a process that outlives its caller");
+
+pub const LIST: Endpoint<(), (), Processes> =
+    exec(Get, PROCESSES).named("list_processes", "List processes");
+
+pub const GET: Endpoint<(), (), OneProcess> =
+    exec(Get, PROCESS).named("get_process", "Get a process");
+
+pub const DELETE: Endpoint<(), (), Deleted> = exec(Delete, PROCESS)
+    .transport(Transport::Urgent)
+    .named("delete_process", "Kill a process and forget it");
+
+pub const OUTPUT: Endpoint<ReadOutput, (), OutputPage> = exec(Get, "/processes/{pid}/output")
+    .transport(Transport::Tether)
+    .named("read_output", "Read a process's output");
+
+pub const ATTACH: Endpoint<Attach, (), ()> = exec(Get, "/processes/{pid}/attach")
+    .reply(ReplyKind::WebSocket)
+    .named("attach_process", "Attach to a process on a WebSocket");
+
+pub const SIGNAL: Endpoint<SendSignal, (), Success> = exec(Post, "/processes/{pid}/signal")
+    .transport(Transport::Urgent)
+    .named("signal_process", "Signal a process's group");
+
+/// Only for the frontend's SSH server.
+pub const RAW_EXEC: Endpoint<RawExec, (), ()> = exec(Get, "/raw/exec")
+    .reply(ReplyKind::Raw)
+    .named("raw_exec", "Run a command on a raw stream");
+
+/// Only for the frontend's SSH server.
+pub const RAW_SFTP: Endpoint<(), (), ()> = exec(Get, "/raw/sftp")
+    .reply(ReplyKind::Raw)
+    .named("raw_sftp", "SFTP on a raw stream");
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct Run {
+    pub command: Command,
+    pub cwd: Option<String>,
+    pub env: Option<BTreeMap<String, String>>,
+    pub stdin: Option<String>,
+    /// In seconds
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub timeout: Option<f64>,
+    /// The bytes that are kept of each output
+    pub max_output: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Finished {
+    #[serde(flatten)]
+    pub exit: Exit,
+    pub stdout: String,
+    pub stderr: String,
+    pub timed_out: bool,
+    pub truncated: bool,
+}
+
+/// How a process and its output ended
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct Exit {
+    /// Death by signal N is `-N`
+    pub returncode: i32,
+    /// Something that it left running still held its output, and may have had more to write
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub incomplete: bool,
+}
+
+/// What to run
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct Spec {
+    /// Without it, the user's login shell
+    pub command: Option<Command>,
+    pub cwd: Option<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    pub env: BTreeMap<String, String>,
+    pub pty: Option<Pty>,
+    /// Run it as sshd would: in the user's own shell, and hung up on rather than killed
+    #[serde(default)]
+    pub login: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "command must be a string or a list of strings")]
+pub enum Command {
+    Shell(String),
+    Arguments(Vec<String>),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "an object with cols and rows"
+)]
+pub struct Pty {
+    pub cols: u16,
+    pub rows: u16,
+    /// Terminal modes, by the opcodes of RFC 4254
+    pub modes: Vec<(u8, u32)>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Started {
+    pub process_id: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Process {
+    pub process_id: String,
+    pub command: Option<Command>,
+    pub status: ProcessStatus,
+    pub returncode: Option<i32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ProcessStatus {
+    Running,
+    Exited,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Processes {
+    pub processes: Vec<Process>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OneProcess {
+    pub process: Process,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ReadOutput {
+    /// The bytes of output that the caller already has
+    pub after: Option<u64>,
+    /// How many seconds to wait for more
+    #[schemars(range(min = 0))]
+    pub wait: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OutputPage {
+    pub stdout: String,
+    pub stderr: String,
+    /// The `after` of the next request
+    pub next: u64,
+    /// The bytes since `after` that are no longer kept
+    pub dropped: u64,
+    pub returncode: Option<i32>,
+    /// As for a command
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub incomplete: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Attach {
+    /// The bytes of output that the caller already has
+    pub after: Option<u64>,
+    /// Whether to be sent its output. True by default
+    #[schemars(extend("x-since" = Feature::INPUT_ONLY_ATTACH.name()))]
+    pub output: Option<bool>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct SendSignal {
+    /// The signal. `TERM` by default
+    pub signal: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct RawExec {
+    /// The frontend knows the `status` message, and output lasts as it does under sshd.
+    #[serde(default)]
+    pub ssh: bool,
+}
+
+impl Default for Pty {
+    fn default() -> Self {
+        Self {
+            cols: 80,
+            rows: 24,
+            modes: Vec::new(),
+        }
+    }
+}
+
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
