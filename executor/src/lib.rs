@@ -11,13 +11,11 @@ mod ports;
 mod process;
 mod proxy;
 mod request;
-mod routes;
-mod sftp;
+mod serve;
 mod sse;
 mod streams;
 mod trust;
 mod tunnel;
-mod unread;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,7 +29,7 @@ use towline_shared::{JoinString, limits};
 use crate::agent::Agent;
 use crate::files::{Uploads, own_folder};
 use crate::process::Processes;
-use crate::routes::Routes;
+use crate::serve::rest::{self, Routes};
 use crate::streams::Streams;
 
 /// The threads that may wait on the disk at once. Further file work queues behind them.
@@ -123,11 +121,11 @@ impl Executor {
         ));
         Ok(Self {
             routes: Routes::new([
-                files::routes(settings.files, uploads.clone(), settings.ping_interval),
-                agent::routes(agent.clone()),
-                process::routes(processes),
-                ports::routes(settings.ping_interval),
-                sftp::routes(&workspace),
+                rest::files::routes(settings.files, uploads.clone(), settings.ping_interval),
+                rest::agent::routes(agent.clone()),
+                rest::process::routes(processes),
+                rest::ports::routes(settings.ping_interval),
+                serve::sftp::routes(&workspace),
             ]),
             agent,
             uploads,

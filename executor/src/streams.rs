@@ -14,7 +14,7 @@ use towline_shared::server;
 use towline_shared::tunnel::Stream;
 use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
 
-use crate::routes::Routes;
+use crate::serve::rest::Routes;
 
 /// What a stopping executor gives a tether to deliver an answer that it has been handed.
 const LAST_DELIVERY: Duration = Duration::from_millis(500);

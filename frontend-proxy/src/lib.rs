@@ -1,7 +1,6 @@
 //! The daemon that callers talk to. It checks a token, finds the instance's tunnel, and streams
 //! bytes both ways. It trusts nothing that comes out of a sandbox.
 
-mod api;
 mod auth;
 mod cluster;
 mod cors;
@@ -11,8 +10,8 @@ mod listener;
 mod metrics;
 mod phases;
 mod registry;
+mod serve;
 mod settings;
-mod ssh;
 mod strangers;
 mod tls;
 mod tunnels;
@@ -25,7 +24,6 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use towline_shared::{JoinString, TunnelAddress};
 
-use crate::api::Api;
 use crate::auth::{Gate, Tokens};
 pub use crate::auth::{Grant, KeyCommand, Scopes};
 use crate::cluster::Cluster;
@@ -35,9 +33,10 @@ use crate::launcher::Launcher;
 use crate::listener::Listener;
 use crate::phases::Phases;
 use crate::registry::Registry;
+use crate::serve::rest::Api;
+use crate::serve::ssh::Ssh;
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
-use crate::ssh::Ssh;
 use crate::tls::Tls;
 use crate::tunnels::{Admission, Authority, Tunnels};
 

@@ -12,7 +12,7 @@ use towline_shared::{ApiError, InstanceId};
 use super::Cluster;
 use crate::auth::Tokens;
 use crate::registry::News;
-use crate::ssh::Keys;
+use crate::serve::ssh::Keys;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 

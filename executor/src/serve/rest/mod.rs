@@ -1,19 +1,41 @@
 //! The executor's HTTP service. Its paths are the frontend's, less `/api/agent/{id}`.
 
+pub(crate) mod agent;
+pub(crate) mod files;
+pub(crate) mod ports;
+pub(crate) mod process;
+
 use std::convert::Infallible;
 
 use axum::Router;
+use axum::handler::Handler;
 use axum::response::Response;
+use axum::routing::{MethodFilter, any, on};
 use futures_util::future::BoxFuture;
 use http::Request;
 use hyper::body::Incoming;
 use tower_service::Service as _;
+use towline_shared::api::Route;
 use towline_shared::{ApiError, Reason, TRACE_ID, VERSION};
-
-use crate::unread::Unread;
 
 #[derive(Clone)]
 pub(crate) struct Routes(Router);
+
+/// Adds one of the contract's routes to a router.
+pub(super) trait Serve<S> {
+    fn serve<T: 'static>(self, route: &Route, handler: impl Handler<T, S>) -> Self;
+}
+
+impl<S: Clone + Send + Sync + 'static> Serve<S> for Router<S> {
+    fn serve<T: 'static>(self, route: &Route, handler: impl Handler<T, S>) -> Self {
+        let method = route.verb.method().map(MethodFilter::try_from);
+        let handler = match method.and_then(Result::ok) {
+            Some(method) => on(method, handler),
+            None => any(handler),
+        };
+        self.route(route.path, handler)
+    }
+}
 
 impl Routes {
     pub(crate) fn new(parts: impl IntoIterator<Item = Router>) -> Self {
@@ -34,11 +56,9 @@ impl hyper::service::Service<Request<Incoming>> for Routes {
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let trace = request.headers().get(TRACE_ID).cloned();
         let (method, uri) = (request.method().clone(), request.uri().clone());
-        let (unread, request) = Unread::watch(request);
         let answer = self.0.clone().call(request);
         Box::pin(async move {
-            let mut response = answer.await?;
-            unread.mark(&mut response);
+            let response = answer.await?;
             tracing::info!(
                 trace = trace.as_ref().and_then(|trace| trace.to_str().ok()),
                 %method,

@@ -42,8 +42,8 @@ use crate::auth::{Caller, Gate};
 use crate::cors::Cors;
 use crate::fleet::{self, Fleet};
 use crate::phases::Phases;
+use crate::serve::ssh;
 use crate::settings::Limits;
-use crate::ssh;
 use crate::tls::Tls;
 use crate::tunnels::Admission;
 

@@ -22,7 +22,9 @@ use std::io;
 use std::path::Path;
 
 use axum::Router;
-use axum::routing::get;
+use towline_shared::api::process::RAW_SFTP;
+
+use super::rest::Serve;
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use towline_shared::websocket::RawUpgrade;
@@ -49,7 +51,7 @@ pub(crate) fn routes(workspace: &Path) -> Router {
             }
         })
     };
-    Router::new().route("/raw/sftp", get(upgrade))
+    Router::new().serve(&RAW_SFTP, upgrade)
 }
 
 /// Shuts `stream` down only when the client has ended its side and every request is answered.

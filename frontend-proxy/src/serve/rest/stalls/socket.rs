@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use super::Patience;
 
 /// Fails a write that has been blocked for the limit.
-pub(in crate::api) struct Socket {
+pub(in crate::serve::rest) struct Socket {
     tcp: TcpStream,
     patience: Patience,
     /// Set once it is a WebSocket, which may be held up for as long as someone looks at a pager.
@@ -21,7 +21,7 @@ pub(in crate::api) struct Socket {
 }
 
 impl Socket {
-    pub(in crate::api) fn new(tcp: TcpStream, limit: Duration) -> Self {
+    pub(in crate::serve::rest) fn new(tcp: TcpStream, limit: Duration) -> Self {
         Self {
             tcp,
             patience: Patience::new(limit),
@@ -29,7 +29,7 @@ impl Socket {
         }
     }
 
-    pub(in crate::api) fn exemption(&self) -> Arc<AtomicBool> {
+    pub(in crate::serve::rest) fn exemption(&self) -> Arc<AtomicBool> {
         self.exempt.clone()
     }
 

@@ -18,10 +18,10 @@ tokio::task_local! {
 
 /// Runs each stream, and resets one that has taken nothing for this long.
 #[derive(Clone, Copy)]
-pub(in crate::api) struct Streams(pub(in crate::api) Duration);
+pub(in crate::serve::rest) struct Streams(pub(in crate::serve::rest) Duration);
 
 /// The body of an answer on one of [`Streams`].
-pub(in crate::api) struct Handed<B>(pub(in crate::api) B);
+pub(in crate::serve::rest) struct Handed<B>(pub(in crate::serve::rest) B);
 
 impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Streams {
     fn execute(&self, stream: F) {

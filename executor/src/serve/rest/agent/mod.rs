@@ -1,0 +1,3 @@
+//! The agent routes.
+
+pub(crate) use crate::agent::routes;

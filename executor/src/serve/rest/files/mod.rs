@@ -1,0 +1,3 @@
+//! The files routes.
+
+pub(crate) use crate::files::routes;

@@ -1,0 +1,3 @@
+//! The ports routes.
+
+pub(crate) use crate::ports::routes;

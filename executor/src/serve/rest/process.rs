@@ -1,0 +1,3 @@
+//! The process routes.
+
+pub(crate) use crate::process::routes;
