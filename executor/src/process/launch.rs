@@ -62,6 +62,10 @@ pub(super) fn start(
         )));
     }
     command.envs(&spec.env);
+    if caller == Caller::Ssh {
+        // As sshd names it. The shell's error messages begin with this.
+        command.arg0(script::base_name(name));
+    }
     let first_input = match spec.command {
         None => login::prepare(&mut command, name, spec.pty.is_some()),
         Some(_) => None,

@@ -93,6 +93,7 @@ fn cases(killed: &Value) -> Vec<Case> {
             "echo $USER $LOGNAME $SHELL",
             says("tester tester /bin/bash\n"),
         ),
+        case("shell's name", "echo $0", says("bash\n")),
         case("bashrc", "echo $FROM_BASHRC", says("yes\n")),
         case(
             "through tee",
