@@ -8,12 +8,11 @@ mod tether;
 mod upkeep;
 
 use std::collections::HashMap;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use towline_shared::api::instances::{Instance, InstanceStatus};
 use towline_shared::tunnel::Goodbye;
 use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Reason, Secret};
 
@@ -37,24 +36,6 @@ pub(crate) struct Fleet {
     authority: Fingerprint,
     launcher: Option<Arc<Launcher>>,
     limits: Limits,
-}
-
-/// An instance as callers see it.
-#[derive(Debug, Serialize)]
-pub(crate) struct Instance {
-    #[serde(flatten)]
-    pub(crate) record: Record,
-    pub(crate) status: Status,
-    status_reason: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Status {
-    Pending,
-    Running,
-    Disconnected,
-    Failed,
 }
 
 impl Fleet {
@@ -96,13 +77,17 @@ impl Fleet {
     }
 
     pub(crate) async fn get(&self, caller: &Caller, id: InstanceId) -> Result<Instance, ApiError> {
-        let record = self.registry.get(id).await?;
-        let record = record.filter(|record| caller.reaches(id, &record.tenant));
-        let record = record.ok_or_else(|| not_found(id))?;
+        let record = self.record(caller, id).await?;
         let latest = self
             .latest_in_cluster(std::slice::from_ref(&record))
             .await?;
         Ok(self.with_status(record, &latest))
+    }
+
+    async fn record(&self, caller: &Caller, id: InstanceId) -> Result<Record, ApiError> {
+        let record = self.registry.get(id).await?;
+        let record = record.filter(|record| caller.reaches(id, &record.tenant));
+        record.ok_or_else(|| not_found(id))
     }
 
     /// Up to `limit` instances that match `search` and `keep`, oldest first, and where more follow.
@@ -121,8 +106,8 @@ impl Fleet {
             found.extend(
                 batch
                     .into_iter()
-                    .map(|record| self.with_status(record, &latest))
-                    .filter(&keep),
+                    .map(|record| (record.cursor(), self.with_status(record, &latest)))
+                    .filter(|(_, instance)| keep(instance)),
             );
             if search.after.is_none() {
                 break;
@@ -130,15 +115,13 @@ impl Fleet {
         }
         let more = found.len() > limit;
         found.truncate(limit);
-        let next = found
-            .last()
-            .filter(|_| more)
-            .map(|last| last.record.cursor());
-        Ok((found, next))
+        let next = found.last().filter(|_| more).map(|(cursor, _)| *cursor);
+        let found = found.into_iter().map(|(_, instance)| instance);
+        Ok((found.collect(), next))
     }
 
     pub(crate) async fn delete(&self, caller: &Caller, id: InstanceId) -> Result<(), ApiError> {
-        let record = self.get(caller, id).await?.record;
+        let record = self.record(caller, id).await?;
         if !self.remove(id, End::Asked).await? {
             return Err(not_found(id));
         }
@@ -155,7 +138,7 @@ impl Fleet {
         id: InstanceId,
         until: Option<Timestamp>,
     ) -> Result<(), ApiError> {
-        self.get(caller, id).await?;
+        self.record(caller, id).await?;
         self.registry
             .set_expiry(id, until)
             .await?
@@ -187,7 +170,7 @@ impl Fleet {
         caller: &Caller,
         id: InstanceId,
     ) -> Result<JoinString, ApiError> {
-        if self.get(caller, id).await?.record.launch.is_some() {
+        if self.record(caller, id).await?.launch.is_some() {
             let message = "a launched container cannot take a new join string; delete the instance and create another";
             return Err(ApiError::new(Reason::LaunchedInstance, message));
         }
@@ -294,23 +277,35 @@ impl Fleet {
             record.executor_version = Some(version);
         }
         let (status, status_reason) = match (is_running, record.last_seen) {
-            (true, _) => (Status::Running, None),
-            (false, Some(_)) => (Status::Disconnected, Some("its executor has no tunnel")),
-            (false, None) => (Status::Pending, Some("no executor has joined yet")),
+            (true, _) => (InstanceStatus::Running, None),
+            (false, Some(_)) => (
+                InstanceStatus::Disconnected,
+                Some("its executor has no tunnel"),
+            ),
+            (false, None) => (InstanceStatus::Pending, Some("no executor has joined yet")),
         };
         let (status, status_reason) = match &record.launch {
             Some(Phase::Creating) => (
-                Status::Pending,
+                InstanceStatus::Pending,
                 Some("its image is being fetched or its container created"),
             ),
-            Some(Phase::Booting) => (Status::Pending, Some("its container is booting")),
-            Some(Phase::Failed(cause)) => (Status::Failed, Some(cause.as_str())),
+            Some(Phase::Booting) => (InstanceStatus::Pending, Some("its container is booting")),
+            Some(Phase::Failed(cause)) => (InstanceStatus::Failed, Some(cause.as_str())),
             Some(Phase::Ready) | None => (status, status_reason),
         };
         Instance {
             status_reason: status_reason.map(str::to_owned),
-            record,
             status,
+            instance_id: id,
+            tenant: record.tenant,
+            name: record.description.name,
+            namespace: record.description.namespace,
+            labels: record.description.labels,
+            created_at: record.created_at,
+            last_seen: record.last_seen,
+            executor_version: record.executor_version,
+            expires_at: record.description.expires_at,
+            join_key: record.description.join_key,
         }
     }
 }
@@ -319,13 +314,4 @@ impl Fleet {
 pub(crate) fn not_found(id: impl std::fmt::Display) -> ApiError {
     let message = format!("instance not found: {id}");
     ApiError::new(Reason::InstanceNotFound, message)
-}
-
-impl FromStr for Status {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        clap::ValueEnum::from_str(text, true)
-            .map_err(|_| "expected pending, running, disconnected or failed")
-    }
 }

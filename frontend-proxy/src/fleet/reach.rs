@@ -129,7 +129,7 @@ impl Fleet {
                             .then_some(Way::Hop(route))
                             .ok_or_else(|| not_found(id));
                     }
-                    if let Some(Phase::Failed(cause)) = self.get(caller, id).await?.record.launch {
+                    if let Some(Phase::Failed(cause)) = self.record(caller, id).await?.launch {
                         let message = format!("instance {id} has failed: {cause}");
                         return Err(ApiError::new(Reason::InstanceFailed, message));
                     }

@@ -32,7 +32,7 @@ pub(crate) struct Record {
     pub(crate) tenant: String,
     #[serde(flatten)]
     pub(crate) description: Description,
-    created_at: Timestamp,
+    pub(crate) created_at: Timestamp,
     pub(crate) last_seen: Option<Timestamp>,
     pub(crate) executor_version: Option<String>,
     /// `None` unless the frontend starts its container.

@@ -6,11 +6,11 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use towline_shared::api::instances::{Instance, InstanceStatus};
 use towline_shared::{ApiError, JoinString, Query};
 
 use super::fields::{self, Ttl, check_text};
 use super::{Call, to_the_end};
-use crate::fleet::{Instance, Status};
 use crate::registry::{Description, Search};
 
 const DEFAULT_PAGE: usize = 100;
@@ -63,9 +63,9 @@ pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
     };
     let limit = query.parse::<std::num::NonZeroUsize>("limit")?;
     let limit = limit.map_or(DEFAULT_PAGE, |limit| limit.get().min(MAX_PAGE));
-    let status = query.parse::<Status>("status")?;
+    let status = query.parse::<Status>("status")?.map(|status| status.0);
     let keep = |instance: &Instance| {
-        let labels = &instance.record.description.labels;
+        let labels = &instance.labels;
         let has = |wanted: &str| match wanted.split_once('=') {
             Some((key, value)) => labels.get(key).is_some_and(|found| found == value),
             None => labels.contains_key(wanted),
@@ -131,5 +131,17 @@ impl Creation {
         check_text("namespace", &description.namespace)?;
         fields::check_labels(&description.labels)?;
         Ok(description)
+    }
+}
+
+/// The `status` of a query, in any case.
+struct Status(InstanceStatus);
+
+impl std::str::FromStr for Status {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let status = clap::ValueEnum::from_str(text, true).map(Self);
+        status.map_err(|_| "expected pending, running, disconnected or failed")
     }
 }

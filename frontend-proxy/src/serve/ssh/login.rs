@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use russh::keys::PublicKey;
+use towline_shared::api::instances::Instance;
 use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::Ssh;
@@ -84,12 +85,10 @@ impl Ssh {
             namespace: None,
             after: None,
         };
-        let in_reach = |found: &fleet::Instance| {
-            caller.reaches(found.record.instance_id, &found.record.tenant)
-        };
+        let in_reach = |found: &Instance| caller.reaches(found.instance_id, &found.tenant);
         match &self.fleet.list(search, 2, in_reach).await?.0[..] {
             [] => Err(fleet::not_found(user)),
-            [only] => Ok(only.record.instance_id),
+            [only] => Ok(only.instance_id),
             _ => Err(ambiguous(user)),
         }
     }
