@@ -9,6 +9,7 @@ use towline_shared::ApiError;
 pub use crate::agent::fuzzing::*;
 pub use crate::files::fuzzing::*;
 use crate::multipart::Form;
+pub use crate::serve::rest::files::fuzzing::*;
 pub use crate::serve::sftp::fuzzing::*;
 
 /// A form with the boundary `b` has the same parts in whatever pieces it arrives, and none past

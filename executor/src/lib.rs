@@ -27,7 +27,8 @@ use towline_shared::units::parse_duration;
 use towline_shared::{JoinString, limits};
 
 use crate::agent::Agent;
-use crate::files::{Uploads, own_folder};
+use crate::files::own_folder;
+use crate::files::resumable::ResumableUploads;
 use crate::process::Processes;
 use crate::serve::rest::{self, Routes};
 use crate::streams::Streams;
@@ -74,15 +75,17 @@ pub enum Exit {
 
 /// How the executor reaches its frontend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Route {
+pub enum DialMode {
     Direct,
     /// Through `HTTPS_PROXY` if that is set, unless `NO_PROXY` names the frontend.
     ByEnvironment,
 }
 
+pub type Route = DialMode;
+
 pub struct Executor {
     agent: Arc<Agent>,
-    uploads: Arc<Uploads>,
+    uploads: Arc<ResumableUploads>,
     routes: Routes,
     max_reconnect_pause: Duration,
     shutdown_grace: Duration,
@@ -107,7 +110,10 @@ impl Executor {
         ] {
             own_folder::hide(&folder);
         }
-        let uploads = Arc::new(Uploads::new(&settings.files, data.join("resumable")));
+        let uploads = Arc::new(ResumableUploads::new(
+            &settings.files,
+            data.join("resumable"),
+        ));
         let processes = Processes::new(
             settings.processes,
             workspace.clone(),
@@ -142,10 +148,10 @@ impl Executor {
     pub async fn run(
         self,
         join: &JoinString,
-        route: Route,
+        mode: DialMode,
         stop: CancellationToken,
     ) -> anyhow::Result<Exit> {
-        let mut dialer = dial::Dialer::new(join, route)?;
+        let mut dialer = dial::Dialer::new(join, mode)?;
         let streams = Streams::new(self.routes, stop.clone());
         tokio::select! {
             exit = tunnel::maintain(&mut dialer, &streams, &stop, self.shutdown_grace, self.max_reconnect_pause) => Ok(exit),

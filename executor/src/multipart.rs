@@ -1,11 +1,13 @@
 //! `multipart/form-data`, streamed, with the bounds that multer does not have.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
 
 use axum::body::Body;
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use towline_shared::units::show_size;
@@ -79,9 +81,7 @@ impl Part {
     }
 
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
-        let chunk = self.field.chunk().await.map_err(explain)?;
-        self.held.store(0, Relaxed);
-        Ok(chunk)
+        self.next().await.transpose()
     }
 
     pub(crate) async fn text(mut self, limit: u64) -> Result<String, ApiError> {
@@ -104,6 +104,16 @@ impl Part {
             size += chunk.len() as u64;
         }
         Ok(size)
+    }
+}
+
+impl Stream for Part {
+    type Item = Result<Bytes, ApiError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let chunk = ready!(self.field.poll_next_unpin(cx));
+        self.held.store(0, Relaxed);
+        Poll::Ready(chunk.map(|chunk| chunk.map_err(explain)))
     }
 }
 

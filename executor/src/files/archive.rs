@@ -1,42 +1,43 @@
-//! `GET` and `PUT /files/archive`.
+//! Packing a directory as a tar, and unpacking one into it.
 //!
 //! Each archive gets a thread of its own. It waits on the network as much as on the disk, so slow
 //! callers would otherwise use up the threads that all other file work shares.
 
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use axum::Json;
-use axum::body::Body;
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use futures_util::{TryStreamExt, stream};
-use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
-use serde_json::{Value, json};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
+use towline_shared::api::files::{Pack, Unpack, Unpacked};
 use towline_shared::archive::{self, Error, Report, ReportTo, Rules};
-use towline_shared::body::flushing_before_error;
-use towline_shared::{ApiError, Query, Reason};
+use towline_shared::{ApiError, Reason};
 
-use super::download::attachment;
+use super::os_error::OnPath;
 use super::path::AbsolutePath;
-use super::{OnPath, Settings};
+use super::settings::Settings;
 
 const CHUNK_SIZE: usize = 128 * 1024;
 
-/// How long the answer's head waits for a search for what cannot be read.
+/// How long to search for unreadable files before packing starts.
 const SEARCH_BUDGET: Duration = Duration::from_secs(2);
 
-pub(super) async fn pack(query: Query) -> Result<Response, ApiError> {
-    let (path, is_gzip) = (AbsolutePath::from_query(&query)?, query.flag("gzip")?);
-    let (root, may_be_partial) = (path.clone(), query.flag("partial")?);
+pub(crate) struct Archive {
+    /// The directory's path, with the archive's extension.
+    pub(crate) name: PathBuf,
+    /// An error among them means that the archive is incomplete.
+    pub(crate) chunks: BoxStream<'static, io::Result<Bytes>>,
+}
+
+pub(crate) async fn pack(request: Pack) -> Result<Archive, ApiError> {
+    let (path, is_gzip) = (AbsolutePath::resolve(&request.path.0).await?, request.gzip);
+    let (root, may_be_partial) = (path.clone(), request.partial);
     spawn_blocking(move || {
         root.metadata().on_existing("read", &root)?;
         root.read_dir().on("read", &root)?;
@@ -46,12 +47,7 @@ pub(super) async fn pack(query: Query) -> Result<Response, ApiError> {
         }
     })
     .await??;
-    let (content_type, extension) = if is_gzip {
-        ("application/gzip", "tar.gz")
-    } else {
-        ("application/x-tar", "tar")
-    };
-    let disposition = attachment(&path.with_added_extension(extension));
+    let name = path.with_added_extension(if is_gzip { "tar.gz" } else { "tar" });
     let (chunks, mut packed) = mpsc::channel(2);
     start_thread(move || {
         let out = BufWriter::with_capacity(CHUNK_SIZE, Chunks(&chunks));
@@ -63,30 +59,21 @@ pub(super) async fn pack(query: Query) -> Result<Response, ApiError> {
         tracing::warn!(error = error.to_string(), "an archive broke off");
         let _ = chunks.blocking_send(Err(error));
     })?;
-    let body = Body::from_stream(stream::poll_fn(move |cx| packed.poll_recv(cx)));
-    Ok((
-        [
-            (CONTENT_TYPE, content_type),
-            (CONTENT_DISPOSITION, &disposition),
-        ],
-        flushing_before_error(body),
-    )
-        .into_response())
+    let chunks = stream::poll_fn(move |cx| packed.poll_recv(cx)).boxed();
+    Ok(Archive { name, chunks })
 }
 
-pub(super) async fn unpack(
-    State(settings): State<Arc<Settings>>,
-    query: Query,
-    body: Body,
-) -> Result<Json<Value>, ApiError> {
-    let path = AbsolutePath::from_query(&query)?;
+pub(crate) async fn unpack(
+    settings: &Settings,
+    request: Unpack,
+    chunks: impl Stream<Item = io::Result<Bytes>> + Send + Unpin + 'static,
+) -> Result<Unpacked, ApiError> {
+    let path = AbsolutePath::resolve(&request.path.0).await?;
     let rules = Rules {
         max_size: settings.max_archive_size,
         keeps_special_bits: true,
     };
-    let input = SyncIoBridge::new(StreamReader::new(
-        body.into_data_stream().map_err(io::Error::other),
-    ));
+    let input = SyncIoBridge::new(StreamReader::new(chunks));
     let (done, outcome) = oneshot::channel();
     let target = path.clone();
     start_thread(move || drop(done.send(archive::unpack(input, &target, rules))))?;
@@ -101,12 +88,15 @@ pub(super) async fn unpack(
             Error::TooLarge(_) => Err(ApiError::too_large(error.to_string())),
             Error::Disk(path, cause) => Err(cause).on("write", &path),
         })?;
-    Ok(Json(
-        json!({"code": 200, "success": true, "path": &*path, "files": unpacked.files, "size": unpacked.size}),
-    ))
+    Ok(Unpacked {
+        success: true,
+        path: path.to_string_lossy().into_owned(),
+        files: unpacked.files,
+        size: unpacked.size,
+    })
 }
 
-/// Only before the answer's head can a failure be a status, which every client understands.
+/// Every client understands a refusal, but not all notice an archive that breaks off.
 fn refuse_unreadable(root: &Path) -> Result<(), ApiError> {
     let Some((path, cause)) = archive::find_unreadable(root, SEARCH_BUDGET) else {
         return Ok(());

@@ -14,8 +14,11 @@ use rustix::fs::{
 };
 use rustix::io::{ReadWriteFlags, preadv2};
 
-/// The magic numbers of ext4, XFS, Btrfs and overlayfs, which open a cached file without waiting.
-const LOCAL: [u64; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0x794c_7630];
+use super::open::ALWAYS;
+
+/// The magic numbers of ext4, XFS and Btrfs, which open a cached file without waiting. overlayfs is
+/// not among them: it opens the file in the layer beneath, which may be FUSE or NFS.
+const LOCAL: [u64; 3] = [0xef53, 0x5846_5342, 0x9123_683e];
 const TMPFS: u64 = 0x0102_1994;
 
 const MAX_DEVICES: usize = 64;
@@ -43,7 +46,7 @@ pub(super) fn learn(file: &File, metadata: &Metadata) -> Option<Medium> {
 }
 
 /// A regular file on a local device, if every name on its path is cached.
-pub(super) fn open(path: &Path, flags: OFlags) -> Option<(File, Metadata, Medium)> {
+pub(super) fn open(path: &Path) -> Option<(File, Metadata, Medium)> {
     let resolve = |flags| openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED).ok();
     // Looked at unopened first, since opening a FIFO or a device has effects.
     let place = resolve(OFlags::PATH | OFlags::CLOEXEC)?;
@@ -59,7 +62,7 @@ pub(super) fn open(path: &Path, flags: OFlags) -> Option<(File, Metadata, Medium
     FileType::from_raw_mode(found.stx_mode.into())
         .is_file()
         .then_some(())?;
-    let file = File::from(resolve(flags)?);
+    let file = File::from(resolve(OFlags::RDONLY | ALWAYS)?);
     let metadata = file
         .metadata()
         .ok()

@@ -1,17 +1,9 @@
-//! The file routes' parsers, for `fuzz/`.
+//! The file operations' parsers, for `fuzz/`.
 
-use super::mode::Mode;
-use super::range::{Selection, select};
-pub use super::tus::fuzzing::*;
+use towline_shared::api::Mode;
+
+use super::resumable::metadata::Destination;
 use super::walk::Cursor;
-
-pub fn range(header: &str) {
-    for size in [0, 1, 1000, u64::MAX] {
-        if let Selection::Part(part) = select(header, size) {
-            assert!(part.start < part.end && part.end <= size);
-        }
-    }
-}
 
 pub fn mode(text: &str) {
     if let Ok(Some(mode)) = Mode::parse(text) {
@@ -22,5 +14,11 @@ pub fn mode(text: &str) {
 pub fn cursor(text: &str) {
     if let Ok(cursor) = text.parse::<Cursor>() {
         assert_eq!(cursor.to_string(), text);
+    }
+}
+
+pub fn tus_metadata(header: &str) {
+    if let Ok(Destination { path, .. }) = Destination::parse(header) {
+        assert!(path.is_absolute() && !path.as_os_str().as_encoded_bytes().contains(&0));
     }
 }

@@ -10,8 +10,9 @@ use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD, FallocateFlags, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
+use towline_shared::api::Mode;
 
-use super::mode::Mode;
+use super::open;
 
 /// Whether a file is mounted at `path`. Before Linux 5.8, only the rename finds that out.
 pub(super) fn is_mount_point(path: &Path) -> bool {
@@ -21,8 +22,7 @@ pub(super) fn is_mount_point(path: &Path) -> bool {
 
 /// Opens the file and changes nothing. It does not wait for a FIFO that was swapped in.
 pub(super) fn open(path: &Path) -> io::Result<File> {
-    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, rustix::fs::Mode::empty())?);
+    let file = open::existing(path, OFlags::WRONLY)?;
     match file.metadata()?.is_file() {
         true => Ok(file),
         false => Err(io::Error::other("it is no longer a regular file")),

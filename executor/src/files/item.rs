@@ -6,59 +6,44 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use jiff::Timestamp;
-use jiff::tz::Offset;
 use rustix::fs::{AtFlags, FileType, Stat, readlinkat, statat};
-use serde::{Serialize, Serializer};
+use towline_shared::api::Mode;
+use towline_shared::api::files::{Item, ItemType};
 
-use super::mode::Mode;
-
-/// One entry of a listing. Bytes of a name that are not UTF-8 become U+FFFD.
-#[derive(Debug, Serialize)]
-pub(super) struct Item {
-    name: String,
-    pub(super) path: String,
-    size: u64,
-    pub(super) is_directory: bool,
-    #[serde(serialize_with = "with_utc_offset")]
-    modified_time: Timestamp,
-    r#type: &'static str,
-    mode: Mode,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) link_target: Option<String>,
-}
-
-impl Item {
-    /// Describes `entry` of the open `directory`, whose full name is `path`. A link is described by
-    /// its target, and a dangling one as a file.
-    pub(super) fn describe(
-        directory: impl AsFd,
-        entry: &Path,
-        path: &Path,
-    ) -> rustix::io::Result<Self> {
-        let kind = |stat: &Stat| FileType::from_raw_mode(stat.st_mode);
-        let mut stat = statat(&directory, entry, AtFlags::SYMLINK_NOFOLLOW)?;
-        let mut link_target = None;
-        if kind(&stat).is_symlink() {
-            let target = readlinkat(&directory, entry, Vec::new())?;
-            link_target = Some(target.to_string_lossy().into_owned());
-            stat = statat(&directory, entry, AtFlags::empty()).unwrap_or(stat);
-        }
-        let is_directory = kind(&stat).is_dir();
-        Ok(Self {
-            name: path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
-            path: path.to_string_lossy().into_owned(),
-            size: if is_directory { 0 } else { stat.st_size as u64 },
-            is_directory,
-            modified_time: timestamp(stat.st_mtime),
-            r#type: if is_directory { "directory" } else { "file" },
-            mode: Mode::of(stat.st_mode),
-            link_target,
-        })
+/// Describes `entry` of the open `directory`, whose full name is `path`. A link is described by
+/// its target, and a dangling one as a file.
+pub(super) fn describe(
+    directory: impl AsFd,
+    entry: &Path,
+    path: &Path,
+) -> rustix::io::Result<Item> {
+    let kind = |stat: &Stat| FileType::from_raw_mode(stat.st_mode);
+    let mut stat = statat(&directory, entry, AtFlags::SYMLINK_NOFOLLOW)?;
+    let mut link_target = None;
+    if kind(&stat).is_symlink() {
+        let target = readlinkat(&directory, entry, Vec::new())?;
+        link_target = Some(target.to_string_lossy().into_owned());
+        stat = statat(&directory, entry, AtFlags::empty()).unwrap_or(stat);
     }
+    let is_directory = kind(&stat).is_dir();
+    Ok(Item {
+        name: path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        path: path.to_string_lossy().into_owned(),
+        size: if is_directory { 0 } else { stat.st_size as u64 },
+        is_directory,
+        modified_time: timestamp(stat.st_mtime),
+        r#type: if is_directory {
+            ItemType::Directory
+        } else {
+            ItemType::File
+        },
+        mode: Mode::of(stat.st_mode),
+        link_target,
+    })
 }
 
 /// A strong validator, quoted: it changes with the inode, the size or the time in nanoseconds.
@@ -75,11 +60,4 @@ pub(super) fn etag(file: &Metadata) -> String {
 pub(super) fn timestamp(seconds: i64) -> Timestamp {
     const YEAR_1: i64 = -62_135_596_800;
     Timestamp::from_second(seconds.max(YEAR_1)).unwrap_or(Timestamp::MAX)
-}
-
-fn with_utc_offset<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&format_args!(
-        "{:.0}",
-        time.display_with_offset(Offset::UTC)
-    ))
 }

@@ -1,44 +1,32 @@
-//! `GET /files/list`.
+//! Listing a directory, a page at a time and within a deadline.
 
-use std::num::IntErrorKind;
-use std::sync::Arc;
-
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
-use http::header::CONTENT_TYPE;
-use serde::Serialize;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use towline_shared::api::files::{Depth, List, Listing};
 use towline_shared::units::show_duration;
-use towline_shared::{ApiError, Query, Reason};
+use towline_shared::{ApiError, Reason};
 
-use super::item::Item;
+use super::os_error::OnPath;
 use super::path::AbsolutePath;
+use super::settings::Settings;
 use super::walk::{self, Bounds, Cursor};
-use super::{OnPath, Settings};
 
-#[derive(Serialize)]
-struct Listing {
-    code: u16,
-    truncated: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    unreadable: Vec<String>,
-    items: Vec<Item>,
-}
-
-pub(super) async fn list(
-    State(settings): State<Arc<Settings>>,
-    query: Query,
-) -> Result<Response, ApiError> {
-    let path = AbsolutePath::from_query(&query)?;
-    let depth = max_depth(&query, settings.max_list_depth)?;
-    let after = query.parse::<Cursor>("after")?.unwrap_or_default();
+/// A page can be megabytes, so the caller's `encode` runs on the blocking thread too.
+pub(crate) async fn list<T: Send + 'static>(
+    settings: &Settings,
+    request: List,
+    encode: impl FnOnce(Listing) -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    let path = AbsolutePath::resolve(&request.path.0).await?;
+    let after = request.after.as_deref().map(cursor).transpose()?;
     let abandoned = CancellationToken::new();
     let bounds = Bounds {
-        depth: if query.flag("recursive")? { depth } else { 1 },
+        depth: match request.max_depth {
+            _ if !request.recursive => 1,
+            None | Some(Depth(0)) => settings.max_list_depth,
+            Some(Depth(depth)) => depth.min(settings.max_list_depth),
+        },
         items: settings.max_list_items,
         abandoned: abandoned.clone(),
     };
@@ -46,17 +34,14 @@ pub(super) async fn list(
     let _guard = abandoned.drop_guard();
     let root = path.clone();
     let walking = spawn_blocking(move || {
+        let after = after.unwrap_or_default();
         let page = walk::page(&root, &after, &bounds).on_existing("list", &root)?;
-        let listing = Listing {
-            code: 200,
+        Ok(encode(Listing {
             truncated: page.next.is_some(),
             next: page.next.map(|cursor| cursor.to_string()),
             unreadable: page.unreadable,
             items: page.items,
-        };
-        // axum's `Json` writes through an adapter that is slow for megabytes of small pieces.
-        let json = serde_json::to_vec(&listing).expect("a listing has only text and numbers");
-        Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
+        }))
     });
     timeout(settings.list_timeout, walking)
         .await
@@ -67,15 +52,7 @@ pub(super) async fn list(
         })??
 }
 
-/// Zero, absent or too high means the limit.
-fn max_depth(query: &Query, limit: usize) -> Result<usize, ApiError> {
-    let text = query.get("max_depth").unwrap_or("0");
-    match text.parse::<usize>() {
-        Ok(0) => Ok(limit),
-        Ok(depth) => Ok(depth.min(limit)),
-        Err(error) if *error.kind() == IntErrorKind::PosOverflow => Ok(limit),
-        Err(_) => Err(ApiError::invalid_parameter(format!(
-            "invalid max_depth: {text:?}: expected a whole number, 0 or more"
-        ))),
-    }
+fn cursor(text: &str) -> Result<Cursor, ApiError> {
+    text.parse()
+        .map_err(|cause| ApiError::invalid_parameter(format!("invalid after: {text:?}: {cause}")))
 }

@@ -1,122 +1,114 @@
-//! Describing, removing, moving and changing the mode of what is there.
+//! Describing, removing, moving and changing the mode of what is there. Everything here blocks.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use axum::Json;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
-use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
-use towline_shared::{ApiError, Query, Reason};
+use towline_shared::api::files::{AtPath, Changed, Chmod, ModeSet, Move, OneItem, Remove};
+use towline_shared::api::{Mode, PathText};
+use towline_shared::atomic::{Staged, create_directories, sync_directory};
+use towline_shared::{ApiError, Reason};
 
-use super::item::Item;
-use super::mode::Mode;
+use super::item::describe;
+use super::os_error::OnPath;
 use super::path::AbsolutePath;
-use super::{OnPath, Staged, create_directories, sync_directory};
+use super::target::keep_owner;
 
-type Answer = Result<Json<Value>, ApiError>;
-
-pub(super) async fn stat(query: Query) -> Answer {
-    let path = AbsolutePath::from_query(&query)?;
-    let item =
-        spawn_blocking(move || Item::describe(CWD, &path, &path).on_existing("describe", &path))
-            .await??;
-    Ok(Json(json!({"code": 200, "item": item})))
+pub(crate) fn stat(request: AtPath) -> Result<OneItem, ApiError> {
+    let path = AbsolutePath::parse(&request.path.0)?;
+    let item = describe(CWD, &path, &path).on_existing("describe", &path)?;
+    Ok(OneItem { item })
 }
 
-pub(super) async fn remove(query: Query) -> Answer {
-    let (path, recursive) = (entry(&query, "path")?, query.flag("recursive")?);
-    let remove = move || {
-        let removed = match path
-            .symlink_metadata()
-            .on_existing("remove", &path)?
-            .is_dir()
-        {
-            true if recursive => fs::remove_dir_all(&path),
-            true => fs::remove_dir(&path),
-            false => fs::remove_file(&path),
-        };
-        if removed
-            .as_ref()
-            .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
-            && !recursive
-        {
+pub(crate) fn remove(request: Remove) -> Result<Changed, ApiError> {
+    let (path, recursive) = (entry(&request.path, "path")?, request.recursive);
+    let removed = match path
+        .symlink_metadata()
+        .on_existing("remove", &path)?
+        .is_dir()
+    {
+        true if recursive => fs::remove_dir_all(&path),
+        true => fs::remove_dir(&path),
+        false => fs::remove_file(&path),
+    };
+    if removed
+        .as_ref()
+        .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
+        && !recursive
+    {
+        return Err(ApiError::new(
+            Reason::NotEmpty,
+            format!("{} is not empty; add recursive=true", path.display()),
+        ));
+    }
+    removed
+        .and_then(|()| sync_directory(parent(&path)))
+        .on_existing("remove", &path)?;
+    Ok(changed(&path))
+}
+
+pub(crate) fn rename(request: Move) -> Result<Changed, ApiError> {
+    let (from, to) = (entry(&request.path, "path")?, entry(&request.to, "to")?);
+    let overwrite = request.overwrite;
+    let metadata = from.symlink_metadata().on_existing("move", &from)?;
+    if metadata.is_dir() && to.starts_with(&from) && to != from {
+        return Err(ApiError::new(
+            Reason::InvalidPath,
+            "to is inside the directory that would be moved",
+        ));
+    }
+    create_directories(parent(&to)).on("create", parent(&to))?;
+    let renamed = if overwrite {
+        fs::rename(&from, &to)
+    } else {
+        rename_to_new(&from, &to)
+    };
+    let moved = match renamed {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices && metadata.is_file() => {
+            move_by_copying(&from, &to, overwrite)
+        }
+        renamed => renamed,
+    };
+    match moved.as_ref().map_err(io::Error::kind) {
+        Err(ErrorKind::AlreadyExists) if !overwrite => {
+            return Err(ApiError::new(
+                Reason::AlreadyExists,
+                format!("{} exists; add overwrite=true", to.display()),
+            ));
+        }
+        Err(ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => {
             return Err(ApiError::new(
                 Reason::NotEmpty,
-                format!("{} is not empty; add recursive=true", path.display()),
+                format!("{} is a directory that is not empty", to.display()),
             ));
         }
-        removed
-            .and_then(|()| sync_directory(parent(&path)))
-            .on_existing("remove", &path)?;
-        Ok(Json(json!({"code": 200, "success": true, "path": path})))
-    };
-    spawn_blocking(remove).await?
+        _ => moved
+            .and_then(|()| sync_directory(parent(&to)))
+            .and_then(|()| sync_directory(parent(&from)))
+            .on(&format!("move {} to", from.display()), &to)?,
+    }
+    Ok(changed(&to))
 }
 
-pub(super) async fn rename(query: Query) -> Answer {
-    let (from, to, overwrite) = (
-        entry(&query, "path")?,
-        entry(&query, "to")?,
-        query.flag("overwrite")?,
-    );
-    let rename = move || {
-        let metadata = from.symlink_metadata().on_existing("move", &from)?;
-        if metadata.is_dir() && to.starts_with(&from) && to != from {
-            return Err(ApiError::new(
-                Reason::InvalidPath,
-                "to is inside the directory that would be moved",
-            ));
-        }
-        create_directories(parent(&to)).on("create", parent(&to))?;
-        let renamed = if overwrite {
-            fs::rename(&from, &to)
-        } else {
-            rename_to_new(&from, &to)
-        };
-        let moved = match renamed {
-            Err(error) if error.kind() == ErrorKind::CrossesDevices && metadata.is_file() => {
-                move_by_copying(&from, &to, overwrite)
-            }
-            renamed => renamed,
-        };
-        match moved.as_ref().map_err(io::Error::kind) {
-            Err(ErrorKind::AlreadyExists) if !overwrite => {
-                return Err(ApiError::new(
-                    Reason::AlreadyExists,
-                    format!("{} exists; add overwrite=true", to.display()),
-                ));
-            }
-            Err(ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => {
-                return Err(ApiError::new(
-                    Reason::NotEmpty,
-                    format!("{} is a directory that is not empty", to.display()),
-                ));
-            }
-            _ => moved
-                .and_then(|()| sync_directory(parent(&to)))
-                .and_then(|()| sync_directory(parent(&from)))
-                .on(&format!("move {} to", from.display()), &to)?,
-        }
-        Ok(Json(json!({"code": 200, "success": true, "path": to})))
-    };
-    spawn_blocking(rename).await?
+pub(crate) fn chmod(request: Chmod) -> Result<ModeSet, ApiError> {
+    let path = AbsolutePath::parse(&request.path.0)?;
+    let mode = Mode::try_from(request.mode)?;
+    fs::set_permissions(&*path, mode.into()).on_existing("set the mode of", &path)?;
+    Ok(ModeSet {
+        success: true,
+        path: path.to_string_lossy().into_owned(),
+        mode,
+    })
 }
 
-pub(super) async fn chmod(query: Query) -> Answer {
-    let (path, mode) = (AbsolutePath::from_query(&query)?, Mode::from_query(&query)?);
-    let mode =
-        mode.ok_or_else(|| ApiError::new(Reason::InvalidMode, "mode is missing or empty"))?;
-    let chmod = move || {
-        fs::set_permissions(&*path, mode.into()).on_existing("set the mode of", &path)?;
-        Ok(Json(
-            json!({"code": 200, "success": true, "path": &*path, "mode": mode}),
-        ))
-    };
-    spawn_blocking(chmod).await?
+fn changed(path: &Path) -> Changed {
+    Changed {
+        success: true,
+        path: path.to_string_lossy().into_owned(),
+    }
 }
 
 /// The original goes only once the copy is on disk under its name.
@@ -124,7 +116,7 @@ fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
     let (mut source, mut copy) = (File::open(from)?, Staged::new(parent(to), 0o600)?);
     let metadata = source.metadata()?;
     io::copy(&mut source, &mut copy.file())?;
-    super::target::keep_owner(copy.file(), &metadata);
+    keep_owner(copy.file(), &metadata);
     copy.file().set_permissions(metadata.permissions())?;
     copy.file().set_modified(metadata.modified()?)?;
     copy.file().sync_all()?;
@@ -142,9 +134,9 @@ fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
 }
 
 /// A name in a directory. A slash or a dot after it is dropped, since that would follow a link.
-fn entry(query: &Query, parameter: &str) -> Result<PathBuf, ApiError> {
+fn entry(text: &PathText, parameter: &str) -> Result<PathBuf, ApiError> {
     let invalid = |message| ApiError::new(Reason::InvalidPath, message);
-    let path = AbsolutePath::parse(query.get(parameter).unwrap_or_default())
+    let path = AbsolutePath::parse(&text.0)
         .map_err(|error| invalid(error.message().replacen("path", parameter, 1)))?;
     match path.file_name() {
         Some(_) => Ok(path.components().collect()),

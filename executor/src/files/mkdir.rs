@@ -1,29 +1,26 @@
-//! `POST /files/mkdir`.
+//! Making a directory. Everything here blocks.
 
 use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use axum::Json;
-use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
-use towline_shared::{ApiError, Query, Reason};
+use towline_shared::api::Mode;
+use towline_shared::api::files::{MadeDirectory, Mkdir};
+use towline_shared::atomic::{create_directories, sync_directory};
+use towline_shared::{ApiError, Reason};
 
-use super::mode::Mode;
+use super::os_error::OnPath;
 use super::path::AbsolutePath;
-use super::{OnPath, create_directories, sync_directory};
 
-pub(super) async fn mkdir(query: Query) -> Result<Json<Value>, ApiError> {
-    let (path, mode) = (AbsolutePath::from_query(&query)?, Mode::from_query(&query)?);
-    let recursive = query.flag("recursive")?;
-    let make = move || {
-        let created = make_directory(&path, mode, recursive)?;
-        Ok(Json(
-            json!({"code": 200, "success": true, "path": &*path, "created": created}),
-        ))
-    };
-    spawn_blocking(make).await?
+pub(crate) fn mkdir(request: Mkdir) -> Result<MadeDirectory, ApiError> {
+    let path = AbsolutePath::parse(&request.path.0)?;
+    let mode = Mode::parse(&request.mode.unwrap_or_default().0)?;
+    Ok(MadeDirectory {
+        success: true,
+        created: make_directory(&path, mode, request.recursive)?,
+        path: path.to_string_lossy().into_owned(),
+    })
 }
 
 /// Whether the last component was created.

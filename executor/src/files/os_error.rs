@@ -1,4 +1,4 @@
-//! Errors from the operating system, as answers.
+//! Errors from the operating system, as `ApiError`s.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -8,10 +8,10 @@ use towline_shared::{ApiError, Reason};
 
 /// Says what was being done, and to which path, when an operation failed.
 pub(crate) trait OnPath<T> {
-    /// A 500 with the cause as its `reason`.
+    /// With the cause as its reason.
     fn on(self, action: &str, path: &Path) -> Result<T, ApiError>;
 
-    /// The same for a path that should exist: if it does not, 404.
+    /// The same for a path that should exist: if it does not, `path_not_found`.
     fn on_existing(self, action: &str, path: &Path) -> Result<T, ApiError>;
 }
 

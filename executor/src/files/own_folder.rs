@@ -6,9 +6,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use towline_shared::atomic::{IGNORE_ALL, IGNORE_FILE};
-
-use super::{Staged, create_directories};
+use towline_shared::atomic::{IGNORE_ALL, IGNORE_FILE, Staged, create_directories};
 
 /// The default data directory, in the workspace.
 pub(crate) const DATA: &str = ".co/towline";

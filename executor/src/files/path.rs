@@ -6,15 +6,17 @@ use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use towline_shared::{ApiError, Query, Reason};
+use tokio::task::spawn_blocking;
+use towline_shared::{ApiError, Reason};
 
 use crate::accounts::Account;
 
 /// Absolute, and free of NUL bytes. There is no jail: the sandbox is the boundary.
 #[derive(Debug, Clone)]
-pub(super) struct AbsolutePath(PathBuf);
+pub(crate) struct AbsolutePath(PathBuf);
 
 impl AbsolutePath {
+    /// Blocks if a `~` has to be looked up in `/etc/passwd`.
     pub(super) fn parse(text: &str) -> Result<Self, ApiError> {
         let message = match text {
             "" => "path is missing or empty".to_owned(),
@@ -28,8 +30,14 @@ impl AbsolutePath {
         Err(ApiError::new(Reason::InvalidPath, message))
     }
 
-    pub(super) fn from_query(query: &Query) -> Result<Self, ApiError> {
-        Self::parse(query.get("path").unwrap_or_default())
+    /// The same for async code. It changes threads only for such a look-up.
+    pub(crate) async fn resolve(text: &str) -> Result<Self, ApiError> {
+        let is_own_home = text == "~" || text.starts_with("~/");
+        if !text.starts_with('~') || (is_own_home && home_variable().is_some()) {
+            return Self::parse(text);
+        }
+        let text = text.to_owned();
+        spawn_blocking(move || Self::parse(&text)).await?
     }
 }
 
@@ -61,12 +69,15 @@ pub(crate) fn expand_home(path: &Path) -> io::Result<PathBuf> {
     Ok(home)
 }
 
+fn home_variable() -> Option<PathBuf> {
+    let home = std::env::var_os("HOME").map(PathBuf::from);
+    home.filter(|home| home.is_absolute())
+}
+
 fn own_home() -> io::Result<PathBuf> {
     let id = rustix::process::geteuid().as_raw();
     let listed = || Some(Account::find(|account| account.id == id).ok()??.home.into());
-    let is_usable = |home: &PathBuf| home.is_absolute();
-    let set = std::env::var_os("HOME").map(PathBuf::from);
-    let home = set.filter(is_usable).or_else(listed).filter(is_usable);
+    let home = home_variable().or_else(|| listed().filter(|home: &PathBuf| home.is_absolute()));
     home.ok_or_else(|| {
         let cause = format!("neither HOME nor /etc/passwd gives user {id} a home");
         io::Error::new(ErrorKind::NotFound, cause)

@@ -1,4 +1,4 @@
-//! A file as a response body.
+//! A file as a stream of chunks.
 
 use std::fs::File;
 use std::io;
@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
+use futures_util::Stream;
 use rustix::buffer::spare_capacity;
 use tokio::task::{JoinHandle, spawn_blocking};
 use towline_shared::tunnel::FRAME_SIZE;
@@ -22,27 +22,27 @@ const DISK_CHUNK: u64 = 512 * 1024;
 const CACHED_CHUNK: u64 = 4 * FRAME_SIZE as u64;
 
 /// Takes what is in memory as it is needed. From the disk it reads one chunk ahead.
-pub(super) struct Reader {
+pub(crate) struct Reader {
     state: State,
-    /// What is still to be sent, if the size is known.
     remaining: Option<u64>,
 }
 
 enum State {
-    Holding(Bytes, Option<Cursor>),
-    Ready(Cursor),
+    Holding(Bytes, Option<Unread>),
+    Ready(Unread),
     Reading(JoinHandle<io::Result<State>>),
     Done,
 }
 
-pub(super) struct Cursor {
+/// An open file, and the part of it that has not been read.
+pub(super) struct Unread {
     file: File,
     medium: Option<Medium>,
     position: u64,
     end: Option<u64>,
 }
 
-impl Cursor {
+impl Unread {
     /// At the start of `range`, or without one for all that the file turns out to hold.
     pub(super) fn new(file: File, medium: Option<Medium>, range: Option<Range<u64>>) -> Self {
         let (position, end) = range.map_or((0, None), |range| (range.start, Some(range.end)));
@@ -55,7 +55,7 @@ impl Cursor {
     }
 
     /// Blocks for the first chunk, so that a small file takes no second trip to the disk's threads
-    /// and an early error is still a status.
+    /// and an early error is still a refusal.
     pub(super) fn start(self) -> io::Result<Reader> {
         Ok(Reader {
             remaining: self.remaining(),
@@ -117,14 +117,17 @@ impl Cursor {
     }
 }
 
-impl Body for Reader {
-    type Data = Bytes;
-    type Error = io::Error;
+impl Reader {
+    /// The bytes that are still to come, if the size is known.
+    pub(crate) fn remaining(&self) -> Option<u64> {
+        self.remaining
+    }
+}
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+impl Stream for Reader {
+    type Item = io::Result<Bytes>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
             if let State::Reading(reading) = &mut self.state {
                 let read = ready!(Pin::new(reading).poll(cx));
@@ -132,29 +135,21 @@ impl Body for Reader {
                 self.state = read.map_err(io::Error::from).flatten()?;
             }
             match std::mem::replace(&mut self.state, State::Done) {
-                State::Ready(cursor) => {
-                    self.state = cursor.read_cached().unwrap_or_else(Cursor::read_elsewhere)
+                State::Ready(unread) => {
+                    self.state = unread.read_cached().unwrap_or_else(Unread::read_elsewhere)
                 }
-                State::Holding(chunk, cursor) => {
-                    self.state = match cursor {
+                State::Holding(chunk, unread) => {
+                    self.state = match unread {
                         // On a local disk it is the kernel that reads ahead.
-                        Some(cursor) if cursor.medium.is_some() => State::Ready(cursor),
-                        Some(cursor) => cursor.read_elsewhere(),
+                        Some(unread) if unread.medium.is_some() => State::Ready(unread),
+                        Some(unread) => unread.read_elsewhere(),
                         None => State::Done,
                     };
                     self.remaining = self.remaining.map(|left| left - chunk.len() as u64);
-                    return Poll::Ready(Some(Ok(Frame::data(chunk))));
+                    return Poll::Ready(Some(Ok(chunk)));
                 }
                 State::Reading(_) | State::Done => return Poll::Ready(None),
             }
         }
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.remaining == Some(0)
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.remaining.map(SizeHint::with_exact).unwrap_or_default()
     }
 }

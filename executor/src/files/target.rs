@@ -12,12 +12,13 @@ use std::time::SystemTime;
 
 use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
+use towline_shared::api::Mode;
+use towline_shared::atomic::{Staged, create_directories, sync_directory};
 use towline_shared::{ApiError, Reason};
 
-use super::mode::Mode;
+use super::commit_options::CommitOptions;
+use super::in_place;
 use super::os_error::{OnPath, special_file};
-use super::terms::Terms;
-use super::{Staged, create_directories, in_place, sync_directory};
 
 /// The kernel's own bound on a chain of links.
 const MAX_LINKS: usize = 40;
@@ -73,13 +74,13 @@ impl Target {
     }
 
     /// Starts the new content. It is private until `commit`, unless it is to have the default mode.
-    pub(super) fn stage(&self, terms: &Terms) -> Result<Staged, ApiError> {
-        terms.check_version(&self.path, self.existing.as_ref())?;
-        let private = terms.mode.is_some() || self.existing.is_some();
+    pub(super) fn stage(&self, options: &CommitOptions) -> Result<Staged, ApiError> {
+        options.check_version(&self.path, self.existing.as_ref())?;
+        let private = options.mode.is_some() || self.existing.is_some();
         let beside = || Staged::new(self.directory(), if private { 0o600 } else { 0o666 });
         let staged = match self.existing {
             // The file's directory need not be writable for this.
-            Some(_) if terms.in_place => in_place::open(&self.path)
+            Some(_) if options.in_place => in_place::open(&self.path)
                 .and_then(|_| beside().or_else(|_| Staged::new(&std::env::temp_dir(), 0o600))),
             Some(_) if in_place::is_mount_point(&self.path) => return Err(self.mounted()),
             _ => beside(),
@@ -87,24 +88,28 @@ impl Target {
         staged.on("write", &self.path)
     }
 
-    /// Gives the target the content of `staged` if the terms hold, and returns its metadata.
-    pub(super) fn commit(&self, staged: Staged, terms: &Terms) -> Result<Metadata, ApiError> {
-        self.commit_with(staged, terms, File::sync_all)
+    /// Gives the target the content of `staged` if `options` allow, and returns its metadata.
+    pub(super) fn commit(
+        &self,
+        staged: Staged,
+        options: &CommitOptions,
+    ) -> Result<Metadata, ApiError> {
+        self.commit_with(staged, options, File::sync_all)
     }
 
     /// The same, with the `sync` of `staged` left to a caller that would keep it after a failure.
     pub(super) fn commit_with(
         &self,
         staged: Staged,
-        terms: &Terms,
+        options: &CommitOptions,
         sync: impl FnOnce(&File) -> io::Result<()>,
     ) -> Result<Metadata, ApiError> {
-        terms.check_content(&self.path, staged.file())?;
-        if terms.in_place && self.current().is_some() {
+        options.check_content(&self.path, staged.file())?;
+        if options.in_place && self.current().is_some() {
             // Otherwise a lost write could be read back, and copied.
             sync(staged.file()).on("write", &self.path)?;
-            let _alone = self.lock_if(terms)?;
-            return in_place::overwrite(&self.path, staged.file(), terms.mode)
+            let _alone = self.lock_if(options)?;
+            return in_place::overwrite(&self.path, staged.file(), options.mode)
                 .on("write", &self.path);
         }
         let prepare = || {
@@ -114,7 +119,7 @@ impl Target {
             if let Some(replaced) = &replaced {
                 keep_owner(staged.file(), replaced);
             }
-            if let Some(mode) = terms
+            if let Some(mode) = options
                 .mode
                 .or(replaced.map(|old| Mode::of(old.mode()).plain()))
             {
@@ -127,7 +132,7 @@ impl Target {
             staged.file().metadata()
         };
         let metadata = prepare().on("write", &self.path)?;
-        let alone = self.lock_if(terms)?;
+        let alone = self.lock_if(options)?;
         match staged.put(&self.path) {
             Err(error) if error.kind() == ErrorKind::ResourceBusy => return Err(self.mounted()),
             put => put.on("write", &self.path)?,
@@ -137,12 +142,12 @@ impl Target {
         Ok(metadata)
     }
 
-    /// Keeps other uploads off the file, if its version is one that the terms allow.
-    fn lock_if(&self, terms: &Terms) -> Result<MutexGuard<'static, ()>, ApiError> {
+    /// Keeps other uploads off the file, if its version is one that `options` allow.
+    fn lock_if(&self, options: &CommitOptions) -> Result<MutexGuard<'static, ()>, ApiError> {
         let name = self.path.file_name().unwrap_or_default();
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
         let alone = COMMITTING[hash as usize % COMMITTING.len()].lock();
-        terms.check_version(&self.path, self.current().as_ref())?;
+        options.check_version(&self.path, self.current().as_ref())?;
         Ok(alone)
     }
 

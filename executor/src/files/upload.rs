@@ -1,141 +1,86 @@
-//! `POST` and `PUT /files/upload`.
+//! Writing a file atomically from a stream of bytes.
 
-use std::sync::Arc;
-
-use axum::Json;
-use axum::body::Body;
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::StreamExt;
-use http::HeaderMap;
-use http::header::ETAG;
-use http_body::Body as _;
-use serde_json::json;
+use futures_util::{Stream, StreamExt};
 use tokio::task::spawn_blocking;
-use towline_shared::limits::{MAX_HEAD_SIZE, UPLOAD_FRAMING};
+use towline_shared::ApiError;
+use towline_shared::api::files::Written;
 use towline_shared::units::show_size;
-use towline_shared::{ApiError, Query, Reason, body, parse_flag};
 
-use super::digest::Digest;
+use super::commit_options::CommitOptions;
 use super::item::etag;
-use super::mode::Mode;
+use super::os_error::OnPath;
 use super::path::AbsolutePath;
+use super::settings::Settings;
 use super::target::Target;
-use super::terms::Terms;
-use super::{OnPath, Settings, Writer};
-use crate::multipart::{self, Form};
+use super::writer::Writer;
 
-/// The bytes are the body.
-pub(super) async fn raw(
-    State(settings): State<Arc<Settings>>,
-    query: Query,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response, ApiError> {
-    let (path, terms) = (
-        AbsolutePath::from_query(&query)?,
-        Terms::of(&query, &headers)?,
-    );
-    check_size(body.size_hint().lower(), settings.max_upload_size)?;
-    let mut upload = Upload::begin(path, terms.clone(), settings.max_upload_size).await?;
-    let mut chunks = body.into_data_stream();
-    while let Some(chunk) = chunks.next().await {
-        upload.write(chunk.map_err(body::incomplete)?).await?;
-    }
-    upload.commit(terms).await
+/// The bytes of an upload, as they arrive.
+pub(crate) struct Content<S> {
+    pub(crate) chunks: S,
+    /// The size that the sender announced, or 0. Too much is refused before any of it is read.
+    pub(crate) declared_size: u64,
 }
 
-/// The fields `path`, `mode`, `sha256`, `in_place` and `file`. Nothing is committed before the
-/// closing boundary.
-pub(super) async fn form(
-    State(settings): State<Arc<Settings>>,
-    query: Query,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response, ApiError> {
-    const MAX_FIELD: u64 = MAX_HEAD_SIZE as u64;
-    let limit = settings.max_upload_size;
-    let mut terms = Terms::of(&query, &headers)?;
-    if !terms.body_digests.is_empty() {
-        return Err(ApiError::invalid_parameter(
-            "a digest header would cover the form's framing; give the file's digest as sha256",
-        ));
-    }
-    let mut form = Form::new(&headers, body, limit.saturating_add(UPLOAD_FRAMING))?;
-    let (mut path, mut received) = (
-        query.get("path").map(AbsolutePath::parse).transpose()?,
-        None,
-    );
-    while let Some(mut part) = form.next().await? {
-        match part.name() {
-            name @ ("path" | "file") if received.is_some() => {
-                return Err(multipart::invalid(format_args!(
-                    "the field {name} follows a file; send one path and then one file"
-                )));
-            }
-            "path" => path = Some(AbsolutePath::parse(&part.text(MAX_FIELD).await?)?),
-            "mode" => terms.mode = Mode::parse(&part.text(MAX_FIELD).await?)?.or(terms.mode),
-            "sha256" => {
-                terms.sha256 = Digest::parse_sha256(&part.text(MAX_FIELD).await?)?.or(terms.sha256)
-            }
-            "in_place" => match &*part.text(MAX_FIELD).await? {
-                "" => {}
-                text => terms.in_place = parse_flag("in_place", text)?,
-            },
-            "file" => {
-                let path = path.take().ok_or_else(|| {
-                    ApiError::new(Reason::InvalidPath, "the field path must come before file")
-                })?;
-                let upload = received.insert(Upload::begin(path, terms.clone(), limit).await?);
-                while let Some(chunk) = part.chunk().await? {
-                    upload.write(chunk).await?;
-                }
-            }
-            _ => drop(part.skip().await?),
-        }
-    }
-    let upload = received
-        .ok_or_else(|| ApiError::new(Reason::MissingFile, "the form has no field named file"))?;
-    upload.commit(terms).await
-}
-
-/// An upload under way. Dropping it leaves the target as it was.
-struct Upload {
+/// An upload that has arrived whole. Dropping it leaves the target as it was.
+pub(crate) struct Received {
     target: Target,
     writer: Writer,
-    limit: u64,
 }
 
-impl Upload {
-    async fn begin(path: AbsolutePath, terms: Terms, limit: u64) -> Result<Self, ApiError> {
-        let begin = move || {
-            let target = Target::resolve(&path)?;
-            let writer = Writer::new(target.stage(&terms)?).syncing();
-            Ok(Self {
-                target,
-                writer,
-                limit,
-            })
-        };
-        spawn_blocking(begin).await?
-    }
+pub(crate) struct Committed {
+    pub(crate) written: Written,
+    pub(crate) etag: String,
+}
 
-    async fn write(&mut self, chunk: Bytes) -> Result<(), ApiError> {
-        check_size(self.writer.size() + chunk.len() as u64, self.limit)?;
-        self.writer
-            .write(chunk)
-            .await
-            .on("write", self.target.path())
-    }
+pub(crate) async fn upload(
+    settings: &Settings,
+    path: AbsolutePath,
+    options: CommitOptions,
+    content: Content<impl Stream<Item = Result<Bytes, ApiError>> + Unpin>,
+) -> Result<Committed, ApiError> {
+    let received = receive(settings, path, options.clone(), content).await?;
+    received.commit(options).await
+}
 
-    async fn commit(self, terms: Terms) -> Result<Response, ApiError> {
-        let Self { target, writer, .. } = self;
+/// The first half of [`upload`], for a caller that may learn more options after the content.
+/// Those known so far are checked before any of it is read.
+pub(crate) async fn receive(
+    settings: &Settings,
+    path: AbsolutePath,
+    options: CommitOptions,
+    mut content: Content<impl Stream<Item = Result<Bytes, ApiError>> + Unpin>,
+) -> Result<Received, ApiError> {
+    let limit = settings.max_upload_size;
+    check_size(content.declared_size, limit)?;
+    let stage = move || {
+        let target = Target::resolve(&path)?;
+        let writer = Writer::new(target.stage(&options)?).syncing();
+        Ok::<_, ApiError>((target, writer))
+    };
+    let (target, mut writer) = spawn_blocking(stage).await??;
+    while let Some(chunk) = content.chunks.next().await {
+        let chunk = chunk?;
+        check_size(writer.size() + chunk.len() as u64, limit)?;
+        writer.write(chunk).await.on("write", target.path())?;
+    }
+    Ok(Received { target, writer })
+}
+
+impl Received {
+    pub(crate) async fn commit(self, options: CommitOptions) -> Result<Committed, ApiError> {
+        let Self { target, writer } = self;
         let staged = writer.finish().await.on("write", target.path())?;
         let path = target.path().to_string_lossy().into_owned();
-        let written = spawn_blocking(move || target.commit(staged, &terms)).await??;
-        let answer = json!({"code": 200, "success": true, "path": path, "size": written.len()});
-        Ok(([(ETAG, etag(&written))], Json(answer)).into_response())
+        let file = spawn_blocking(move || target.commit(staged, &options)).await??;
+        Ok(Committed {
+            written: Written {
+                success: true,
+                path,
+                size: file.len(),
+            },
+            etag: etag(&file),
+        })
     }
 }
 

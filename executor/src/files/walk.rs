@@ -16,8 +16,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rustix::fs::{CWD, Mode, OFlags, openat};
 use rustix::io::{Errno, Result};
 use tokio_util::sync::CancellationToken;
+use towline_shared::api::files::Item;
 
-use super::item::Item;
+use super::item::describe;
 use super::names;
 
 pub(super) struct Bounds {
@@ -40,7 +41,7 @@ pub(super) struct Page {
 pub(super) struct Cursor(Vec<OsString>);
 
 pub(super) fn page(root: &Path, after: &Cursor, bounds: &Bounds) -> Result<Page> {
-    let item = Item::describe(CWD, root, root)?;
+    let item = describe(CWD, root, root)?;
     let mut walk = Walk {
         bounds,
         path: root.components().collect(),
@@ -96,7 +97,7 @@ impl Walk<'_> {
 
     fn entry(&mut self, directory: &OwnedFd, name: &OsStr) -> Result<()> {
         self.check_wanted()?;
-        let item = match Item::describe(directory, name.as_ref(), &self.path) {
+        let item = match describe(directory, name.as_ref(), &self.path) {
             Ok(item) => item,
             Err(error @ Errno::ACCESS) => return Err(error),
             // It vanished, or is the mount point of a file system that has died.

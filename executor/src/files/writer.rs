@@ -6,8 +6,7 @@ use std::num::NonZeroU64;
 use bytes::Bytes;
 use rustix::fs::{Advice, fadvise};
 use tokio::task::{JoinHandle, spawn_blocking};
-
-use super::Staged;
+use towline_shared::atomic::Staged;
 
 /// Chunks go to the disk in batches of about this size, to spread the cost of changing threads.
 const BATCH_SIZE: usize = 512 * 1024;
@@ -24,7 +23,7 @@ const SYNC_EVERY: u64 = 16 * 1024 * 1024;
 /// At most one batch is being written while the next one gathers.
 pub(crate) struct Writer {
     /// `None` only once it has been given back, or lost to an error.
-    file: Option<Turn>,
+    file: Option<Holder>,
     batch: Vec<Bytes>,
     batch_size: usize,
     size: u64,
@@ -41,7 +40,7 @@ struct Syncs {
 }
 
 /// Who has the file.
-enum Turn {
+enum Holder {
     Ours(Staged),
     Disk(JoinHandle<io::Result<Staged>>),
 }
@@ -49,7 +48,7 @@ enum Turn {
 impl Writer {
     pub(crate) fn new(file: Staged) -> Self {
         Self {
-            file: Some(Turn::Ours(file)),
+            file: Some(Holder::Ours(file)),
             batch: Vec::new(),
             batch_size: 0,
             size: 0,
@@ -108,7 +107,7 @@ impl Writer {
         let (start, end) = (self.written_back, self.size);
         let due = NonZeroU64::new(end - start).filter(|length| length.get() >= WRITE_BACK);
         self.written_back += due.map_or(0, NonZeroU64::get);
-        self.file = Some(Turn::Disk(spawn_blocking(move || {
+        self.file = Some(Holder::Disk(spawn_blocking(move || {
             write_all(&file, &batch)?;
             if due.is_some() {
                 // On pages that are not yet written, all that this does is to start writing them.
@@ -121,8 +120,8 @@ impl Writer {
 
     async fn take_back(&mut self) -> io::Result<Staged> {
         match self.file.take() {
-            Some(Turn::Ours(file)) => Ok(file),
-            Some(Turn::Disk(writing)) => writing.await?,
+            Some(Holder::Ours(file)) => Ok(file),
+            Some(Holder::Disk(writing)) => writing.await?,
             None => Err(io::Error::other("an earlier write failed")),
         }
     }

@@ -5,7 +5,8 @@ use std::num::IntErrorKind;
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::route::Verb::{self, Get, Post, Put};
 use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
@@ -295,7 +296,7 @@ pub struct Pack {
 pub struct Unpack {
     pub path: PathText,
     /// Needless: gzip is known by its first bytes
-    #[serde(default)]
+    #[serde(default, deserialize_with = "ignore_flag")]
     pub gzip: bool,
 }
 
@@ -315,6 +316,23 @@ pub struct Watch {
     pub recursive: bool,
 }
 
+/// The `data` of each event of [`WATCH`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WatchEvent {
+    pub r#type: ChangeType,
+    pub path: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeType {
+    Created,
+    Modified,
+    Removed,
+    /// Changes at or below the path were missed, so the caller should list it again.
+    Overflow,
+}
+
 /// A number too large to hold is still a depth past the limit.
 impl TryFrom<String> for Depth {
     type Error = &'static str;
@@ -326,6 +344,11 @@ impl TryFrom<String> for Depth {
             Err(_) => Err("expected a whole number, 0 or more"),
         }
     }
+}
+
+/// Any value is accepted, since none has an effect.
+fn ignore_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    IgnoredAny::deserialize(deserializer).map(|_| false)
 }
 
 fn with_utc_offset<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {

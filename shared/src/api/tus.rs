@@ -21,18 +21,34 @@ pub(super) const ALL: &[Entry] = &[
 
 pub const VERSION: &str = "1.0.0";
 
+/// The `Content-Type` of a body that continues an upload.
+pub const PART_TYPE: &str = "application/offset+octet-stream";
+
+/// The names of the protocol's headers.
+pub mod header {
+    pub const RESUMABLE: &str = "Tus-Resumable";
+    pub const VERSION: &str = "Tus-Version";
+    pub const EXTENSION: &str = "Tus-Extension";
+    pub const MAX_SIZE: &str = "Tus-Max-Size";
+    pub const OFFSET: &str = "Upload-Offset";
+    pub const LENGTH: &str = "Upload-Length";
+    pub const METADATA: &str = "Upload-Metadata";
+    pub const EXPIRES: &str = "Upload-Expires";
+    pub const METHOD_OVERRIDE: &str = "X-HTTP-Method-Override";
+}
+
 /// The flags in `Upload-Metadata` that need more of an executor than the route does.
 pub const METADATA_FLAGS: &[(&str, Feature)] = &[("in_place", Feature::IN_PLACE)];
 
 const UPLOADS: &str = "/files/uploads";
 const UPLOAD: &str = "/files/uploads/{upload}";
 
-const RESUMABLE: Header = Header::new("Tus-Resumable", "The version of tus")
+const RESUMABLE: Header = Header::new(header::RESUMABLE, "The version of tus")
     .one_of(&[VERSION])
     .required();
-const OFFSET: Header = Header::new("Upload-Offset", "Where the body goes");
+const OFFSET: Header = Header::new(header::OFFSET, "Where the body goes");
 const METHOD: Header =
-    Header::new("X-HTTP-Method-Override", "The method that is meant").one_of(&["PATCH", "DELETE"]);
+    Header::new(header::METHOD_OVERRIDE, "The method that is meant").one_of(&["PATCH", "DELETE"]);
 
 pub const DESCRIBE: Endpoint<(), (), ()> = write(Options, UPLOADS)
     .statuses(&[204])
@@ -42,9 +58,9 @@ pub const CREATE: Endpoint<(), (), CreatedUpload> = write(Post, UPLOADS)
     .statuses(&[201])
     .headers(&[
         RESUMABLE,
-        Header::new("Upload-Length", "The file's size").required(),
+        Header::new(header::LENGTH, "The file's size").required(),
         Header::new(
-            "Upload-Metadata",
+            header::METADATA,
             "`path`, and optionally `mode`, `sha256` and `in_place`, each with its value in base64",
         )
         .required(),

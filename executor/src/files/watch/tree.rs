@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+use towline_shared::api::files::ChangeType;
 use towline_shared::atomic::is_passing_name;
 
 /// What is reported of a tree that arrives at once. Beyond it the caller is told to look for itself.
@@ -38,7 +39,7 @@ pub(super) struct Notice {
 
 #[derive(PartialEq)]
 pub(super) struct Change {
-    pub(super) kind: &'static str,
+    pub(super) kind: ChangeType,
     pub(super) path: PathBuf,
 }
 
@@ -153,7 +154,7 @@ impl Tree {
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             // Directories may have been made unseen.
             let _ = self.add_below(&root, |_| {});
-            return report("overflow", self.only.as_ref().unwrap_or(&root));
+            return report(ChangeType::Overflow, self.only.as_ref().unwrap_or(&root));
         }
         let Some(directory) = self.directories.get(&watch).cloned() else {
             return;
@@ -163,7 +164,7 @@ impl Tree {
             // A directory's own events come again from its parent, unless it is the root.
             if flags.intersects(ReadFlags::IGNORED | ReadFlags::MOVE_SELF) && directory == root {
                 self.forget(&root);
-                report("removed", &root);
+                report(ChangeType::Removed, &root);
             } else if flags.contains(ReadFlags::IGNORED) {
                 self.directories.remove(&watch);
             }
@@ -179,21 +180,21 @@ impl Tree {
         } else if flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB)
             || (flags.contains(ReadFlags::MOVED_TO) && self.replacing == Some(cookie))
         {
-            report("modified", &path);
+            report(ChangeType::Modified, &path);
         } else if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
             if is_directory && flags.contains(ReadFlags::MOVED_FROM) {
                 self.forget(&path);
             }
-            report("removed", &path);
+            report(ChangeType::Removed, &path);
         } else {
-            report("created", &path);
+            report(ChangeType::Created, &path);
             if is_directory && self.is_recursive {
                 // What was put in it before its watch was set has no event of its own.
                 let mut count = 0;
                 let found = |path: &Path| {
                     count += 1;
                     if count <= MAX_FOUND {
-                        report("created", path);
+                        report(ChangeType::Created, path);
                     }
                 };
                 if self
@@ -202,7 +203,7 @@ impl Tree {
                     .is_err()
                     || count > MAX_FOUND
                 {
-                    report("overflow", &path);
+                    report(ChangeType::Overflow, &path);
                 }
             }
         }

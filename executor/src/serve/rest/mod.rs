@@ -12,18 +12,37 @@ use axum::handler::Handler;
 use axum::response::Response;
 use axum::routing::{MethodFilter, any, on};
 use futures_util::future::BoxFuture;
-use http::Request;
+use http::{Request, Uri};
 use hyper::body::Incoming;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::task::spawn_blocking;
 use tower_service::Service as _;
-use towline_shared::api::Route;
+use towline_shared::api::{Endpoint, Route};
 use towline_shared::{ApiError, Reason, TRACE_ID, VERSION};
 
 #[derive(Clone)]
 pub(crate) struct Routes(Router);
 
 /// Adds one of the contract's routes to a router.
-pub(super) trait Serve<S> {
+pub(super) trait Serve<S: Clone + Send + Sync + 'static>: Sized {
     fn serve<T: 'static>(self, route: &Route, handler: impl Handler<T, S>) -> Self;
+
+    /// For an `operation` that takes the query and gives the answer. It runs on a blocking thread.
+    fn serve_blocking<Q, A>(
+        self,
+        endpoint: &'static Endpoint<Q, (), A>,
+        operation: fn(Q) -> Result<A, ApiError>,
+    ) -> Self
+    where
+        Q: DeserializeOwned + Send,
+        A: Serialize,
+    {
+        self.serve(endpoint, move |uri: Uri| async move {
+            let query = endpoint.query(&uri)?;
+            spawn_blocking(move || operation(query).map(|answer| endpoint.respond(answer))).await?
+        })
+    }
 }
 
 impl<S: Clone + Send + Sync + 'static> Serve<S> for Router<S> {

@@ -10,10 +10,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::BufMut;
 use jiff::Timestamp;
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{AtFlags, CWD, FileType, OFlags, Timespec, Timestamps};
+use towline_shared::api::Mode;
 
 use super::owners::Names;
 use super::request::Fields;
+use crate::files::open;
 
 const SIZE: u32 = 1;
 const OWNER: u32 = 2;
@@ -41,7 +43,7 @@ impl Changes {
             changes.owner = Some((fields.u32()?, fields.u32()?));
         }
         if given & MODE != 0 {
-            changes.mode = Some(fields.u32()? & 0o7777);
+            changes.mode = Some(Mode::of(fields.u32()?).bits());
         }
         if given & TIMES != 0 {
             changes.times = Some((fields.u32()?, fields.u32()?));
@@ -52,8 +54,7 @@ impl Changes {
     /// In this order, since a new size changes the time and a new owner clears special bits.
     pub(super) fn apply_to_path(&self, path: &Path) -> io::Result<()> {
         if let Some(size) = self.size {
-            let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-            File::from(rustix::fs::open(path, flags, Mode::empty())?).set_len(size)?;
+            open::existing(path, OFlags::WRONLY)?.set_len(size)?;
         }
         if let Some((user, group)) = self.owner {
             chown(path, Some(user), Some(group))?;

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags, StatVfs, fstatvfs, statvfs};
+use rustix::fs::{OFlags, StatVfs, fstatvfs, statvfs};
 
 use super::copy::copy;
 use super::handles::{HandleBudget, Handles, Open};
@@ -14,7 +14,8 @@ use super::owners::Names;
 use super::reply::{Replies, Reply};
 use super::request::{self, Request};
 use super::{MAX_DATA, MAX_PACKET, paths};
-use crate::files::rename_to_new;
+use crate::files::manage::rename_to_new;
+use crate::files::open;
 
 pub(super) struct Session {
     workspace: PathBuf,
@@ -120,13 +121,11 @@ impl Session {
 }
 
 fn open(path: &Path, wanted: u32, mode: Option<u32>) -> io::Result<File> {
-    let access = match wanted & 3 {
+    let mut flags = match wanted & 3 {
         3 => OFlags::RDWR,
         2 => OFlags::WRONLY,
         _ => OFlags::RDONLY,
     };
-    // Without NONBLOCK, a FIFO would hold the thread for ever.
-    let mut flags = access | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     for (bit, flag) in [
         (4, OFlags::APPEND),
         (8, OFlags::CREATE),
@@ -135,8 +134,7 @@ fn open(path: &Path, wanted: u32, mode: Option<u32>) -> io::Result<File> {
     ] {
         flags.set(flag, wanted & bit != 0);
     }
-    let mode = Mode::from_raw_mode(mode.unwrap_or(0o666));
-    Ok(rustix::fs::open(path, flags, mode)?.into())
+    open::with_mode(path, flags, mode.unwrap_or(0o666))
 }
 
 /// An ID that has no name gets an empty one.

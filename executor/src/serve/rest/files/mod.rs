@@ -1,3 +1,62 @@
-//! The files routes.
+//! The file routes: HTTP in and out of the operations in [`crate::files`].
 
-pub(crate) use crate::files::routes;
+mod archive;
+mod content;
+mod download;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
+mod range;
+mod tus;
+mod upload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::response::Response;
+use axum::response::sse::Event;
+use futures_util::StreamExt;
+use http::Uri;
+use towline_shared::ApiError;
+use towline_shared::api::files as api;
+
+use super::Serve;
+use crate::files::resumable::ResumableUploads;
+use crate::files::{self, Settings, manage, mkdir};
+use crate::sse;
+
+pub(crate) fn routes(
+    settings: Settings,
+    uploads: Arc<ResumableUploads>,
+    ping_interval: Duration,
+) -> Router {
+    Router::new()
+        .serve(&api::UPLOAD_FORM, upload::form)
+        .serve(&api::UPLOAD, upload::raw)
+        .serve(&api::DOWNLOAD, download::download)
+        .serve(&api::LIST, list)
+        .serve_blocking(&api::MKDIR, mkdir::mkdir)
+        .serve_blocking(&api::STAT, manage::stat)
+        .serve_blocking(&api::REMOVE, manage::remove)
+        .serve_blocking(&api::MOVE, manage::rename)
+        .serve_blocking(&api::CHMOD, manage::chmod)
+        .serve(&api::PACK, archive::pack)
+        .serve(&api::UNPACK, archive::unpack)
+        .serve(&api::WATCH, move |uri| watch(uri, ping_interval))
+        .with_state(Arc::new(settings))
+        .merge(tus::routes(uploads))
+}
+
+async fn list(State(settings): State<Arc<Settings>>, uri: Uri) -> Result<Response, ApiError> {
+    let query = api::LIST.query(&uri)?;
+    files::list::list(&settings, query, |page| api::LIST.respond(page)).await
+}
+
+async fn watch(uri: Uri, ping_interval: Duration) -> Result<Response, ApiError> {
+    let changes = files::watch::watch(api::WATCH.query(&uri)?).await?;
+    let events = changes.map(|change| {
+        Event::default().data(serde_json::to_string(&change).expect("a change has only text"))
+    });
+    Ok(sse::respond(events, ping_interval / 2))
+}

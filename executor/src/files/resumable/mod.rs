@@ -1,4 +1,7 @@
-//! Work on resumable uploads: one request at a time for each, and their expiry.
+//! Resumable uploads: one request at a time for each, and their expiry.
+
+pub(super) mod metadata;
+mod store;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -6,30 +9,32 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use axum::body::Body;
-use futures_util::StreamExt;
-use http::StatusCode;
-use http_body::Body as _;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-use towline_shared::{ApiError, Reason, body};
+use towline_shared::{ApiError, Reason};
 use uuid::Uuid;
 
-use super::store::{Store, Upload};
-use crate::files::{OnPath, Settings, Writer};
+use super::os_error::OnPath;
+use super::settings::Settings;
+use super::upload::{Content, check_size};
+use super::writer::Writer;
+use store::Store;
+pub(crate) use store::{Progress, not_found};
 
-pub(crate) struct Uploads {
+pub(crate) struct ResumableUploads {
     store: Store,
-    pub(super) max_size: u64,
+    max_size: u64,
     busy: Mutex<HashMap<Uuid, Claim>>,
 }
 
 /// The lock of an upload that a request is working on, and the way to ask that request to stop.
 type Claim = (Weak<tokio::sync::Mutex<()>>, CancellationToken);
 
-impl Uploads {
+impl ResumableUploads {
     pub(crate) fn new(settings: &Settings, directory: PathBuf) -> Self {
         Self {
             store: Store {
@@ -39,6 +44,47 @@ impl Uploads {
             max_size: settings.max_resumable_size,
             busy: Mutex::default(),
         }
+    }
+
+    pub(crate) fn max_size(&self) -> u64 {
+        self.max_size
+    }
+
+    /// `metadata` names the path and the options: see [`metadata`].
+    pub(crate) async fn create(
+        self: &Arc<Self>,
+        length: u64,
+        metadata: String,
+    ) -> Result<(Uuid, Progress), ApiError> {
+        check_size(length, self.max_size)?;
+        let create = move |store: &Store| {
+            let id = store.create(length, metadata)?;
+            Ok((id, store.settle(id)?))
+        };
+        self.on_disk(create).await
+    }
+
+    pub(crate) async fn progress(self: Arc<Self>, id: Uuid) -> Result<Progress, ApiError> {
+        self.exclusively(id, move |store| store.settle(id)).await
+    }
+
+    /// Keeps whatever arrives, even if the content then breaks off. Commits an upload that is whole.
+    pub(crate) async fn append(
+        self: Arc<Self>,
+        id: Uuid,
+        offset: u64,
+        content: Content<impl Stream<Item = Result<Bytes, ApiError>> + Send + Unpin + 'static>,
+    ) -> Result<Progress, ApiError> {
+        // In a task of its own, so that the lock outlasts the last write even if the caller leaves.
+        let work = async move {
+            let (_only_one, superseded) = self.take_over(id).await;
+            self.write(id, offset, content, &superseded).await
+        };
+        tokio::spawn(work).await?
+    }
+
+    pub(crate) async fn remove(self: Arc<Self>, id: Uuid) -> Result<(), ApiError> {
+        self.exclusively(id, move |store| store.remove(id)).await
     }
 
     pub(crate) async fn expire(self: &Arc<Self>) -> Infallible {
@@ -53,14 +99,26 @@ impl Uploads {
                 .await
                 .unwrap_or_default()
             {
-                let _only_one = self.take_over(id).await;
-                let _ = self.on_disk(move |store| store.remove(id)).await;
+                let _ = self.clone().remove(id).await;
             }
         }
     }
 
+    /// Runs `work` with the upload locked, and to its end even if the caller leaves.
+    async fn exclusively<T: Send + 'static>(
+        self: Arc<Self>,
+        id: Uuid,
+        work: impl FnOnce(&Store) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let locked = async move {
+            let _only_one = self.take_over(id).await;
+            self.on_disk(work).await
+        };
+        tokio::spawn(locked).await?
+    }
+
     /// The request before is told to stop. It is most likely on a connection that has died.
-    pub(super) async fn take_over(&self, id: Uuid) -> (OwnedMutexGuard<()>, CancellationToken) {
+    async fn take_over(&self, id: Uuid) -> (OwnedMutexGuard<()>, CancellationToken) {
         let superseded = CancellationToken::new();
         let lock = {
             let mut busy = self.busy.lock();
@@ -75,14 +133,13 @@ impl Uploads {
         (lock.lock_owned().await, superseded)
     }
 
-    /// Keeps whatever arrives, even if the body then breaks off.
-    pub(super) async fn append(
+    async fn write(
         self: &Arc<Self>,
         id: Uuid,
         offset: u64,
-        body: Body,
+        mut content: Content<impl Stream<Item = Result<Bytes, ApiError>> + Unpin>,
         superseded: &CancellationToken,
-    ) -> Result<Upload, ApiError> {
+    ) -> Result<Progress, ApiError> {
         let upload = self.on_disk(move |store| store.settle(id)).await?;
         let conflict = |message| ApiError::new(Reason::OffsetMismatch, message);
         if offset != upload.offset {
@@ -98,20 +155,19 @@ impl Uploads {
                 upload.length
             ))
         };
-        if body.size_hint().lower() > room {
+        if content.declared_size > room {
             return Err(too_long());
         }
         if room == 0 {
             return Ok(upload);
         }
         let mut writer = Writer::after(self.on_disk(move |store| store.open(id)).await?, offset);
-        let mut chunks = body.into_data_stream();
         let mut written = Ok(());
         let received = loop {
-            match superseded.run_until_cancelled(chunks.next()).await {
+            match superseded.run_until_cancelled(content.chunks.next()).await {
                 None => break Err(conflict("another request took the upload over".to_owned())),
                 Some(None) => break Ok(()),
-                Some(Some(Err(cause))) => break Err(body::incomplete(cause)),
+                Some(Some(Err(error))) => break Err(error),
                 Some(Some(Ok(chunk))) if writer.size() + chunk.len() as u64 > upload.length => {
                     break Err(too_long());
                 }
@@ -130,7 +186,7 @@ impl Uploads {
             // A body that is too long is not this file's, so none of it may be committed later.
             let is_too_long = received
                 .as_ref()
-                .is_err_and(|error| error.status() == StatusCode::PAYLOAD_TOO_LARGE);
+                .is_err_and(|error| error.reason() == Reason::TooLarge);
             if synced.is_err() || is_too_long {
                 store.roll_back(id, offset);
             }
@@ -140,7 +196,7 @@ impl Uploads {
         .await
     }
 
-    pub(super) async fn on_disk<T: Send + 'static>(
+    async fn on_disk<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Store) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {

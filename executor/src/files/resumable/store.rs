@@ -12,15 +12,15 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use towline_shared::atomic::write_private;
+use towline_shared::atomic::{Staged, create_directories, write_private};
 use towline_shared::{ApiError, Reason};
 use uuid::Uuid;
 
-use super::metadata::Wishes;
+use super::metadata::Destination;
+use crate::files::os_error::OnPath;
+use crate::files::own_folder;
 use crate::files::target::Target;
-use crate::files::{OnPath, Staged, create_directories, own_folder};
 
 const FORMAT: u32 = 1;
 
@@ -39,18 +39,18 @@ struct Record {
     is_committing: bool,
 }
 
-pub(super) struct Upload {
-    pub(super) length: u64,
-    pub(super) offset: u64,
-    pub(super) metadata: String,
-    pub(super) expires: SystemTime,
+pub(crate) struct Progress {
+    pub(crate) length: u64,
+    pub(crate) offset: u64,
+    pub(crate) metadata: String,
+    pub(crate) expires: SystemTime,
 }
 
 impl Store {
     pub(super) fn create(&self, length: u64, metadata: String) -> Result<Uuid, ApiError> {
         // What can be known to fail is refused before any bytes are sent.
-        let Wishes { path, terms } = Wishes::parse(&metadata)?;
-        Target::resolve(&path)?.stage(&terms)?;
+        let Destination { path, options } = Destination::parse(&metadata)?;
+        Target::resolve(&path)?.stage(&options)?;
         let id = Uuid::new_v4();
         let create = || {
             create_directories(self.directory.parent().unwrap_or(&self.directory))?;
@@ -75,7 +75,7 @@ impl Store {
     }
 
     /// The upload as it stands. If all of it is there, it has been committed when this returns.
-    pub(super) fn settle(&self, id: Uuid) -> Result<Upload, ApiError> {
+    pub(super) fn settle(&self, id: Uuid) -> Result<Progress, ApiError> {
         let mut record = self.read_record(id)?;
         let part = self.part(id);
         let expires = self
@@ -99,7 +99,7 @@ impl Store {
                 size
             }
         };
-        Ok(Upload {
+        Ok(Progress {
             length: record.length,
             offset,
             metadata: record.metadata,
@@ -158,7 +158,7 @@ impl Store {
     }
 
     fn commit(&self, id: Uuid, record: &mut Record) -> Result<(), ApiError> {
-        let Wishes { path, mut terms } = Wishes::parse(&record.metadata)?;
+        let Destination { path, mut options } = Destination::parse(&record.metadata)?;
         let target = Target::resolve(&path)?;
         // Only for reading, since a commit that failed may have left it with a read-only mode.
         let mut content = File::open(self.part(id)).on("read", &self.part(id))?;
@@ -167,25 +167,25 @@ impl Store {
             .and_then(|file| Staged::adopt(file, self.part(id)))
             .on("read", &self.part(id))?;
         // The bytes cannot become right, so the upload is over.
-        terms
+        options
             .check_content(&path, part.file())
             .inspect_err(|error| {
-                if error.status() == StatusCode::BAD_REQUEST {
+                if error.reason() == Reason::DigestMismatch {
                     let _ = self.remove(id);
                 }
             })?;
-        terms.sha256 = None;
+        options.sha256 = None;
         record.is_committing = true;
         self.write_record(id, record)?;
         let sync = |part: &File| self.or_start_over(id, part.sync_all());
-        match target.commit_with(part, &terms, sync) {
+        match target.commit_with(part, &options, sync) {
             Err(error) if error.reason() == Reason::CrossDevice => {
-                let copy = target.stage(&terms)?;
+                let copy = target.stage(&options)?;
                 content
                     .rewind()
                     .and_then(|()| io::copy(&mut content, &mut copy.file()))
                     .on("write", &path)?;
-                target.commit(copy, &terms)?
+                target.commit(copy, &options)?
             }
             committed => committed?,
         };
@@ -233,7 +233,7 @@ impl Store {
     }
 }
 
-pub(super) fn not_found(id: impl std::fmt::Display) -> ApiError {
+pub(crate) fn not_found(id: impl std::fmt::Display) -> ApiError {
     ApiError::new(
         Reason::UploadNotFound,
         format!("upload not found, or expired: {id}"),
