@@ -11,7 +11,7 @@ from rig import BINARIES, ENVIRONMENT
 from towline import ApiError, Client
 
 # Without a reason, the answer is a proxy's.
-PASSING = [(502, "tunnel_lost"), (503, "no_tunnel"), (502, None), (503, None), (504, None)]
+TRANSIENT = [(502, "tunnel_lost"), (503, "no_tunnel"), (502, None), (503, None), (504, None)]
 LASTING = [(502, "bad_executor_answer"), (504, "list_timeout"), (500, "io_error"), (500, None)]
 
 
@@ -55,14 +55,14 @@ def by_command(url, instance):
 
 
 @pytest.mark.parametrize("download", [by_package, by_command])
-def test_only_a_passing_error_is_tried_again(download):
+def test_only_a_transient_error_is_tried_again(download):
     with ThreadingHTTPServer(("127.0.0.1", 0), CutOnce) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            for error in PASSING + LASTING:
+            for error in TRANSIENT + LASTING:
                 server.error, server.tries = error, 0
                 content = download(f"http://127.0.0.1:{server.server_port}", str(uuid.uuid4()))
-                expected = (b"abcd", 3) if error in PASSING else (None, 2)
+                expected = (b"abcd", 3) if error in TRANSIENT else (None, 2)
                 assert (content, server.tries) == expected, error
         finally:
             server.shutdown()

@@ -7,13 +7,13 @@ from .._errors import ApiError, TowlineError
 from .._models import Json
 from .._output import OutputDecoder
 from .http import AsyncHttp, Request
-from .patience import SILENCE, AsyncPatience
+from .retry import SILENCE, AsyncRetryPolicy
 from .websocket import AsyncWebSocket, Message, Pong, connect
 
 
 async def follow(http: AsyncHttp, process: str, after: int) -> AsyncGenerator[Output, None]:
     """The output of the process at that path, up to its exit."""
-    decoder, patience = OutputDecoder(after), AsyncPatience(http.resume_timeout)
+    decoder, retry = OutputDecoder(after), AsyncRetryPolicy(http.resume_timeout)
     while True:
         query = {"after": decoder.position}
         request = Request("GET", f"{process}/attach", query, min_timeout=SILENCE)
@@ -24,13 +24,13 @@ async def follow(http: AsyncHttp, process: str, after: int) -> AsyncGenerator[Ou
                 while True:
                     messages = await socket.receive()
                     if messages:
-                        patience.renew()
+                        retry.reset()
                     for page in _decode(decoder, messages):
                         yield page
                         if page.returncode is not None:
                             return
         except TowlineError as error:
-            await patience.bear(error)
+            await retry.wait_or_raise(error)
 
 
 async def send(http: AsyncHttp, process: str, messages: Iterable[bytes | Json]) -> bool:

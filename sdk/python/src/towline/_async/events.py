@@ -9,7 +9,7 @@ from .._errors import ApiError, ConnectionLost, TowlineError, from_response, ses
 from .._models import Event, Json
 from .._sse import EventParser
 from .http import AsyncHttp, Request
-from .patience import SILENCE, AsyncPatience
+from .retry import SILENCE, AsyncRetryPolicy
 
 # A stream that stayed open for this many seconds was working, even if the agent said nothing.
 _STEADY = 1.0
@@ -26,7 +26,7 @@ class AsyncFollower:
         self._knows_turn = False
         self._prompt: str | None = None
         self._ended = False
-        self._patience = AsyncPatience(http.resume_timeout)
+        self._retry = AsyncRetryPolicy(http.resume_timeout)
 
     def start(self, request: Request, prompt: str) -> AsyncGenerator[Event, None]:
         """The events of the turn that `request` starts. It is never sent twice."""
@@ -58,7 +58,7 @@ class AsyncFollower:
                 error.session_id = self._session_id or error.session_id
                 if self._ended or not self._session_id:
                     raise
-                await self._patience.bear(error)
+                await self._retry.wait_or_raise(error)
             request = self._resumption()
 
     async def _read(self, request: Request) -> AsyncGenerator[Event, None]:
@@ -75,7 +75,7 @@ class AsyncFollower:
             notices: list[Json] = []
             try:
                 async for chunk in response.aiter_bytes():
-                    self._patience.renew()
+                    self._retry.reset()
                     for data in parser.feed(chunk):
                         # Only the event after it tells which turn a notice is about.
                         if data["type"] == "dropped":
@@ -89,7 +89,7 @@ class AsyncFollower:
                             return
             finally:
                 if monotonic() - opened >= _STEADY:
-                    self._patience.renew()
+                    self._retry.reset()
 
     def _accept(self, data: Json) -> Event:
         self._session_id = data.get("session_id") or self._session_id

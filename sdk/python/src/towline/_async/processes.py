@@ -11,7 +11,7 @@ from .._errors import LOG, ApiError, TowlineError
 from .._models import Json
 from .attach import follow, send
 from .http import AsyncHttp, Request, idempotency
-from .patience import AsyncPatience, is_passing
+from .retry import AsyncRetryPolicy, is_transient
 
 # Shorter than the silence at which load balancers cut a request.
 _POLL = 20.0
@@ -110,7 +110,7 @@ class AsyncProcesses:
                     yield page
             return
         except ApiError as error:
-            if error.reason not in _NO_WEBSOCKETS or is_passing(error):
+            if error.reason not in _NO_WEBSOCKETS or is_transient(error):
                 raise
         while True:
             page = await self._poll(process_id, after, _POLL)
@@ -130,12 +130,12 @@ class AsyncProcesses:
     async def _poll(self, process_id: str, after: int, wait: float) -> Output:
         path, query = f"{self._path(process_id)}/output", {"after": str(after), "wait": f"{wait:f}"}
         request = Request("GET", path, query, min_timeout=wait + _SLACK)
-        patience = AsyncPatience(self._http.resume_timeout)
+        retry = AsyncRetryPolicy(self._http.resume_timeout)
         while True:
             try:
                 return Output.parse(await self._http.json(request))
             except TowlineError as error:
-                await patience.bear(error)
+                await retry.wait_or_raise(error)
 
     def _path(self, process_id: str) -> str:
         return f"{self._base}/{segment(process_id)}"

@@ -12,7 +12,7 @@ from .._models import Change
 from .._runtime import async_disk
 from .._sse import EventParser
 from .http import AsyncHttp, Request
-from .patience import SILENCE, AsyncPatience, is_passing
+from .retry import SILENCE, AsyncRetryPolicy, is_transient
 
 # An upload is answered only when all of it has reached the sandbox's disk.
 COMMIT_TIMEOUT = 600
@@ -37,7 +37,7 @@ async def send(
         await _fill(http, upload, source, progress)
     except Exception as error:
         # Nobody can go on with it, so it need not take up the sandbox's disk until it expires.
-        if not (isinstance(error, TowlineError) and is_passing(error)):
+        if not (isinstance(error, TowlineError) and is_transient(error)):
             with suppress(TowlineError):
                 async with http.open(Request("DELETE", upload, headers=_TUS)):
                     pass
@@ -45,7 +45,7 @@ async def send(
 
 
 async def _fill(http: AsyncHttp, upload: str, source: Source, progress: Progress | None) -> None:
-    patience, offset, stalls, was_cut = AsyncPatience(http.resume_timeout), 0, 0, False
+    retry, offset, stalls, was_cut = AsyncRetryPolicy(http.resume_timeout), 0, 0, False
 
     def report(sent: int, _: int | None) -> None:
         if progress:
@@ -59,7 +59,7 @@ async def _fill(http: AsyncHttp, upload: str, source: Source, progress: Progress
                 offset, stalls = reached, 0 if reached > offset else stalls + 1
                 if offset == source.size:
                     return report(0, None)
-                patience.renew()
+                retry.reset()
             request = Request("PATCH", upload, progress=report, min_timeout=COMMIT_TIMEOUT)
             request.body = [await async_disk(source.after, offset)]
             request.headers = _TUS | {
@@ -71,7 +71,7 @@ async def _fill(http: AsyncHttp, upload: str, source: Source, progress: Progress
         except TowlineError as error:
             if stalls >= _MOST_STALLS:
                 raise
-            await patience.bear(error)
+            await retry.wait_or_raise(error)
             was_cut = True
 
 
@@ -81,7 +81,7 @@ async def receive(
     """The content of one version of a file, in chunks of at least `chunk_size` but for the last."""
     # Kept across a cut, so that the next try starts at a byte that cannot be read, and is told why.
     held = bytearray()
-    patience, received, total, etag = AsyncPatience(http.resume_timeout), 0, None, None
+    retry, received, total, etag = AsyncRetryPolicy(http.resume_timeout), 0, None, None
     while True:
         try:
             async with http.open(request) as response:
@@ -97,7 +97,7 @@ async def receive(
                 async for chunk in response.aiter_bytes():
                     held += chunk
                     received += len(chunk)
-                    patience.renew()
+                    retry.reset()
                     if len(held) >= chunk_size:
                         yield bytes(held)
                         held.clear()
@@ -107,7 +107,7 @@ async def receive(
         except TowlineError as error:
             if etag is None:
                 raise
-            await patience.bear(error)
+            await retry.wait_or_raise(error)
             if received:
                 request.headers = {"Range": f"bytes={received}-", "If-Range": etag}
     if held:
@@ -119,12 +119,12 @@ async def receive(
 async def changes(http: AsyncHttp, request: Request) -> AsyncGenerator[Change, None]:
     """Follows a watch until what it watches is gone."""
     path = str(PurePosixPath(str(request.query["path"])))
-    patience, last = AsyncPatience(http.resume_timeout), None
+    retry, last = AsyncRetryPolicy(http.resume_timeout), None
     request.min_timeout = SILENCE
     while True:
         try:
             async with http.open(request) as response:
-                patience.renew()
+                retry.reset()
                 last = Change("ready" if last is None else "overflow", path)
                 yield last
                 parser = EventParser()
@@ -138,4 +138,4 @@ async def changes(http: AsyncHttp, request: Request) -> AsyncGenerator[Change, N
         except TowlineError as error:
             if last is None:
                 raise
-            await patience.bear(error)
+            await retry.wait_or_raise(error)

@@ -8,13 +8,13 @@ from .._errors import ApiError, TowlineError
 from .._models import Json
 from .._output import OutputDecoder
 from .http import Http, Request
-from .patience import SILENCE, Patience
+from .retry import SILENCE, RetryPolicy
 from .websocket import Message, Pong, WebSocket, connect
 
 
 def follow(http: Http, process: str, after: int) -> Generator[Output, None, None]:
     """The output of the process at that path, up to its exit."""
-    decoder, patience = OutputDecoder(after), Patience(http.resume_timeout)
+    decoder, retry = OutputDecoder(after), RetryPolicy(http.resume_timeout)
     while True:
         query = {"after": decoder.position}
         request = Request("GET", f"{process}/attach", query, min_timeout=SILENCE)
@@ -25,13 +25,13 @@ def follow(http: Http, process: str, after: int) -> Generator[Output, None, None
                 while True:
                     messages = socket.receive()
                     if messages:
-                        patience.renew()
+                        retry.reset()
                     for page in _decode(decoder, messages):
                         yield page
                         if page.returncode is not None:
                             return
         except TowlineError as error:
-            patience.bear(error)
+            retry.wait_or_raise(error)
 
 
 def send(http: Http, process: str, messages: Iterable[bytes | Json]) -> bool:

@@ -10,7 +10,7 @@ from .._errors import ApiError, ConnectionLost, TowlineError, from_response, ses
 from .._models import Event, Json
 from .._sse import EventParser
 from .http import Http, Request
-from .patience import SILENCE, Patience
+from .retry import SILENCE, RetryPolicy
 
 # A stream that stayed open for this many seconds was working, even if the agent said nothing.
 _STEADY = 1.0
@@ -27,7 +27,7 @@ class Follower:
         self._knows_turn = False
         self._prompt: str | None = None
         self._ended = False
-        self._patience = Patience(http.resume_timeout)
+        self._retry = RetryPolicy(http.resume_timeout)
 
     def start(self, request: Request, prompt: str) -> Generator[Event, None, None]:
         """The events of the turn that `request` starts. It is never sent twice."""
@@ -58,7 +58,7 @@ class Follower:
                 error.session_id = self._session_id or error.session_id
                 if self._ended or not self._session_id:
                     raise
-                self._patience.bear(error)
+                self._retry.wait_or_raise(error)
             request = self._resumption()
 
     def _read(self, request: Request) -> Generator[Event, None, None]:
@@ -75,7 +75,7 @@ class Follower:
             notices: list[Json] = []
             try:
                 for chunk in response.iter_bytes():
-                    self._patience.renew()
+                    self._retry.reset()
                     for data in parser.feed(chunk):
                         # Only the event after it tells which turn a notice is about.
                         if data["type"] == "dropped":
@@ -89,7 +89,7 @@ class Follower:
                             return
             finally:
                 if monotonic() - opened >= _STEADY:
-                    self._patience.renew()
+                    self._retry.reset()
 
     def _accept(self, data: Json) -> Event:
         self._session_id = data.get("session_id") or self._session_id

@@ -12,7 +12,7 @@ from .._errors import LOG, ApiError, TowlineError
 from .._models import Json
 from .attach import follow, send
 from .http import Http, Request, idempotency
-from .patience import Patience, is_passing
+from .retry import RetryPolicy, is_transient
 
 # Shorter than the silence at which load balancers cut a request.
 _POLL = 20.0
@@ -111,7 +111,7 @@ class Processes:
                     yield page
             return
         except ApiError as error:
-            if error.reason not in _NO_WEBSOCKETS or is_passing(error):
+            if error.reason not in _NO_WEBSOCKETS or is_transient(error):
                 raise
         while True:
             page = self._poll(process_id, after, _POLL)
@@ -131,12 +131,12 @@ class Processes:
     def _poll(self, process_id: str, after: int, wait: float) -> Output:
         path, query = f"{self._path(process_id)}/output", {"after": str(after), "wait": f"{wait:f}"}
         request = Request("GET", path, query, min_timeout=wait + _SLACK)
-        patience = Patience(self._http.resume_timeout)
+        retry = RetryPolicy(self._http.resume_timeout)
         while True:
             try:
                 return Output.parse(self._http.json(request))
             except TowlineError as error:
-                patience.bear(error)
+                retry.wait_or_raise(error)
 
     def _path(self, process_id: str) -> str:
         return f"{self._base}/{segment(process_id)}"

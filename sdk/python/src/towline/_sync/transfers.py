@@ -13,7 +13,7 @@ from .._models import Change
 from .._runtime import sync_disk
 from .._sse import EventParser
 from .http import Http, Request
-from .patience import SILENCE, Patience, is_passing
+from .retry import SILENCE, RetryPolicy, is_transient
 
 # An upload is answered only when all of it has reached the sandbox's disk.
 COMMIT_TIMEOUT = 600
@@ -38,7 +38,7 @@ def send(
         _fill(http, upload, source, progress)
     except Exception as error:
         # Nobody can go on with it, so it need not take up the sandbox's disk until it expires.
-        if not (isinstance(error, TowlineError) and is_passing(error)):
+        if not (isinstance(error, TowlineError) and is_transient(error)):
             with suppress(TowlineError):
                 with http.open(Request("DELETE", upload, headers=_TUS)):
                     pass
@@ -46,7 +46,7 @@ def send(
 
 
 def _fill(http: Http, upload: str, source: Source, progress: Progress | None) -> None:
-    patience, offset, stalls, was_cut = Patience(http.resume_timeout), 0, 0, False
+    retry, offset, stalls, was_cut = RetryPolicy(http.resume_timeout), 0, 0, False
 
     def report(sent: int, _: int | None) -> None:
         if progress:
@@ -60,7 +60,7 @@ def _fill(http: Http, upload: str, source: Source, progress: Progress | None) ->
                 offset, stalls = reached, 0 if reached > offset else stalls + 1
                 if offset == source.size:
                     return report(0, None)
-                patience.renew()
+                retry.reset()
             request = Request("PATCH", upload, progress=report, min_timeout=COMMIT_TIMEOUT)
             request.body = [sync_disk(source.after, offset)]
             request.headers = _TUS | {
@@ -72,7 +72,7 @@ def _fill(http: Http, upload: str, source: Source, progress: Progress | None) ->
         except TowlineError as error:
             if stalls >= _MOST_STALLS:
                 raise
-            patience.bear(error)
+            retry.wait_or_raise(error)
             was_cut = True
 
 
@@ -82,7 +82,7 @@ def receive(
     """The content of one version of a file, in chunks of at least `chunk_size` but for the last."""
     # Kept across a cut, so that the next try starts at a byte that cannot be read, and is told why.
     held = bytearray()
-    patience, received, total, etag = Patience(http.resume_timeout), 0, None, None
+    retry, received, total, etag = RetryPolicy(http.resume_timeout), 0, None, None
     while True:
         try:
             with http.open(request) as response:
@@ -98,7 +98,7 @@ def receive(
                 for chunk in response.iter_bytes():
                     held += chunk
                     received += len(chunk)
-                    patience.renew()
+                    retry.reset()
                     if len(held) >= chunk_size:
                         yield bytes(held)
                         held.clear()
@@ -108,7 +108,7 @@ def receive(
         except TowlineError as error:
             if etag is None:
                 raise
-            patience.bear(error)
+            retry.wait_or_raise(error)
             if received:
                 request.headers = {"Range": f"bytes={received}-", "If-Range": etag}
     if held:
@@ -120,12 +120,12 @@ def receive(
 def changes(http: Http, request: Request) -> Generator[Change, None, None]:
     """Follows a watch until what it watches is gone."""
     path = str(PurePosixPath(str(request.query["path"])))
-    patience, last = Patience(http.resume_timeout), None
+    retry, last = RetryPolicy(http.resume_timeout), None
     request.min_timeout = SILENCE
     while True:
         try:
             with http.open(request) as response:
-                patience.renew()
+                retry.reset()
                 last = Change("ready" if last is None else "overflow", path)
                 yield last
                 parser = EventParser()
@@ -139,4 +139,4 @@ def changes(http: Http, request: Request) -> Generator[Change, None, None]:
         except TowlineError as error:
             if last is None:
                 raise
-            patience.bear(error)
+            retry.wait_or_raise(error)

@@ -12,28 +12,29 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _CUT_REASONS = ("tunnel_lost", "incomplete_body", "offset_mismatch")
 
 
-class AsyncPatience:
-    """Bears up to `limit` seconds of failures in a row."""
+class AsyncRetryPolicy:
+    """Retries transient failures, for up to `limit` seconds of them in a row."""
 
     def __init__(self, limit: float) -> None:
         self._limit = limit
         self._failing_since: float | None = None
 
-    def renew(self) -> None:
+    def reset(self) -> None:
+        """Call it on progress: the next failure starts the count afresh."""
         self._failing_since = None
 
-    async def bear(self, error: TowlineError) -> None:
-        """Waits as long again as it has been failing, or gives up with `error`."""
+    async def wait_or_raise(self, error: TowlineError) -> None:
+        """Pauses before the next try, twice as long each time, or gives up with `error`."""
         if self._failing_since is None:
             self._failing_since = monotonic()
         failing = monotonic() - self._failing_since
-        if not is_passing(error) or failing >= self._limit:
+        if not is_transient(error) or failing >= self._limit:
             raise error
         await async_sleep(min(max(failing, _FIRST_PAUSE), _LONGEST_PAUSE))
 
 
-def is_passing(error: TowlineError) -> bool:
-    """The command has the same rule. Towline's own 502 and 504 last, unlike a proxy's."""
+def is_transient(error: TowlineError) -> bool:
+    """The reasons that the API marks transient, a broken connection, or a proxy's 502 or 504."""
     return (
         isinstance(error, ConnectionLost)
         or error.status == 503
