@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::error::ErrorBody;
 use super::reason::Reason;
 use super::route::{ReplyKind, RequestBody, Route, Server, Verb};
-use super::schema::{Entry, for_answers, for_requests, schema_of};
+use super::schema::{Entry, for_answers, for_requests, omitting_null, schema_of};
 use super::scope::Access;
 use crate::VERSION;
 
@@ -58,12 +58,11 @@ pub fn document<'a>(entries: impl Iterator<Item = &'a Entry>) -> Value {
 
 fn operation(entry: &Entry, answers: &mut SchemaGenerator) -> Value {
     let route = &entry.route;
-    let in_query = entry.parameters().into_iter().map(|it| {
-        let meaning = it.schema["description"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned();
-        parameter("query", &it.name, it.is_required, it.schema, &meaning)
+    let in_query = entry.parameters().into_iter().map(|mut it| {
+        let keys = it.schema.as_object_mut();
+        let meaning = keys.and_then(|keys| keys.shift_remove("description"));
+        let meaning = meaning.as_ref().and_then(Value::as_str).unwrap_or_default();
+        parameter("query", &it.name, it.is_required, it.schema, meaning)
     });
     let in_headers = route.headers.iter().map(|it| {
         let schema = match it.values {
@@ -110,7 +109,7 @@ fn request_body(entry: &Entry) -> Option<Value> {
     let is_required = needs_bytes || json.as_ref().is_some_and(has_required);
     let kinds = [
         json.map(|schema| (JSON, schema)),
-        form.map(|schema| ("multipart/form-data", schema)),
+        form.map(|schema| ("multipart/form-data", omitting_null(schema))),
         bytes.map(|media_type| (media_type, binary())),
     ];
     for (media_type, schema) in kinds.into_iter().flatten() {
@@ -136,7 +135,10 @@ fn responses(entry: &Entry, answers: &mut SchemaGenerator) -> Value {
     };
     let first = (route.statuses[0], entry.answer);
     for (status, answer) in [first].into_iter().chain(entry.other_answer) {
-        if let Some(schema) = schema_of(answer, answers) {
+        if let Some(mut schema) = schema_of(answer, answers) {
+            if let Some(code) = schema.pointer_mut("/properties/code") {
+                *code = json!({"type": "integer", "const": status});
+            }
             add(status, JSON, schema);
         }
     }
@@ -232,6 +234,19 @@ mod tests {
             let is_input = entry.route.body == RequestBody::Input;
             assert_eq!(has_json, is_input, "{}", entry.route.id);
         }
+    }
+
+    #[test]
+    fn no_description_holds_a_rustdoc_link() {
+        assert!(!document(entries()).to_string().contains("[`"));
+    }
+
+    #[test]
+    fn an_answer_leaves_a_field_out_or_gives_null_but_never_both() {
+        let schemas = &document(entries())["components"]["schemas"];
+        assert_eq!(schemas["Error"]["properties"]["error"]["type"], "string");
+        let name = &schemas["Instance"]["properties"]["name"];
+        assert_eq!(name["type"], json!(["string", "null"]));
     }
 
     #[test]

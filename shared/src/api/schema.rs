@@ -1,6 +1,7 @@
 //! A route with the JSON Schemas of its types, in a form that can be listed with any other.
 
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
@@ -68,11 +69,15 @@ impl Entry {
     }
 
     pub fn parameters(&self) -> Vec<Parameter> {
-        let query = (self.query)(&mut for_requests()).to_value();
+        let query = schema_of(self.query, &mut for_requests()).unwrap_or_default();
+        let query = omitting_null(query);
         let required = query["required"].as_array().cloned().unwrap_or_default();
         let fields = query["properties"].as_object().into_iter().flatten();
         let parameters = fields.map(|(name, field)| {
-            let schema = without_null(field.clone());
+            let mut schema = field.clone();
+            schema
+                .as_object_mut()
+                .map(|keys| keys.shift_remove("default"));
             let since = Feature::split(schema[SINCE].as_str().unwrap_or_default());
             Parameter {
                 name: name.clone(),
@@ -89,18 +94,40 @@ impl Entry {
 /// Requests are written out in place, since a type may have other required fields as an answer.
 pub(super) fn for_requests() -> SchemaGenerator {
     let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
-    settings.into_generator()
+    settings
+        .with_transform(RecursiveTransform(merge_choices))
+        .into_generator()
 }
 
 pub(super) fn for_answers() -> SchemaGenerator {
     let settings = SchemaSettings::draft2020_12().for_serialize();
     let settings = settings.with(|it| it.definitions_path = "/components/schemas".into());
-    settings.into_generator()
+    // An answer leaves a field out only where it would be null.
+    settings
+        .with_transform(RecursiveTransform(omit_null))
+        .into_generator()
 }
 
 /// `None` for `()`.
 pub(super) fn schema_of(describe: Describe, generator: &mut SchemaGenerator) -> Option<Value> {
-    Some(describe(generator).to_value()).filter(|schema| schema["type"] != "null")
+    let mut schema = describe(generator);
+    for transform in generator.transforms_mut() {
+        transform.transform(&mut schema);
+    }
+    Some(schema.to_value()).filter(|schema| schema["type"] != "null")
+}
+
+/// The dotted names of a request's fields, with each struct replaced by the fields inside it.
+pub(super) fn leaf_names(describe: Describe) -> Vec<String> {
+    fn below(prefix: &str, schema: &Value) -> Vec<String> {
+        let fields = schema["properties"].as_object().into_iter().flatten();
+        let names = fields.flat_map(|(name, field)| match field.get("properties") {
+            Some(_) => below(&format!("{prefix}{name}."), field),
+            None => vec![format!("{prefix}{name}")],
+        });
+        names.collect()
+    }
+    below("", describe(&mut for_requests()).as_value())
 }
 
 fn coded<A: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
@@ -110,16 +137,43 @@ fn coded<A: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
     }
 }
 
-/// A query has no null: a parameter is left out instead.
-fn without_null(mut schema: Value) -> Value {
-    for key in ["type", "enum", "anyOf"] {
-        if let Some(choices) = schema.get_mut(key).and_then(Value::as_array_mut) {
-            choices.retain(|it| !it.is_null() && it != "null" && it["type"] != "null");
+/// For a query or a form, which has no null: a field is left out instead.
+pub(super) fn omitting_null(schema: Value) -> Value {
+    let mut schema = Schema::try_from(schema).unwrap_or_default();
+    omit_null(&mut schema);
+    schema.to_value()
+}
+
+/// Takes null out of the choices of each field that is not required.
+fn omit_null(object: &mut Schema) {
+    let required = object.get("required").and_then(Value::as_array);
+    let required = required.cloned().unwrap_or_default();
+    let fields = object.get_mut("properties").and_then(Value::as_object_mut);
+    for (name, field) in fields.into_iter().flatten() {
+        if required.iter().any(|it| it == name) {
+            continue;
+        }
+        for key in ["type", "enum", "anyOf"] {
+            if let Some(choices) = field.get_mut(key).and_then(Value::as_array_mut) {
+                choices.retain(|it| !it.is_null() && it != "null" && it["type"] != "null");
+            }
+        }
+        if let Some([only]) = field["type"].as_array().map(Vec::as_slice) {
+            field["type"] = only.clone();
         }
     }
-    if let Some([only]) = schema["type"].as_array().map(Vec::as_slice) {
-        schema["type"] = only.clone();
-    }
-    schema.as_object_mut().map(|keys| keys.remove("default"));
-    schema
+}
+
+/// Makes one `anyOf` of those that an `Option` of a choice nests.
+fn merge_choices(schema: &mut Schema) {
+    let Some(Value::Array(choices)) = schema.get_mut("anyOf") else {
+        return;
+    };
+    let merged = choices
+        .drain(..)
+        .flat_map(|choice| match choice["anyOf"].as_array() {
+            Some(inner) if choice.as_object().is_some_and(|keys| keys.len() == 1) => inner.clone(),
+            _ => vec![choice],
+        });
+    *choices = merged.collect();
 }
