@@ -25,7 +25,7 @@ use super::{container, owner};
 const REGISTRY_LABEL: &str = "towline.registry";
 const INSTANCE_LABEL: &str = "towline.instance";
 
-/// For each answer but a pull's.
+/// How long the engine may take over any request but a pull.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The bytes of a container's log that are quoted when it fails.
 const MAX_LAST_WORDS: usize = 1000;

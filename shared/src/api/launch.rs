@@ -6,6 +6,8 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::schema::leaf_names;
+
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Launch {
     /// With this, the frontend starts a container for the instance
@@ -16,9 +18,11 @@ pub struct Launch {
 
 /// These may stand at the top level or in `runtime_spec`.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub struct LaunchSettings {
     /// The container's working directory: `/workspace` by default
     pub workspace: Option<String>,
+    /// The environment of the executor and of all that it starts
     pub env_vars: Option<BTreeMap<String, String>>,
     pub agent: Option<AgentSpec>,
 }
@@ -49,6 +53,7 @@ pub struct Rootfs {
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct AgentSpec {
+    /// The command line that runs the agent
     pub command: Option<String>,
     /// `text`, `jsonl` or `acp`
     pub protocol: Option<String>,
@@ -69,4 +74,29 @@ pub struct Probe {
 pub struct TcpProbe {
     /// The instance is not `running` until this port accepts a connection
     pub port: Option<NonZeroU16>,
+}
+
+impl Launch {
+    /// The dotted name of each field that holds a value, such as `runtime_spec.rootfs.user`.
+    pub fn field_names() -> Vec<String> {
+        leaf_names(Self::json_schema)
+    }
+}
+
+impl LaunchSettings {
+    /// Each setting from `self`, or else from `other`.
+    pub fn or(self, other: Self) -> Self {
+        let agent = match (self.agent, other.agent) {
+            (Some(own), Some(other)) => Some(AgentSpec {
+                command: own.command.or(other.command),
+                protocol: own.protocol.or(other.protocol),
+            }),
+            (own, other) => own.or(other),
+        };
+        Self {
+            workspace: self.workspace.or(other.workspace),
+            env_vars: self.env_vars.or(other.env_vars),
+            agent,
+        }
+    }
 }

@@ -1,15 +1,17 @@
 //! What a caller asks of a container, checked.
 
+mod fields;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroU16;
 use std::path::{Component, Path, PathBuf};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use towline_shared::{ApiError, Reason};
 
+use self::fields::Fields;
 use super::container::HOME;
 use super::image::Image;
 use super::settings::{Allowance, Settings};
@@ -40,35 +42,32 @@ pub(super) struct Boot {
     pub(super) port: Option<NonZeroU16>,
 }
 
-/// A request's fields by their dotted names. An object is opened when something in it is asked for,
-/// so what remains at the end is what was ignored.
-struct Fields(BTreeMap<String, Value>);
-
 impl Spec {
     /// Also returns the names of the fields that it had no use for.
     pub(super) fn parse(
         request: Map<String, Value>,
         settings: &Settings,
     ) -> Result<(Self, Vec<String>), ApiError> {
-        let mut fields = Fields(request.into_iter().collect());
-        const IMAGE: &str = "runtime_spec.rootfs.imageurl";
-        let image = fields.text(IMAGE)?.unwrap_or_default();
-        let [cpu, memory, processes] = settings
-            .allowances()
-            .map(|allowance| fields.amount(allowance));
+        let (launch, ignored) = Fields::read(request)?;
+        let runtime = launch.runtime_spec.unwrap_or_default();
+        let chosen = launch.settings.or(runtime.settings);
+        let agent = chosen.agent.unwrap_or_default();
+        let image = runtime.rootfs.imageurl.parse();
+        let [cpu, memory, processes] = settings.allowances();
+        let probe = runtime.probes.and_then(|probes| probes.startup?.tcp_socket);
         let spec = Self {
-            image: image.parse().map_err(|cause| invalid(IMAGE, cause))?,
-            user: fields.text("runtime_spec.rootfs.user")?,
-            cpu: cpu?,
-            memory: memory?,
-            processes: processes?,
-            workspace: workspace(fields.either("workspace")?)?,
-            environment: environment(fields.either("env_vars")?.unwrap_or_default())?,
-            agent: fields.either("agent.command")?,
-            protocol: protocol(fields.either("agent.protocol")?)?,
+            image: image.map_err(|cause| invalid("runtime_spec.rootfs.imageurl", cause))?,
+            user: runtime.rootfs.user,
+            cpu: amount(runtime.cpu, cpu)?,
+            memory: amount(runtime.memory, memory)?,
+            processes: amount(runtime.processes, processes)?,
+            workspace: workspace(chosen.workspace)?,
+            environment: environment(chosen.env_vars.unwrap_or_default())?,
+            agent: agent.command,
+            protocol: protocol(agent.protocol)?,
             boot: Boot {
-                commands: commands(fields.take("runtime_spec.cmds")?.unwrap_or_default())?,
-                port: fields.take("runtime_spec.probes.startup.tcpSocket.port")?,
+                commands: commands(runtime.cmds.unwrap_or_default())?,
+                port: probe.and_then(|probe| probe.port),
             },
         };
         for name in [
@@ -76,75 +75,33 @@ impl Spec {
             "runtime_spec.mounts",
             "runtime_spec.rootfs.mounts",
         ] {
-            if fields.0.get(name).is_some_and(names_the_host) {
+            if ignored.get(name).is_some_and(names_the_host) {
                 let message = format!(
                     "{name} names a path of the host, which no container may mount; upload the files instead"
                 );
                 return Err(ApiError::new(Reason::HostMount, message));
             }
         }
-        Ok((spec, fields.0.into_keys().collect()))
+        Ok((spec, ignored.into_names()))
     }
 }
 
-impl Fields {
-    /// Null and the empty string count as absent.
-    fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, ApiError> {
-        for (dot, _) in name.match_indices('.') {
-            let parent = &name[..dot];
-            match self.0.remove(parent) {
-                None | Some(Value::Null) => {}
-                Some(Value::Object(inner)) => {
-                    self.0.extend(
-                        inner
-                            .into_iter()
-                            .map(|(key, value)| (format!("{parent}.{key}"), value)),
-                    );
-                }
-                Some(_) => return Err(invalid(parent, "expected an object")),
-            }
-        }
-        let value = self
-            .0
-            .remove(name)
-            .filter(|value| value != "")
-            .unwrap_or_default();
-        if holds_nul(&value) {
-            return Err(invalid(name, "it holds a NUL character"));
-        }
-        serde_json::from_value(value).map_err(|cause| invalid(name, cause))
-    }
-
-    fn text(&mut self, name: &str) -> Result<Option<String>, ApiError> {
-        self.take(name)
-    }
-
-    /// From beside `runtime_spec`, or else from inside it.
-    fn either<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, ApiError> {
-        match self.take(name)? {
-            None => self.take(&format!("runtime_spec.{name}")),
-            beside => Ok(beside),
-        }
-    }
-
-    fn amount(&mut self, allowance: Allowance) -> Result<u32, ApiError> {
-        let Allowance {
-            name,
-            unit,
-            least,
-            default,
-            most,
-        } = allowance;
-        let name = format!("runtime_spec.{name}");
-        match self.take(&name)? {
-            // To an engine, zero would mean no limit.
-            None | Some(0) => Ok(default),
-            Some(amount) if (least..=most).contains(&amount) => Ok(amount),
-            Some(amount) => Err(invalid(
-                &name,
-                format!("this frontend allows {least} to {most} {unit}, not {amount}"),
-            )),
-        }
+fn amount(given: Option<u32>, allowance: Allowance) -> Result<u32, ApiError> {
+    let Allowance {
+        name,
+        unit,
+        least,
+        default,
+        most,
+    } = allowance;
+    match given {
+        // To an engine, zero would mean no limit.
+        None | Some(0) => Ok(default),
+        Some(amount) if (least..=most).contains(&amount) => Ok(amount),
+        Some(amount) => Err(invalid(
+            &format!("runtime_spec.{name}"),
+            format!("this frontend allows {least} to {most} {unit}, not {amount}"),
+        )),
     }
 }
 
@@ -198,15 +155,6 @@ fn commands(commands: Vec<Vec<String>>) -> Result<Vec<Vec<String>>, ApiError> {
         ));
     }
     Ok(commands)
-}
-
-fn holds_nul(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text.contains('\0'),
-        Value::Array(items) => items.iter().any(holds_nul),
-        Value::Object(fields) => fields.values().any(holds_nul),
-        _ => false,
-    }
 }
 
 /// No mount is ever made. This only tells those to refuse from those to ignore.
@@ -269,6 +217,27 @@ mod tests {
     }
 
     #[test]
+    fn a_setting_beside_runtime_spec_wins_unless_it_is_null_or_empty() {
+        let (spec, ignored) = parse(json!({
+            "workspace": "", "env_vars": {"A": ""}, "agent": {"command": "cat", "protocol": null},
+            "runtime_spec": {
+                "workspace": "/in", "env_vars": 1, "agent": {"command": "no", "protocol": "text"},
+                "memory": "", "probes": {"startup": {"tcpSocket": {"port": 80}}},
+            },
+        }))
+        .unwrap();
+        assert_eq!(
+            ignored,
+            ["runtime_spec.agent.command", "runtime_spec.env_vars"]
+        );
+        assert_eq!(spec.workspace.to_str(), Some("/in"));
+        assert_eq!(spec.environment, [("A".into(), String::new())].into());
+        assert_eq!(spec.agent.as_deref(), Some("cat"));
+        assert_eq!(spec.protocol.as_deref(), Some("text"));
+        assert_eq!((spec.memory, spec.boot.port), (1024, NonZeroU16::new(80)));
+    }
+
+    #[test]
     fn a_refusal_names_its_field() {
         for (name, request) in [
             ("runtime_spec.cpu", json!({"runtime_spec": {"cpu": 4001}})),
@@ -288,6 +257,10 @@ mod tests {
             (
                 "runtime_spec.probes",
                 json!({"runtime_spec": {"probes": 1}}),
+            ),
+            (
+                "runtime_spec.agent.command",
+                json!({"runtime_spec": {"agent": {"command": 1}}}),
             ),
             ("workspace", json!({"workspace": "here"})),
             ("workspace", json!({"workspace": "/."})),
