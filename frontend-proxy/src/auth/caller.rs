@@ -4,12 +4,13 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use http::Uri;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use towline_shared::api::{Access, Scope, Scopes};
 use towline_shared::{ApiError, InstanceId, Query};
 
 use super::claims::{Claims, OPERATOR};
 use super::credential::query_without_token;
-use super::trust::Pedigree;
-use super::{Access, Scope, Scopes, forbidden};
+use super::forbidden;
+use super::trust::TokenLineage;
 
 const ONLY_A_LINK: &str = "the token is a link, and can only download its one file";
 
@@ -25,7 +26,7 @@ pub(crate) struct Caller {
     /// For a link, the one file that it downloads.
     only_file: Option<String>,
     /// `None` without a token.
-    pub(super) pedigree: Option<Pedigree>,
+    pub(super) lineage: Option<TokenLineage>,
 }
 
 impl Caller {
@@ -39,11 +40,11 @@ impl Caller {
             scopes: Scopes::ALL,
             expires: u64::MAX,
             only_file: None,
-            pedigree: None,
+            lineage: None,
         }
     }
 
-    pub(super) fn of_token(claims: Claims, pedigree: Pedigree) -> Self {
+    pub(super) fn of_token(claims: Claims, lineage: TokenLineage) -> Self {
         Self {
             is_operator: claims.sub == OPERATOR,
             tenant: claims.sub,
@@ -55,7 +56,7 @@ impl Caller {
                 .map_or(Scopes::ALL, Scopes::from_claim),
             expires: claims.exp,
             only_file: claims.path,
-            pedigree: Some(pedigree),
+            lineage: Some(lineage),
         }
     }
 
@@ -126,10 +127,10 @@ impl Caller {
 
     /// Returns when the token is no longer good. Streams that have no end of their own end then.
     pub(crate) async fn lapsed(&self) {
-        if let Some(pedigree) = &self.pedigree {
+        if let Some(lineage) = &self.lineage {
             tokio::select! {
                 () = self.expired() => {}
-                () = pedigree.withdrawn(&self.tenant) => {}
+                () = lineage.withdrawn(&self.tenant) => {}
             }
         } else {
             std::future::pending().await

@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use towline_shared::api::{Access, Scope, Scopes};
 use towline_shared::{ApiError, InstanceId, Reason};
 use uuid::Uuid;
 
-use super::{Access, Caller, Scope, Scopes, forbidden};
+use super::{Caller, forbidden};
 
 pub(super) const OPERATOR: &str = "0";
 
 pub(super) const MICROSECONDS: i64 = 1_000_000;
 
-/// A token names all that it was minted from, and has to fit in a header.
+/// A token lists the IDs of all its ancestors, and has to fit in a header.
 const MAX_ANCESTORS: usize = 32;
 
 /// Linux's `PATH_MAX`.
@@ -52,7 +53,7 @@ pub(super) struct Claims {
     /// The IDs of the tokens that this one was minted from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) ancestors: Vec<String>,
-    /// When the first of that line was issued, in microseconds since 1970. Whole seconds could not
+    /// When its oldest ancestor was issued, in microseconds since 1970. Whole seconds could not
     /// tell a token from just before a revocation from one just after it.
     pub(super) origin: Option<i64>,
 }
@@ -88,14 +89,14 @@ impl Claims {
             path: wish.path,
             ..Self::fresh(&caller.tenant, wish.ttl, caller.expires)
         };
-        if let Some(pedigree) = &caller.pedigree {
-            if pedigree.ids.len() > MAX_ANCESTORS {
+        if let Some(lineage) = &caller.lineage {
+            if lineage.ids.len() > MAX_ANCESTORS {
                 let message = format!(
                     "tokens can be minted from one another {MAX_ANCESTORS} times; use an earlier one"
                 );
                 return Err(forbidden(message));
             }
-            (claims.ancestors, claims.origin) = (pedigree.ids.clone(), Some(pedigree.origin));
+            (claims.ancestors, claims.origin) = (lineage.ids.clone(), Some(lineage.origin));
         }
         Ok(claims)
     }

@@ -5,8 +5,8 @@ mod claims;
 mod credential;
 mod hosts;
 mod jwks;
-mod pace;
 mod provider;
+mod refresh;
 mod settings;
 mod signing;
 mod token;
@@ -128,7 +128,7 @@ impl Gate {
     /// Takes every token of this frontend's out of a request that is bound for a port, and returns
     /// its query without them and without the parameters `also`.
     pub(crate) fn remove_tokens(&self, request: &mut Parts, also: &[&str]) -> String {
-        // One of an unknown key may be of a key that is too new to be known.
+        // A token with an unknown key may be ours, signed with a key that has not been read yet.
         let is_ours = |token: &Cow<'_, str>| match self {
             Self::Tokens(tokens) => {
                 matches!(tokens.check(token), Ok(_) | Err(Refusal::UnknownKey(_)))

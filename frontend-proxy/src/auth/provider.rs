@@ -5,12 +5,13 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Header, Validation, dangerous, get_current_timestamp};
 use serde::Deserialize;
 use serde_json::Value;
+use towline_shared::api::Scopes;
 
+use super::Settings;
 use super::claims::{Claims, OPERATOR};
 use super::jwks::{PublicKey, Source};
-use super::pace::Pace;
+use super::refresh::Refresher;
 use super::verdict::{Issuer, Refusal};
-use super::{Scopes, Settings};
 use crate::registry::MAX_TEXT;
 
 /// In seconds: how far the provider's clock may be ahead. Expiry gets no such allowance.
@@ -18,7 +19,7 @@ const CLOCK_SKEW: u64 = 60;
 
 pub(super) struct Provider {
     pub(super) source: Source,
-    pub(super) pace: Pace,
+    pub(super) refresher: Refresher,
     issuer: String,
     audience: String,
     tenant_claim: String,
@@ -52,7 +53,7 @@ impl Provider {
         };
         Ok(Some(Self {
             source,
-            pace: Pace::new(settings.idp_refresh, settings.idp_min_refresh),
+            refresher: Refresher::new(settings.idp_refresh, settings.idp_min_refresh),
             issuer: needed(&settings.idp_issuer, "--idp-issuer")?,
             audience: needed(&settings.idp_audience, "--idp-audience")?,
             tenant_claim: settings.idp_tenant_claim.trim().to_owned(),
@@ -123,7 +124,7 @@ impl Provider {
             }
         };
         let seconds = |claim: &str| claims[claim].as_f64().map(|seconds| seconds as u64);
-        // It would outlast a revocation of all that was issued until now.
+        // A token dated in the future would escape a revocation by time.
         if seconds("iat").is_some_and(|issued| issued > get_current_timestamp() + CLOCK_SKEW) {
             return Err(Refusal::Invalid("it is not valid yet"));
         }

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::Url;
+use towline_shared::api::Scopes;
 use towline_shared::is_loopback;
 use towline_shared::units::parse_duration;
-
-use super::Scopes;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

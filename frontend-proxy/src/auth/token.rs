@@ -9,12 +9,13 @@ use jiff::Timestamp;
 use jsonwebtoken::{Algorithm, get_current_timestamp};
 use tokio::sync::{Mutex, watch};
 use towline_shared::ApiError;
+use towline_shared::api::keys::Token;
 
 use super::claims::{self, Claims, MICROSECONDS};
-use super::pace::Pace;
 use super::provider::Provider;
+use super::refresh::Refresher;
 use super::signing::{self, SigningKey};
-use super::trust::{Pedigree, Trust};
+use super::trust::{TokenLineage, Trust};
 use super::verdict::{FOREIGN, Issuer, Refusal};
 use super::{Caller, Grant, Narrowing, Settings};
 use crate::registry::{News, Registry};
@@ -25,16 +26,10 @@ const REGISTRY_GAP: Duration = Duration::from_millis(250);
 pub(crate) struct Tokens {
     registry: Registry,
     trust: watch::Sender<Arc<Trust>>,
-    /// Held through a reading, so that an older one cannot replace a newer.
+    /// Held while the registry is read, so that an older result cannot replace a newer one.
     reading: Mutex<()>,
-    pace: Pace,
+    refresher: Refresher,
     provider: Option<Provider>,
-}
-
-pub(crate) struct Minted {
-    pub(crate) token: String,
-    pub(crate) jti: Option<String>,
-    pub(crate) expires_at: Timestamp,
 }
 
 impl Tokens {
@@ -44,7 +39,7 @@ impl Tokens {
             registry: registry.clone(),
             trust: watch::Sender::default(),
             reading: Mutex::default(),
-            pace: Pace::new(settings.token_refresh, REGISTRY_GAP),
+            refresher: Refresher::new(settings.token_refresh, REGISTRY_GAP),
             provider: Provider::of(settings).await?,
         };
         tokens.refresh().await?;
@@ -87,7 +82,9 @@ impl Tokens {
     /// Keeps keys and revocations fresh. A token of an unknown key waits for this.
     pub(crate) async fn upkeep(&self) -> Infallible {
         let refresh = || async { Ok(self.refresh().await?) };
-        let own = self.pace.run("the signing keys and revocations", refresh);
+        let own = self
+            .refresher
+            .run("the signing keys and revocations", refresh);
         let Some(provider) = &self.provider else {
             return own.await;
         };
@@ -106,16 +103,18 @@ impl Tokens {
         };
         tokio::join!(
             own,
-            provider.pace.run("the identity provider's keys", fetch)
+            provider
+                .refresher
+                .run("the identity provider's keys", fetch)
         )
         .0
     }
 
     /// The caller must be known to reach `wish.instance`.
-    pub(crate) fn mint(&self, caller: &Caller, wish: Narrowing) -> Result<Minted, ApiError> {
+    pub(crate) fn mint(&self, caller: &Caller, wish: Narrowing) -> Result<Token, ApiError> {
         let claims = Claims::minted_by(caller, wish)?;
         let trust = self.trust.borrow().clone();
-        let key = match &caller.pedigree {
+        let key = match &caller.lineage {
             Some(parent) if !trust.upholds(&caller.tenant, parent) => {
                 return Err(Refusal::Revoked.into());
             }
@@ -124,14 +123,14 @@ impl Tokens {
             None => None,
         };
         let key = key.or(trust.own.first()).ok_or(Refusal::KeysUnavailable)?;
-        Ok(Minted {
+        Ok(Token {
             token: key.sign(&claims).map_err(ApiError::internal)?,
             expires_at: Timestamp::from_second(claims.exp as i64).map_err(ApiError::internal)?,
-            jti: claims.jti,
+            jti: claims.jti.unwrap_or_default(),
         })
     }
 
-    /// Without a `tenant`, whoever's token it is.
+    /// Without a `tenant`, it revokes the token of any tenant.
     pub(crate) async fn revoke(&self, tenant: Option<&str>, id: &str) -> Result<(), ApiError> {
         let id = id.to_lowercase();
         self.registry
@@ -157,7 +156,7 @@ impl Tokens {
         self.refresh().await
     }
 
-    /// By the keys that are known now.
+    /// Checks against the keys in memory, without waiting.
     pub(super) fn check(&self, token: &str) -> Result<Arc<Caller>, Refusal> {
         let remembered = self.trust.borrow().recall(token);
         let caller = remembered.map_or_else(|| self.check_and_remember(token), Ok)?;
@@ -170,13 +169,13 @@ impl Tokens {
     /// As [`check`](Self::check), but a key that is not known is first looked for.
     pub(super) async fn verify(&self, token: &str) -> Result<Arc<Caller>, Refusal> {
         let verdict = self.check(token);
-        let pace = match (&verdict, &self.provider) {
-            (Err(Refusal::UnknownKey(Issuer::Frontend)), _) => &self.pace,
-            (Err(Refusal::UnknownKey(Issuer::Provider)), Some(provider)) => &provider.pace,
+        let refresher = match (&verdict, &self.provider) {
+            (Err(Refusal::UnknownKey(Issuer::Frontend)), _) => &self.refresher,
+            (Err(Refusal::UnknownKey(Issuer::Provider)), Some(provider)) => &provider.refresher,
             _ => return verdict,
         };
         let is_known = || !matches!(self.check(token), Err(Refusal::UnknownKey(_)));
-        let were_read = pace.catch_up(is_known).await;
+        let were_read = refresher.catch_up(is_known).await;
         match self.check(token) {
             Err(Refusal::UnknownKey(_)) if !were_read => Err(Refusal::KeysUnavailable),
             verdict => verdict,
@@ -200,16 +199,16 @@ impl Tokens {
         let mut ids = std::mem::take(&mut claims.ancestors);
         ids.extend(claims.jti.as_deref().map(str::to_lowercase));
         let issued = i64::try_from(claims.iat.unwrap_or(0)).unwrap_or(0);
-        let pedigree = Pedigree {
+        let lineage = TokenLineage {
             key: key.clone(),
             ids,
             origin: claims.origin.unwrap_or(issued.saturating_mul(MICROSECONDS)),
             trust: self.trust.subscribe(),
         };
-        if !trust.upholds(&claims.sub, &pedigree) {
+        if !trust.upholds(&claims.sub, &lineage) {
             return Err(Refusal::Revoked);
         }
-        let caller = Arc::new(Caller::of_token(claims, pedigree));
+        let caller = Arc::new(Caller::of_token(claims, lineage));
         trust.remember(token, caller.clone());
         Ok(caller)
     }

@@ -14,7 +14,7 @@ use crate::registry::Revocations;
 /// Tokens that are remembered once verified. When this fills up, it starts afresh.
 const MAX_REMEMBERED: usize = 4096;
 
-/// A change makes a new one, so no remembered verdict outlives what it rested on.
+/// Replaced whole when a key or revocation changes, which also empties the cache of verified tokens.
 #[derive(Default)]
 pub(super) struct Trust {
     pub(super) own: Arc<Vec<SigningKey>>,
@@ -23,13 +23,13 @@ pub(super) struct Trust {
     verified: RwLock<HashMap<String, Arc<Caller>>>,
 }
 
-/// What can end a token early.
-pub(super) struct Pedigree {
+/// A token's signing key and ancestors. Retiring the key or revoking an ancestor ends the token.
+pub(super) struct TokenLineage {
     /// The ID of the key that signed it.
     pub(super) key: String,
     /// Its ancestors' IDs and its own, in lower case.
     pub(super) ids: Vec<String>,
-    /// In microseconds since 1970.
+    /// When its oldest ancestor was issued, in microseconds since 1970.
     pub(super) origin: i64,
     pub(super) trust: watch::Receiver<Arc<Trust>>,
 }
@@ -49,7 +49,7 @@ impl Trust {
         self.own.iter().find(|key| key.id == id)
     }
 
-    pub(super) fn upholds(&self, tenant: &str, token: &Pedigree) -> bool {
+    pub(super) fn upholds(&self, tenant: &str, token: &TokenLineage) -> bool {
         let has_key = self.own_key(&token.key).is_some()
             || self.provided.iter().any(|key| key.id == token.key);
         has_key && !self.revoked.cover(tenant, &token.ids, token.origin)
@@ -68,7 +68,7 @@ impl Trust {
     }
 }
 
-impl Pedigree {
+impl TokenLineage {
     /// Returns once the token is revoked or its key is gone, even if that was before this call.
     pub(super) async fn withdrawn(&self, tenant: &str) {
         let mut trust = self.trust.clone();

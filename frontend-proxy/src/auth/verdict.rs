@@ -10,7 +10,7 @@ pub(super) const FOREIGN: &str =
 pub(super) enum Refusal {
     /// Reading the keys again may change this verdict.
     UnknownKey(Issuer),
-    /// That reading failed.
+    /// The keys could not be read.
     KeysUnavailable,
     Invalid(&'static str),
     Expired,

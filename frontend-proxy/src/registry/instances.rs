@@ -5,7 +5,6 @@ use std::fmt::{self, Write};
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use serde::Serialize;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
 use towline_shared::{ApiError, InstanceId, Reason, Secret};
@@ -17,7 +16,7 @@ const RECORDS: &str = "SELECT id, tenant, name, namespace, labels, expires_at, j
     last_seen, executor_version, phase, failure FROM instances LEFT JOIN launches ON instance_id = id";
 
 /// What a caller says of an instance when creating it.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub(crate) struct Description {
     pub(crate) name: Option<String>,
     pub(crate) namespace: String,
@@ -26,17 +25,15 @@ pub(crate) struct Description {
     pub(crate) join_key: Option<InstanceId>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub(crate) struct Record {
     pub(crate) instance_id: InstanceId,
     pub(crate) tenant: String,
-    #[serde(flatten)]
     pub(crate) description: Description,
     pub(crate) created_at: Timestamp,
     pub(crate) last_seen: Option<Timestamp>,
     pub(crate) executor_version: Option<String>,
     /// `None` unless the frontend starts its container.
-    #[serde(skip)]
     pub(crate) launch: Option<Phase>,
 }
 
@@ -85,7 +82,7 @@ impl Registry {
         let select =
             query_as(AssertSqlSafe(format!("{RECORDS} WHERE id = $1"))).bind(id.to_string());
         let record = select.fetch_optional(&self.pool).answered().await?;
-        Ok(record.map(|record| self.with_sighting(record)))
+        Ok(record.map(|record| self.with_last_seen(record)))
     }
 
     /// The oldest `limit` matches.
@@ -122,7 +119,7 @@ impl Registry {
         let records = select.fetch_all(&self.pool).answered().await?;
         Ok(records
             .into_iter()
-            .map(|record| self.with_sighting(record))
+            .map(|record| self.with_last_seen(record))
             .collect())
     }
 

@@ -1,11 +1,9 @@
 //! The table of join keys.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
-use serde::Serialize;
 use sqlx::any::AnyRow;
-use sqlx::{FromRow, Row, query, query_as};
+use sqlx::{Row, query};
+use towline_shared::api::keys::JoinKey;
 use towline_shared::tunnel::handshake::Enrolment;
 use towline_shared::{ApiError, InstanceId, Reason, Secret};
 
@@ -14,18 +12,6 @@ use super::{Description, Pending, Registry, columns, now};
 
 /// The label that holds an enrolled executor's host name.
 const HOST_LABEL: &str = "hostname";
-
-#[derive(Debug, Serialize)]
-pub(crate) struct JoinKey {
-    pub(crate) key_id: InstanceId,
-    pub(crate) tenant: String,
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) max_instances: Option<i64>,
-    /// Those that came from it and have not been deleted.
-    pub(crate) instances: i64,
-    pub(crate) created_at: Timestamp,
-    pub(crate) expires_at: Option<Timestamp>,
-}
 
 impl Registry {
     pub(crate) async fn insert_join_key(
@@ -49,7 +35,7 @@ impl Registry {
 
     /// The keys that still work: one tenant's, or everyone's.
     pub(crate) async fn join_keys(&self, tenant: Option<&str>) -> Result<Vec<JoinKey>, ApiError> {
-        let select = query_as(
+        let select = query(
             "SELECT id, tenant, labels, max_instances, created_at, expires_at,
              (SELECT COUNT(*) FROM instances WHERE join_key = join_keys.id) AS instances FROM join_keys
              WHERE tenant = COALESCE($1, tenant) AND (expires_at IS NULL OR expires_at > $2) ORDER BY created_at",
@@ -57,6 +43,7 @@ impl Registry {
         select
             .bind(tenant)
             .bind(now())
+            .try_map(join_key)
             .fetch_all(&self.pool)
             .answered()
             .await
@@ -89,7 +76,7 @@ impl Registry {
         // A write, so that executors which join at once are counted one after another.
         let lock = query("UPDATE join_keys SET tenant = tenant WHERE id = $1").bind(&id);
         lock.execute(&mut *transaction).answered().await?;
-        let select = query_as(
+        let select = query(
             "SELECT id, tenant, labels, max_instances, created_at, expires_at,
              (SELECT COUNT(*) FROM instances WHERE join_key = $1) AS instances FROM join_keys
              WHERE id = $1 AND secret_hash = $2 AND (expires_at IS NULL OR expires_at > $3)",
@@ -97,8 +84,9 @@ impl Registry {
         let select = select
             .bind(&id)
             .bind(enrolment.key.fingerprint().to_string())
-            .bind(now());
-        let key: JoinKey = select.fetch_optional(&mut *transaction).answered().await?.ok_or_else(|| {
+            .bind(now())
+            .try_map(join_key);
+        let key = select.fetch_optional(&mut *transaction).answered().await?.ok_or_else(|| {
             let message = format!("the join key {id} is unknown here, deleted or expired. Get a new one from POST /api/join-keys");
             ApiError::new(Reason::InvalidJoin, message)
         })?;
@@ -114,7 +102,7 @@ impl Registry {
             join_key: Some(key.key_id),
             ..Description::default()
         };
-        // The key's own labels are the tenant's word, and a sandbox cannot change them.
+        // A label that the tenant set on the key wins over the host name that the sandbox reports.
         description
             .labels
             .entry(HOST_LABEL.to_owned())
@@ -132,16 +120,15 @@ impl Registry {
     }
 }
 
-impl FromRow<'_, AnyRow> for JoinKey {
-    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
-        Ok(Self {
-            key_id: columns::id(row, "id")?,
-            tenant: row.try_get("tenant")?,
-            labels: columns::json(row, "labels")?,
-            max_instances: row.try_get("max_instances")?,
-            instances: row.try_get("instances")?,
-            created_at: columns::time(row, "created_at")?,
-            expires_at: columns::optional(row, "expires_at", columns::time)?,
-        })
-    }
+fn join_key(row: AnyRow) -> sqlx::Result<JoinKey> {
+    let row = &row;
+    Ok(JoinKey {
+        key_id: columns::id(row, "id")?,
+        tenant: row.try_get("tenant")?,
+        labels: columns::json(row, "labels")?,
+        max_instances: row.try_get("max_instances")?,
+        instances: row.try_get("instances")?,
+        created_at: columns::time(row, "created_at")?,
+        expires_at: columns::optional(row, "expires_at", columns::time)?,
+    })
 }

@@ -8,6 +8,7 @@ mod failure;
 mod instances;
 mod join_keys;
 mod keys;
+mod last_seen;
 mod launches;
 mod lifetimes;
 mod migrations;
@@ -16,7 +17,6 @@ mod nodes;
 mod postgres;
 mod quota;
 mod revocations;
-mod sightings;
 mod sqlite;
 mod ssh_keys;
 mod transfer;
@@ -34,7 +34,6 @@ use towline_shared::settings::expand_home;
 pub(crate) use columns::as_stored;
 use failure::{Pending, unavailable};
 pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
-pub(crate) use join_keys::JoinKey;
 pub(crate) use launches::{Launch, Phase};
 pub(crate) use lifetimes::End;
 pub(crate) use news::News;
@@ -42,6 +41,7 @@ pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};
 pub(crate) use postgres::Outage;
 pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
+pub(crate) use towline_shared::api::keys::JoinKey;
 
 use crate::Storage;
 
@@ -54,7 +54,7 @@ pub(crate) struct Registry {
     pool: AnyPool,
     /// A node's lease must not wait behind its other work.
     lease_pool: AnyPool,
-    sightings: Arc<sightings::Sightings>,
+    last_seen: Arc<last_seen::Unwritten>,
     quota: quota::Quota,
     place: Place,
     _claim: Option<Arc<File>>,
@@ -117,7 +117,7 @@ impl Registry {
         Self {
             lease_pool: pool.clone(),
             pool,
-            sightings: Arc::default(),
+            last_seen: Arc::default(),
             quota: quota::Quota::default(),
             place,
             _claim: None,

@@ -48,7 +48,7 @@ pub(crate) enum News {
 pub(crate) struct Listener(PgListener);
 
 impl Registry {
-    /// A failure is logged, and costs only speed.
+    /// A failure is only logged, since the other nodes also poll the tables.
     pub(crate) async fn announce(&self, news: &News) {
         if let (Place::Postgres(_), Ok(json)) = (&self.place, serde_json::to_string(news)) {
             let notify = query("SELECT pg_notify($1, $2)::TEXT")

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::{Pending, Place, Registry, migrations};
 
-/// For each frontend. No request to a connected instance needs one.
+/// The size of each frontend's pool. A request to a connected instance needs no connection.
 const CONNECTIONS: u32 = 8;
 
 /// How long a request waits for a connection before it gets 503.

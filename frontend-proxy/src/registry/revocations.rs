@@ -7,7 +7,7 @@ use towline_shared::{ApiError, Reason};
 
 use super::{Pending, Registry, now};
 
-/// Of one tenant's revoked IDs. Every frontend holds them all in memory.
+/// The most revoked IDs that one tenant may have. Every frontend holds them all in memory.
 const MAX_IDS: i64 = 10_000;
 
 /// In microseconds. A row outlasts its use by this much, since clocks differ.
@@ -63,7 +63,7 @@ impl Registry {
         read.answered().await
     }
 
-    /// Without a `tenant`, whoever's token it is. Without `expires_at`, the row stays.
+    /// Without a `tenant`, it applies to every tenant. Without `expires_at`, the row is kept for good.
     pub(crate) async fn revoke_token(
         &self,
         tenant: Option<&str>,
@@ -104,7 +104,7 @@ impl Registry {
                  WHERE token_cutoffs.issued_before < excluded.issued_before",
             );
             upsert.bind(tenant).bind(time).execute(&mut *change).await?;
-            // A token is issued before it is revoked, so the cutoff now does these rows' work.
+            // A token is issued before it is revoked, so the cutoff makes these rows redundant.
             let prune = query("DELETE FROM revoked_tokens WHERE tenant = $1 AND revoked_at < $2");
             prune
                 .bind(tenant)
@@ -116,7 +116,7 @@ impl Registry {
         write.answered().await
     }
 
-    /// The edition's row also makes writers take turns.
+    /// Updating the edition's row locks it, which also serialises the writers.
     async fn change_revocations(&self) -> sqlx::Result<Transaction<'static, Any>> {
         let mut change = self.pool.begin().await?;
         let count = query("UPDATE revocation_edition SET edition = edition + 1");

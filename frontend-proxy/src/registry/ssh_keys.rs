@@ -1,10 +1,10 @@
 //! The table of public keys that may log in over SSH.
 
 use jiff::Timestamp;
-use serde::Serialize;
 use sqlx::any::AnyRow;
 use sqlx::{FromRow, Row, query, query_as, query_scalar};
 use towline_shared::ApiError;
+use towline_shared::api::keys;
 
 use super::{Pending, Registry, columns, unavailable};
 
@@ -18,11 +18,11 @@ macro_rules! keys {
 }
 
 /// One tenant's registration of a key.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub(crate) struct SshKey {
     pub(crate) key_id: String,
     pub(crate) tenant: String,
-    #[serde(skip)]
+    /// Whether it logs in as the operator. The API does not show this.
     pub(crate) is_operator: bool,
     pub(crate) fingerprint: String,
     pub(crate) public_key: String,
@@ -78,6 +78,18 @@ impl Registry {
     pub(crate) async fn delete_ssh_key(&self, id: &str) -> Result<(), ApiError> {
         let delete = query("DELETE FROM ssh_keys WHERE id = $1").bind(id);
         delete.execute(&self.pool).answered().await.map(drop)
+    }
+}
+
+impl From<SshKey> for keys::SshKey {
+    fn from(key: SshKey) -> Self {
+        Self {
+            key_id: key.key_id,
+            tenant: key.tenant,
+            fingerprint: key.fingerprint,
+            public_key: key.public_key,
+            created_at: key.created_at,
+        }
     }
 }
 

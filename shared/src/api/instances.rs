@@ -50,6 +50,7 @@ pub const RENEW: Endpoint<Renewal, Renewal, Renewed> = manage(Post, "/api/agent/
 pub const ROTATE: Endpoint<(), (), Joined> =
     manage(Post, "/api/agent/{id}/rotate").named("rotate_instance", "Replace the join string");
 
+/// `workspace`, `env_vars` and `agent` apply only with `runtime_spec`, and win over those inside it
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(expecting = "an object")]
 pub struct NewInstance {
@@ -60,7 +61,7 @@ pub struct NewInstance {
     pub namespace: Option<String>,
     pub labels: Option<Labels>,
     pub ttl: Option<Ttl>,
-    /// A [`Launch`], and whatever else was sent. The answer names what was ignored.
+    // A `Launch`, and whatever else was sent. The answer names what was ignored.
     #[serde(flatten)]
     #[schemars(with = "Launch")]
     pub rest: Map<String, Value>,
@@ -96,6 +97,7 @@ pub struct InstanceFilter {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InstancePage {
     pub instances: Vec<Instance>,
+    /// The `after` of the next page, if there is one
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
 }
@@ -128,7 +130,8 @@ pub struct Instance {
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
 )]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", try_from = "String")]
+#[schemars(!try_from)]
 pub enum InstanceStatus {
     Pending,
     Running,
@@ -148,4 +151,25 @@ pub struct Renewed {
     pub instance_id: InstanceId,
     #[schemars(with = "Option<DateTime>")]
     pub expires_at: Option<Timestamp>,
+}
+
+impl NewInstance {
+    /// Takes `rest`, and says whether it asks for a container. A null `runtime_spec` is absent.
+    pub fn take_rest(&mut self) -> (Map<String, Value>, bool) {
+        const SPEC: &str = "runtime_spec";
+        let mut rest = std::mem::take(&mut self.rest);
+        rest.retain(|name, value| name != SPEC || !value.is_null());
+        let is_launch = rest.contains_key(SPEC);
+        (rest, is_launch)
+    }
+}
+
+/// In any letter case.
+impl TryFrom<String> for InstanceStatus {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        clap::ValueEnum::from_str(&text, true)
+            .map_err(|_| "expected pending, running, disconnected or failed")
+    }
 }

@@ -1,24 +1,15 @@
 //! The fields that several of the frontend's own routes take.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use axum::body::Body;
 use jiff::Timestamp;
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use towline_shared::api::{Labels, Ttl};
 use towline_shared::limits::MB;
-use towline_shared::units::parse_duration;
 use towline_shared::{ApiError, body};
 
 use crate::registry::{self, MAX_TEXT};
 
 const MAX_LABELS: usize = 64;
-
-/// A number of seconds, or a duration such as `1h`.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Ttl(pub(super) Duration);
 
 /// A JSON body. An empty one is an empty object.
 pub(super) async fn read<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
@@ -28,31 +19,12 @@ pub(super) async fn read<T: DeserializeOwned>(body: Body) -> Result<T, ApiError>
     }
 }
 
-impl Ttl {
-    pub(super) fn end(self) -> Timestamp {
-        registry::as_stored(Timestamp::now() + self.0)
-    }
+/// When something with this `ttl` ends, if it starts now.
+pub(super) fn expiry(ttl: Ttl) -> Timestamp {
+    registry::as_stored(Timestamp::now() + ttl.0)
 }
 
-impl std::str::FromStr for Ttl {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        parse_duration(text).map(Self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Ttl {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        value
-            .as_str()
-            .map_or_else(|| value.to_string().parse(), str::parse)
-            .map_err(D::Error::custom)
-    }
-}
-
-pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), ApiError> {
+pub(super) fn check_labels(labels: &Labels) -> Result<(), ApiError> {
     if labels.len() > MAX_LABELS {
         return Err(ApiError::invalid_field(format!(
             "labels has more than {MAX_LABELS} entries"

@@ -4,14 +4,13 @@ use std::convert::Infallible;
 use std::future::ready;
 use std::sync::{Arc, LazyLock};
 
-use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::Request;
 use http::header::CONTENT_TYPE;
 use hyper::service::service_fn;
-use serde_json::json;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
+use towline_shared::api::frontend::{self, LIVENESS, Liveness, READINESS, Readiness};
 use towline_shared::{ApiError, Reason, api, server};
 
 use super::Api;
@@ -19,7 +18,7 @@ use crate::metrics::{self, METRICS};
 use crate::phases::stopping;
 
 pub(super) fn alive(_: &Api) -> Response {
-    Json(json!({"code": 200, "status": "ok"})).into_response()
+    LIVENESS.respond(Liveness::default())
 }
 
 pub(super) fn readiness(api: &Api) -> Response {
@@ -29,7 +28,7 @@ pub(super) fn readiness(api: &Api) -> Response {
     if let Err(stranded) = api.fleet.check_not_stranded() {
         return stranded.into_response();
     }
-    Json(json!({"code": 200, "status": "ready"})).into_response()
+    READINESS.respond(Readiness::default())
 }
 
 pub(super) fn openapi(_: &Api) -> Response {
@@ -57,15 +56,15 @@ impl Api {
     fn report<B>(&self, request: &Request<B>) -> Result<Response, ApiError> {
         let path = request.uri().path();
         let page: fn(&Self) -> Result<Response, ApiError> = match path {
-            "/healthz" => |api| Ok(alive(api)),
-            "/readyz" => |api| Ok(readiness(api)),
-            "/metrics" => metrics,
+            _ if path == LIVENESS.path => |api| Ok(alive(api)),
+            _ if path == READINESS.path => |api| Ok(readiness(api)),
+            _ if path == frontend::METRICS.path => metrics,
             _ => {
                 let message = "the metrics listener has only /metrics, /healthz and /readyz";
                 return Err(ApiError::new(Reason::RouteNotFound, message));
             }
         };
-        // The table knows which methods these take.
+        // The router refuses a method that the route does not take.
         self.router.find(request.method(), path)?;
         page(self)
     }

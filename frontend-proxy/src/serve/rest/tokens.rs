@@ -1,41 +1,21 @@
-//! Minting narrower tokens, and revoking tokens.
+//! NewToken narrower tokens, and revoking tokens.
 
-use axum::Json;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use serde_json::json;
 use towline_shared::ApiError;
+use towline_shared::api::Access;
+use towline_shared::api::keys::{MINT_TOKEN, NewToken, REVOKE_TOKENS, Revocation, Revoked};
 use towline_shared::text::trim_pasted;
 
-use super::Call;
-use super::fields::{self, Ttl};
-use crate::auth::{Access, Narrowing};
+use super::{Call, fields};
+use crate::auth::Narrowing;
 use crate::fleet;
 
 /// How far a caller's clock may be ahead. More is likely milliseconds given for seconds.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
-/// A misspelt limit would make a token that lacks it.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object")]
-struct Minting {
-    instance: Option<String>,
-    scope: Option<String>,
-    path: Option<String>,
-    ttl: Ttl,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object")]
-struct Revocation {
-    jti: Option<String>,
-    before: Option<f64>,
-    tenant: Option<String>,
-}
-
 pub(super) async fn mint(call: Call) -> Result<Response, ApiError> {
-    let asked: Minting = fields::read(call.body).await?;
+    let asked: NewToken = fields::read(call.body).await?;
     let scopes = asked.scope.map(|names| {
         names
             .trim()
@@ -56,8 +36,7 @@ pub(super) async fn mint(call: Call) -> Result<Response, ApiError> {
         call.api.fleet.get(&call.caller, id).await?;
     }
     let minted = call.api.gate.tokens().mint(&call.caller, wish)?;
-    let answer = json!({"code": 200, "token": minted.token, "jti": minted.jti, "expires_at": minted.expires_at});
-    Ok(Json(answer).into_response())
+    Ok(MINT_TOKEN.respond(minted))
 }
 
 pub(super) async fn revoke(call: Call) -> Result<Response, ApiError> {
@@ -91,7 +70,7 @@ pub(super) async fn revoke(call: Call) -> Result<Response, ApiError> {
         }
         _ => return Err(ApiError::invalid_field("give either jti or before")),
     }
-    Ok(Json(json!({"code": 200, "status": "revoked"})).into_response())
+    Ok(REVOKE_TOKENS.respond(Revoked::default()))
 }
 
 fn name<'t>(field: &str, text: &'t str) -> Result<&'t str, ApiError> {

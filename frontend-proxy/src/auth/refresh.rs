@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 /// The longest that one round may take.
 const ROUND: Duration = Duration::from_secs(10);
 
-pub(super) struct Pace {
+pub(super) struct Refresher {
     period: Duration,
     /// The least time between two rounds.
     gap: Duration,
@@ -24,7 +24,7 @@ struct Rounds {
     last_succeeded: bool,
 }
 
-impl Pace {
+impl Refresher {
     pub(super) fn new(period: Duration, gap: Duration) -> Self {
         Self {
             period,
@@ -34,7 +34,7 @@ impl Pace {
         }
     }
 
-    /// Rounds run here and not in those who ask, so one who leaves cannot cut a round short.
+    /// Rounds run in this task, not in a request's, so a caller that disconnects cannot cancel one.
     pub(super) async fn run<F>(&self, what: &str, work: impl Fn() -> F) -> Infallible
     where
         F: Future<Output = anyhow::Result<()>>,
@@ -58,7 +58,8 @@ impl Pace {
     /// Waits until `is_enough` holds after some round, or else for a whole round that begins after
     /// this call. False if that one failed.
     ///
-    /// Refusing between rounds would let anyone with a made-up key ID keep a real new key out.
+    /// It waits out the rate limit. If it refused instead, requests with made-up key IDs could use up
+    /// every round, and a token of a real new key would be refused.
     pub(super) async fn catch_up(&self, is_enough: impl Fn() -> bool) -> bool {
         let mut rounds = self.rounds.subscribe();
         let begun = rounds.borrow().begun;

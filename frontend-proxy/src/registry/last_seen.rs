@@ -15,10 +15,10 @@ const BATCH: usize = 256;
 
 /// The notes that the database does not have yet.
 #[derive(Default)]
-pub(super) struct Sightings(Mutex<HashMap<InstanceId, Sighting>>);
+pub(super) struct Unwritten(Mutex<HashMap<InstanceId, LastSeen>>);
 
 #[derive(Clone, PartialEq)]
-struct Sighting {
+struct LastSeen {
     time: Timestamp,
     version: String,
 }
@@ -26,11 +26,11 @@ struct Sighting {
 impl Registry {
     pub(crate) fn note_seen(&self, id: InstanceId, version: &str, time: Timestamp) {
         let time = as_stored(time);
-        let mut sightings = self.sightings.0.lock();
-        if sightings.get(&id).is_none_or(|known| known.time < time) {
-            sightings.insert(
+        let mut unwritten = self.last_seen.0.lock();
+        if unwritten.get(&id).is_none_or(|known| known.time < time) {
+            unwritten.insert(
                 id,
-                Sighting {
+                LastSeen {
                     time,
                     version: version.to_owned(),
                 },
@@ -39,31 +39,31 @@ impl Registry {
     }
 
     pub(crate) fn has_unwritten_sighting(&self, id: InstanceId) -> bool {
-        self.sightings.0.lock().contains_key(&id)
+        self.last_seen.0.lock().contains_key(&id)
     }
 
     /// A failure is logged, and the notes wait for the next time.
     pub(crate) async fn write_sightings(&self) {
-        let mut all: Vec<_> = self.sightings.0.lock().clone().into_iter().collect();
+        let mut all: Vec<_> = self.last_seen.0.lock().clone().into_iter().collect();
         // In one order, so that two frontends cannot deadlock.
         all.sort_by_cached_key(|(id, _)| id.to_string());
         for batch in all.chunks(BATCH) {
             if self.write_batch(batch).answered().await.is_err() {
                 return;
             }
-            let mut sightings = self.sightings.0.lock();
+            let mut unwritten = self.last_seen.0.lock();
             for (id, written) in batch {
-                if sightings.get(id) == Some(written) {
-                    sightings.remove(id);
+                if unwritten.get(id) == Some(written) {
+                    unwritten.remove(id);
                 }
             }
         }
-        self.sightings.0.lock().shrink_to_fit();
+        self.last_seen.0.lock().shrink_to_fit();
     }
 
-    async fn write_batch(&self, batch: &[(InstanceId, Sighting)]) -> sqlx::Result<()> {
+    async fn write_batch(&self, batch: &[(InstanceId, LastSeen)]) -> sqlx::Result<()> {
         let mut transaction = self.pool.begin().await?;
-        for (id, Sighting { time, version }) in batch {
+        for (id, LastSeen { time, version }) in batch {
             let update = query(
                 "UPDATE instances SET last_seen = $2, executor_version = $3
                  WHERE id = $1 AND (last_seen IS NULL OR last_seen < $2)",
@@ -78,8 +78,8 @@ impl Registry {
         transaction.commit().await
     }
 
-    pub(super) fn with_sighting(&self, mut record: Record) -> Record {
-        if let Some(Sighting { time, version }) = self.sightings.0.lock().get(&record.instance_id) {
+    pub(super) fn with_last_seen(&self, mut record: Record) -> Record {
+        if let Some(LastSeen { time, version }) = self.last_seen.0.lock().get(&record.instance_id) {
             (record.last_seen, record.executor_version) = (Some(*time), Some(version.clone()));
         }
         record
