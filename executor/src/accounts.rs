@@ -1,7 +1,11 @@
-//! The machine's users. They come from `/etc/passwd` itself, since a static executor cannot load the
-//! C library's name services.
+//! The machine's users and groups. They come from `/etc/passwd` and `/etc/group` themselves, since a
+//! static executor cannot load the C library's name services. Everything here blocks.
 
+use std::collections::HashMap;
 use std::io;
+
+const USERS: &str = "/etc/passwd";
+const GROUPS: &str = "/etc/group";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Account {
@@ -13,7 +17,7 @@ pub(crate) struct Account {
 
 impl Account {
     pub(crate) fn find(is_wanted: impl FnMut(&Self) -> bool) -> io::Result<Option<Self>> {
-        Ok(Self::find_in(&std::fs::read("/etc/passwd")?, is_wanted))
+        Ok(Self::find_in(&std::fs::read(USERS)?, is_wanted))
     }
 
     fn find_in(file: &[u8], is_wanted: impl FnMut(&Self) -> bool) -> Option<Self> {
@@ -32,6 +36,36 @@ impl Account {
             home: home.to_owned(),
             shell: shell.to_owned(),
         })
+    }
+}
+
+/// The names of the users, or of the groups, by ID.
+pub(crate) struct Names(HashMap<u32, String>);
+
+impl Names {
+    pub(crate) fn of_users() -> Self {
+        Self::read(USERS)
+    }
+
+    pub(crate) fn of_groups() -> Self {
+        Self::read(GROUPS)
+    }
+
+    pub(crate) fn get(&self, id: u32) -> Option<&str> {
+        self.0.get(&id).map(String::as_str)
+    }
+
+    /// An image need not have the file, and then no ID has a name.
+    fn read(path: &str) -> Self {
+        let file = std::fs::read(path).unwrap_or_default();
+        let entry = |line: &str| {
+            let mut fields = line.split(':');
+            let name = fields.next()?.to_owned();
+            Some((fields.nth(1)?.parse().ok()?, name))
+        };
+        // Backwards, so that the first of several names for an ID wins.
+        let text = String::from_utf8_lossy(&file);
+        Self(text.lines().rev().filter_map(entry).collect())
     }
 }
 

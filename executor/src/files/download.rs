@@ -56,7 +56,7 @@ pub(crate) async fn download<T: Send + 'static>(
             return reader.map(Download::Unsized).on("read", &path);
         }
         let (selected, range) = select(&Version::of(&metadata))?;
-        let medium = cached::learn(&file, &metadata);
+        let medium = cached::learn(&file);
         let reader = range.map(|range| Unread::new(file, medium, Some(range)).start());
         Ok(Download::Selected(
             selected,

@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use rustix::fs::{AtFlags, CWD, FileType, OFlags, Timespec, Timestamps};
 use towline_shared::api::Mode;
 
-use super::owners::Names;
-use super::request::Fields;
+use super::fields::Fields;
+use crate::accounts::Names;
 use crate::files::open;
 
 const SIZE: u32 = 1;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::listing::Listing;
+use super::listing::DirectoryReader;
 
 /// A higher limit on descriptors counts as this one, since an open directory takes 32 KB of memory.
 const MAX_DESCRIPTORS: u64 = 16_384;
@@ -37,7 +37,7 @@ impl HandleBudget {
 
 pub(super) enum Open {
     File(File),
-    Directory(Listing),
+    Directory(DirectoryReader),
 }
 
 /// No number is used twice, so a stale handle never reaches another file.
@@ -82,7 +82,7 @@ impl Handles {
         }
     }
 
-    pub(super) fn directory(&mut self, handle: &[u8]) -> io::Result<&mut Listing> {
+    pub(super) fn directory(&mut self, handle: &[u8]) -> io::Result<&mut DirectoryReader> {
         match self.open.get_mut(&number(handle)?) {
             Some((Open::Directory(listing), _)) => Ok(listing),
             _ => Err(unknown()),

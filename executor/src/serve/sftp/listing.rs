@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use super::attributes;
-use super::owners::Names;
+use crate::accounts::Names;
 
 /// With the longest names, this many still fit in a packet.
 const ENTRIES_AT_ONCE: usize = 256;
@@ -20,13 +20,13 @@ pub(super) struct Entry {
     pub(super) metadata: Option<Metadata>,
 }
 
-pub(super) struct Listing {
+pub(super) struct DirectoryReader {
     /// `.` and `..`, which OpenSSH lists and `ReadDir` leaves out.
     dots: Vec<(OsString, Option<Metadata>)>,
     rest: ReadDir,
 }
 
-impl Listing {
+impl DirectoryReader {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let rest = fs::read_dir(path)?;
         let dots = [".", ".."].map(|name| (name.into(), path.join(name).metadata().ok()));

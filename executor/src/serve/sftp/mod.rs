@@ -6,11 +6,11 @@
 
 mod attributes;
 mod copy;
+mod fields;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod handles;
 mod listing;
-mod owners;
 mod paths;
 mod reply;
 mod request;
@@ -22,16 +22,15 @@ use std::io;
 use std::path::Path;
 
 use axum::Router;
-use towline_shared::api::process::RAW_SFTP;
-
-use super::rest::Serve;
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use towline_shared::api::process::RAW_SFTP;
 use towline_shared::websocket::RawUpgrade;
 
 use self::handles::HandleBudget;
 use self::reply::Replies;
 use self::session::Session;
+use super::rest::Serve;
 
 /// The longest packet in either direction. OpenSSH's client takes no more.
 const MAX_PACKET: usize = 256 * 1024;

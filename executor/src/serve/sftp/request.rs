@@ -1,12 +1,11 @@
 //! What a client sends.
 
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::MAX_PACKET;
 use super::attributes::Changes;
+use super::fields::Fields;
 
 /// The length, the type, and the request's ID or the protocol's version.
 const HEADER_SIZE: usize = 9;
@@ -68,9 +67,6 @@ pub(super) enum Request<'a> {
     Unsupported,
 }
 
-/// The rest of a packet.
-pub(super) struct Fields<'a>(&'a [u8]);
-
 /// The size of the first packet in `input`, if all of it is there.
 pub(super) fn whole_packet(input: &[u8]) -> io::Result<Option<usize>> {
     let Some(length) = Fields(input).u32() else {
@@ -88,83 +84,50 @@ pub(super) fn whole_packet(input: &[u8]) -> io::Result<Option<usize>> {
 pub(super) fn parse(packet: &[u8]) -> (u32, Option<Request<'_>>) {
     let mut fields = Fields(packet);
     match (fields.u32(), fields.array(), fields.u32()) {
-        (Some(_), Some([kind]), Some(id)) => (id, fields.request(kind)),
+        (Some(_), Some([kind]), Some(id)) => (id, request(&mut fields, kind)),
         _ => (0, None),
     }
 }
 
-impl<'a> Fields<'a> {
-    pub(super) fn u32(&mut self) -> Option<u32> {
-        self.array().map(u32::from_be_bytes)
-    }
+fn request<'a>(fields: &mut Fields<'a>, kind: u8) -> Option<Request<'a>> {
+    Some(match kind {
+        1 => Request::Init,
+        3 => Request::Open(fields.path()?, fields.u32()?, Changes::parse(fields)?),
+        4 => Request::Close(fields.string()?),
+        5 => Request::Read(fields.string()?, fields.u64()?, fields.u32()?),
+        6 => Request::Write(fields.string()?, fields.u64()?, fields.string()?),
+        7 => Request::LinkStat(fields.path()?),
+        8 => Request::HandleStat(fields.string()?),
+        9 => Request::SetStat(fields.path()?, Changes::parse(fields)?),
+        10 => Request::HandleSetStat(fields.string()?, Changes::parse(fields)?),
+        11 => Request::OpenDirectory(fields.path()?),
+        12 => Request::ReadDirectory(fields.string()?),
+        13 => Request::Remove(fields.path()?),
+        14 => Request::MakeDirectory(fields.path()?, Changes::parse(fields)?),
+        15 => Request::RemoveDirectory(fields.path()?),
+        16 => Request::RealPath(fields.path()?),
+        17 => Request::Stat(fields.path()?),
+        18 => Request::Rename(fields.path()?, fields.path()?),
+        19 => Request::ReadLink(fields.path()?),
+        20 => Request::Symlink(fields.path()?, fields.path()?),
+        200 => extension(fields)?,
+        _ => Request::Unsupported,
+    })
+}
 
-    pub(super) fn u64(&mut self) -> Option<u64> {
-        self.array().map(u64::from_be_bytes)
-    }
-
-    fn request(&mut self, kind: u8) -> Option<Request<'a>> {
-        Some(match kind {
-            1 => Request::Init,
-            3 => Request::Open(self.path()?, self.u32()?, Changes::parse(self)?),
-            4 => Request::Close(self.string()?),
-            5 => Request::Read(self.string()?, self.u64()?, self.u32()?),
-            6 => Request::Write(self.string()?, self.u64()?, self.string()?),
-            7 => Request::LinkStat(self.path()?),
-            8 => Request::HandleStat(self.string()?),
-            9 => Request::SetStat(self.path()?, Changes::parse(self)?),
-            10 => Request::HandleSetStat(self.string()?, Changes::parse(self)?),
-            11 => Request::OpenDirectory(self.path()?),
-            12 => Request::ReadDirectory(self.string()?),
-            13 => Request::Remove(self.path()?),
-            14 => Request::MakeDirectory(self.path()?, Changes::parse(self)?),
-            15 => Request::RemoveDirectory(self.path()?),
-            16 => Request::RealPath(self.path()?),
-            17 => Request::Stat(self.path()?),
-            18 => Request::Rename(self.path()?, self.path()?),
-            19 => Request::ReadLink(self.path()?),
-            20 => Request::Symlink(self.path()?, self.path()?),
-            200 => self.extension()?,
-            _ => Request::Unsupported,
-        })
-    }
-
-    fn extension(&mut self) -> Option<Request<'a>> {
-        Some(match self.string()? {
-            b"posix-rename@openssh.com" => Request::PosixRename(self.path()?, self.path()?),
-            b"statvfs@openssh.com" => Request::StatVfs(self.path()?),
-            b"fstatvfs@openssh.com" => Request::HandleStatVfs(self.string()?),
-            b"hardlink@openssh.com" => Request::HardLink(self.path()?, self.path()?),
-            b"fsync@openssh.com" => Request::Sync(self.string()?),
-            b"lsetstat@openssh.com" => Request::LinkSetStat(self.path()?, Changes::parse(self)?),
-            b"limits@openssh.com" => Request::Limits,
-            b"expand-path@openssh.com" => Request::ExpandPath(self.path()?),
-            b"copy-data" => Request::Copy(self.position()?, self.u64()?, self.position()?),
-            b"home-directory" => Request::Home(self.path()?),
-            b"users-groups-by-id@openssh.com" => Request::OwnerNames(self.ids()?, self.ids()?),
-            _ => Request::Unsupported,
-        })
-    }
-
-    fn position(&mut self) -> Option<(&'a [u8], u64)> {
-        Some((self.string()?, self.u64()?))
-    }
-
-    fn ids(&mut self) -> Option<Vec<u32>> {
-        let (ids, rest) = self.string()?.as_chunks();
-        let ids = ids.iter().copied().map(u32::from_be_bytes);
-        rest.is_empty().then(|| ids.collect())
-    }
-
-    fn path(&mut self) -> Option<&'a Path> {
-        Some(Path::new(OsStr::from_bytes(self.string()?)))
-    }
-
-    fn string(&mut self) -> Option<&'a [u8]> {
-        let length = self.u32()? as usize;
-        self.0.split_off(..length)
-    }
-
-    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.0.split_off(..N)?.try_into().ok()
-    }
+fn extension<'a>(fields: &mut Fields<'a>) -> Option<Request<'a>> {
+    Some(match fields.string()? {
+        b"posix-rename@openssh.com" => Request::PosixRename(fields.path()?, fields.path()?),
+        b"statvfs@openssh.com" => Request::StatVfs(fields.path()?),
+        b"fstatvfs@openssh.com" => Request::HandleStatVfs(fields.string()?),
+        b"hardlink@openssh.com" => Request::HardLink(fields.path()?, fields.path()?),
+        b"fsync@openssh.com" => Request::Sync(fields.string()?),
+        b"lsetstat@openssh.com" => Request::LinkSetStat(fields.path()?, Changes::parse(fields)?),
+        b"limits@openssh.com" => Request::Limits,
+        b"expand-path@openssh.com" => Request::ExpandPath(fields.path()?),
+        b"copy-data" => Request::Copy(fields.position()?, fields.u64()?, fields.position()?),
+        b"home-directory" => Request::Home(fields.path()?),
+        b"users-groups-by-id@openssh.com" => Request::OwnerNames(fields.ids()?, fields.ids()?),
+        _ => Request::Unsupported,
+    })
 }

@@ -9,11 +9,11 @@ use rustix::fs::{OFlags, StatVfs, fstatvfs, statvfs};
 
 use super::copy::copy;
 use super::handles::{HandleBudget, Handles, Open};
-use super::listing::Listing;
-use super::owners::Names;
+use super::listing::DirectoryReader;
 use super::reply::{Replies, Reply};
 use super::request::{self, Request};
 use super::{MAX_DATA, MAX_PACKET, paths};
+use crate::accounts::Names;
 use crate::files::manage::rename_to_new;
 use crate::files::open;
 
@@ -58,7 +58,7 @@ impl Session {
                 .add(|| open(&at(path), flags, changes.mode).map(Open::File))
                 .map(Reply::Handle),
             Request::OpenDirectory(path) => handles
-                .add(|| Listing::open(&workspace.join(path)).map(Open::Directory))
+                .add(|| DirectoryReader::open(&workspace.join(path)).map(Open::Directory))
                 .map(Reply::Handle),
             Request::Close(handle) => done(handles.close(handle)),
             Request::Read(handle, offset, length) => {
