@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs real coding agents into target/agents, with the Node that they need, for the tests in
-# tests/e2e/agents. Name those to install, of claude, codex and gemini. It needs micromamba.
+# tests/e2e/agent. Name those to install, of claude, codex and gemini. It needs micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 prefix=$PWD/target/agents

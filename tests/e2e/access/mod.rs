@@ -1,10 +1,14 @@
 //! Who gets in where, and how a token is made, ended and replaced.
 
+mod auth;
+mod browser;
 mod cookies;
+mod cors;
 mod issuer;
 mod matrix;
 mod minting;
 mod provider;
+mod quotas;
 mod revocation;
 mod rotation;
 mod rules;

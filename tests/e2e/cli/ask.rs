@@ -4,7 +4,7 @@ use serde_json::Value;
 use towline_tests::{Stack, until};
 
 use super::User;
-use crate::turns::say;
+use crate::agent::turns::say;
 
 #[tokio::test]
 async fn the_answer_is_printed_once_with_files_attached() {

@@ -6,8 +6,8 @@ use tokio::net::{TcpListener, TcpStream};
 use towline_tests::{MB, Stack, in_time, noise};
 
 use super::User;
-use crate::exec::AWAIT_GO;
-use crate::programs::output::THROUGH_TEE;
+use crate::process::exec::AWAIT_GO;
+use crate::process::output::THROUGH_TEE;
 
 #[tokio::test]
 async fn exec_passes_on_input_output_arguments_and_the_exit_code() {

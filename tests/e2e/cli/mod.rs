@@ -2,6 +2,7 @@
 
 mod ask;
 mod copy;
+mod dev;
 mod exec;
 mod manage;
 mod servers;

@@ -246,7 +246,9 @@ async fn a_sandbox_that_trickles_cannot_fill_the_link_that_others_share() {
         .begin()
         .await;
     let stream = stand_in.accept().await;
-    stand_in.send(stream, crate::hostile::ENDLESS_FILE).await;
+    stand_in
+        .send(stream, crate::tunnel::hostile::ENDLESS_FILE)
+        .await;
     stand_in
         .write(&Frame::data(stream, b"x").repeat(1000))
         .await

@@ -8,7 +8,7 @@ use serde_json::json;
 use towline_tests::{Database, Executor, Frontend, Relay, StandIn};
 
 use super::three;
-use crate::monitoring::{MONITORED, monitor, reports};
+use crate::operations::monitoring::{MONITORED, monitor, reports};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use towline_tests::{Folder, MB, Program, Stack, noise, until};
 
-use crate::resumable::{create, patch};
+use super::resumable::{create, patch};
 
 /// Runs git on `folder` alone, with none of the developer's settings.
 pub(super) async fn git(folder: &Folder, words: &[&str]) -> String {

@@ -6,8 +6,8 @@ use base64::engine::general_purpose::STANDARD;
 use reqwest::Method;
 use towline_tests::{Folder, Program, Stack, multipart, noise};
 
+use super::resumable::{create, creation, offset, patch};
 use super::{call, curl};
-use crate::resumable::{create, creation, offset, patch};
 
 const DATE: &str = "Sun, 06 Nov 1994 08:49:37 GMT";
 

@@ -3,7 +3,7 @@
 use towline_tests::{Folder, Stack};
 
 use super::call;
-use crate::resumable::{create, patch};
+use super::resumable::{create, patch};
 
 async fn at_home() -> (Stack, Folder) {
     let home = Folder::empty();

@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use futures_util::future::join_all;
 use towline_tests::{MB, Stack, multipart, noise};
 
-use crate::manage::sha256;
-use crate::resumable::{create, creation, offset, patch};
+use super::manage::sha256;
+use super::resumable::{create, creation, offset, patch};
 
 /// With `host` mounted at `d/mounted`, after which `then` is run in the workspace.
 async fn with_bind_mount(then: &str) -> Stack {

@@ -1,12 +1,23 @@
-//! What headers, options and paths mean on the file routes.
+//! Files in a sandbox: moving them in and out, managing them and watching them.
 
+mod archives;
 mod conditions;
+mod download;
+mod failing_disk;
 mod git;
 mod headers;
 mod home;
 mod in_place;
+mod interruptions;
+mod list;
+pub(crate) mod manage;
+mod mkdir;
 mod options;
 mod released;
+pub(crate) mod resumable;
+mod upload;
+mod upload_limits;
+mod watch;
 
 use reqwest::Method;
 use towline_tests::{Call, Instance, Program};

@@ -4,8 +4,8 @@ use reqwest::Method;
 use towline_tests::{Build, Executor, Stack};
 
 use super::git::{converse, git, untracked};
+use super::resumable::create;
 use super::{conditions, headers, options};
-use crate::resumable::create;
 
 async fn released() -> Stack {
     Stack::with_executor(|program, _| program.of(Build::Released).args(&["--agent=cat"])).await

@@ -7,7 +7,7 @@ use towline_tests::Build::{self, Released, Today};
 use towline_tests::{Api, Database, Desk, Folder, Frontend, MB, Program, Stack, noise};
 
 use super::{AGENT, python, shell, stack};
-use crate::tcp::Server;
+use crate::ports::tcp::Server;
 
 #[tokio::test]
 #[ignore = "needs tests/released.sh, OpenSSH and Python with httpx"]

@@ -4,6 +4,7 @@
 
 mod interfaces;
 mod mixed;
+mod old_registry;
 mod openapi;
 mod registry;
 mod stored;

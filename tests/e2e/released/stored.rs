@@ -7,9 +7,9 @@ use towline_tests::Build::{Released, Today};
 use towline_tests::{Folder, Frontend, MB, Relay, Stack, data_url, noise, until};
 
 use super::{shell, stack};
-use crate::manage::sha256;
-use crate::resumable::{create, offset, patch};
-use crate::turns::{in_session, restart, say, start};
+use crate::agent::turns::{in_session, restart, say, start};
+use crate::files::manage::sha256;
+use crate::files::resumable::{create, offset, patch};
 
 /// Expects `today` to say all that `released` does. Its objects may have more fields.
 #[track_caller]

@@ -3,7 +3,7 @@
 use towline_tests::{Desk, MB, Stack, noise, until};
 
 use super::start;
-use crate::exec::AWAIT_GO;
+use crate::process::exec::AWAIT_GO;
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]

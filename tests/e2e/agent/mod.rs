@@ -1,0 +1,18 @@
+//! Input to an agent, whether it speaks text, `jsonl` or the Agent Client Protocol (ACP).
+
+mod acp;
+mod acp_sessions;
+mod acp_tools;
+mod attachments;
+mod events;
+mod example_agents;
+mod foreign_clients;
+pub(crate) mod input;
+mod jsonl;
+mod multipart_input;
+mod real;
+mod sandbox;
+mod sessions;
+mod signatures;
+pub(crate) mod turns;
+mod websocket;
