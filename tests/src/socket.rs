@@ -1,5 +1,7 @@
 //! A WebSocket client.
 
+use std::net::SocketAddr;
+
 use futures_util::{SinkExt, StreamExt};
 use reqwest::Request;
 use serde_json::Value;
@@ -62,6 +64,25 @@ impl Socket {
                 return Some(frame.map_or(1005, |frame| frame.code.into()));
             }
         }
+    }
+
+    /// The bytes that the other end has written and its kernel has not delivered yet.
+    pub fn peer_send_queue(&self) -> usize {
+        let tcp = self.0.get_ref();
+        let ends = [tcp.peer_addr(), tcp.local_addr()].map(|end| match end {
+            Ok(SocketAddr::V4(end)) => {
+                let host = u32::from_ne_bytes(end.ip().octets());
+                format!("{host:08X}:{:04X}", end.port())
+            }
+            other => panic!("not an open IPv4 connection: {other:?}"),
+        });
+        // A row reads `N: LOCAL REMOTE STATE SEND_QUEUE:RECEIVE_QUEUE …`, in hexadecimal.
+        let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+        let queue = table.split_once(&ends.join(" ")).and_then(|(_, row)| {
+            let (queue, _) = row.split_whitespace().nth(1)?.split_once(':')?;
+            usize::from_str_radix(queue, 16).ok()
+        });
+        queue.unwrap_or(0)
     }
 
     /// Expects a ping frame before anything else.

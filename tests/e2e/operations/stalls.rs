@@ -5,8 +5,9 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
-use tokio::time::{sleep, timeout};
-use towline_tests::{KB, MB, Stack, noise};
+use tokio::net::TcpStream;
+use tokio::time::sleep;
+use towline_tests::{KB, MB, Stack, in_time, noise};
 
 use crate::ports::tcp::Server;
 
@@ -46,13 +47,26 @@ async fn a_slow_body_may_take_longer_than_the_timeout() {
     upload.reply().await.ok();
 }
 
-#[tokio::test]
-async fn an_answer_that_is_not_read_is_broken_off() {
-    let stack = Stack::with(IMPATIENT, &[]).await;
+/// Leaves a download unread until the frontend's stall timeout has ended it.
+async fn stall_a_download(stack: &Stack) {
     let path = stack.disk().sparse("large", 1024 * MB);
     let download = stack.download(&path).stream().await;
     stack.executor.closes_its_files().await;
     assert!(download.bytes().await.is_err());
+}
+
+#[tokio::test]
+async fn an_answer_that_is_not_read_is_broken_off() {
+    stall_a_download(&Stack::with(IMPATIENT, &[]).await).await;
+}
+
+/// Writes until it is dropped, and counts in `sent`.
+async fn flood(tcp: &mut TcpStream, sent: &mut usize) {
+    let piece = noise(64 * KB);
+    loop {
+        *sent += tcp.write(&piece).await.expect("the connection stays open");
+        assert!(*sent < 128 * MB, "no back-pressure reaches the port");
+    }
 }
 
 #[tokio::test]
@@ -62,10 +76,23 @@ async fn quiet_streams_and_a_websocket_that_is_not_read_live_on() {
     let mut quiet = stack.call(Method::GET, "/ws").socket().await.unwrap();
     let unread = stack.call(Method::GET, &format!("/tcp/{}", server.port));
     let (mut unread, mut tcp) = (unread.socket().await.unwrap(), server.accept().await);
-    let (piece, mut sent) = (noise(64 * KB), 0);
-    while let Ok(count) = timeout(Duration::from_millis(300), tcp.write(&piece)).await {
-        sent += count.unwrap();
-    }
+
+    // The WebSocket has been blocked for a whole stall timeout once the kernel holds bytes for it
+    // that it cannot deliver, and neither end moves while the frontend times a download out.
+    let mut sent = 0;
+    in_time("the unread WebSocket blocks its writer", async {
+        loop {
+            let before = (sent, unread.peer_send_queue());
+            tokio::select! {
+                () = flood(&mut tcp, &mut sent) => {}
+                () = stall_a_download(&stack) => {}
+            }
+            if before.1 > 0 && before == (sent, unread.peer_send_queue()) {
+                break;
+            }
+        }
+    })
+    .await;
 
     let events = stack.input(json!({"prompt": "go"})).events().await;
     assert_eq!(events.rest().await.last().unwrap()["type"], "OUTPUT");

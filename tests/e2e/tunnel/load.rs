@@ -1,19 +1,22 @@
 //! Many requests on one tunnel.
 
-use futures_util::future::{join, join_all};
+use futures_util::future::{join, join_all, select};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SIGCONT, SIGSTOP};
 use towline_tests::{MB, Stack, in_time, noise};
+
+use crate::operations::monitoring::{MONITORED, monitor, reports};
 
 #[tokio::test]
 async fn two_thousand_requests_at_once_all_succeed() {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
-    let mut stack = Stack::with(&["--tunnel-wait=60s", "--tunnel-timeout=60s"], &[]).await;
+    let flags = [MONITORED, &["--tunnel-wait=60s", "--tunnel-timeout=60s"]].concat();
+    let mut stack = Stack::with(&flags, &[]).await;
     let content = noise(4000);
     let path = stack.disk().write("a", &content);
 
-    // With the executor paused, all of the requests are waiting before the first is answered.
+    // With the executor paused, no request ends, so they take every stream and the rest queue.
     stack.executor.process.signal(SIGSTOP);
     let mut waiting = Vec::new();
     for start in 0..2000 {
@@ -22,6 +25,11 @@ async fn two_thousand_requests_at_once_all_succeed() {
             .header("range", &format!("bytes={start}-"));
         waiting.push(download.begin().await);
     }
+    reports(
+        &monitor(stack.frontend.holder()),
+        "towline_open_streams 512",
+    )
+    .await;
     stack.executor.process.signal(SIGCONT);
 
     for (start, download) in waiting.iter_mut().enumerate() {
@@ -74,19 +82,32 @@ async fn two_way_load_on_128_streams_does_not_hang() {
     }
 }
 
-#[tokio::test]
-async fn a_request_past_the_stream_cap_waits_its_turn_and_then_gets_503() {
-    let stack = Stack::with(&["--max-streams=2", "--tunnel-wait=2s"], &[]).await;
+/// A stack with a cap of two streams, and the unread downloads that hold both.
+async fn with_full_tunnel(flags: &[&str]) -> (Stack, Vec<reqwest::Response>) {
+    let stack = Stack::with(&[&["--max-streams=2"], flags].concat(), &[]).await;
     let big = stack.disk().sparse("big", 1024 * MB);
     let busy = join_all((0..2).map(|_| stack.download(&big).stream())).await;
+    assert!(busy.iter().all(|download| download.status() == 200));
+    (stack, busy)
+}
 
-    stack
-        .mkdir(&stack.path("refused"))
-        .await
-        .error(503, "no_free_stream");
-
-    let mut patient = stack.mkdir(&stack.path("served")).begin().await;
+#[tokio::test]
+async fn a_request_past_the_stream_cap_waits_its_turn_and_then_gets_503() {
+    // A waiting request counts against its tenant's quota, which has room for one more. So once
+    // either of two is refused for the quota, the other is known to be waiting in the frontend.
+    let (stack, busy) = with_full_tunnel(&["--tunnel-wait=1h", "--max-tenant-streams=3"]).await;
+    let mkdir = || stack.mkdir(&stack.path("served")).into_future();
+    let (over_quota, waiting) = select(mkdir(), mkdir()).await.factor_first();
+    over_quota.error(429, "stream_quota");
+    assert!(!stack.disk().has("served"));
     drop(busy);
-    patient.reply().await.ok();
+    waiting.await.ok();
+    assert!(stack.disk().has("served"));
+
+    let (stack, busy) = with_full_tunnel(&["--tunnel-wait=2s"]).await;
+    let refused = stack.mkdir(&stack.path("refused")).await;
+    refused.error(503, "no_free_stream");
+    drop(busy);
+    stack.mkdir(&stack.path("served")).await.ok();
     assert!(stack.disk().has("served") && !stack.disk().has("refused"));
 }
