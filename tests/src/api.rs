@@ -19,7 +19,7 @@ impl Api {
             .no_proxy()
             .redirect(redirect::Policy::none());
         Self {
-            // A connection for each call, so that none can meet a frontend's closing of an idle one.
+            // No pooling, so that no call races with the frontend's closing of an idle connection.
             http: http.pool_max_idle_per_host(0).build().unwrap(),
             url: url.to_owned(),
             token: None,

@@ -15,7 +15,7 @@ pub(crate) struct Balancer {
     pub(crate) tunnel: SocketAddr,
     pub(crate) ssh: SocketAddr,
     folder: Folder,
-    /// Bound and not listening, these keep the ports for HAProxy, which shares its own.
+    /// Bound and not listening, these reserve the ports. HAProxy binds them too, by `SO_REUSEPORT`.
     _ports: [TcpSocket; 3],
 }
 

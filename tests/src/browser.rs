@@ -103,7 +103,7 @@ async fn answer(
         let _ = report.send(serde_json::from_slice(&body).unwrap()).await;
     }
     let page = Response::builder().header("content-type", "text/html");
-    // The most that a server could do to share its answers.
+    // The most permissive CORS header that a server could send.
     let page = page.header("access-control-allow-origin", "*");
     Ok(page.body(html.into()).unwrap())
 }

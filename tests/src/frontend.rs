@@ -109,7 +109,7 @@ impl Frontend {
         }
     }
 
-    /// No other test can take its ports while it is down.
+    /// Listens on a loopback address of its own, so no other test takes its ports while it is down.
     async fn node_with(
         build: Build,
         database: &Database,
@@ -195,7 +195,7 @@ impl Frontend {
             .process
     }
 
-    /// Every process of it.
+    /// Its one process, or all three in a cluster.
     pub fn processes(&mut self) -> impl Iterator<Item = &mut Process> {
         self.parts().map(|(process, _)| process)
     }

@@ -51,7 +51,15 @@ impl Instance {
         until(&what, async || self.status().await == status).await;
     }
 
-    /// For a test whose `tunnel_wait` is too short for a first request to be sure of it.
+    /// Waits until it has been deleted.
+    pub async fn disappears(&self) {
+        until("the instance is deleted", async || {
+            self.get().await.status == 404
+        })
+        .await;
+    }
+
+    /// Retries until a request gets through. With a short `tunnel_wait`, the first may not.
     pub async fn answers(&self) {
         until("the executor answers", async || {
             self.info().await.status == 200

@@ -13,10 +13,10 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection, query, query_scalar};
 use crate::middlebox::{listening, unused_address};
 use crate::{Folder, Process, Program, until};
 
-/// The server of the tests that do it no harm. It lasts as long as the test process.
+/// Shared by the tests that do not stop or reconfigure it. It lasts as long as the test process.
 static SHARED: LazyLock<Database> = LazyLock::new(|| {
     let (sender, receiver) = mpsc::channel();
-    // A child ends with the thread that started it, so this one never does.
+    // A child is killed when the thread that started it ends, so this thread never ends.
     thread::spawn(move || {
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let server = Postgres::start().await;
@@ -40,7 +40,7 @@ pub struct Postgres {
     data: Folder,
 }
 
-/// A place for one registry.
+/// An empty database or schema for one registry.
 #[derive(Clone)]
 pub struct Database {
     pub url: String,
@@ -225,7 +225,7 @@ async fn serve(data: &Folder, address: SocketAddr) -> Process {
         "--unix_socket_directories=",
         "--dynamic_shared_memory_type=mmap",
         "--max_connections=500",
-        // No test cuts the machine's power.
+        // Syncing matters only if the machine itself crashes.
         "--fsync=off",
     ]);
     let process = server.spawn();

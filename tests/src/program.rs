@@ -95,7 +95,7 @@ impl Program {
     }
 }
 
-/// Covers a test process that is killed, where no `Drop` runs.
+/// Ends the child even if the test process is killed, when no `Drop` runs.
 #[allow(unsafe_code, reason = "only the child itself can ask for this")]
 fn die_with_this_thread(command: &mut Command) {
     // SAFETY: the closure makes one system call, and neither allocates nor locks.

@@ -18,11 +18,11 @@ pub struct Relay {
 
 #[derive(Default)]
 struct Network {
-    /// Without one, new connections are closed at once.
+    /// Where to forward to. With `None`, new connections are closed at once.
     target: Option<String>,
     connections: JoinSet<()>,
     accepted: usize,
-    /// The connections accepted before this one carry nothing any more.
+    /// Connections with a lower number are black-holed: open, but passing nothing.
     first_alive: usize,
     pause: Duration,
     carried: Vec<u8>,
@@ -80,7 +80,7 @@ impl Relay {
         self.network.lock().unwrap().resets = true;
     }
 
-    /// For a run too long to keep all that is [`carried`](Self::carried).
+    /// Stops recording for [`carried`](Self::carried), which would fill memory in a long run.
     pub fn stop_recording(&self) {
         self.network.lock().unwrap().is_forgetful = true;
     }

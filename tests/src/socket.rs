@@ -12,7 +12,7 @@ use tokio_tungstenite::{WebSocketStream, client_async};
 
 use crate::{Reply, in_time};
 
-/// Dropping it closes the connection without a word, as a page reload may.
+/// Dropping it closes the connection without a close frame, as a page reload may.
 pub struct Socket(WebSocketStream<TcpStream>);
 
 impl Socket {

@@ -9,15 +9,15 @@ use crate::{Api, Folder, Process, Program, Stack};
 const SET_UP: &str = r#"
 mkdir bin
 for client in ssh scp sftp; do
-    printf '#!/bin/sh\nexec %s -F "$DESK/config" "$@"\n' "$(command -v $client)" > bin/$client
+    printf '#!/bin/sh\nexec %s -F "$WORKSTATION/config" "$@"\n' "$(command -v $client)" > bin/$client
 done
 printf '#!/bin/sh\necho "$PASSWORD"\n' > bin/askpass
 chmod +x bin/*
-ssh-keygen -q -t ed25519 -N '' -C desk -f key
+ssh-keygen -q -t ed25519 -N '' -C workstation -f key
 "#;
 
 /// In its scripts the instance is the host `box`.
-pub struct Desk {
+pub struct Workstation {
     /// Where scripts run. It holds the key pair `key` and `key.pub`.
     pub folder: Folder,
     pub address: String,
@@ -25,27 +25,29 @@ pub struct Desk {
     password: String,
 }
 
-impl Desk {
+impl Workstation {
     /// Logs in with the stack's token.
     pub async fn of(stack: &Stack) -> Self {
         Self::at(&stack.frontend.ssh, &stack.id, stack.api.token()).await
     }
 
-    /// Starts OpenSSH's own server as `box`, with a host key of its own and the desk's key as the
-    /// only way in. `adjust` gets its command line.
+    /// Starts OpenSSH's own server as `box`, with a host key of its own and the workstation's key
+    /// as the only way in. `adjust` gets its command line.
     pub async fn of_sshd(user: &str, adjust: impl FnOnce(Program) -> Program) -> (Self, Process) {
         let address = unused_address();
-        let desk = Self::at(&address.to_string(), user, "").await;
-        desk.run("ssh-keygen -q -t ed25519 -N '' -f host_key").await;
-        let root = desk.folder.root();
+        let workstation = Self::at(&address.to_string(), user, "").await;
+        workstation
+            .run("ssh-keygen -q -t ed25519 -N '' -f host_key")
+            .await;
+        let root = workstation.folder.root();
         let config = format!(
             "ListenAddress {address}\nHostKey {root}/host_key\nPidFile none\nUsePAM no\n\
              AuthenticationMethods publickey\nAuthorizedKeysFile {root}/key.pub\nStrictModes no\n\
              AcceptEnv *\nSubsystem sftp internal-sftp\n"
         );
-        let config = desk.folder.write("sshd_config", config);
+        let config = workstation.folder.write("sshd_config", config);
         let sshd = Program::system("/usr/sbin/sshd").args(&["-D", "-e", "-f", &config]);
-        (desk, listening(adjust(sshd), address).await)
+        (workstation, listening(adjust(sshd), address).await)
     }
 
     pub async fn at(address: &str, user: &str, password: &str) -> Self {
@@ -58,14 +60,14 @@ impl Desk {
              NumberOfPasswordPrompts 1\nControlPath {root}/control\n"
         );
         folder.write("config", config);
-        let desk = Self {
+        let workstation = Self {
             folder,
             address: address.into(),
             user: user.into(),
             password: password.into(),
         };
-        desk.run(SET_UP).await;
-        desk
+        workstation.run(SET_UP).await;
+        workstation
     }
 
     pub fn use_password(&mut self, password: &str) {
@@ -82,7 +84,7 @@ impl Desk {
     /// A bash script that stops at its first failure, and takes its background jobs with it.
     pub fn script(&self, script: &str) -> Program {
         let prelude = r#"
-            cd "$DESK"; PATH="$DESK/bin:$PATH"
+            cd "$WORKSTATION"; PATH="$WORKSTATION/bin:$PATH"
             trap 'echo "failed: $BASH_COMMAND" >&2' ERR
             trap 'kill $(jobs -p) 2> /dev/null || true' EXIT
             await() { for _ in {1..1200}; do eval "$1" && return; sleep 0.05; done; return 1; }
@@ -90,7 +92,7 @@ impl Desk {
         "#;
         Program::system("bash")
             .args(&["-e", "-o", "pipefail", "-c", &[prelude, script].concat()])
-            .env("DESK", self.folder.root())
+            .env("WORKSTATION", self.folder.root())
             .env("PASSWORD", &self.password)
             .env("SSH_ASKPASS", self.folder.path("bin/askpass"))
             .env("SSH_ASKPASS_REQUIRE", "force")

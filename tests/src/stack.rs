@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use crate::{Call, Exchange, Executor, Folder, Frontend, Instance, Program, Relay, until};
 
-/// Stands for its instance, so `stack.download(path)` is a request through the tunnel.
+/// Dereferences to its instance, so `stack.download(path)` is a request through the tunnel.
 pub struct Stack {
     pub executor: Executor,
     pub frontend: Frontend,
@@ -74,7 +74,7 @@ impl Stack {
         let mut executor = Executor::spawn_in(workspace, program);
         until("the executor joins", async || {
             assert!(executor.process.is_running(), "the executor exited early");
-            // In a cluster, it reads as running a moment before its executor is welcomed.
+            // In a cluster, the status is `running` just before the handshake ends.
             executor.process.log().contains("tunnel up") && instance.status().await == "running"
         })
         .await;

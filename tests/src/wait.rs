@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 /// Far longer than anything takes on a busy machine, so that no test measures speed.
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_secs(60);
 
 const POLL: Duration = Duration::from_millis(10);
 
 /// Awaits `work`, and fails the test with `what` if it hangs.
 pub async fn in_time<T>(what: &str, work: impl IntoFuture<Output = T>) -> T {
-    let result = tokio::time::timeout(PATIENCE, work).await;
-    result.unwrap_or_else(|_| panic!("waited {PATIENCE:?} in vain: {what}"))
+    let result = tokio::time::timeout(DEADLINE, work).await;
+    result.unwrap_or_else(|_| panic!("waited {DEADLINE:?} in vain: {what}"))
 }
 
 /// Returns once `condition` holds.

@@ -13,21 +13,12 @@ mod revocation;
 mod rotation;
 mod rules;
 
+use jsonwebtoken::get_current_timestamp as now;
 use russh::client::{self, Handle};
-use russh::keys::PublicKeyOrCertificate;
 use serde_json::{Value, json};
-
 use towline_tests::{Api, Call, Frontend, Stack, in_time, until};
 
-struct Trusting;
-
-impl client::Handler for Trusting {
-    type Error = russh::Error;
-
-    async fn check_server_key(&mut self, _: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
-        Ok(true)
-    }
-}
+use crate::ssh::library::Trusting;
 
 /// `None` if the login is refused.
 async fn ssh(stack: &Stack, token: &str) -> Option<Handle<Trusting>> {
@@ -112,10 +103,6 @@ fn id_of(api: &Api) -> Value {
 /// A call that any token but a link may make.
 fn probe(api: &Api) -> Call {
     ask(api, json!({}))
-}
-
-fn now() -> u64 {
-    jsonwebtoken::get_current_timestamp()
 }
 
 async fn signing_key(frontend: &Frontend, verb: &str) -> String {

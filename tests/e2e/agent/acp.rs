@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 use towline_tests::{KB, Stack, data_url};
 
 use super::events::types;
-use super::input::{child_ends, refusal};
+use super::input::refusal;
 use super::turns::{cancel, say};
 use super::websocket::begin;
+use crate::process::exec::child_ends;
 
 /// Keeps what it hears in `heard`, and runs a script such as `new.sh` before it answers that call.
 /// The file `hello` holds the members of its answer to `initialize`.

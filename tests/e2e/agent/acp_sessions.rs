@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 use towline_tests::{Stack, until};
 
 use super::acp::{heard, with_prompt};
-use super::input::{child_ends, refusal};
+use super::input::refusal;
 use super::turns::{cancel, say, start};
+use crate::process::exec::child_ends;
 
 const LOADS: &str = r#""agentCapabilities":{"loadSession":true}"#;
 const CLOSES: &str =

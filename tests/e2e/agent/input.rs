@@ -4,6 +4,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use towline_tests::{MB, Reply, Stack, until};
 
+use crate::process::exec::child_ends;
+
 /// Says that it has begun, and goes on until the file `begun` is gone.
 pub(crate) const WAITING_AGENT: &str = "touch begun; for _ in $(seq 5000); do [ -e begun ] || break; sleep 0.02; done; touch ended; printf done";
 
@@ -21,13 +23,6 @@ pub(crate) fn refusal(reply: Reply, status: u16, reason: &str) -> String {
     let message = reply.error(status, reason);
     assert_eq!(reply.json(status)["error"], message);
     message
-}
-
-/// Waits for the end of the process whose ID the agent wrote to the file `pid`.
-pub(crate) async fn child_ends(stack: &Stack) {
-    let stat = format!("/proc/{}/stat", stack.disk().text("pid").trim());
-    let has_ended = || std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "));
-    until("the agent's child ends", async || has_ended()).await;
 }
 
 fn hello() -> Value {

@@ -1,6 +1,7 @@
 //! Inputs that are signed.
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+use jsonwebtoken::get_current_timestamp as now;
 use reqwest::Method;
 use serde_json::{Value, json};
 use towline_tests::Stack;
@@ -8,10 +9,6 @@ use towline_tests::Stack;
 use super::input::refusal;
 use super::jsonl::{echoed, echoing};
 use super::websocket::open;
-
-fn now() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs()
-}
 
 /// An input whose payload is the JSON `text`, signed as it is written.
 fn signed(text: &str) -> Value {

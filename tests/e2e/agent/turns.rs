@@ -4,7 +4,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use towline_tests::{Call, Executor, Folder, KB, Stack, data_url, until};
 
-use super::input::{WAITING_AGENT, child_ends, refusal};
+use super::input::{WAITING_AGENT, refusal};
+use crate::process::exec::child_ends;
 
 /// Its result is the number of turns that have run in the workspace.
 const COUNTING_AGENT: &str = "printf x >> runs; printf %d $(wc -c < runs)";

@@ -8,8 +8,9 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use towline_tests::{Instance, KB, MB, Socket, Stack, in_time, until};
 
 use super::events::two_part_agent;
-use super::input::{WAITING_AGENT, child_ends};
+use super::input::WAITING_AGENT;
 use super::turns::{in_session, release, say};
+use crate::process::exec::child_ends;
 
 pub(crate) async fn open(instance: &Instance) -> Socket {
     instance.call(Method::GET, "/ws").socket().await.unwrap()

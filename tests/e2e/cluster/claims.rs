@@ -1,7 +1,7 @@
 //! Handshakes that race for one instance.
 
 use sqlx::PgConnection;
-use towline_tests::{Database, Executor, Frontend, StandIn, until};
+use towline_tests::{Database, Executor, FakeExecutor, Frontend, until};
 
 use super::{BY_NEWS, held_by_first, three};
 
@@ -82,8 +82,8 @@ async fn a_connection_that_is_welcomed_holds_the_instance() {
     ] {
         database.run(sql).await;
     }
-    drop(StandIn::join(&instance).await);
-    let mut second = StandIn::join(&instance).await;
+    drop(FakeExecutor::join(&instance).await);
+    let mut second = FakeExecutor::join(&instance).await;
     let entrance = nodes[1].api().instance(&instance.id);
     let _waiting = entrance.info().begin().await;
     second.accept().await;

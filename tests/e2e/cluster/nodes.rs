@@ -6,7 +6,9 @@ use futures_util::future::join_all;
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_tests::{Api, Database, Executor, Frame, Frontend, Program, Relay, StandIn, until};
+use towline_tests::{
+    Api, Database, Executor, FakeExecutor, Frame, Frontend, Program, Relay, until,
+};
 
 use super::{BY_NEWS, held_by_first, three};
 
@@ -238,22 +240,20 @@ async fn a_sandbox_that_trickles_cannot_fill_the_link_that_others_share() {
     let nodes = three(&Database::empty().await, &["--tunnel-timeout=1h"]).await;
     let (_executor, entrances) = held_by_first(&nodes).await;
     let hostile = nodes[0].api().create().await;
-    let mut stand_in = StandIn::join(&hostile).await;
+    let mut fake = FakeExecutor::join(&hostile).await;
     let _waiting = nodes[1]
         .api()
         .instance(&hostile.id)
         .download("/a")
         .begin()
         .await;
-    let stream = stand_in.accept().await;
-    stand_in
-        .send(stream, crate::tunnel::hostile::ENDLESS_FILE)
+    let stream = fake.accept().await;
+    fake.send(stream, crate::tunnel::hostile::ENDLESS_FILE)
         .await;
-    stand_in
-        .write(&Frame::data(stream, b"x").repeat(1000))
+    fake.write(&Frame::data(stream, b"x").repeat(1000))
         .await
         .unwrap();
-    stand_in.sees_closed(stream).await;
+    fake.sees_closed(stream).await;
     entrances[1].info().await.ok();
 }
 

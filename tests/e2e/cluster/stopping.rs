@@ -5,7 +5,7 @@ use std::time::Duration;
 use nix::sys::signal::SIGTERM;
 use reqwest::Method;
 use serde_json::json;
-use towline_tests::{Database, Executor, Frontend, Relay, StandIn};
+use towline_tests::{Database, Executor, FakeExecutor, Frontend, Relay};
 
 use super::three;
 use crate::operations::monitoring::{MONITORED, monitor, reports};
@@ -53,7 +53,10 @@ async fn a_node_that_lets_its_tunnels_go_admits_other_nodes_and_no_executor() {
     ];
     let mut nodes = three(&Database::empty().await, &flags).await;
     let (busy, idle) = (nodes[0].api().create().await, nodes[0].api().create().await);
-    let (mut slow, _quiet) = (StandIn::join(&busy).await, StandIn::join(&idle).await);
+    let (mut slow, _quiet) = (
+        FakeExecutor::join(&busy).await,
+        FakeExecutor::join(&idle).await,
+    );
     nodes[0]
         .process
         .logs(&format!("tunnel up instance={}", idle.id))
@@ -64,7 +67,7 @@ async fn a_node_that_lets_its_tunnels_go_admits_other_nodes_and_no_executor() {
 
     nodes[0].process.signal(SIGTERM);
     nodes[0].process.logs("tunnel down").await;
-    let (_, head) = StandIn::ask_to_join(&idle).await;
+    let (_, head) = FakeExecutor::ask_to_join(&idle).await;
     assert!(head.starts_with("HTTP/1.1 503"), "{head}");
     // This node has no link yet.
     let _also_waiting = download(&nodes[2]).await;

@@ -1,7 +1,7 @@
 //! Options that a route, or its executor, does not know.
 
 use reqwest::Method;
-use towline_tests::{Frontend, Stack, StandIn};
+use towline_tests::{FakeExecutor, Frontend, Stack};
 
 use super::call;
 
@@ -80,6 +80,6 @@ pub(super) async fn newer_options_are_501(instance: &towline_tests::Instance, pa
 async fn an_option_that_the_executor_lacks_is_refused_unsent() {
     let frontend = Frontend::start(&[]).await;
     let instance = frontend.api().create().await;
-    let _with_only_the_first_features = StandIn::join(&instance).await;
+    let _with_only_the_first_features = FakeExecutor::join(&instance).await;
     newer_options_are_501(&instance, "/a").await;
 }

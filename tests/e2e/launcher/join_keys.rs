@@ -58,13 +58,6 @@ async fn instances(api: &Api) -> Vec<Value> {
     serde_json::from_value(api.get("/api/agent").await.ok()["instances"].take()).unwrap()
 }
 
-async fn goes(instance: &Instance) {
-    until("the instance goes", async || {
-        instance.get().await.status == 404
-    })
-    .await;
-}
-
 #[tokio::test]
 async fn many_executors_from_one_key_become_as_many_instances() {
     let mut frontend = Frontend::start(&[]).await;
@@ -205,7 +198,7 @@ async fn an_absent_instance_is_deleted_and_its_executor_joins_afresh() {
     let first = key.running(1).await.remove(0);
     relay.refuse();
     relay.cut();
-    goes(&first).await;
+    first.disappears().await;
 
     relay.forward_to(&frontend.tunnel);
     let second = key.running(1).await.remove(0);
@@ -230,7 +223,7 @@ async fn absence_counts_neither_while_the_frontend_is_down_nor_for_a_quiet_tunne
     frontend.start_again().await;
     let (_stayer, mut witness) = (key.spawn(), key.spawn());
     witness.process.logs("tunnel up").await;
-    goes(&left).await;
+    left.disappears().await;
     assert!(restart.elapsed() >= ABSENCE);
 
     // By the time the witness has lapsed, the other's last note is older still.
@@ -251,7 +244,7 @@ async fn an_executor_that_has_no_key_to_join_afresh_with_exits_once_its_instance
     let _executor = key.spawn();
     let instance = key.running(1).await.remove(0);
     let rotated = instance.rotate().await.ok();
-    goes(&instance).await;
+    instance.disappears().await;
     let mut heir = Executor::spawn(Executor::program(rotated["join"].as_str().unwrap()));
     assert_eq!(heir.process.exit_code().await, Some(0));
 }

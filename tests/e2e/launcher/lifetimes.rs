@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_tests::{Call, Executor, Frontend, Instance, Stack, until};
+use towline_tests::{Call, Executor, Frontend, Instance, Stack};
 
 fn renew(instance: &Instance) -> Call {
     instance.call(Method::POST, "/renew")
@@ -10,13 +10,6 @@ fn renew(instance: &Instance) -> Call {
 
 async fn field(instance: &Instance, name: &str) -> Value {
     instance.get().await.ok()["instance"][name].take()
-}
-
-async fn goes(instance: &Instance) {
-    until("the instance goes", async || {
-        instance.get().await.status == 404
-    })
-    .await;
 }
 
 #[tokio::test]
@@ -27,7 +20,10 @@ async fn an_instance_is_deleted_when_its_ttl_ends_and_no_other_is() {
         api.create().await,
         api.create_with(json!({"ttl": "1h"})).await,
     ];
-    goes(&api.create_with(json!({"name": "a", "ttl": 0.1})).await).await;
+    api.create_with(json!({"name": "a", "ttl": 0.1}))
+        .await
+        .disappears()
+        .await;
     api.create_with(json!({"name": "a"})).await;
     assert!(field(&lasting[0], "expires_at").await.is_null());
     assert!(field(&lasting[1], "expires_at").await.is_string());
@@ -92,7 +88,7 @@ async fn a_ttl_outlasts_a_crash() {
     let instance = frontend.api().create_with(json!({"ttl": 1})).await;
     frontend.kill().await;
     frontend.start_again().await;
-    goes(&instance).await;
+    instance.disappears().await;
 }
 
 #[tokio::test]

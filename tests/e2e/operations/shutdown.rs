@@ -4,7 +4,8 @@ use nix::sys::signal::{SIGINT, SIGTERM};
 use serde_json::json;
 use towline_tests::{Exchange, Executor, Folder, Frontend, MB, Process, Stack, noise, until};
 
-use crate::agent::input::{WAITING_AGENT, begin_turn, child_ends};
+use crate::agent::input::{WAITING_AGENT, begin_turn};
+use crate::process::exec::child_ends;
 
 /// So long that a daemon that waits for it fails the test.
 const ENDLESS_GRACE: &[&str] = &["--shutdown-grace=1h"];

@@ -11,11 +11,11 @@ use towline_tests::{KB, MB, Stack, in_time, noise};
 
 use crate::ports::tcp::Server;
 
-const IMPATIENT: &[&str] = &["--stall-timeout=1s"];
+const SHORT_STALL_TIMEOUT: &[&str] = &["--stall-timeout=1s"];
 
 #[tokio::test]
 async fn a_body_that_stops_coming_is_refused_and_leaves_nothing() {
-    let stack = Stack::with(IMPATIENT, &["--agent=cat"]).await;
+    let stack = Stack::with(SHORT_STALL_TIMEOUT, &["--agent=cat"]).await;
     let path = stack.disk().write("a", "old");
     let others = [
         stack.input(json!({"prompt": "go"})),
@@ -57,7 +57,7 @@ async fn stall_a_download(stack: &Stack) {
 
 #[tokio::test]
 async fn an_answer_that_is_not_read_is_broken_off() {
-    stall_a_download(&Stack::with(IMPATIENT, &[]).await).await;
+    stall_a_download(&Stack::with(SHORT_STALL_TIMEOUT, &[]).await).await;
 }
 
 /// Writes until it is dropped, and counts in `sent`.
@@ -71,7 +71,7 @@ async fn flood(tcp: &mut TcpStream, sent: &mut usize) {
 
 #[tokio::test]
 async fn quiet_streams_and_a_websocket_that_is_not_read_live_on() {
-    let stack = Stack::with(IMPATIENT, &["--agent=sleep 3; echo done"]).await;
+    let stack = Stack::with(SHORT_STALL_TIMEOUT, &["--agent=sleep 3; echo done"]).await;
     let server = Server::start().await;
     let mut quiet = stack.call(Method::GET, "/ws").socket().await.unwrap();
     let unread = stack.call(Method::GET, &format!("/tcp/{}", server.port));

@@ -11,7 +11,9 @@ use reqwest::Body;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
-use towline_tests::{Certificate, Executor, Folder, Frontend, MB, Program, Secure, in_time, noise};
+use towline_tests::{
+    Certificate, Executor, Folder, Frontend, MB, Program, TlsClient, in_time, noise,
+};
 
 const HTTP2: &[&str] = &["h2", "http/1.1"];
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
@@ -34,7 +36,7 @@ impl Site {
         let api = frontend.api();
         let create = Request::post(format!("{}/api/agent", api.url()));
         let create = create.header("x-auth", api.token()).body("".into());
-        let mut client = Secure::over(tls.unwrap()).await;
+        let mut client = TlsClient::over(tls.unwrap()).await;
         let created = client.send(create.unwrap()).await.ok();
         let [id, join] = ["instance_id", "join"].map(|key| created[key].as_str().unwrap());
         Self {
@@ -46,9 +48,9 @@ impl Site {
         }
     }
 
-    async fn client(&self, protocols: &[&str]) -> Secure {
+    async fn client(&self, protocols: &[&str]) -> TlsClient {
         let tls = self.certificate.connect(self.frontend.address(), protocols);
-        Secure::over(tls.await.unwrap()).await
+        TlsClient::over(tls.await.unwrap()).await
     }
 
     fn request(&self, method: &str, route: &str, body: impl Into<Body>) -> Request<Body> {
@@ -73,7 +75,7 @@ impl Site {
 fn held_body() -> (oneshot::Sender<io::Result<Bytes>>, Body) {
     let (sender, rest) = oneshot::channel();
     let rest = stream::once(async { rest.await.unwrap() });
-    (sender, Secure::in_two(noise(MB), rest))
+    (sender, TlsClient::in_two(noise(MB), rest))
 }
 
 #[tokio::test]
@@ -83,7 +85,7 @@ async fn files_head_and_errors_are_the_same_in_every_protocol() {
     let content = noise(5 * MB);
     for protocols in [HTTP2, &["http/1.1"], &[]] {
         let mut client = site.client(protocols).await;
-        assert_eq!(matches!(client, Secure::Http2(_)), protocols == HTTP2);
+        assert_eq!(matches!(client, TlsClient::Http2(_)), protocols == HTTP2);
         client.send(site.put("a", content.clone())).await.ok();
         let download = client.send(site.fetch("GET", "a")).await;
         download.holds(200, &content);
@@ -120,7 +122,7 @@ async fn over_http2_a_refusal_arrives_early_and_the_rest_of_the_body_is_taken() 
     // More than the connection's window, so it ends only if the frontend reads it.
     let rest = stream::once(paused).flat_map(|_| stream::repeat(noise(MB)).take(40));
     let end = stream::once(async { sent.send(()).map(|()| Bytes::new()).unwrap() });
-    let mut upload = site.put("a", Secure::in_two("x".into(), rest.chain(end).map(Ok)));
+    let mut upload = site.put("a", TlsClient::in_two("x".into(), rest.chain(end).map(Ok)));
     upload.headers_mut().remove("x-auth");
     let refusal = client.send(upload).await;
     refusal.error(401, "missing_token");
@@ -192,7 +194,7 @@ async fn a_port_gets_the_authority_and_one_cookie_header() {
     assert!(head.contains("cookie: a=1; b=2\r\n"), "{head}");
     let chunked = "HTTP/1.1 200 OK\r\nkeep-alive: timeout=5\r\ntransfer-encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n";
     tcp.write_all(chunked.as_bytes()).await.unwrap();
-    Secure::read(answer).await.holds(200, "hi");
+    TlsClient::read(answer).await.holds(200, "hi");
 }
 
 #[tokio::test]
@@ -207,7 +209,7 @@ async fn stopping_waits_for_an_http2_upload_and_for_no_idle_connection() {
     site.frontend.process.signal(SIGTERM);
     let _ = in_time("it is dropped", deaf.read_to_end(&mut Vec::new())).await;
     rest.send(Ok("end".into())).unwrap();
-    assert_eq!(Secure::read(upload).await.ok()["size"], MB + 3);
+    assert_eq!(TlsClient::read(upload).await.ok()["size"], MB + 3);
     assert_eq!(site.frontend.process.exit_code().await, Some(0));
 }
 
@@ -225,7 +227,7 @@ async fn silent_connections_are_closed_and_one_with_a_request_is_not() {
     let _ = in_time("no preface", no_preface.read_to_end(&mut Vec::new())).await;
     let _ = in_time("no request", no_request.read_to_end(&mut Vec::new())).await;
     rest.send(Ok(Bytes::new())).unwrap();
-    Secure::read(upload).await.ok();
+    TlsClient::read(upload).await.ok();
 }
 
 #[tokio::test]

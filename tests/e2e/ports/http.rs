@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 use towline_tests::{Call, MB, Reply, Stack, in_time, noise};
 
-use super::tcp::{IMPATIENT, Server};
+use super::tcp::{SHORT_TUNNEL_TIMEOUTS, Server};
 
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 
@@ -241,7 +241,8 @@ async fn bodies_stream_both_ways_at_once() {
 #[tokio::test]
 async fn an_answer_goes_on_over_a_cut_that_heals_and_breaks_at_one_that_lasts() {
     for heals in [true, false] {
-        let (stack, relay) = Stack::relayed(if heals { &[] } else { IMPATIENT }, &[]).await;
+        let (stack, relay) =
+            Stack::relayed(if heals { &[] } else { SHORT_TUNNEL_TIMEOUTS }, &[]).await;
         let server = Server::start().await;
         let (mut response, (_, mut tcp)) = tokio::join!(
             call(&stack, &server, Method::GET, "/").stream(),

@@ -7,7 +7,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use towline_tests::{MB, Socket, Stack, in_time, noise};
 
 /// A frontend that soon gives up on a tunnel that has been cut.
-pub(crate) const IMPATIENT: &[&str] = &["--tunnel-wait=1s", "--tunnel-timeout=3s"];
+pub(crate) const SHORT_TUNNEL_TIMEOUTS: &[&str] = &["--tunnel-wait=1s", "--tunnel-timeout=3s"];
 
 /// A server in the sandbox, which the test plays.
 pub(crate) struct Server {
@@ -109,7 +109,7 @@ async fn cuts_that_heal_lose_and_repeat_nothing() {
 
 #[tokio::test]
 async fn a_cut_that_lasts_is_a_failure_at_both_ends() {
-    let (stack, relay) = Stack::relayed(IMPATIENT, &[]).await;
+    let (stack, relay) = Stack::relayed(SHORT_TUNNEL_TIMEOUTS, &[]).await;
     let (mut socket, mut tcp) = connect(&stack, "").await;
     relay.refuse();
     relay.cut();

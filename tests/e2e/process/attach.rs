@@ -80,7 +80,7 @@ async fn a_live_command_loses_nothing_over_cuts() {
 
 #[tokio::test]
 async fn a_lost_connection_is_never_an_exit() {
-    let (stack, relay) = Stack::relayed(crate::ports::tcp::IMPATIENT, &[]).await;
+    let (stack, relay) = Stack::relayed(crate::ports::tcp::SHORT_TUNNEL_TIMEOUTS, &[]).await;
     let mut socket = live(&stack, AWAIT_GO).await;
     relay.refuse();
     relay.cut();

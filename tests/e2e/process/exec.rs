@@ -26,6 +26,7 @@ pub(crate) async fn child_starts(stack: &Stack) {
     .await;
 }
 
+/// Waits for the end of the process whose ID is in the file `pid`.
 pub(crate) async fn child_ends(stack: &Stack) {
     let stat = format!("/proc/{}/stat", stack.disk().text("pid").trim());
     let has_ended = || std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "));
@@ -212,7 +213,7 @@ async fn a_command_runs_once_over_a_cut_that_heals() {
 
 #[tokio::test]
 async fn a_cut_that_lasts_is_an_error_and_kills_the_command() {
-    let (stack, relay) = Stack::relayed(crate::ports::tcp::IMPATIENT, &[]).await;
+    let (stack, relay) = Stack::relayed(crate::ports::tcp::SHORT_TUNNEL_TIMEOUTS, &[]).await;
     let answer = exec(&stack, json!({"command": WITH_CHILD})).in_background();
     child_starts(&stack).await;
     relay.refuse();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use towline_tests::{Desk, Process, Program, Stack};
+use towline_tests::{Process, Program, Stack, Workstation};
 
 use super::environment::{IMAGE_PATH, Machine, variables};
 use super::output::THROUGH_TEE;
@@ -10,8 +10,8 @@ use super::output::THROUGH_TEE;
 /// Two servers on one machine, whose workspace is the user's home.
 struct Servers {
     machine: Machine,
-    openssh: Desk,
-    towline: Desk,
+    openssh: Workstation,
+    towline: Workstation,
     _running: (Process, Stack),
 }
 
@@ -24,7 +24,7 @@ impl Servers {
             ".bash_profile",
             "export PROFILE=read; alias greet='echo hello'",
         );
-        let (openssh, sshd) = Desk::of_sshd("tester", |sshd| machine.runs(sshd)).await;
+        let (openssh, sshd) = Workstation::of_sshd("tester", |sshd| machine.runs(sshd)).await;
         let stack = Stack::with_executor(|program, _| {
             // As if it had been started from a shell.
             machine.runs(
@@ -35,7 +35,7 @@ impl Servers {
         })
         .await;
         Self {
-            towline: Desk::of(&stack).await,
+            towline: Workstation::of(&stack).await,
             openssh,
             machine,
             _running: (sshd, stack),
@@ -43,14 +43,14 @@ impl Servers {
     }
 
     /// OpenSSH is first, so that a wrong expectation fails there.
-    fn both(&self) -> [&Desk; 2] {
+    fn both(&self) -> [&Workstation; 2] {
         [&self.openssh, &self.towline]
     }
 
     /// What `script` leaves in the file `seen`, through each server.
     async fn see(&self, script: &str) -> [String; 2] {
-        let see = async |desk: &Desk| {
-            desk.run(script).await;
+        let see = async |workstation: &Workstation| {
+            workstation.run(script).await;
             self.machine.home.text("seen")
         };
         [see(&self.openssh).await, see(&self.towline).await]
@@ -70,8 +70,8 @@ async fn commands_and_shells_get_the_variables_that_sshd_gives() {
     ] {
         let seen = servers.see(&script).await;
         let [openssh, towline] = seen.each_ref().map(|text| variables(text));
-        for (desk, seen) in servers.both().into_iter().zip([&openssh, &towline]) {
-            let (host, port) = desk.address.rsplit_once(':').unwrap();
+        for (workstation, seen) in servers.both().into_iter().zip([&openssh, &towline]) {
+            let (host, port) = workstation.address.rsplit_once(':').unwrap();
             let from = seen["SSH_CLIENT"].split(' ').nth(1).unwrap();
             assert_eq!(seen["SSH_CLIENT"], format!("127.0.0.1 {from} {port}"));
             assert_eq!(
@@ -118,13 +118,13 @@ async fn an_interactive_bash_has_the_options_that_it_has_under_sshd() {
 #[ignore = "needs OpenSSH's server"]
 async fn the_status_comes_at_the_exit_and_the_channel_stays_open_for_children() {
     let servers = Servers::start().await;
-    for desk in servers.both() {
-        let tee = desk.run(&format!("ssh box '{THROUGH_TEE}'")).await;
+    for workstation in servers.both() {
+        let tee = workstation.run(&format!("ssh box '{THROUGH_TEE}'")).await;
         assert_eq!(tee, "one\ntwo\n");
 
         // Its input ends at the exit. Then it is quiet for longer than other routes wait.
         let command = "exec 3<&0; (cat <&3; sleep 1.5; echo late) & exit 3";
-        let mut ssh = desk
+        let mut ssh = workstation
             .script(&format!(
                 "exec ssh -v box '{command}' < <(exec tail -f /dev/null --pid $$)"
             ))
@@ -134,9 +134,11 @@ async fn the_status_comes_at_the_exit_and_the_channel_stays_open_for_children() 
         assert_eq!(ssh.log().matches("rtype exit-status").count(), 1);
 
         let daemon = r#"trap "" HUP; while [ -d "$PWD" ]; do sleep 0.05; done &"#;
-        let mut held = desk.script(&format!("exec ssh -v box '{daemon}'")).spawn();
+        let mut held = workstation
+            .script(&format!("exec ssh -v box '{daemon}'"))
+            .spawn();
         held.logs("exit-status").await;
-        desk.run(&format!("ssh -tt box '{daemon}'")).await;
+        workstation.run(&format!("ssh -tt box '{daemon}'")).await;
         assert!(held.is_running());
     }
 }

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use towline_tests::Build::{self, Released, Today};
-use towline_tests::{Api, Database, Desk, Folder, Frontend, MB, Program, Stack, noise};
+use towline_tests::{Api, Database, Folder, Frontend, MB, Program, Stack, Workstation, noise};
 
 use super::{AGENT, python, shell, stack};
 use crate::ports::tcp::Server;
@@ -98,8 +98,8 @@ async fn by_http_and_ssh(stack: &Stack) {
     let page = stack.call(Method::GET, &route).await;
     page.holds(200, "GET /page?a=1 HTTP/1.1");
 
-    let desk = Desk::of(stack).await;
-    desk.folder.write("sent", &content);
+    let workstation = Workstation::of(stack).await;
+    workstation.folder.write("sent", &content);
     let script = format!(
         r"master
         echo piped | ssh box cat
@@ -112,7 +112,7 @@ async fn by_http_and_ssh(stack: &Stack) {
         web_server().await
     );
     assert_eq!(
-        desk.run(&script).await,
+        workstation.run(&script).await,
         "piped\n7\nterminal\nGET /forwarded"
     );
     assert!(stack.disk().read("ssh/b") == content);

@@ -23,11 +23,11 @@ async fn stack(frontend: Build, executor: Build) -> Stack {
 
 /// A script that runs in `home`, with `build`'s `towline` on the `PATH`.
 fn shell(build: Build, home: &Folder, script: &str) -> Program {
-    let script = format!("export PATH=\"${{1%/*}}:$PATH\" HOME=\"$DESK\"; cd; {script}");
+    let script = format!("export PATH=\"${{1%/*}}:$PATH\" HOME=\"$WORKSTATION\"; cd; {script}");
     Program::towline("towline")
         .of(build)
         .under(&["sh", "-exc", &script, "sh"])
-        .env("DESK", home.root())
+        .env("WORKSTATION", home.root())
 }
 
 /// Runs a script of this folder with `build`'s package, whichever one is installed.

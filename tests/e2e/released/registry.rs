@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use towline_tests::Build::Released;
-use towline_tests::{Api, Database, Desk, Executor, Frontend};
+use towline_tests::{Api, Database, Executor, Frontend, Workstation};
 
 use super::stored::assert_keeps;
 
@@ -49,10 +49,10 @@ async fn opens_whole(mut frontend: Frontend) {
     for executor in &executors {
         executor.process.logs("tunnel up").await;
     }
-    // The desk also learns the host key, and accepts no other afterwards.
-    let desk = Desk::at(&frontend.ssh, &seen.id, "no password").await;
-    desk.register(&api).await;
-    desk.run("ssh box true").await;
+    // The workstation also learns the host key, and accepts no other afterwards.
+    let workstation = Workstation::at(&frontend.ssh, &seen.id, "no password").await;
+    workstation.register(&api).await;
+    workstation.run("ssh box true").await;
     for executor in &mut executors {
         executor.process.stop().await;
     }
@@ -94,7 +94,7 @@ async fn opens_whole(mut frontend: Frontend) {
     for executor in &executors {
         executor.process.logs("tunnel up").await;
     }
-    assert_eq!(desk.run("ssh box echo by key").await, "by key\n");
+    assert_eq!(workstation.run("ssh box echo by key").await, "by key\n");
     let mut late = released_executor(&deleted.join);
     assert_eq!(late.process.exit_code().await, Some(0));
     let _refused = released_executor(&outdated_join);

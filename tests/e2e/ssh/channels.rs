@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use towline_tests::{Desk, MB, Stack, noise};
+use towline_tests::{MB, Stack, Workstation, noise};
 
 use super::start;
 
@@ -19,12 +19,12 @@ sed -n 's/.*port \([0-9]*\).*/port=\1/p' server.log
 #[tokio::test]
 #[ignore = "needs OpenSSH, curl and Python"]
 async fn an_editor_starts_a_server_that_outlives_its_shell_and_forwards_to_it() {
-    let (stack, desk) = start().await;
+    let (stack, workstation) = start().await;
     stack.disk().write("page", noise(5 * MB));
-    desk.folder.write("install", INSTALL);
+    workstation.folder.write("install", INSTALL);
     let workspace = stack.disk().root();
     // While the server holds its port on 127.0.0.1, no one else takes that port on other addresses.
-    desk.run(&format!(
+    workstation.run(&format!(
         r#"
         port=$(ssh -T box < install | sed -n 's/^port=//p')
         master -L 127.0.0.2:$port:localhost:$port -D 127.0.0.3:$port
@@ -41,7 +41,7 @@ async fn an_editor_starts_a_server_that_outlives_its_shell_and_forwards_to_it() 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn a_forward_is_closed_one_direction_at_a_time() {
-    let (_stack, desk) = start().await;
+    let (_stack, workstation) = start().await;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let echo_at_the_end = async {
@@ -49,30 +49,32 @@ async fn a_forward_is_closed_one_direction_at_a_time() {
         client.read_to_end(&mut all).await.unwrap();
         client.write_all(&all).await.unwrap();
     };
-    desk.folder.write("sent", noise(5 * MB));
+    workstation.folder.write("sent", noise(5 * MB));
     let script = format!("ssh -W {address} box < sent | cmp - sent");
-    tokio::join!(desk.run(&script), echo_at_the_end);
+    tokio::join!(workstation.run(&script), echo_at_the_end);
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn a_closed_port_is_named_and_a_remote_forward_is_refused() {
-    let (_stack, desk) = start().await;
+    let (_stack, workstation) = start().await;
     let held = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = held.local_addr().unwrap().port().to_string();
-    desk.is_refused(&format!("ssh -W 127.0.0.2:{port} box"), &port)
+    workstation
+        .is_refused(&format!("ssh -W 127.0.0.2:{port} box"), &port)
         .await;
     let remote = format!("ssh -o ExitOnForwardFailure=yes -R 0:127.0.0.1:{port} box true");
-    desk.is_refused(&remote, "forwarding failed").await;
+    workstation.is_refused(&remote, "forwarding failed").await;
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn stalled_channels_hold_up_no_other_on_their_connection() {
-    let (stack, desk) = start().await;
-    desk.folder.write("sent", noise(6 * MB));
-    desk.run(
-        r#"
+    let (stack, workstation) = start().await;
+    workstation.folder.write("sent", noise(6 * MB));
+    workstation
+        .run(
+            r#"
         master; PASSWORD=wrong
         ssh box 'echo unread; exec yes' | { read line; touch stalled; exec sleep 60; } &
         # This one's output keeps flowing while its input is stalled.
@@ -82,8 +84,8 @@ async fn stalled_channels_hold_up_no_other_on_their_connection() {
         scp sent box:copy; ssh box cat copy | cmp - sent
         for command in "${commands[@]}"; do wait $command; done
         "#,
-    )
-    .await;
+        )
+        .await;
     assert!(stack.disk().has("copy"));
 }
 
@@ -92,7 +94,7 @@ async fn stalled_channels_hold_up_no_other_on_their_connection() {
 async fn everything_runs_at_once_on_one_tcp_connection() {
     let agent = "echo >> started; until [ -e go ]; do sleep 0.05; done; cat";
     let (stack, relay) = Stack::relayed(&[], &["--agent", agent]).await;
-    let (desk, content) = (Desk::of(&stack).await, noise(8 * MB));
+    let (workstation, content) = (Workstation::of(&stack).await, noise(8 * MB));
 
     let upload = stack.put(&stack.path("uploaded"), content.clone());
     let mut upload = stack.half_of(upload).await;
@@ -109,7 +111,7 @@ async fn everything_runs_at_once_on_one_tcp_connection() {
         .await;
     let shell = "exec ssh -tt box 'until [ $(cat started | wc -l) = 2 ]; do sleep 0.05; done
         echo all-running; until [ -e go ]; do sleep 0.05; done'";
-    let mut shell = desk.script(shell).spawn();
+    let mut shell = workstation.script(shell).spawn();
     shell.prints("all-running").await;
 
     stack.disk().write("go", "");

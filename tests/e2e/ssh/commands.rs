@@ -1,6 +1,6 @@
 //! Shells and commands.
 
-use towline_tests::{Desk, MB, Stack, noise, until};
+use towline_tests::{MB, Stack, Workstation, noise, until};
 
 use super::start;
 use crate::process::exec::AWAIT_GO;
@@ -8,9 +8,9 @@ use crate::process::exec::AWAIT_GO;
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn a_command_gives_its_output_its_errors_and_its_status() {
-    let (stack, desk) = start().await;
+    let (stack, workstation) = start().await;
     let script = "ssh -q -o SetEnv=GREETING=grüß box 'echo $GREETING; pwd; echo no >&2; exit 7'";
-    let mut ssh = desk.script(&format!("exec {script}")).spawn();
+    let mut ssh = workstation.script(&format!("exec {script}")).spawn();
     assert_eq!(ssh.exit_code().await, Some(7));
     assert_eq!(ssh.stdout(), format!("grüß\n{}\n", stack.disk().root()));
     assert_eq!(ssh.log(), "no\n");
@@ -19,36 +19,48 @@ async fn a_command_gives_its_output_its_errors_and_its_status() {
     assert!(line.contains("returncode=7") && line.contains(&stack.id));
     let log = stack.frontend.ssh_server().log();
     assert!(!log.contains("GREETING") && !log.contains(stack.api.token()));
-    assert!(!desk.run("ssh box env").await.contains(stack.api.token()));
+    assert!(
+        !workstation
+            .run("ssh box env")
+            .await
+            .contains(stack.api.token())
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn input_ends_and_all_output_comes_before_the_exit() {
-    let (_stack, desk) = start().await;
-    desk.folder.write("sent", noise(12 * MB));
-    desk.run("ssh box cat < sent | cmp - sent").await;
-    assert_eq!(desk.run("ssh box head -c 3 < /dev/zero").await, "\0\0\0");
+    let (_stack, workstation) = start().await;
+    workstation.folder.write("sent", noise(12 * MB));
+    workstation.run("ssh box cat < sent | cmp - sent").await;
+    assert_eq!(
+        workstation.run("ssh box head -c 3 < /dev/zero").await,
+        "\0\0\0"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn death_by_a_signal_and_a_missing_program_are_told_apart() {
-    let (_stack, desk) = start().await;
-    desk.is_refused("ssh -v box 'kill -TERM $$'", "exit-signal")
+    let (_stack, workstation) = start().await;
+    workstation
+        .is_refused("ssh -v box 'kill -TERM $$'", "exit-signal")
         .await;
-    let output = desk.run("ssh box no-such-program 2>&1 || echo $?").await;
+    let output = workstation
+        .run("ssh box no-such-program 2>&1 || echo $?")
+        .await;
     assert!(output.ends_with("not found\n127\n"), "{output}");
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH and tmux"]
 async fn a_full_screen_program_follows_the_size_and_modes_of_the_terminal() {
-    let (stack, desk) = start().await;
+    let (stack, workstation) = start().await;
     let inner = format!("tmux -S {} -f /dev/null", stack.path("tmux"));
-    desk.run(&format!(
-        r##"
-        outer() {{ tmux -S "$DESK/tmux" -f /dev/null "$@"; }}
+    workstation
+        .run(&format!(
+            r##"
+        outer() {{ tmux -S "$WORKSTATION/tmux" -f /dev/null "$@"; }}
         trap 'outer capture-pane -p >&2; outer kill-server; {inner} kill-server || true' EXIT
         shows() {{ await "outer capture-pane -p | grep -- '$1' > /dev/null"; }}
         type() {{ outer send-keys "$1" Enter; }}
@@ -66,17 +78,17 @@ async fn a_full_screen_program_follows_the_size_and_modes_of_the_terminal() {
         type exit; shows exited
         type 'exit 3'; shows ssh=3
         "##
-    ))
-    .await;
+        ))
+        .await;
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn a_client_that_vanishes_hangs_up_on_its_terminal() {
-    let (stack, desk) = start().await;
+    let (stack, workstation) = start().await;
     let command = r#"trap "touch hung-up; exit" HUP; echo ready; sleep 600 & wait"#;
     let script = format!("exec ssh -tt box '{command}'");
-    let mut ssh = desk.script(&script).spawn();
+    let mut ssh = workstation.script(&script).spawn();
     ssh.prints("ready").await;
     ssh.kill().await;
     until("the shell gets SIGHUP", async || {
@@ -89,9 +101,11 @@ async fn a_client_that_vanishes_hangs_up_on_its_terminal() {
 #[ignore = "needs OpenSSH"]
 async fn a_cut_tunnel_that_heals_goes_unnoticed() {
     let (stack, relay) = Stack::relayed(&[], &[]).await;
-    let desk = Desk::of(&stack).await;
+    let workstation = Workstation::of(&stack).await;
     let command = "echo ready; seq 200000; until [ -e go ]; do sleep 0.05; done; echo end; exit 4";
-    let mut ssh = desk.script(&format!("exec ssh box '{command}'")).spawn();
+    let mut ssh = workstation
+        .script(&format!("exec ssh box '{command}'"))
+        .spawn();
     ssh.prints("ready").await;
     relay.cut();
     stack.disk().write("go", "");
@@ -105,28 +119,28 @@ async fn a_cut_tunnel_that_heals_goes_unnoticed() {
 #[ignore = "needs OpenSSH"]
 async fn a_lost_sandbox_is_never_exit_0() {
     let (stack, relay) = Stack::relayed(&["--tunnel-wait", "1s"], &[]).await;
-    let desk = Desk::of(&stack).await;
+    let workstation = Workstation::of(&stack).await;
     let shell = "exec ssh box 'echo ready; cat' < <(exec tail -f /dev/null --pid $$)";
     let sftp =
         "exec sftp -o BatchMode=no -b - box < <(echo pwd; await '[ -e cut ]'; echo 'put key')";
-    let [mut shell, mut sftp] = [shell, sftp].map(|script| desk.script(script).spawn());
+    let [mut shell, mut sftp] = [shell, sftp].map(|script| workstation.script(script).spawn());
     shell.prints("ready").await;
     sftp.prints("working directory").await;
     relay.refuse();
     relay.cut();
     assert_eq!(shell.exit_code().await, Some(255));
-    desk.folder.write("cut", "");
+    workstation.folder.write("cut", "");
     assert_ne!(sftp.exit_code().await, Some(0));
     assert!(shell.log().contains("connection to the sandbox was lost"));
-    desk.is_refused("ssh box true", "no tunnel").await;
+    workstation.is_refused("ssh box true", "no tunnel").await;
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn nor_is_one_that_is_lost_while_children_are_still_writing() {
     let (stack, relay) = Stack::relayed(&["--tunnel-wait", "1s"], &[]).await;
-    let desk = Desk::of(&stack).await;
-    let mut ssh = desk
+    let workstation = Workstation::of(&stack).await;
+    let mut ssh = workstation
         .script(&format!("exec ssh -v box '({AWAIT_GO}) &'"))
         .spawn();
     ssh.logs("exit-status").await;
@@ -139,8 +153,10 @@ async fn nor_is_one_that_is_lost_while_children_are_still_writing() {
 #[ignore = "needs OpenSSH"]
 async fn a_stopping_frontend_says_so_and_is_never_exit_0() {
     let mut stack = Stack::with(&["--shutdown-grace", "200ms"], &[]).await;
-    let desk = Desk::of(&stack).await;
-    let mut ssh = desk.script("exec ssh box 'echo ready; sleep 60'").spawn();
+    let workstation = Workstation::of(&stack).await;
+    let mut ssh = workstation
+        .script("exec ssh box 'echo ready; sleep 60'")
+        .spawn();
     ssh.prints("ready").await;
     stack.frontend.stop().await;
     assert_eq!(ssh.exit_code().await, Some(255));

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use towline_tests::{Build, Desk, MB, Stack, noise};
+use towline_tests::{Build, MB, Stack, Workstation, noise};
 
 use super::parity::{ASYNCSSH, PARAMIKO, SSH2, run_client};
 use super::start;
@@ -11,42 +11,49 @@ use super::start;
 /// A script that lists the names, modes and times of the files in a tree.
 const DESCRIBE: &str = r#"describe() { (cd "$1"; find . -type f -printf '%p %m %Ts\n' | sort); }"#;
 
-async fn plant_tree(desk: &Desk) {
-    desk.folder.write("tree/deep/er/large", noise(6 * MB + 1));
-    desk.folder.write("tree/résumé 報告.txt", "text\r\n");
-    desk.folder.write("tree/empty", "");
+async fn plant_tree(workstation: &Workstation) {
+    workstation
+        .folder
+        .write("tree/deep/er/large", noise(6 * MB + 1));
+    workstation.folder.write("tree/résumé 報告.txt", "text\r\n");
+    workstation.folder.write("tree/empty", "");
     for number in 0..300 {
-        desk.folder.write(&format!("tree/many/{number}"), "x");
+        workstation
+            .folder
+            .write(&format!("tree/many/{number}"), "x");
     }
-    desk.run("chmod 751 tree/empty; touch -d 2020-02-02 tree/empty")
+    workstation
+        .run("chmod 751 tree/empty; touch -d 2020-02-02 tree/empty")
         .await;
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn scp_copies_a_tree_there_and_back_with_modes_and_times() {
-    let (stack, desk) = start().await;
-    plant_tree(&desk).await;
+    let (stack, workstation) = start().await;
+    plant_tree(&workstation).await;
     let there = stack.path("new");
-    desk.run(&format!("scp -rp tree box:new; diff -r tree {there}"))
+    workstation
+        .run(&format!("scp -rp tree box:new; diff -r tree {there}"))
         .await;
-    desk.run(&format!(
-        "{DESCRIBE}
+    workstation
+        .run(&format!(
+            "{DESCRIBE}
         scp -rp box:{there} back; diff -r tree back
         diff <(describe tree) <(describe back)
         scp -O key.pub box:old; cmp key.pub {there}/../old"
-    ))
-    .await;
-    let output = desk.run("! scp box:absent . 2>&1").await;
+        ))
+        .await;
+    let output = workstation.run("! scp box:absent . 2>&1").await;
     assert!(output.contains("absent: No such file"), "{output}");
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn sftp_has_every_command_of_the_stock_client() {
-    let (stack, desk) = start().await;
+    let (stack, workstation) = start().await;
     let (disk, content) = (stack.disk(), noise(MB));
-    desk.folder.write("whole", &content);
+    workstation.folder.write("whole", &content);
     disk.write("resumed", &content[..1000]);
     disk.write("replaced", "old");
     disk.fifo("fifo");
@@ -54,8 +61,8 @@ async fn sftp_has_every_command_of_the_stock_client() {
         ln -s a d/soft\nln d/a d/hard\nput whole new\nrename new replaced\n\
         put key.pub gone\nrm gone\nmkdir e\nrmdir e\n-rmdir d\n-get fifo\n\
         cd d\nls -l\ndf\nget soft fetched\n";
-    desk.folder.write("batch", batch);
-    let output = desk.run("sftp -o BatchMode=no -b batch box").await;
+    workstation.folder.write("batch", batch);
+    let output = workstation.run("sftp -o BatchMode=no -b batch box").await;
 
     for expected in [disk.root(), "-rwSr-----", "lrwxrwxrwx", "Avail"] {
         assert!(output.contains(expected), "no {expected} in {output}");
@@ -63,7 +70,7 @@ async fn sftp_has_every_command_of_the_stock_client() {
     for name in ["d/a", "resumed", "replaced"] {
         assert!(disk.read(name) == content, "{name}");
     }
-    assert!(desk.folder.read("fetched") == content);
+    assert!(workstation.folder.read("fetched") == content);
     assert_eq!(fs::read_link(disk.path("d/soft")).unwrap(), *"a");
     assert_eq!(fs::metadata(disk.path("d/hard")).unwrap().nlink(), 2);
     assert!(!disk.has("gone") && !disk.has("e") && !disk.has("new"));
@@ -73,61 +80,66 @@ async fn sftp_has_every_command_of_the_stock_client() {
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn sftp_makes_a_removed_workspace_again() {
-    let (stack, desk) = start().await;
+    let (stack, workstation) = start().await;
     fs::remove_dir_all(stack.disk().root()).unwrap();
-    desk.run("scp key.pub box:").await;
-    assert_eq!(stack.disk().text("key.pub"), desk.folder.text("key.pub"));
+    workstation.run("scp key.pub box:").await;
+    assert_eq!(
+        stack.disk().text("key.pub"),
+        workstation.folder.text("key.pub")
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH and unshare"]
 async fn a_full_disk_fails_the_copy() {
     let stack = Stack::with_small_disk(&[]).await;
-    let desk = Desk::of(&stack).await;
-    desk.folder.write("large", noise(3 * MB));
-    let output = desk.run("! scp large box: 2>&1").await;
+    let workstation = Workstation::of(&stack).await;
+    workstation.folder.write("large", noise(3 * MB));
+    let output = workstation.run("! scp large box: 2>&1").await;
     assert!(output.contains("write remote"), "{output}");
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH and rsync"]
 async fn rsync_mirrors_a_tree_both_ways() {
-    let (stack, desk) = start().await;
-    plant_tree(&desk).await;
-    desk.run(&format!(
-        "{DESCRIBE}
+    let (stack, workstation) = start().await;
+    plant_tree(&workstation).await;
+    workstation
+        .run(&format!(
+            "{DESCRIBE}
         ln -s empty tree/link; rsync -a tree/ box:mirror
         rm -r tree/many; echo more >> tree/deep/er/large; rsync -a --delete tree/ box:mirror
         rsync -a box:mirror/ back; diff -r --no-dereference tree back
         diff <(describe tree) <(describe back)"
-    ))
-    .await;
+        ))
+        .await;
     assert!(stack.disk().has("mirror/empty") && !stack.disk().has("mirror/many"));
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH and git"]
 async fn git_pushes_and_clones() {
-    let (_stack, desk) = start().await;
-    plant_tree(&desk).await;
-    desk.run(
-        "ssh box git init -q --bare -b main project.git
+    let (_stack, workstation) = start().await;
+    plant_tree(&workstation).await;
+    workstation
+        .run(
+            "ssh box git init -q --bare -b main project.git
         git -C tree init -q -b main; git -C tree add .
         git -C tree -c user.name=Test -c user.email=test@example.com commit -qm First
         git -C tree push -q box:project.git main
         git clone -q box:project.git back; diff -r -x .git tree back",
-    )
-    .await;
+        )
+        .await;
 }
 
 #[tokio::test]
 #[ignore = "needs tests/released.sh, OpenSSH, Python with asyncssh and paramiko, and Node with ssh2"]
 async fn each_library_makes_links_the_right_way_round_in_the_released_executor() {
     let stack = Stack::with_executor(|program, _| program.of(Build::Released)).await;
-    let desk = Desk::of(&stack).await;
-    desk.register(&stack.api).await;
+    let workstation = Workstation::of(&stack).await;
+    workstation.register(&stack.api).await;
     for client @ [_, name] in [PARAMIKO, ASYNCSSH, SSH2] {
-        run_client(client, &desk, "link", name).await;
+        run_client(client, &workstation, "link", name).await;
         assert_eq!(fs::read_link(stack.path(name)).unwrap(), *"target");
     }
 }

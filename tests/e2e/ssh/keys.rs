@@ -73,45 +73,53 @@ async fn what_is_not_one_public_key_is_refused_with_the_cause() {
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn keys_of_each_type_log_in() {
-    let (stack, mut desk) = start().await;
-    desk.use_password("");
+    let (stack, mut workstation) = start().await;
+    workstation.use_password("");
     for kind in ["ed25519", "ecdsa", "rsa -b 2048"] {
-        desk.run(&format!("rm key; ssh-keygen -q -N '' -f key -t {kind}"))
+        workstation
+            .run(&format!("rm key; ssh-keygen -q -N '' -f key -t {kind}"))
             .await;
-        desk.is_refused("ssh box true", "Permission denied").await;
-        desk.register(&stack.api).await;
-        desk.run("ssh box true").await;
+        workstation
+            .is_refused("ssh box true", "Permission denied")
+            .await;
+        workstation.register(&stack.api).await;
+        workstation.run("ssh box true").await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn deleting_a_key_ends_its_sessions_and_another_tenants_copy_is_no_way_in() {
-    let (stack, mut desk) = start().await;
-    desk.use_password("");
+    let (stack, mut workstation) = start().await;
+    workstation.use_password("");
     let other = stack.frontend.caller(&["--tenant", "other"]).await;
-    desk.register(&other).await;
-    let id = desk.register(&stack.api).await;
-    let mut ssh = desk.script("exec ssh box 'echo ready; sleep 100'").spawn();
+    workstation.register(&other).await;
+    let id = workstation.register(&stack.api).await;
+    let mut ssh = workstation
+        .script("exec ssh box 'echo ready; sleep 100'")
+        .spawn();
     ssh.prints("ready").await;
 
     delete(&stack.api, &id).await.ok();
     assert_eq!(ssh.exit_code().await, Some(255));
     assert!(ssh.log().contains("the SSH key was deleted"));
-    desk.is_refused("ssh box true", "Permission denied").await;
+    workstation
+        .is_refused("ssh box true", "Permission denied")
+        .await;
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn a_name_that_two_tenants_of_one_key_have_leads_to_neither() {
-    let (stack, mut desk) = start().await;
-    desk.use_password("");
+    let (stack, mut workstation) = start().await;
+    workstation.use_password("");
     for tenant in ["a", "b"] {
         let api = stack.frontend.caller(&["--tenant", tenant]).await;
         api.create_with(json!({"name": "twin"})).await;
-        desk.register(&api).await;
+        workstation.register(&api).await;
     }
-    desk.is_refused("ssh twin@box true", "Permission denied")
+    workstation
+        .is_refused("ssh twin@box true", "Permission denied")
         .await;
     stack.frontend.ssh_server().logs("ambiguous_name").await;
 }
@@ -119,15 +127,15 @@ async fn a_name_that_two_tenants_of_one_key_have_leads_to_neither() {
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn another_tenant_cannot_take_a_login_by_naming_an_instance_after_its_id() {
-    let (stack, mut desk) = start().await;
-    desk.use_password("");
+    let (stack, mut workstation) = start().await;
+    workstation.use_password("");
     let stranger = stack.frontend.caller(&["--tenant=stranger"]).await;
     stranger.create_with(json!({"name": stack.id})).await;
     for api in [&stack.api, &stranger] {
-        desk.register(api).await;
+        workstation.register(api).await;
     }
     assert_eq!(
-        desk.run("ssh box pwd").await,
+        workstation.run("ssh box pwd").await,
         format!("{}\n", stack.disk().root())
     );
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
-use towline_tests::{Desk, Dev, Executor, Folder, Frontend, Stack, in_time};
+use towline_tests::{Dev, Executor, Folder, Frontend, Stack, Workstation, in_time};
 
 use super::start;
 
@@ -14,69 +14,82 @@ async fn the_user_is_an_id_in_either_spelling_or_a_name_that_one_instance_has() 
     let api = frontend.api();
     let instance = api.create_with(json!({"name": "büro"})).await;
     let (id, executor) = (&instance.id, Executor::join(&instance, &[]).await);
-    let mut desk = Desk::at(&frontend.ssh, id, api.token()).await;
+    let mut workstation = Workstation::at(&frontend.ssh, id, api.token()).await;
     let users = format!("{id} yr:instance:{id} yr:instance:{id}:port=22 büro");
     let script = format!("for user in {users}; do ssh -l $user box 'echo >> seen'; done");
-    desk.run(&script).await;
+    workstation.run(&script).await;
     assert_eq!(executor.workspace.text("seen"), "\n".repeat(4));
 
-    desk.is_refused("ssh -l other box true", "instance not found: other")
+    workstation
+        .is_refused("ssh -l other box true", "instance not found: other")
         .await;
     api.create_with(json!({"name": "büro", "namespace": "second"}))
         .await;
-    desk.is_refused("ssh -l büro box true", "several instances")
+    workstation
+        .is_refused("ssh -l büro box true", "several instances")
         .await;
-    desk.use_password(&frontend.token(&["--instance", id]).await);
-    desk.run("ssh -l büro box true").await;
+    workstation.use_password(&frontend.token(&["--instance", id]).await);
+    workstation.run("ssh -l büro box true").await;
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn a_token_reaches_only_its_own_instances() {
-    let (stack, mut desk) = start().await;
-    desk.use_password("not a token");
-    desk.is_refused("ssh box true", "Permission denied").await;
+    let (stack, mut workstation) = start().await;
+    workstation.use_password("not a token");
+    workstation
+        .is_refused("ssh box true", "Permission denied")
+        .await;
     let other = stack.api.create().await;
     for flags in [["--tenant", "other"], ["--instance", &other.id]] {
-        desk.use_password(&stack.frontend.token(&flags).await);
-        desk.is_refused("ssh box true", "instance not found").await;
+        workstation.use_password(&stack.frontend.token(&flags).await);
+        workstation
+            .is_refused("ssh box true", "instance not found")
+            .await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn each_channel_needs_its_scope() {
-    let (stack, mut desk) = start().await;
+    let (stack, mut workstation) = start().await;
     let forward = format!("ssh -W {} box", stack.frontend.address());
-    desk.use_password(&stack.frontend.token(&["--scope", "exec"]).await);
-    desk.run("ssh box true").await;
-    desk.is_refused(&forward, "lacks the scope ports").await;
+    workstation.use_password(&stack.frontend.token(&["--scope", "exec"]).await);
+    workstation.run("ssh box true").await;
+    workstation
+        .is_refused(&forward, "lacks the scope ports")
+        .await;
 
     let flags = ["--scope", "ports,files:read,files:write"];
-    desk.use_password(&stack.frontend.token(&flags).await);
-    desk.run(&forward).await;
+    workstation.use_password(&stack.frontend.token(&flags).await);
+    workstation.run(&forward).await;
     for script in ["ssh box true", "ssh -s box sftp"] {
-        desk.is_refused(script, "lacks the scope exec").await;
+        workstation.is_refused(script, "lacks the scope exec").await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn a_connection_ends_when_its_token_expires() {
-    let (stack, mut desk) = start().await;
-    desk.use_password(&stack.frontend.token(&["--ttl", "6s"]).await);
-    desk.is_refused("ssh box sleep 100", "the token has expired")
+    let (stack, mut workstation) = start().await;
+    workstation.use_password(&stack.frontend.token(&["--ttl", "6s"]).await);
+    workstation
+        .is_refused("ssh box sleep 100", "the token has expired")
         .await;
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn the_host_key_outlasts_a_restart() {
-    let (mut stack, desk) = start().await;
-    desk.run("ssh box true; grep ssh-ed25519 known_hosts").await;
+    let (mut stack, workstation) = start().await;
+    workstation
+        .run("ssh box true; grep ssh-ed25519 known_hosts")
+        .await;
     stack.frontend.stop().await;
     stack.frontend.start_again().await;
-    desk.run("ssh -o StrictHostKeyChecking=yes box true").await;
+    workstation
+        .run("ssh -o StrictHostKeyChecking=yes box true")
+        .await;
 }
 
 #[tokio::test]
@@ -84,8 +97,8 @@ async fn the_host_key_outlasts_a_restart() {
 async fn a_quiet_session_outlasts_the_login_deadline_and_gets_keepalives() {
     let stack = Stack::with(&["--ssh-login-timeout", "4s"], &[]).await;
     let script = "ssh -v box 'until [ -e go ]; do sleep 0.1; done'";
-    let desk = Desk::of(&stack).await;
-    let mut ssh = desk.script(script).spawn();
+    let workstation = Workstation::of(&stack).await;
+    let mut ssh = workstation.script(script).spawn();
     ssh.logs("keepalive@openssh.com").await;
     stack.disk().write("go", "");
     assert_eq!(ssh.exit_code().await, Some(0));
@@ -104,18 +117,20 @@ async fn a_client_that_never_logs_in_is_dropped() {
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn attempts_to_log_in_are_limited() {
-    let (_stack, mut desk) = start().await;
-    desk.use_password("wrong");
+    let (_stack, mut workstation) = start().await;
+    workstation.use_password("wrong");
     let script = "ssh -o NumberOfPasswordPrompts=50 box true";
-    desk.is_refused(script, "Too many authentication").await;
+    workstation
+        .is_refused(script, "Too many authentication")
+        .await;
 }
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
 async fn no_auth_asks_for_no_credential() {
     let stack = Stack::with(&["--no-auth"], &[]).await;
-    let desk = Desk::of(&stack).await;
-    desk.run("ssh -o BatchMode=yes box true").await;
+    let workstation = Workstation::of(&stack).await;
+    workstation.run("ssh -o BatchMode=yes box true").await;
 }
 
 #[tokio::test]
@@ -127,8 +142,8 @@ async fn the_line_that_dev_prints_opens_a_shell() {
     let printed = dev.stdout();
     let after = |start| printed.lines().find_map(|line| line.strip_prefix(start));
     let token = after("  export TOWLINE_TOKEN=").unwrap();
-    let desk = Desk::at("127.0.0.1:1", "unused", token).await;
+    let workstation = Workstation::at("127.0.0.1:1", "unused", token).await;
     let script = format!("echo 'touch here' | ssh {}", after("  ssh ").unwrap());
-    desk.run(&script).await;
+    workstation.run(&script).await;
     assert!(home.has("workspace/here"));
 }

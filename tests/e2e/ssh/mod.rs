@@ -8,10 +8,10 @@ pub(crate) mod library;
 mod login;
 mod parity;
 
-use towline_tests::{Desk, Stack};
+use towline_tests::{Stack, Workstation};
 
-async fn start() -> (Stack, Desk) {
+async fn start() -> (Stack, Workstation) {
     let stack = Stack::start().await;
-    let desk = Desk::of(&stack).await;
-    (stack, desk)
+    let workstation = Workstation::of(&stack).await;
+    (stack, workstation)
 }

@@ -4,23 +4,23 @@ use std::time::Duration;
 
 use reqwest::{Method, Response};
 use tokio::time::timeout;
-use towline_tests::{Call, Frame, Instance, KB, MB, Stack, StandIn, in_time};
+use towline_tests::{Call, FakeExecutor, Frame, Instance, KB, MB, Stack, in_time};
 
 /// What the manual allows a tunnel with a few streams.
 const BOUND: usize = 256 * MB;
 
-/// The stand-in sends no heartbeats, so with this only its conduct can end its tunnel.
+/// The fake executor sends no heartbeats. With this, its silence does not end its tunnel.
 const PATIENT: &str = "--tunnel-timeout=1h";
 
 pub(crate) const ENDLESS_FILE: &[u8] =
     b"HTTP/1.1 200 OK\r\ncontent-type: application/octet-stream\r\n\
     content-disposition: attachment\r\ncontent-length: 1000000000000\r\n\r\n";
 
-/// A frontend under a memory cap, an honest instance, and the stand-in's.
+/// A frontend under a memory cap, an honest instance, and the fake executor's.
 struct Scene {
     neighbour: Stack,
     instance: Instance,
-    stand_in: StandIn,
+    fake: FakeExecutor,
 }
 
 impl Scene {
@@ -33,19 +33,19 @@ impl Scene {
             process.cap_memory(BOUND);
         }
         let instance = neighbour.api.create().await;
-        let stand_in = StandIn::join(&instance).await;
+        let fake = FakeExecutor::join(&instance).await;
         Self {
             neighbour,
             instance,
-            stand_in,
+            fake,
         }
     }
 
     /// Answers `call` with `head`, and returns its stream and the caller's unread answer.
     async fn begin(&mut self, call: Call, head: &[u8]) -> (u32, Response) {
         let answer = async {
-            let stream = self.stand_in.accept().await;
-            assert!(self.stand_in.send(stream, head).await);
+            let stream = self.fake.accept().await;
+            assert!(self.fake.send(stream, head).await);
             stream
         };
         tokio::join!(answer, call.stream())
@@ -90,10 +90,10 @@ async fn opening_a_stream_ends_the_tunnel() {
         Frame::header(Frame::DATA, Frame::SYN, 2, 0),
         Frame::data(1001, b"for a stream to come"),
     ] {
-        let mut stand_in = StandIn::join(&instance).await;
+        let mut fake = FakeExecutor::join(&instance).await;
         instance.becomes("running").await;
-        stand_in.write(&opening).await.unwrap();
-        unnoticed(&neighbour, stand_in.is_dropped()).await;
+        fake.write(&opening).await.unwrap();
+        unnoticed(&neighbour, fake.is_dropped()).await;
     }
 }
 
@@ -141,15 +141,15 @@ async fn an_endless_head_is_cut_off() {
     let Scene {
         neighbour,
         instance,
-        mut stand_in,
+        mut fake,
     } = Scene::start(&[PATIENT]).await;
     for filler in ["x", "x\r\na: "] {
         let reply = instance.info().in_background();
-        let stream = stand_in.accept().await;
-        stand_in.send(stream, b"HTTP/1.1 200 OK\r\na: ").await;
+        let stream = fake.accept().await;
+        fake.send(stream, b"HTTP/1.1 200 OK\r\na: ").await;
         let filler = filler.repeat(4 * KB);
         unnoticed(&neighbour, async {
-            while stand_in.send(stream, filler.as_bytes()).await {}
+            while fake.send(stream, filler.as_bytes()).await {}
         })
         .await;
         reply.await.error(502, "bad_executor_answer");
@@ -162,7 +162,7 @@ async fn an_endless_body_is_never_held_and_ends_with_its_caller() {
     let head = b"HTTP/1.1 500 X\r\ncontent-type: application/json\r\n\r\n";
     let (stream, mut answer) = scene.begin(scene.instance.info(), head).await;
     let filler = vec![b' '; 64 * KB];
-    let pour = async { while scene.stand_in.send(stream, &filler).await {} };
+    let pour = async { while scene.fake.send(stream, &filler).await {} };
     let read = async move {
         let mut size = 0;
         while size < BOUND + MB {
@@ -180,7 +180,7 @@ async fn an_answer_in_one_byte_and_empty_frames_arrives_whole() {
         .begin(scene.instance.download("/a"), ENDLESS_FILE)
         .await;
     let frames = [Frame::data(stream, b"x"), Frame::data(stream, b"")].concat();
-    scene.stand_in.write(&frames.repeat(20_000)).await.unwrap();
+    scene.fake.write(&frames.repeat(20_000)).await.unwrap();
     let mut content = Vec::new();
     while content.len() < 20_000 {
         content.extend(in_time("content", answer.chunk()).await.unwrap().unwrap());
@@ -194,19 +194,16 @@ async fn one_byte_frames_for_a_stalled_caller_end_the_tunnel() {
     let (stream, _unread) = scene
         .begin(scene.instance.download("/a"), ENDLESS_FILE)
         .await;
-    let mut stand_in = scene.stand_in;
+    let mut fake = scene.fake;
     unnoticed(&scene.neighbour, async {
         // Fills the caller's socket, and leaves some of the window.
         let pause = Duration::from_secs(1);
-        while timeout(pause, stand_in.has_room(stream, 96 * KB))
-            .await
-            .is_ok()
-        {
-            stand_in.send(stream, &[0; 32 * KB]).await;
+        while timeout(pause, fake.has_room(stream, 96 * KB)).await.is_ok() {
+            fake.send(stream, &[0; 32 * KB]).await;
         }
-        let crumbs = Frame::data(stream, b"x").repeat(KB);
+        let small_frames = Frame::data(stream, b"x").repeat(KB);
         let pour = async {
-            while stand_in.write(&crumbs).await.is_ok() {
+            while fake.write(&small_frames).await.is_ok() {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
@@ -219,7 +216,7 @@ async fn one_byte_frames_for_a_stalled_caller_end_the_tunnel() {
 async fn sending_without_ever_reading_ends_the_tunnel() {
     let Scene {
         neighbour,
-        mut stand_in,
+        mut fake,
         ..
     } = Scene::start(&[PATIENT]).await;
     // Each ping earns a reply, so the frontend's writes block and it has to read ahead.
@@ -228,7 +225,7 @@ async fn sending_without_ever_reading_ends_the_tunnel() {
     // Behind a balancer, a peer that never reads does not hear that it was dropped.
     let is_dropped = neighbour.frontend.holder().logs("overran");
     unnoticed(&neighbour, async {
-        let send = async { while stand_in.write(&flood).await.is_ok() {} };
+        let send = async { while fake.write(&flood).await.is_ok() {} };
         futures_util::future::select(std::pin::pin!(send), std::pin::pin!(is_dropped)).await;
     })
     .await;
@@ -248,7 +245,7 @@ async fn a_tether_frame_past_the_window_ends_only_that_stream() {
     let call = scene.instance.call(Method::GET, "/ports/80/");
     let frame = [&[0][..], &u64::MAX.to_be_bytes(), ENDLESS_FILE].concat();
     let (stream, answer) = scene.begin(call, &frame).await;
-    let pour = async { while scene.stand_in.send(stream, &[0; 64 * KB]).await {} };
+    let pour = async { while scene.fake.send(stream, &[0; 64 * KB]).await {} };
     unnoticed(&scene.neighbour, pour).await;
     assert!(answer.bytes().await.is_err());
     assert_eq!(scene.instance.status().await, "running");
@@ -259,13 +256,13 @@ async fn a_request_that_is_never_answered_ends_with_its_caller() {
     let Scene {
         neighbour,
         instance,
-        mut stand_in,
+        mut fake,
     } = Scene::start(&[PATIENT, "--stall-timeout=3s"]).await;
     // One on a plain stream, and one on a tether.
     for call in [instance.info(), instance.list("/")] {
         let waiting = call.begin().await;
-        let stream = stand_in.accept().await;
+        let stream = fake.accept().await;
         drop(waiting);
-        unnoticed(&neighbour, stand_in.sees_closed(stream)).await;
+        unnoticed(&neighbour, fake.sees_closed(stream)).await;
     }
 }

@@ -1,9 +1,9 @@
 //! The fault suite and the soak: a [`Workload`](crate::workload::Workload) on daemons that are
 //! being mistreated. Each prints its figures, and returns whether it passed.
 
-mod levels;
 mod rig;
 mod schedule;
+mod usage;
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use crate::workload::{Verdict, check};
-use levels::Levels;
 use rig::Rig;
 use schedule::{Fault, Schedule};
+use usage::Usage;
 
 /// The milliseconds between a recovery and the next fault.
 const BRIEF_CALM: Range<u64> = 50..650;
@@ -42,24 +42,24 @@ pub async fn suite(seed: u64, faults: usize) -> bool {
     report(seed, began, &schedule, &mut rig, verdict)
 }
 
-/// The starting level is taken after a thirtieth as much load, once pools and caches exist.
+/// The baseline is measured after a warm-up of a thirtieth of the run, once pools and caches exist.
 pub async fn soak(seed: u64, duration: Duration) -> bool {
     let mut rig = Rig::start().await;
-    let cold = Levels::of(&rig).await;
+    let cold = Usage::of(&rig).await;
     let (_, warm_up) = churn(&mut rig, seed, "warm-up", duration / 30).await;
-    let start = Levels::at_rest(&mut rig, REST).await;
+    let start = Usage::at_rest(&mut rig, REST).await;
 
     let began = Instant::now();
     let (schedule, mut verdict) = churn(&mut rig, seed, "load", duration).await;
     let (deadline, mut end) = (
         Instant::now() + LONGEST_REST,
-        Levels::at_rest(&mut rig, REST).await,
+        Usage::at_rest(&mut rig, REST).await,
     );
     while !end.above(&start).is_empty() && Instant::now() < deadline {
         sleep(Duration::from_secs(2)).await;
-        end = Levels::of(&rig).await;
+        end = Usage::of(&rig).await;
     }
-    println!("{}", Levels::table(&cold, &start, &end));
+    println!("{}", Usage::table(&cold, &start, &end));
     verdict.violations.extend(end.above(&start));
     let is_real = |violation: &String| !violation.starts_with("too few");
     verdict
@@ -77,7 +77,7 @@ async fn churn(rig: &mut Rig, seed: u64, name: &str, duration: Duration) -> (Sch
             eprintln!(
                 "after {} s: {}",
                 began.elapsed().as_secs(),
-                Levels::of(rig).await
+                Usage::of(rig).await
             );
         }
     }

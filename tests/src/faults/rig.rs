@@ -25,7 +25,7 @@ pub(super) struct Rig {
     /// Keeps the namespace in which the workspace is a small disk, from one executor to the next.
     disk: Process,
     workspace: Folder,
-    /// Outside that disk.
+    /// Holds the ledger, outside the small disk so that it never fills.
     notes: Folder,
     panics: Vec<String>,
 }
@@ -89,7 +89,7 @@ impl Rig {
         rig
     }
 
-    /// Starts one on an empty ledger, with its files in the directory `name`.
+    /// Starts a workload with an empty ledger, with its files in the directory `name`.
     pub(super) fn workload(&self, seed: u64, name: &str) -> Workload {
         Workload::start(Plan {
             seed,
@@ -173,7 +173,7 @@ impl Rig {
         fs::remove_file(path).unwrap();
     }
 
-    /// Those of every daemon that has run.
+    /// The panics that any daemon has logged, killed ones included.
     pub(super) fn panics(&mut self) -> Vec<String> {
         self.note_frontend_panics();
         self.panics.extend(panic_in(&self.executor));

@@ -19,13 +19,13 @@ pub(super) enum Fault {
     FreezeForAMinute,
     BlackHole,
     Reset,
-    /// No tunnel for longer than requests wait.
+    /// The tunnel is down for longer than `tunnel_wait`.
     Outage,
     FullDisk,
 }
 
 impl Fault {
-    /// With how often each comes in a round.
+    /// Every fault, with how often it comes in a round.
     pub(super) const ANY: &[(Self, usize)] = &[
         (Self::KillFrontend, 3),
         (Self::KillExecutor, 4),
@@ -35,7 +35,7 @@ impl Fault {
         (Self::Outage, 1),
         (Self::FullDisk, 4),
     ];
-    /// Those that both daemons live through.
+    /// The faults that break the tunnel and kill neither daemon.
     pub(super) const RECONNECTS: &[(Self, usize)] = &[
         (Self::Freeze, 1),
         (Self::BlackHole, 3),

@@ -1,4 +1,4 @@
-//! Holding a history against the promises.
+//! Checks a history against the guarantees in `docs/reliability.md`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;

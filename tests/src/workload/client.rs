@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Fact, Outcome, Worker};
 use crate::{Call, KB, Reply};
 
-/// Between the tries of a caller that insists.
+/// The pause before a retry.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]

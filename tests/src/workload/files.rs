@@ -25,7 +25,7 @@ impl Worker {
         let upload = if self.rng.random() { form } else { put };
         let outcome = outcome(&self.trickle(upload, &[]).await);
         self.wrote(began, Kind::Upload, file, version, outcome);
-        // Most versions would otherwise be replaced before anyone had looked.
+        // Reads back, or most versions would be overwritten before any read saw them.
         if self.rng.random() {
             self.read(file).await;
         }

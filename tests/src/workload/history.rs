@@ -47,7 +47,7 @@ pub enum Fact {
     },
     /// A key for each time that something ran.
     Ledger(Vec<u64>),
-    /// A request that a fault cost, even if its caller tried again.
+    /// A request that failed because of a fault, even if a retry succeeded.
     Failed(String),
     /// A hang, or an answer that no fault excuses.
     Surprise(String),

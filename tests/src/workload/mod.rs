@@ -27,7 +27,7 @@ const HANG: Duration = Duration::from_secs(120);
 
 pub struct Plan {
     pub seed: u64,
-    /// One instance, by each way in. Every operation picks one.
+    /// The same instance through each frontend address. Every operation picks one.
     pub entrances: Vec<Instance>,
     /// A directory in the sandbox for the files.
     pub directory: String,
@@ -169,7 +169,7 @@ impl Worker {
         format!("{}/{file}", self.shared.plan.directory)
     }
 
-    /// No two are alike, and none is 0.
+    /// A unique number for a version or a key. It is never 0, which means no file.
     fn number(&self) -> u64 {
         self.shared.numbers.fetch_add(1, Ordering::Relaxed)
     }

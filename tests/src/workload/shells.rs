@@ -92,7 +92,7 @@ impl Worker {
         let messages: Vec<_> = messages.chain([text(json!({"type": "eof"}))]).collect();
         let type_in = async {
             for message in messages {
-                // The reader will hear of it too.
+                // If the socket has failed, the reading half reports it.
                 let _ = keyboard.send(message).await;
                 tokio::time::sleep(TYPING_PAUSE).await;
             }

@@ -57,8 +57,8 @@ impl Worker {
         Outcome::Done
     }
 
-    /// By `GET`, since an error to `HEAD` has no reason. Only a `PATCH` syncs, but no fault here
-    /// loses what the kernel has taken.
+    /// By `GET`, since an error to `HEAD` has no body. Only a `PATCH` syncs, but no fault here
+    /// loses the page cache.
     async fn ask_offset(&mut self, route: &str, acknowledged: usize) -> Option<usize> {
         let (began, ask) = (Instant::now(), self.tus(Method::GET, route));
         let found = match self

@@ -138,7 +138,7 @@ async fn check(client: Client, killed: Value) {
     let (requests, right) = (Value::from(requests).to_string(), right.into());
     for server in Server::both().await {
         server.at_home("echo FROM_BASHRC=yes > .bashrc").await;
-        let cases = server.desk.folder.write("cases", &requests);
+        let cases = server.workstation.folder.write("cases", &requests);
         server.assert_saw(&server.observe(client, "commands", &cases).await, &right);
     }
 }

@@ -7,7 +7,7 @@ mod stock;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use towline_tests::{Desk, Folder, Process, Program, Stack};
+use towline_tests::{Folder, Process, Program, Stack, Workstation};
 
 /// A library, as the interpreter and the script in `clients/` that drive it.
 pub(super) type Client = [&'static str; 2];
@@ -16,20 +16,25 @@ pub(super) const PARAMIKO: Client = ["python3", "ssh_paramiko.py"];
 pub(super) const ASYNCSSH: Client = ["python3", "ssh_asyncssh.py"];
 pub(super) const SSH2: Client = ["node", "ssh_ssh2.js"];
 
-/// Has the client's script log in with the desk's key and do `task`. Returns what it prints.
-pub(super) async fn run_client(client: Client, desk: &Desk, task: &str, argument: &str) -> String {
+/// Has the client's script log in with the workstation's key and do `task`. Returns what it prints.
+pub(super) async fn run_client(
+    client: Client,
+    workstation: &Workstation,
+    task: &str,
+    argument: &str,
+) -> String {
     let [interpreter, script] = client;
     let script = format!("{}/e2e/clients/{script}", env!("CARGO_MANIFEST_DIR"));
-    let (host, port) = desk.address.rsplit_once(':').unwrap();
-    let key = desk.folder.path("key");
-    let arguments = [&script, host, port, &desk.user, &key, task, argument];
+    let (host, port) = workstation.address.rsplit_once(':').unwrap();
+    let key = workstation.folder.path("key");
+    let arguments = [&script, host, port, &workstation.user, &key, task, argument];
     Program::system(interpreter).args(&arguments).output().await
 }
 
 /// A server that runs as `tester`, an ordinary user whose home is a temporary folder.
 struct Server {
     name: &'static str,
-    desk: Desk,
+    workstation: Workstation,
     home: String,
     _running: Running,
     _accounts: Folder,
@@ -50,10 +55,10 @@ impl Server {
     async fn openssh() -> Self {
         let (accounts, home) = (Folder::empty(), Folder::empty());
         let adjust = |program| as_tester(program, &home, &accounts);
-        let (desk, sshd) = Desk::of_sshd("tester", adjust).await;
+        let (workstation, sshd) = Workstation::of_sshd("tester", adjust).await;
         Self {
             name: "OpenSSH",
-            desk,
+            workstation,
             home: home.root().into(),
             _running: Running::OpenSsh(sshd, home),
             _accounts: accounts,
@@ -63,11 +68,11 @@ impl Server {
     async fn towline() -> Self {
         let accounts = Folder::empty();
         let stack = Stack::with_executor(|program, home| as_tester(program, home, &accounts)).await;
-        let desk = Desk::of(&stack).await;
-        desk.register(&stack.api).await;
+        let workstation = Workstation::of(&stack).await;
+        workstation.register(&stack.api).await;
         Self {
             name: "Towline",
-            desk,
+            workstation,
             home: stack.disk().root().into(),
             _running: Running::Towline(stack.into()),
             _accounts: accounts,
@@ -77,7 +82,7 @@ impl Server {
     /// Runs a bash script in the home folder itself, and not through the server.
     async fn at_home(&self, script: &str) -> String {
         let script = format!("cd '{}'; umask 022\n{script}", self.home);
-        self.desk.run(&script).await
+        self.workstation.run(&script).await
     }
 
     /// Every file in the home folder but Towline's own, with its kind, mode, size and target.
@@ -89,7 +94,7 @@ impl Server {
 
     /// What the client's script prints, with `HOME` for the home folder.
     async fn observe(&self, client: Client, task: &str, argument: &str) -> Value {
-        let output = run_client(client, &self.desk, task, argument).await;
+        let output = run_client(client, &self.workstation, task, argument).await;
         serde_json::from_str(&output.replace(&self.home, "HOME")).unwrap()
     }
 

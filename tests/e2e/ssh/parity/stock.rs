@@ -16,7 +16,7 @@ async fn a_tilde_leads_to_the_same_place_or_fails() {
             sftp -b - box <<< "$command" > /dev/null || echo refused
         done"#;
     for server in Server::both().await {
-        let output = server.desk.run(script).await;
+        let output = server.workstation.run(script).await;
         assert_eq!(
             output,
             ["text\n".repeat(2), "refused\n".repeat(5)].concat(),
@@ -36,12 +36,12 @@ async fn sftp_is_offered_the_same_extensions_and_uses_them() {
         sftp -vv -b batch box 2> log | tail -n 1 | awk '{print $3, $4}'
         grep -o 'Server supports extension.*' log | sort"#;
     let [openssh, towline] = Server::both().await;
-    let output = openssh.desk.run(script).await;
+    let output = openssh.workstation.run(script).await;
     assert!(
         output.starts_with("tester testers\n") && output.contains("lsetstat"),
         "{output}"
     );
-    assert_eq!(towline.desk.run(script).await, output);
+    assert_eq!(towline.workstation.run(script).await, output);
     assert_eq!(towline.at_home("cmp a b; readlink link").await, "a\n");
 }
 
@@ -52,7 +52,7 @@ async fn sshfs_leaves_the_same_files() {
     let script = r#"
         mkdir mount
         sshfs -f box: mount &
-        trap 'cd "$DESK"; umount --lazy mount' EXIT
+        trap 'cd "$WORKSTATION"; umount --lazy mount' EXIT
         await 'mountpoint -q mount'; cd mount; umask 022
         mkdir d; seq 100000 > d/a; echo more >> d/a; chmod 600 d/a; ln -s a d/soft; ln d/a d/hard
         echo old > b; cp d/soft c; mv c b; truncate -s 4 b; touch -d @1000 b
@@ -60,9 +60,9 @@ async fn sshfs_leaves_the_same_files() {
         for number in {1..500}; do exec {file}> "open$number"; done; echo last >&$file"#;
     let [openssh, towline] = Server::both().await;
     for server in [&openssh, &towline] {
-        server.desk.folder.write("script", script);
+        server.workstation.folder.write("script", script);
         let output = server
-            .desk
+            .workstation
             .run("export -f await; unshare --mount bash -e script")
             .await;
         assert_eq!(

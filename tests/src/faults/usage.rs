@@ -12,15 +12,15 @@ use crate::Process;
 /// An allocator keeps some of what is freed, so memory may end this far above its start.
 const MEMORY_SLACK_KB: u64 = 4096;
 
-pub(super) struct Levels(Vec<Level>);
+pub(super) struct Usage(Vec<Gauge>);
 
-struct Level {
+struct Gauge {
     name: &'static str,
     value: u64,
     slack: u64,
 }
 
-impl Levels {
+impl Usage {
     pub(super) async fn of(rig: &Rig) -> Self {
         let (frontend, executor) = (&rig.frontend.process, &rig.executor);
         let held = [frontend, executor].map(|daemon| (memory(daemon), descriptors(daemon)));
@@ -32,7 +32,7 @@ impl Levels {
                 break health.ok();
             }
         };
-        let levels = [
+        let gauges = [
             ("Frontend's memory, KB", held[0].0, MEMORY_SLACK_KB),
             ("Frontend's descriptors", held[0].1, 0),
             ("Frontend's tasks", gauge("towline_tasks "), 0),
@@ -42,13 +42,13 @@ impl Levels {
             ("Executor's tasks", health["tasks"].as_u64().unwrap(), 0),
         ];
         Self(
-            levels
-                .map(|(name, value, slack)| Level { name, value, slack })
+            gauges
+                .map(|(name, value, slack)| Gauge { name, value, slack })
                 .into(),
         )
     }
 
-    /// On a new tunnel, since an old one keeps as many idle streams as its busiest moment needed.
+    /// Measures after a reconnect, since a tunnel keeps idle streams from its busiest moment.
     pub(super) async fn at_rest(rig: &mut Rig, rest: Duration) -> Self {
         rig.relay.cut();
         rig.recover().await;
@@ -65,7 +65,7 @@ impl Levels {
     }
 
     pub(super) fn table(cold: &Self, start: &Self, end: &Self) -> String {
-        let mut table = "| Level | Before any load | Start | End |\n|---|---|---|---|\n".to_owned();
+        let mut table = "| Gauge | Before any load | Start | End |\n|---|---|---|---|\n".to_owned();
         for ((cold, start), end) in cold.0.iter().zip(&start.0).zip(&end.0) {
             table += &format!(
                 "| {} | {} | {} | {} |\n",
@@ -76,7 +76,7 @@ impl Levels {
     }
 }
 
-impl fmt::Display for Levels {
+impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0
             .iter()

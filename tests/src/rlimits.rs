@@ -1,4 +1,4 @@
-//! Limits that the kernel holds a running child to, counted from what it uses now.
+//! Resource limits on a running child, set to its current use plus a margin.
 
 use std::fs;
 

@@ -22,8 +22,8 @@ use crate::{Instance, KB, in_time};
 const WINDOW: usize = 256 * KB;
 const CONTROL_STREAM: u32 = 1;
 
-/// It sends no heartbeats.
-pub struct StandIn {
+/// Sends no heartbeats, so the frontend drops it after `tunnel_timeout`.
+pub struct FakeExecutor {
     tls: BufReader<TlsStream<TcpStream>>,
     credit: HashMap<u32, usize>,
     unanswered: VecDeque<u32>,
@@ -60,7 +60,7 @@ impl Frame {
     }
 }
 
-impl StandIn {
+impl FakeExecutor {
     pub async fn join(instance: &Instance) -> Self {
         let (this, head) = Self::ask_to_join(instance).await;
         assert!(head.starts_with("HTTP/1.1 101"), "{head}");
@@ -112,7 +112,7 @@ impl StandIn {
         }
     }
 
-    /// Any bytes at all.
+    /// Writes raw bytes to the tunnel, whether or not they are valid frames.
     pub async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let write = async {
             self.tls.write_all(bytes).await?;
@@ -168,7 +168,7 @@ impl StandIn {
     }
 }
 
-/// The frontend is the test's own, on loopback.
+/// Accepts any certificate, since the frontend is the test's own, on loopback.
 #[derive(Debug)]
 struct Trusting;
 

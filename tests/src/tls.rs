@@ -29,7 +29,7 @@ pub struct Certificate {
 }
 
 /// One connection, whose requests are written out whole by the test.
-pub enum Secure {
+pub enum TlsClient {
     Http1(http1::SendRequest<Body>),
     Http2(http2::SendRequest<Body>),
 }
@@ -77,7 +77,7 @@ impl Certificate {
     }
 }
 
-impl Secure {
+impl TlsClient {
     /// Speaks whichever version the handshake chose.
     pub async fn over(tls: TlsStream<TcpStream>) -> Self {
         if tls.get_ref().1.alpn_protocol() == Some(b"h2") {
@@ -120,7 +120,7 @@ impl Secure {
         }
     }
 
-    /// A body of no stated length: `first`, and then whatever `rest` gives.
+    /// A body without `Content-Length`: `first`, and then whatever `rest` gives.
     pub fn in_two(
         first: Bytes,
         rest: impl Stream<Item = std::io::Result<Bytes>> + Send + 'static,
