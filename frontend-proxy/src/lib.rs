@@ -6,14 +6,14 @@ mod cluster;
 mod cors;
 mod fleet;
 mod launcher;
-mod listener;
 mod metrics;
+mod ownership;
 mod phases;
 mod registry;
+mod sandbox;
 mod serve;
 mod settings;
-mod strangers;
-mod tls;
+mod ssh_keys;
 mod tunnels;
 
 use std::net::SocketAddr;
@@ -22,7 +22,7 @@ use std::sync::Arc;
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use towline_shared::{JoinString, TunnelAddress};
+use towline_shared::JoinString;
 
 use crate::auth::{Gate, Tokens};
 pub use crate::auth::{Grant, KeyCommand, Scopes};
@@ -30,15 +30,14 @@ use crate::cluster::Cluster;
 use crate::cors::Cors;
 use crate::fleet::Fleet;
 use crate::launcher::Launcher;
-use crate::listener::Listener;
 use crate::phases::Phases;
 use crate::registry::Registry;
-use crate::serve::rest::Api;
-use crate::serve::ssh::Ssh;
+use crate::sandbox::Sandboxes;
+use crate::serve::{Admission, Api, Doors, HttpServer, Listener, Ports, Ssh, Tls, WebSockets};
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
-use crate::tls::Tls;
-use crate::tunnels::{Admission, Authority, Tunnels};
+use crate::ssh_keys::SshKeys;
+use crate::tunnels::{Authority, Tunnels};
 
 /// A frontend whose registry is open and whose ports are bound.
 pub struct Frontend {
@@ -47,10 +46,11 @@ pub struct Frontend {
     ssh_clients: Listener,
     ssh: Arc<Ssh>,
     monitors: Option<Listener>,
-    cors: Cors,
-    advertised: Option<TunnelAddress>,
+    http: Arc<HttpServer>,
+    api: Arc<Api>,
+    websockets: WebSockets,
     tls: Option<Arc<Tls>>,
-    gate: Gate,
+    ssh_keys: SshKeys,
     tokens: Arc<Tokens>,
     admission: Arc<Admission>,
     fleet: Arc<Fleet>,
@@ -117,7 +117,15 @@ impl Frontend {
             limits,
             phases.over.clone(),
         )?;
-        let launcher = Launcher::connect(settings.launcher.clone(), &registry, &tunnels).await?;
+        let admission = Arc::new(admission);
+        let sandboxes = Arc::new(Sandboxes::new(
+            registry.clone(),
+            tunnels.clone(),
+            cluster.clone(),
+            limits,
+        ));
+        let launcher =
+            Launcher::connect(settings.launcher.clone(), &registry, &tunnels, &sandboxes).await?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
         let fleet = Fleet::new(
             registry.clone(),
@@ -130,19 +138,56 @@ impl Frontend {
         );
         let fleet = Arc::new(fleet);
         let ssh_gate = Gate::for_ssh(&settings, tokens.clone());
-        let ssh = Ssh::new(&registry, ssh_gate, fleet.clone(), limits).await?;
+        let ssh_keys = SshKeys::new(registry.clone());
+        let ssh = Ssh::new(
+            &registry,
+            ssh_gate,
+            fleet.clone(),
+            sandboxes.clone(),
+            ssh_keys.clone(),
+            limits,
+        )
+        .await?;
+
+        let gate = Arc::new(Gate::new(&settings, tokens.clone()));
+        let websockets = WebSockets::default();
+        let api = Arc::new(Api::new(
+            gate.clone(),
+            fleet.clone(),
+            sandboxes.clone(),
+            ssh_keys.clone(),
+            websockets.clone(),
+            limits,
+            &phases,
+        ));
+        let ports = Ports {
+            gate: gate.clone(),
+            sandboxes: sandboxes.clone(),
+            websockets: websockets.clone(),
+            advertised: settings.advertise,
+        };
+        let doors = Doors {
+            gate,
+            sandboxes,
+            rest: api.clone(),
+            ports,
+            admission: admission.clone(),
+        };
+        let cors = Cors::new(&settings.cors_origins);
+        let http = HttpServer::new(doors, cors, tls.clone(), limits, &phases);
         Ok(Self {
             callers,
             executors,
             ssh_clients,
             ssh: Arc::new(ssh),
             monitors,
-            cors: Cors::new(&settings.cors_origins),
-            advertised: settings.advertise.clone(),
+            http: Arc::new(http),
+            api,
+            websockets,
             tls,
-            gate: Gate::new(&settings, tokens.clone()),
+            ssh_keys,
             tokens,
-            admission: Arc::new(admission),
+            admission,
             fleet,
             cluster,
             registry,
@@ -162,7 +207,7 @@ impl Frontend {
 
     /// Reads the API's certificate again, and reissues the tunnels', at each of `signals`.
     pub fn reload_on(&self, signals: Signal) -> impl Future<Output = ()> + use<> {
-        tls::reload_on(signals, self.tls.clone(), self.admission.clone())
+        serve::reload_on(signals, self.tls.clone(), self.admission.clone())
     }
 
     pub fn tunnel_address(&self) -> SocketAddr {
@@ -194,21 +239,13 @@ impl Frontend {
             executors,
             ssh_clients,
             ssh,
+            http,
+            api,
             admission,
             limits,
             phases,
             ..
         } = self;
-        let api = Api::new(
-            self.gate,
-            self.fleet.clone(),
-            ssh.keys(),
-            admission.clone(),
-            limits,
-            self.tls,
-            &phases,
-        );
-        let api = Arc::new(api.with_cors(self.cors).advertised_as(self.advertised));
         let Phases {
             unready,
             closing,
@@ -217,7 +254,7 @@ impl Frontend {
         } = &phases;
         let serve_callers = async {
             let (requests, logins) = tokio::join!(
-                callers.serve(closing, |tcp, peer| api.clone().serve(tcp, peer)),
+                callers.serve(closing, |tcp, peer| http.clone().serve(tcp, peer)),
                 ssh_clients.serve(closing, |tcp, peer| ssh.clone().serve(
                     tcp,
                     peer,
@@ -229,7 +266,7 @@ impl Frontend {
                 requests.wait().await;
                 // A cluster stays up, so a WebSocket that ends in time need never know of this.
                 if self.cluster.is_some() {
-                    api.websockets_ended().await;
+                    self.websockets.ended().await;
                 }
             };
             let _ = tokio::join!(timeout(limits.shutdown_grace, finished), logins.wait());
@@ -243,7 +280,7 @@ impl Frontend {
         let lifetime = async {
             tokio::join!(serve_callers, wind_down);
             drained.cancel();
-            self.fleet.shed_tunnels().await;
+            self.fleet.drain_tunnels().await;
             over.cancel();
         };
         let serve_executors = async {
@@ -266,7 +303,7 @@ impl Frontend {
         };
         let be_a_node = async {
             if let Some(cluster) = &self.cluster {
-                over.run_until_cancelled(cluster.upkeep(&self.tokens, &ssh.keys()))
+                over.run_until_cancelled(cluster.upkeep(&self.tokens, &self.ssh_keys))
                     .await;
                 cluster.leave().await;
             }

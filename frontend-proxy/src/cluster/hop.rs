@@ -25,7 +25,7 @@ use towline_shared::{ApiError, InstanceId};
 use super::Cluster;
 use super::link::Links;
 use crate::registry::{Node, Whereabouts};
-use crate::tunnels::{Line, Opened, require};
+use crate::tunnels::{Opened, Priority, require};
 
 const ID_SIZE: usize = 36;
 const READY: u8 = 1;
@@ -51,8 +51,8 @@ pub(crate) enum Purpose {
     Tether = 2,
 }
 
-/// The way to one tunnel on another node.
-pub(crate) struct Route {
+/// One tunnel on another node.
+pub(crate) struct RemoteTunnel {
     instance: InstanceId,
     to: Whereabouts,
     links: Arc<Links>,
@@ -60,7 +60,7 @@ pub(crate) struct Route {
     abandoned: CancellationToken,
 }
 
-impl Route {
+impl RemoteTunnel {
     pub(super) fn new(instance: InstanceId, to: Whereabouts, links: Arc<Links>) -> Self {
         Self {
             instance,
@@ -168,16 +168,16 @@ impl Cluster {
             .filter(|tunnel| tunnel.epoch() == epoch)?;
         let is_request = purpose != Purpose::Tether as u8;
         let mut guest = Some(tunnel.guests().token());
-        let line = if purpose == Purpose::UrgentRequest as u8 {
-            Line::Urgent
+        let priority = if purpose == Purpose::UrgentRequest as u8 {
+            Priority::Urgent
         } else {
-            Line::Ordinary
+            Priority::Ordinary
         };
         let Opened {
             stream: mut inner,
             permit: _permit,
             ..
-        } = timeout(self.limits.tunnel_wait, tunnel.open(line))
+        } = timeout(self.limits.tunnel_wait, tunnel.open(priority))
             .await
             .ok()??;
         outer.write_u8(READY).await.ok()?;

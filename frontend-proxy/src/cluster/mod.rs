@@ -2,7 +2,7 @@
 //!
 //! Each is a node with a lease. A tunnel's row names its node and an epoch, and a node that does not
 //! hold a tunnel reaches it by one [`hop`] over a [`link`] to the node that does. A hop is a plain
-//! stream, so every channel crosses it unchanged.
+//! stream, so every request and tether crosses it unchanged.
 
 mod claim;
 mod hop;
@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use towline_shared::{ApiError, InstanceId, Secret};
 
 pub(crate) use claim::Claim;
-pub(crate) use hop::{Purpose, Route};
+pub(crate) use hop::{Purpose, RemoteTunnel};
 use link::Links;
 pub(crate) use link::is_node;
 
@@ -27,8 +27,8 @@ use crate::registry::{News, Node, Registry};
 use crate::settings::Limits;
 use crate::tunnels::{Authority, Tunnels};
 
-/// The routes that are remembered. When this fills up, it starts afresh.
-const MAX_ROUTES: usize = 200_000;
+/// The other nodes' tunnels that are remembered. When this fills up, it starts afresh.
+const MAX_REMOTE_TUNNELS: usize = 200_000;
 
 pub(crate) struct Cluster {
     id: String,
@@ -37,7 +37,7 @@ pub(crate) struct Cluster {
     registry: Registry,
     tunnels: Arc<Tunnels>,
     links: Arc<Links>,
-    routes: Mutex<HashMap<InstanceId, Arc<Route>>>,
+    remote_tunnels: Mutex<HashMap<InstanceId, Arc<RemoteTunnel>>>,
     /// Some of the other nodes, as of the last renewal of the lease.
     peers: Mutex<Vec<Node>>,
     /// How many renewals of the lease have failed since the last that did not.
@@ -75,7 +75,7 @@ impl Cluster {
             registry: registry.clone(),
             tunnels,
             links,
-            routes: Mutex::default(),
+            remote_tunnels: Mutex::default(),
             peers: Mutex::new(peers),
             failures: AtomicU32::new(0),
             is_stranded: AtomicBool::new(false),
@@ -99,11 +99,14 @@ impl Cluster {
             .await;
     }
 
-    /// The way to a tunnel that another node holds. One that is known needs no database, even after
+    /// The instance's tunnel, if another node holds it. One that is known needs no database, even after
     /// a failure, if the database cannot say better.
-    pub(crate) async fn route(&self, id: InstanceId) -> Result<Option<Arc<Route>>, ApiError> {
-        let known = || self.routes.lock().get(&id).cloned();
-        if let Some(known) = known().filter(|route| !route.is_in_doubt()) {
+    pub(crate) async fn remote_tunnel(
+        &self,
+        id: InstanceId,
+    ) -> Result<Option<Arc<RemoteTunnel>>, ApiError> {
+        let known = || self.remote_tunnels.lock().get(&id).cloned();
+        if let Some(known) = known().filter(|remote| !remote.is_in_doubt()) {
             return Ok(Some(known));
         }
         let found = match self.registry.whereabouts(id).await {
@@ -115,27 +118,35 @@ impl Cluster {
             self.forget(id, i64::MAX);
             return Ok(None);
         };
-        let mut routes = self.routes.lock();
-        if routes.len() >= MAX_ROUTES {
-            routes.clear();
+        let mut remote_tunnels = self.remote_tunnels.lock();
+        if remote_tunnels.len() >= MAX_REMOTE_TUNNELS {
+            remote_tunnels.clear();
         }
-        let route = Arc::new(Route::new(id, found, self.links.clone()));
-        match routes.get(&id).filter(|same| same.epoch() == route.epoch()) {
+        let remote = Arc::new(RemoteTunnel::new(id, found, self.links.clone()));
+        match remote_tunnels
+            .get(&id)
+            .filter(|same| same.epoch() == remote.epoch())
+        {
             Some(same) => Ok(Some(same.clone())),
             None => {
-                routes
-                    .insert(id, route.clone())
+                remote_tunnels
+                    .insert(id, remote.clone())
                     .inspect(|old| old.abandon());
-                Ok(Some(route))
+                Ok(Some(remote))
             }
         }
     }
 
-    /// Forgets the route to the instance, if that is from before `epoch`.
+    /// Forgets the instance's tunnel on another node, if that is from before `epoch`.
     pub(crate) fn forget(&self, id: InstanceId, epoch: i64) {
-        let mut routes = self.routes.lock();
-        if routes.get(&id).is_some_and(|route| route.epoch() < epoch) {
-            routes.remove(&id).inspect(|route| route.abandon());
+        let mut remote_tunnels = self.remote_tunnels.lock();
+        if remote_tunnels
+            .get(&id)
+            .is_some_and(|remote| remote.epoch() < epoch)
+        {
+            remote_tunnels
+                .remove(&id)
+                .inspect(|remote| remote.abandon());
         }
     }
 }

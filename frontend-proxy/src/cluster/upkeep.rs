@@ -12,7 +12,7 @@ use towline_shared::{ApiError, InstanceId};
 use super::Cluster;
 use crate::auth::Tokens;
 use crate::registry::News;
-use crate::serve::ssh::Keys;
+use crate::ssh_keys::SshKeys;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
@@ -20,7 +20,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 const REREAD_PAUSE: Duration = Duration::from_millis(100);
 
 impl Cluster {
-    pub(crate) async fn upkeep(&self, tokens: &Tokens, keys: &Keys) -> Infallible {
+    pub(crate) async fn upkeep(&self, tokens: &Tokens, keys: &SshKeys) -> Infallible {
         let [steady, stranded, revoked] = [(); 3].map(|()| Notify::new());
         // These can be slow, so they hold up neither the lease nor the news.
         let bury = async {
@@ -33,7 +33,7 @@ impl Cluster {
             loop {
                 stranded.notified().await;
                 self.tunnels
-                    .shed(self.limits.shutdown_grace, self.limits.tunnel_wait)
+                    .drain(self.limits.shutdown_grace, self.limits.tunnel_wait)
                     .await;
             }
         };
@@ -56,11 +56,14 @@ impl Cluster {
         }
     }
 
-    async fn follow_news(&self, revoked: &Notify, keys: &Keys) -> Infallible {
+    async fn follow_news(&self, revoked: &Notify, keys: &SshKeys) -> Infallible {
         loop {
             if let Some(mut listener) = self.registry.listen().await {
                 // Whatever was said meanwhile is lost.
-                self.routes.lock().values().for_each(|route| route.doubt());
+                self.remote_tunnels
+                    .lock()
+                    .values()
+                    .for_each(|remote| remote.doubt());
                 revoked.notify_one();
                 keys.recheck();
                 while let Some(news) = listener.next().await {

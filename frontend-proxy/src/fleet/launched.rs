@@ -1,7 +1,5 @@
 //! Instances whose container the frontend starts.
 
-use std::sync::Arc;
-
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 use towline_shared::{ApiError, JoinString, Reason};
@@ -13,7 +11,7 @@ impl Fleet {
     /// Creates an instance with the container that `fields` ask for. Also returns the names of the
     /// fields that were ignored.
     pub(crate) async fn launch(
-        self: &Arc<Self>,
+        &self,
         tenant: &str,
         description: &Description,
         fields: Map<String, Value>,
@@ -25,16 +23,16 @@ impl Fleet {
         };
         let (spec, ignored) = launcher.parse(fields)?;
         let join = self.create(tenant, description).await?;
-        if let Err(error) = launcher.launch(self, spec, join.clone()).await {
+        if let Err(error) = launcher.launch(spec, join.clone()).await {
             self.remove(join.instance, End::Asked).await?;
             return Err(error);
         }
         Ok((join, ignored))
     }
 
-    pub(crate) async fn watch_containers(self: &Arc<Self>, stop: &CancellationToken) {
+    pub(crate) async fn watch_containers(&self, stop: &CancellationToken) {
         if let Some(launcher) = &self.launcher {
-            launcher.run(self, stop).await;
+            launcher.run(stop).await;
         }
     }
 }

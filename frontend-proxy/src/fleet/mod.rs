@@ -2,9 +2,6 @@
 
 mod join_keys;
 mod launched;
-mod quota;
-mod reach;
-mod tether;
 mod upkeep;
 
 use std::collections::HashMap;
@@ -16,10 +13,12 @@ use towline_shared::api::instances::{Instance, InstanceStatus};
 use towline_shared::tunnel::Goodbye;
 use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Reason, Secret};
 
-pub(crate) use self::quota::Slot;
 use crate::auth::Caller;
 use crate::cluster::Cluster;
 use crate::launcher::Launcher;
+use crate::metrics::Census;
+use crate::ownership;
+pub(crate) use crate::ownership::not_found;
 use crate::registry::{
     Cursor, Description, End, LatestTunnel, News, Phase, Record, Registry, Search,
 };
@@ -29,7 +28,6 @@ use crate::tunnels::{Authority, Tunnels};
 pub(crate) struct Fleet {
     registry: Registry,
     tunnels: Arc<Tunnels>,
-    open_streams: quota::OpenStreams,
     cluster: Option<Arc<Cluster>>,
     advertised: String,
     is_under_prefix: bool,
@@ -54,7 +52,6 @@ impl Fleet {
         Self {
             registry,
             tunnels,
-            open_streams: quota::OpenStreams::default(),
             cluster,
             advertised,
             is_under_prefix: prefix.is_some_and(|prefix| !prefix.is_empty()),
@@ -85,9 +82,7 @@ impl Fleet {
     }
 
     async fn record(&self, caller: &Caller, id: InstanceId) -> Result<Record, ApiError> {
-        let record = self.registry.get(id).await?;
-        let record = record.filter(|record| caller.reaches(id, &record.tenant));
-        record.ok_or_else(|| not_found(id))
+        ownership::record(&self.registry, caller, id).await
     }
 
     /// Up to `limit` instances that match `search` and `keep`, oldest first, and where more follow.
@@ -215,16 +210,25 @@ impl Fleet {
         Ok(join)
     }
 
+    /// Whether the API's public URL has a path, which an ingress takes off.
+    pub(crate) fn is_under_prefix(&self) -> bool {
+        self.is_under_prefix
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        self.tunnels.census()
+    }
+
     pub(crate) fn check_not_stranded(&self) -> Result<(), ApiError> {
         self.cluster
             .as_deref()
             .map_or(Ok(()), Cluster::check_not_stranded)
     }
 
-    pub(crate) async fn shed_tunnels(&self) {
+    pub(crate) async fn drain_tunnels(&self) {
         self.tunnels.seal();
         self.tunnels
-            .shed(self.limits.shutdown_grace, self.limits.tunnel_wait)
+            .drain(self.limits.shutdown_grace, self.limits.tunnel_wait)
             .await;
     }
 
@@ -263,7 +267,7 @@ impl Fleet {
         latest: &HashMap<InstanceId, LatestTunnel>,
     ) -> Instance {
         let id = record.instance_id;
-        let (is_running, sighting) = match (self.tunnels.get(id), latest.get(&id)) {
+        let (is_running, heard) = match (self.tunnels.get(id), latest.get(&id)) {
             (Some(tunnel), _) => (true, Some((tunnel.silence(), tunnel.version().to_owned()))),
             // A first tunnel may have ended since the record was read.
             (None, Some(latest)) if latest.is_held || record.last_seen.is_none() => (
@@ -272,7 +276,7 @@ impl Fleet {
             ),
             (None, _) => (false, None),
         };
-        if let Some((ago, version)) = sighting {
+        if let Some((ago, version)) = heard {
             record.last_seen = Some(Timestamp::now() - ago);
             record.executor_version = Some(version);
         }
@@ -308,10 +312,4 @@ impl Fleet {
             join_key: record.description.join_key,
         }
     }
-}
-
-/// The same for an instance that is unknown, deleted or someone else's.
-pub(crate) fn not_found(id: impl std::fmt::Display) -> ApiError {
-    let message = format!("instance not found: {id}");
-    ApiError::new(Reason::InstanceNotFound, message)
 }

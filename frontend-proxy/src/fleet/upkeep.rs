@@ -16,16 +16,16 @@ const TICK: Duration = Duration::from_millis(500);
 impl Fleet {
     /// A failure of the registry is logged there, and the next round tries again.
     pub(crate) async fn upkeep(&self) -> Infallible {
-        let patience = self.limits.join_key_absence;
+        let absence = self.limits.join_key_absence;
         // Absence counts only while this frontend is up.
-        let mut next_roll_call = Instant::now() + patience;
+        let mut next_roll_call = Instant::now() + absence;
         loop {
             let _ = self.remove_expired().await;
             sleep(TICK).await;
             self.registry.write_sightings().await;
             if Instant::now() >= next_roll_call {
-                let _ = self.remove_absent(Timestamp::now() - patience).await;
-                next_roll_call = Instant::now() + patience / 20;
+                let _ = self.remove_absent(Timestamp::now() - absence).await;
+                next_roll_call = Instant::now() + absence / 20;
             }
         }
     }

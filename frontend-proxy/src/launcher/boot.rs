@@ -1,57 +1,49 @@
 //! From a started container to a running instance. All of it can be repeated, so a frontend that
 //! restarts takes it up from the top.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use axum::body::Body;
-use http::Request;
-use http::header::CONTENT_TYPE;
-use serde_json::{Value, json};
+use http::HeaderMap;
 use tokio::time::{Instant, sleep, timeout_at};
-use towline_shared::limits::MAX_HEAD_SIZE;
-use towline_shared::tunnel::handshake::Feature;
+use towline_shared::api::ErrorBody;
+use towline_shared::api::ports::{RAW_TCP, RawTcp};
+use towline_shared::api::process::{Command, START, Spec, Started};
 use towline_shared::units::show_duration;
-use towline_shared::{InstanceId, body};
 
 use super::spec::Boot;
-use crate::auth::Caller;
-use crate::fleet::Fleet;
-use crate::tunnels::Line;
+use crate::sandbox::Sandbox;
 
 const RETRY: Duration = Duration::from_millis(100);
 
 impl Boot {
     /// Returns once the commands have started and the port accepts.
-    pub(super) async fn run(
-        &self,
-        fleet: &Arc<Fleet>,
-        id: InstanceId,
-        limit: Duration,
-    ) -> anyhow::Result<()> {
-        let (caller, deadline) = (Arc::new(Caller::frontend()), Instant::now() + limit);
+    pub(super) async fn run(&self, sandbox: &Sandbox, limit: Duration) -> anyhow::Result<()> {
+        let deadline = Instant::now() + limit;
         let limit = show_duration(limit);
-        let joined = || fleet.lease(&caller, id, Feature::EXEC, Line::Ordinary);
-        if persist(deadline, joined).await.is_none() {
+        if persist(deadline, || sandbox.wait_for(&START))
+            .await
+            .is_none()
+        {
             bail!("its executor did not join within {limit}");
         }
         for (number, command) in self.commands.iter().enumerate() {
-            match persist(deadline, || start(fleet, &caller, id, number, command)).await {
-                Some(None) => {}
-                Some(Some(refusal)) => {
-                    bail!("runtime_spec.cmds[{number}] did not start: {refusal}")
+            match persist(deadline, || start(sandbox, number, command)).await {
+                Some(Ok(_)) => {}
+                Some(Err(ErrorBody { message, .. })) => {
+                    bail!("runtime_spec.cmds[{number}] did not start: {message}")
                 }
                 None => bail!("runtime_spec.cmds[{number}] did not start within {limit}"),
             }
         }
         if let Some(port) = self.port {
-            let target = format!("/raw/tcp?port={port}");
-            if persist(deadline, || {
-                fleet.open(&caller, id, Feature::PORTS, &target)
-            })
-            .await
-            .is_none()
+            let probe = RawTcp {
+                host: None,
+                port: port.get(),
+            };
+            if persist(deadline, || sandbox.open(&RAW_TCP, &probe))
+                .await
+                .is_none()
             {
                 bail!("the startup probe failed: port {port} did not accept within {limit}");
             }
@@ -73,24 +65,20 @@ async fn persist<T, E, F: Future<Output = Result<T, E>>>(
     }
 }
 
-/// The executor's refusal, if it gives one. An error means that no answer came.
+/// The process, or the executor's refusal. The outer error means that no answer came.
 async fn start(
-    fleet: &Fleet,
-    caller: &Caller,
-    id: InstanceId,
+    sandbox: &Sandbox,
     number: usize,
     command: &[String],
-) -> anyhow::Result<Option<String>> {
-    let request = Request::post("/processes")
-        .header(CONTENT_TYPE, "application/json")
-        .header("idempotency-key", format!("runtime_spec.cmds[{number}]"))
-        .body(Body::from(json!({"command": command}).to_string()))?;
-    let lease = fleet
-        .lease(caller, id, Feature::EXEC, Line::Ordinary)
-        .await?;
-    let (head, answer) = lease.send(request).await?.into_parts();
-    let answer: Value =
-        body::parse_json(&body::read(Body::new(answer), MAX_HEAD_SIZE as u64).await?)?;
-    let message = answer["message"].as_str().unwrap_or(head.status.as_str());
-    Ok((!head.status.is_success()).then(|| message.to_owned()))
+) -> anyhow::Result<Result<Started, ErrorBody>> {
+    let mut headers = HeaderMap::new();
+    headers.insert(
+        "idempotency-key",
+        format!("runtime_spec.cmds[{number}]").try_into()?,
+    );
+    let spec = Spec {
+        command: Some(Command::Arguments(command.to_vec())),
+        ..Spec::default()
+    };
+    Ok(sandbox.call(&START, &[], &(), headers, &spec).await?)
 }

@@ -10,7 +10,6 @@ mod executable;
 mod image;
 mod owner;
 mod reconcile;
-mod settings;
 mod spec;
 
 use std::collections::HashSet;
@@ -27,11 +26,13 @@ use towline_shared::text::one_line;
 use towline_shared::{ApiError, InstanceId, JoinString};
 
 use self::engine::Engine;
-pub(crate) use self::settings::Settings;
+use self::settings::Settings;
 use self::spec::Boot;
 pub(crate) use self::spec::Spec;
-use crate::fleet::Fleet;
+use crate::auth::Caller;
 use crate::registry::{Phase, Registry};
+use crate::sandbox::Sandboxes;
+use crate::settings::launcher as settings;
 use crate::tunnels::Tunnels;
 
 /// How often a frontend notes that it is still at work on a launch.
@@ -45,6 +46,7 @@ pub(crate) struct Launcher {
     engine: Engine,
     registry: Registry,
     tunnels: Arc<Tunnels>,
+    sandboxes: Arc<Sandboxes>,
     settings: Settings,
     starts: Semaphore,
     /// The instances that a task of this frontend is booting.
@@ -58,6 +60,7 @@ impl Launcher {
         mut settings: Settings,
         registry: &Registry,
         tunnels: &Arc<Tunnels>,
+        sandboxes: &Arc<Sandboxes>,
     ) -> anyhow::Result<Option<Arc<Self>>> {
         let Some(socket) = &settings.launcher else {
             return Ok(None);
@@ -79,6 +82,7 @@ impl Launcher {
             engine,
             registry: registry.clone(),
             tunnels: tunnels.clone(),
+            sandboxes: sandboxes.clone(),
             settings,
             starts: Semaphore::new(MAX_STARTS),
             booting: Mutex::default(),
@@ -97,7 +101,6 @@ impl Launcher {
     /// Returns once the launch is on record. The instance's status tells the rest.
     pub(crate) async fn launch(
         self: &Arc<Self>,
-        fleet: &Arc<Fleet>,
         spec: Spec,
         join: JoinString,
     ) -> Result<(), ApiError> {
@@ -105,8 +108,8 @@ impl Launcher {
         self.registry
             .insert_launch(join.instance, &self.engine.name, &boot)
             .await?;
-        let (launcher, fleet) = (self.clone(), fleet.clone());
-        self.spawn(async move { launcher.create(&fleet, spec, &join).await });
+        let launcher = self.clone();
+        self.spawn(async move { launcher.create(spec, &join).await });
         Ok(())
     }
 
@@ -116,13 +119,13 @@ impl Launcher {
     }
 
     /// Watches the containers until `stop`. They outlive the frontend.
-    pub(crate) async fn run(self: &Arc<Self>, fleet: &Arc<Fleet>, stop: &CancellationToken) {
+    pub(crate) async fn run(self: &Arc<Self>, stop: &CancellationToken) {
         let _end_tasks = self.stopped.drop_guard_ref();
         let watch = async {
             let mut failed = None::<tokio::time::Instant>;
             loop {
                 let untroubled = failed.map_or(Duration::MAX, |failed| failed.elapsed());
-                if let Err(error) = self.reconcile(fleet, untroubled).await {
+                if let Err(error) = self.reconcile(untroubled).await {
                     failed = Some(tokio::time::Instant::now());
                     tracing::warn!(error = format!("{error:#}"), "cannot check the containers");
                 }
@@ -132,12 +135,7 @@ impl Launcher {
         stop.run_until_cancelled(watch).await;
     }
 
-    async fn create(
-        self: &Arc<Self>,
-        fleet: &Arc<Fleet>,
-        spec: Spec,
-        join: &JoinString,
-    ) -> Result<(), ApiError> {
+    async fn create(self: &Arc<Self>, spec: Spec, join: &JoinString) -> Result<(), ApiError> {
         let (id, creating) = (join.instance, &Phase::Creating);
         let start = async {
             self.engine
@@ -168,7 +166,7 @@ impl Launcher {
                     .advance_launch(id, creating, &Phase::Booting)
                     .await? =>
             {
-                self.boot(fleet, id, spec.boot);
+                self.boot(id, spec.boot);
                 return Ok(());
             }
             // It was deleted meanwhile.
@@ -180,14 +178,15 @@ impl Launcher {
     }
 
     /// Does nothing if this frontend is already at it.
-    fn boot(self: &Arc<Self>, fleet: &Arc<Fleet>, id: InstanceId, boot: Boot) {
+    fn boot(self: &Arc<Self>, id: InstanceId, boot: Boot) {
         if !self.booting.lock().insert(id) {
             return;
         }
-        let (launcher, fleet) = (self.clone(), fleet.clone());
+        let launcher = self.clone();
         self.spawn(async move {
+            let sandbox = launcher.sandboxes.get(Arc::new(Caller::frontend()), id);
             let booted = boot
-                .run(&fleet, id, launcher.settings.launcher_boot_timeout)
+                .run(&sandbox, launcher.settings.launcher_boot_timeout)
                 .await;
             let recorded = match booted {
                 Ok(()) => launcher

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{ATTENDANCE, Launcher};
-use crate::fleet::Fleet;
 use crate::registry::{Launch, Phase};
 
 /// After this long without a word from its frontend, a launch will not be finished.
@@ -14,11 +13,7 @@ const ABANDONED: Duration = ATTENDANCE.saturating_mul(6);
 impl Launcher {
     /// `untroubled` is the time since this last failed. While the registry was down, no frontend
     /// could attend to its launches.
-    pub(super) async fn reconcile(
-        self: &Arc<Self>,
-        fleet: &Arc<Fleet>,
-        untroubled: Duration,
-    ) -> anyhow::Result<()> {
+    pub(super) async fn reconcile(self: &Arc<Self>, untroubled: Duration) -> anyhow::Result<()> {
         // In this order: a row is written before its container is made, so a container that is
         // listed here and has no row afterwards has lost it.
         let containers = self.engine.list().await?;
@@ -30,7 +25,7 @@ impl Launcher {
         for mut launch in launches {
             launch.unattended = launch.unattended.min(untroubled);
             let (id, is_running) = (launch.id, running.contains(&launch.id));
-            if let Err(error) = self.review(fleet, launch, is_running).await {
+            if let Err(error) = self.review(launch, is_running).await {
                 tracing::warn!(instance = %id, error = format!("{error:#}"), "cannot check a container");
             }
         }
@@ -43,12 +38,7 @@ impl Launcher {
         Ok(())
     }
 
-    async fn review(
-        self: &Arc<Self>,
-        fleet: &Arc<Fleet>,
-        launch: Launch,
-        is_running: bool,
-    ) -> anyhow::Result<()> {
+    async fn review(self: &Arc<Self>, launch: Launch, is_running: bool) -> anyhow::Result<()> {
         let Launch {
             id,
             engine,
@@ -65,7 +55,7 @@ impl Launcher {
                 )
                 .await?;
             }
-            Phase::Booting if is_running => self.boot(fleet, id, serde_json::from_str(&boot)?),
+            Phase::Booting if is_running => self.boot(id, serde_json::from_str(&boot)?),
             // The list is older than the row, so the engine is asked again.
             Phase::Booting | Phase::Ready if !is_running && engine == self.engine.name => {
                 if let Some(cause) = self.engine.death(id).await? {

@@ -1,4 +1,33 @@
-//! The doors: each protocol that callers speak, as a thin layer over the fleet and its sandboxes.
+//! The doors: each protocol that is spoken to the frontend, as a thin layer over the fleet and its
+//! sandboxes.
+//!
+//! A [`Listener`] accepts a connection. SSH and executors' tunnels have ports of their own. On the
+//! API's port, [`connection`] speaks HTTP, and audits and applies CORS to every request. [`doors`]
+//! then chooses who answers it.
 
-pub(crate) mod rest;
-pub(crate) mod ssh;
+mod admission;
+mod audit;
+mod connection;
+mod doors;
+mod events;
+mod guard;
+mod listener;
+mod pending_connections;
+mod ports;
+mod rest;
+mod router;
+mod routes;
+mod splice;
+mod ssh;
+mod stalls;
+mod tls;
+
+pub(crate) use admission::Admission;
+pub(crate) use connection::HttpServer;
+pub(crate) use doors::Doors;
+pub(crate) use listener::Listener;
+pub(crate) use ports::Ports;
+pub(crate) use rest::Api;
+pub(crate) use splice::WebSockets;
+pub(crate) use ssh::Ssh;
+pub(crate) use tls::{Tls, reload_on};

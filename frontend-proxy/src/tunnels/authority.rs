@@ -49,7 +49,7 @@ impl Authority {
 
     /// TLS with a fresh certificate. It keeps rcgen's span of centuries, because a sandbox's clock
     /// can be far off.
-    pub(super) fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
+    pub(crate) fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let mut parameters = CertificateParams::new([tls::SERVER_NAME.to_owned()])?;
         parameters

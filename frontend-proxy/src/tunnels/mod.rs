@@ -1,16 +1,12 @@
-//! The executors' tunnels: letting them in, finding them, and sending requests down them.
+//! The executors' tunnels that end at this frontend: finding them, and borrowing their streams.
 
-mod admission;
 mod authority;
-mod fault;
-mod lease;
-mod shed;
+mod drain;
+mod exchange;
 mod table;
 mod tunnel;
 
-pub(crate) use admission::Admission;
 pub(crate) use authority::Authority;
-pub(crate) use fault::{explain, require, unacceptable};
-pub(crate) use lease::{Answer, Lease, upgraded};
-pub(crate) use table::{MAX_BOOTS, Tunnels};
-pub(crate) use tunnel::{Line, Opened, Tunnel};
+pub(crate) use exchange::{BorrowedStream, ExecutorBody, upgraded};
+pub(crate) use table::{Era, MAX_BOOTS, Tunnels};
+pub(crate) use tunnel::{Opened, Priority, Tunnel, require};

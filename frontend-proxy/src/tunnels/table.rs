@@ -31,10 +31,10 @@ struct Table {
 
 /// Counts dismissals. A secret that was checked in an earlier era may no longer be good.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Era(u64);
+pub(crate) struct Era(u64);
 
 /// A tunnel's place in the table. Dropping it closes the tunnel and unlists it, but no successor.
-pub(super) struct Registration<'a> {
+pub(crate) struct Registration<'a> {
     tunnels: &'a Tunnels,
     tunnel: &'a Arc<Tunnel>,
 }
@@ -51,7 +51,7 @@ impl Tunnels {
         self.0.lock().open_tunnel(id)
     }
 
-    /// Also true of a tunnel that has ended, until its last sighting has been noted.
+    /// Also true of a tunnel that has ended, until its `last_seen` has been noted.
     pub(crate) fn lists(&self, id: InstanceId) -> bool {
         self.0.lock().live.contains_key(&id)
     }
@@ -113,21 +113,21 @@ impl Tunnels {
         self.0.lock().is_sealed = true;
     }
 
-    pub(super) fn is_sealed(&self) -> bool {
+    pub(crate) fn is_sealed(&self) -> bool {
         self.0.lock().is_sealed
     }
 
-    pub(super) fn era(&self) -> Era {
+    pub(crate) fn era(&self) -> Era {
         self.0.lock().era
     }
 
-    pub(super) fn has_replaced(&self, id: InstanceId, boot_id: &str) -> bool {
+    pub(crate) fn has_replaced(&self, id: InstanceId, boot_id: &str) -> bool {
         self.0.lock().has_replaced(id, boot_id)
     }
 
     /// Makes `tunnel` the instance's, and ends the one before it. Refuses once sealed, if `era`
     /// has passed, or if a newer executor or tunnel has joined since the handshake.
-    pub(super) fn register<'a>(
+    pub(crate) fn register<'a>(
         &'a self,
         tunnel: &'a Arc<Tunnel>,
         era: Era,

@@ -9,10 +9,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::TaskTracker;
 use towline_shared::tunnel::handshake::{Feature, Hello};
 use towline_shared::tunnel::{Goodbye, Opener, Pulse, Stream};
-use towline_shared::{ApiError, InstanceId};
+use towline_shared::{ApiError, InstanceId, Reason};
 
-use super::lease::{Channel, Lease};
-use super::require;
+use super::exchange::{BorrowedStream, HttpStream};
 
 /// Each kept stream holds buffers at both ends.
 const MAX_IDLE: usize = 64;
@@ -24,7 +23,7 @@ const RESERVED_STREAMS: usize = 4;
 
 /// Which streams a request may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Line {
+pub(crate) enum Priority {
     Ordinary,
     Urgent,
 }
@@ -52,11 +51,11 @@ pub(crate) struct Tunnel {
     room: Arc<Semaphore>,
     reserve: Arc<Semaphore>,
     permits: usize,
-    idle: Mutex<Vec<Channel>>,
+    idle: Mutex<Vec<HttpStream>>,
 }
 
 impl Tunnel {
-    pub(super) fn new(
+    pub(crate) fn new(
         hello: &Hello,
         tenant: String,
         epoch: i64,
@@ -99,19 +98,22 @@ impl Tunnel {
     }
 
     /// Waits its turn for a stream. `None` means that the tunnel has ended.
-    pub(crate) async fn lease(self: Arc<Self>, line: Line) -> Option<Lease> {
-        let permit = self.permit(line).await?;
+    pub(crate) async fn borrow_stream(
+        self: Arc<Self>,
+        priority: Priority,
+    ) -> Option<BorrowedStream> {
+        let permit = self.permit(priority).await?;
         let mut kept = std::iter::from_fn(|| self.idle.lock().pop());
-        let channel = match kept.find_map(Channel::if_ready) {
-            Some(channel) => channel,
-            None => Channel::new(self.opener.open().await?).await?,
+        let stream = match kept.find_map(HttpStream::if_ready) {
+            Some(stream) => stream,
+            None => HttpStream::new(self.opener.open().await?).await?,
         };
-        Some(Lease::new(channel, self, permit))
+        Some(BorrowedStream::new(stream, self, permit))
     }
 
     /// The same for a stream that will not be kept.
-    pub(crate) async fn open(&self, line: Line) -> Option<Opened> {
-        let permit = self.permit(line).await?;
+    pub(crate) async fn open(&self, priority: Priority) -> Option<Opened> {
+        let permit = self.permit(priority).await?;
         Some(Opened {
             stream: self.opener.open().await?,
             boot_id: self.boot_id.clone(),
@@ -119,11 +121,11 @@ impl Tunnel {
         })
     }
 
-    async fn permit(&self, line: Line) -> Option<OwnedSemaphorePermit> {
+    async fn permit(&self, priority: Priority) -> Option<OwnedSemaphorePermit> {
         tokio::select! {
             biased;
             permit = self.room.clone().acquire_owned() => permit.ok(),
-            permit = self.reserve.clone().acquire_owned(), if line == Line::Urgent => permit.ok(),
+            permit = self.reserve.clone().acquire_owned(), if priority == Priority::Urgent => permit.ok(),
         }
     }
 
@@ -140,16 +142,16 @@ impl Tunnel {
         self.room.close();
     }
 
-    pub(super) fn keep(&self, channel: Channel) {
+    pub(super) fn keep(&self, stream: HttpStream) {
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE {
-            idle.push(channel);
+            idle.push(stream);
         }
     }
 
     /// Lets go of kept streams now and then. A busy tunnel soon opens others, and an idle one
     /// then costs almost nothing.
-    pub(super) async fn retire_idle_streams(&self) -> Infallible {
+    pub(crate) async fn retire_idle_streams(&self) -> Infallible {
         loop {
             tokio::time::sleep(RETIRE_EVERY).await;
             let _retired = std::mem::take(&mut *self.idle.lock());
@@ -181,4 +183,16 @@ impl Tunnel {
     pub(super) async fn ended(&self) {
         self.opener.ended().await;
     }
+}
+
+/// Refuses unless `feature` is among those that an executor of that version `has`.
+pub(crate) fn require(feature: Feature, has: &[Feature], version: &str) -> Result<(), ApiError> {
+    if has.contains(&feature) {
+        return Ok(());
+    }
+    let message = format!(
+        "this sandbox's executor ({version}) lacks {}; upgrade it",
+        feature.name()
+    );
+    Err(ApiError::new(Reason::ExecutorTooOld, message))
 }

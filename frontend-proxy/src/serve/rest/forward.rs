@@ -4,7 +4,7 @@ use axum::body::Body;
 use axum::response::Response;
 use http::header::{ACCEPT, CONTENT_TYPE, EXPECT, SEC_WEBSOCKET_KEY};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, HeaderName};
 use http_body::Body as _;
 use towline_shared::api::{ReplyKind, RequestBody};
 use towline_shared::limits::UPLOAD_FRAMING;
@@ -12,11 +12,11 @@ use towline_shared::tunnel::handshake::Feature;
 use towline_shared::websocket::{self, Upgrade};
 use towline_shared::{ApiError, TRACE_ID, body};
 
-use super::errand::Errand;
-use super::routes::{Row, inner_path};
-use super::{Api, Call, bodies, conditions, file_headers, options, reply, resume, splice};
+use super::{Api, Call, conditions, file_headers, options};
+use crate::sandbox::{SandboxReply, SandboxRequest};
+use crate::serve::events;
+use crate::serve::routes::{Row, inner_path};
 use crate::settings::Limits;
-use crate::tunnels::{explain, upgraded};
 
 /// Only these and a route's own headers reach a sandbox, so none that could hold a credential.
 static ALWAYS_PASSED: [HeaderName; 3] = [ACCEPT, CONTENT_TYPE, SEC_WEBSOCKET_KEY];
@@ -71,10 +71,8 @@ async fn send(call: Call, row: &Row, feature: Feature) -> Result<Response, ApiEr
     ]
     .concat();
     let target = target.try_into().map_err(ApiError::internal)?;
-    let errand = Errand {
-        fleet: api.fleet.clone(),
-        caller,
-        instance,
+    let request = SandboxRequest {
+        sandbox: api.sandboxes.get(caller.clone(), instance),
         route,
         needs: options::needs(row, &head).chain([feature]).collect(),
         method,
@@ -82,23 +80,20 @@ async fn send(call: Call, row: &Row, feature: Feature) -> Result<Response, ApiEr
         headers,
     };
 
-    let answer = errand.run(body).await?;
-    if let (Some(upgrade), StatusCode::SWITCHING_PROTOCOLS) = (upgrade, answer.status()) {
-        let inner = upgraded(answer).await.map_err(explain)?;
-        let (response, outer) = upgrade.accept();
-        splice::start(&api, outer, inner, errand.caller, audit);
-        return Ok(response);
+    match request.send(body, own_address(&api, &head)).await? {
+        SandboxReply::Upgraded(inner) => {
+            let upgrade =
+                upgrade.ok_or_else(|| ApiError::internal("the route has no WebSocket"))?;
+            let (response, outer) = upgrade.accept();
+            api.websockets.splice(outer, inner, caller, audit);
+            Ok(response)
+        }
+        SandboxReply::Response(response) => match route.reply {
+            ReplyKind::File(_) => conditions::apply(&head.headers, response),
+            ReplyKind::Events => Ok(events::end_with_token(response, caller)),
+            _ => Ok(response),
+        },
     }
-    let response = reply::vet(answer, route, own_address(&api, &head))?;
-    Ok(match route.reply {
-        ReplyKind::File(_) => {
-            resume::after_cuts(conditions::apply(&head.headers, response)?, errand)
-        }
-        ReplyKind::Events if reply::is_event_stream(&response) => {
-            response.map(|events| bodies::end_with_token(events, errand.caller))
-        }
-        _ => response,
-    })
 }
 
 /// How a `Location` in the answer names the route that was called. Behind an ingress that takes a

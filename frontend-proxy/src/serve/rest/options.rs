@@ -15,7 +15,7 @@ use towline_shared::api::{Parameter, tus};
 use towline_shared::text::ESCAPED;
 use towline_shared::tunnel::handshake::Feature;
 
-use super::routes::Row;
+use crate::serve::routes::Row;
 
 /// Names the query parameters that were no options of the route.
 pub(super) const UNKNOWN: HeaderName = HeaderName::from_static("towline-unknown-parameters");

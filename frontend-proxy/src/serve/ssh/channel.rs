@@ -13,17 +13,18 @@ use futures_util::FutureExt;
 use http::StatusCode;
 use russh::server::{ChannelOpenHandle, Handle, Msg};
 use russh::{ChannelMsg, ChannelOpenFailure, ChannelReadHalf, ChannelWriteHalf};
+use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use towline_shared::tunnel::handshake::Feature;
+use towline_shared::api::Endpoint;
 use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, Reason};
 
 use super::audit::Audit;
 use super::login::Login;
 use crate::auth::{Access, Scope};
-use crate::fleet::{Fleet, Slot};
+use crate::sandbox::{Sandboxes, Slot};
 
 /// How long the sandbox gets to take what a client sent before it closed the channel.
 const LINGER: Duration = Duration::from_secs(30);
@@ -46,7 +47,7 @@ pub(super) struct Channel {
     pub(super) connection: Handle,
     pub(super) audit: Audit,
     login: Arc<Login>,
-    fleet: Arc<Fleet>,
+    sandboxes: Arc<Sandboxes>,
     slot: OnceLock<Option<Slot>>,
 }
 
@@ -91,7 +92,7 @@ impl Channel {
         channel: russh::Channel<Msg>,
         connection: Handle,
         login: Arc<Login>,
-        fleet: Arc<Fleet>,
+        sandboxes: Arc<Sandboxes>,
         peer: SocketAddr,
     ) -> (Self, Input) {
         let (input, output) = channel.split();
@@ -100,7 +101,7 @@ impl Channel {
             connection,
             audit: Audit::begin(login.clone(), peer),
             login,
-            fleet,
+            sandboxes,
             slot: OnceLock::new(),
         };
         (channel, Input(input))
@@ -110,10 +111,15 @@ impl Channel {
         self.login.caller.require(Access::Scope(scope))
     }
 
-    pub(super) async fn open(&self, feature: Feature, target: &str) -> Result<Raw, ApiError> {
+    pub(super) async fn open<Q: Serialize>(
+        &self,
+        endpoint: &'static Endpoint<Q, (), ()>,
+        query: &Q,
+    ) -> Result<Raw, ApiError> {
         let (caller, id) = (&self.login.caller, self.login.instance);
-        let _ = self.slot.set(self.fleet.slot(caller)?);
-        self.fleet.open(caller, id, feature, target).await
+        let _ = self.slot.set(self.sandboxes.slot(caller)?);
+        let sandbox = self.sandboxes.get(caller.clone(), id);
+        sandbox.open(endpoint, query).await
     }
 
     pub(super) async fn refuse(&self, opening: ChannelOpenHandle, error: ApiError) {

@@ -94,8 +94,8 @@ impl Connection {
             request_text: 0,
         };
         self.channels.insert(channel.id(), open);
-        let (handle, fleet) = (session.handle(), self.ssh.fleet.clone());
-        let (channel, input) = Channel::new(channel, handle, login, fleet, self.peer);
+        let (handle, sandboxes) = (session.handle(), self.ssh.sandboxes.clone());
+        let (channel, input) = Channel::new(channel, handle, login, sandboxes, self.peer);
         self.tasks.spawn(closed, work(channel, input));
         Ok(())
     }

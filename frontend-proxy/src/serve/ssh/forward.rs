@@ -2,11 +2,10 @@
 
 use std::pin::pin;
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use russh::server::ChannelOpenHandle;
-use towline_shared::ApiError;
-use towline_shared::tunnel::handshake::Feature;
+use towline_shared::api::ports::{RAW_TCP, RawTcp};
 use towline_shared::websocket::Raw;
+use towline_shared::{ApiError, parse_port};
 
 use super::channel::{Channel, Input};
 use crate::auth::Scope;
@@ -41,9 +40,8 @@ async fn connect(channel: &Channel, host: &str, port: u32) -> Result<Raw, ApiErr
     }
     let _ = channel.audit.target.set(format!("{host}:{port}"));
     channel.require(Scope::Ports)?;
-    let host = utf8_percent_encode(host, NON_ALPHANUMERIC);
-    let target = format!("/raw/tcp?host={host}&port={port}");
-    channel.open(Feature::PORTS, &target).await
+    let (host, port) = (Some(host.to_owned()), parse_port(&port.to_string())?);
+    channel.open(&RAW_TCP, &RawTcp { host, port }).await
 }
 
 /// Returns when both directions have ended, or the client has closed the channel.

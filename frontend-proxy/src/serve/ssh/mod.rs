@@ -4,7 +4,6 @@ mod audit;
 mod channel;
 mod connection;
 mod forward;
-mod keys;
 mod login;
 mod session;
 mod user;
@@ -28,11 +27,13 @@ use towline_shared::VERSION;
 
 use self::channel::Tasks;
 use self::connection::Connection;
-pub(crate) use self::keys::Keys;
+use super::pending_connections;
 use crate::auth::Gate;
 use crate::fleet::Fleet;
 use crate::registry::Registry;
+use crate::sandbox::Sandboxes;
 use crate::settings::Limits;
+use crate::ssh_keys::SshKeys;
 
 /// What the version line starts with. OpenSSH takes the two paths of an SFTP symbolic link in the
 /// opposite order to the draft, and so does the executor. Some clients send that order to every
@@ -61,7 +62,8 @@ pub(crate) struct Ssh {
     config: Arc<Config>,
     gate: Gate,
     fleet: Arc<Fleet>,
-    keys: Keys,
+    sandboxes: Arc<Sandboxes>,
+    keys: SshKeys,
     limits: Limits,
 }
 
@@ -70,6 +72,8 @@ impl Ssh {
         registry: &Registry,
         gate: Gate,
         fleet: Arc<Fleet>,
+        sandboxes: Arc<Sandboxes>,
+        keys: SshKeys,
         limits: Limits,
     ) -> anyhow::Result<Self> {
         let host_key = registry.key("ssh-host", new_host_key).await?;
@@ -96,13 +100,10 @@ impl Ssh {
             config: Arc::new(config),
             gate,
             fleet,
-            keys: Keys::new(registry.clone()),
+            sandboxes,
+            keys,
             limits,
         })
-    }
-
-    pub(crate) fn keys(&self) -> Keys {
-        self.keys.clone()
     }
 
     pub(crate) async fn serve(
@@ -133,7 +134,7 @@ impl Ssh {
         let lapsed = async {
             match timeout_at(deadline, login).await {
                 Ok(Ok(login)) => {
-                    crate::strangers::know();
+                    pending_connections::establish();
                     self.lapsed(&login).await
                 }
                 _ => "no login in time",

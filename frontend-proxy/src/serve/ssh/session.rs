@@ -7,8 +7,8 @@ use std::net::SocketAddr;
 use bytes::Bytes;
 use russh::server::ChannelOpenHandle;
 use russh::{ChannelMsg, Sig};
+use towline_shared::api::process::{RAW_EXEC, RAW_SFTP, RawExec};
 use towline_shared::process::{self, Command, Control, Frame, Pty, Spec};
-use towline_shared::tunnel::handshake::Feature;
 use towline_shared::{ApiError, Reason};
 
 use super::channel::{Channel, Input, lost};
@@ -146,7 +146,7 @@ async fn serve(
 
 async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
     let has_terminal = spec.pty.is_some();
-    let stream = channel.open(Feature::EXEC, "/raw/exec?ssh=true").await?;
+    let stream = channel.open(&RAW_EXEC, &RawExec { ssh: true }).await?;
     let (mut sender, mut receiver) = process::split(stream);
     let start = Frame::Control(Control::Start(spec));
     sender.send(start).await.map_err(lost)?;
@@ -180,7 +180,7 @@ async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
 }
 
 async fn transfer(channel: &Channel, input: &mut Input) -> Outcome {
-    let (from, to) = tokio::io::split(channel.open(Feature::EXEC, "/raw/sftp").await?);
+    let (from, to) = tokio::io::split(channel.open(&RAW_SFTP, &()).await?);
     let inward = async {
         match channel.copy_in(input, to).await {
             Ok(true) => channel.closed(input).await,

@@ -1,0 +1,22 @@
+//! Which instances exist for a caller. Another tenant's looks the same as one that never existed.
+
+use towline_shared::{ApiError, InstanceId, Reason};
+
+use crate::auth::Caller;
+use crate::registry::{Record, Registry};
+
+pub(crate) async fn record(
+    registry: &Registry,
+    caller: &Caller,
+    id: InstanceId,
+) -> Result<Record, ApiError> {
+    let record = registry.get(id).await?;
+    let record = record.filter(|record| caller.reaches(id, &record.tenant));
+    record.ok_or_else(|| not_found(id))
+}
+
+/// The same for an instance that is unknown, deleted or someone else's.
+pub(crate) fn not_found(id: impl std::fmt::Display) -> ApiError {
+    let message = format!("instance not found: {id}");
+    ApiError::new(Reason::InstanceNotFound, message)
+}

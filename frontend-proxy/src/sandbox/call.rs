@@ -1,0 +1,130 @@
+//! The requests that the frontend makes itself, from the contract's endpoints and their types.
+
+use axum::body::Body;
+use http::header::{CONNECTION, CONTENT_TYPE, UPGRADE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use percent_encoding::utf8_percent_encode;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use towline_shared::api::{
+    self, Endpoint, ErrorBody, RequestBody, Route, Server, Transport, query_pairs,
+};
+use towline_shared::limits::MAX_HEAD_SIZE;
+use towline_shared::text::ESCAPED;
+use towline_shared::tunnel::handshake::Feature;
+use towline_shared::websocket::{Raw, RawUpgrade};
+use towline_shared::{ApiError, Reason, body};
+
+use super::fault::{explain, unacceptable};
+use super::{Sandbox, SandboxRequest, vet};
+use crate::tunnels::upgraded;
+
+/// The most JSON that a sandbox can make the frontend hold for one call.
+const MAX_ANSWER: u64 = MAX_HEAD_SIZE as u64;
+
+impl Sandbox {
+    /// Returns once the sandbox has an executor that serves `route`.
+    pub(crate) async fn wait_for(&self, route: &Route) -> Result<(), ApiError> {
+        let needs: Vec<_> = feature_of(route).into_iter().collect();
+        self.stream(Transport::Stream, &needs).await.map(drop)
+    }
+
+    /// Calls a JSON endpoint, with `values` in its path's placeholders. The inner error is the
+    /// executor's refusal. The outer one means that no acceptable answer came.
+    pub(crate) async fn call<Q: Serialize, B: Serialize, A: DeserializeOwned>(
+        &self,
+        endpoint: &'static Endpoint<Q, B, A>,
+        values: &[&str],
+        query: &Q,
+        mut headers: HeaderMap,
+        body: &B,
+    ) -> Result<Result<A, ErrorBody>, ApiError> {
+        let body = match endpoint.body {
+            RequestBody::Nothing => Body::empty(),
+            _ => {
+                headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                serde_json::to_vec(body).map_err(ApiError::internal)?.into()
+            }
+        };
+        let request = self.request(endpoint, values, query, headers)?;
+        let answer = request.send_with_retries(body).await?;
+        let (head, json) = vet::vet(answer, endpoint, request.target.path())?.into_parts();
+        Ok(match head.status.is_success() {
+            true => Ok(read_json(json).await?),
+            false => Err(read_json(json).await?),
+        })
+    }
+
+    /// A stream of bytes to one of the executor's raw endpoints. It is asked for once, since a
+    /// second try could connect to a port twice.
+    pub(crate) async fn open<Q: Serialize>(
+        &self,
+        endpoint: &'static Endpoint<Q, (), ()>,
+        query: &Q,
+    ) -> Result<Raw, ApiError> {
+        let headers = HeaderMap::from_iter([
+            (CONNECTION, HeaderValue::from_static("upgrade")),
+            (UPGRADE, HeaderValue::from_static(RawUpgrade::PROTOCOL)),
+        ]);
+        let request = self.request(endpoint, &[], query, headers)?;
+        let answer = request.send_once(Body::empty()).await?;
+        if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return upgraded(answer).await.map_err(explain);
+        }
+        let refusal: ErrorBody = read_json(Body::new(answer.into_body())).await?;
+        Err(ApiError::new(Reason::RefusedBySandbox, refusal.message))
+    }
+
+    fn request(
+        &self,
+        route: &'static Route,
+        values: &[&str],
+        query: &impl Serialize,
+        headers: HeaderMap,
+    ) -> Result<SandboxRequest, ApiError> {
+        let pairs = query_pairs(query);
+        let mut target = route.path_with(values);
+        for (index, (name, value)) in pairs.iter().enumerate() {
+            target.extend([if index == 0 { "?" } else { "&" }, name, "="]);
+            target.extend(utf8_percent_encode(value, ESCAPED));
+        }
+        Ok(SandboxRequest {
+            sandbox: self.clone(),
+            route,
+            needs: needs(route, &pairs, &headers),
+            method: route.verb.method().unwrap_or(Method::GET),
+            target: target.try_into().map_err(ApiError::internal)?,
+            headers,
+        })
+    }
+}
+
+pub(super) fn feature_of(route: &Route) -> Option<Feature> {
+    match route.server {
+        Server::Executor(feature) => Some(feature),
+        Server::Frontend | Server::Port => None,
+    }
+}
+
+/// The route's feature and those of the options in use, which an older executor would pass over.
+fn needs(route: &Route, query: &[(String, String)], headers: &HeaderMap) -> Vec<Feature> {
+    let entry = api::entries().find(|entry| !query.is_empty() && entry.route.id == route.id);
+    let in_query = entry
+        .into_iter()
+        .flat_map(api::Entry::parameters)
+        .filter(|option| query.iter().any(|(name, _)| *name == option.name))
+        .filter_map(|option| option.since);
+    let in_headers = route.headers.iter();
+    let in_headers = in_headers.filter(|header| headers.contains_key(header.name));
+    let in_headers = in_headers.filter_map(|header| header.since);
+    in_query
+        .chain(in_headers)
+        .chain(feature_of(route))
+        .collect()
+}
+
+async fn read_json<T: DeserializeOwned>(json: Body) -> Result<T, ApiError> {
+    let json = body::read(json, MAX_ANSWER).await;
+    json.and_then(|json| body::parse_json(&json))
+        .map_err(unacceptable)
+}

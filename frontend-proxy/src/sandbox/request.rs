@@ -1,0 +1,125 @@
+//! One request on its way into a sandbox, in a form that can be sent again.
+
+use axum::body::Body;
+use axum::response::Response;
+use http::header::EXPECT;
+use http::{HeaderMap, Method, Request, StatusCode, Uri};
+use towline_shared::api::{ReplyKind, Route, Transport};
+use towline_shared::tunnel::handshake::Feature;
+use towline_shared::websocket::Raw;
+use towline_shared::{ApiError, Reason};
+
+use super::fault::explain;
+use super::{Sandbox, expect, resume, vet};
+use crate::tunnels::{BorrowedStream, ExecutorBody, Priority, upgraded};
+
+/// How often a request that changes nothing is sent before a lost tunnel is the answer. Each try
+/// has its own wait for a tunnel.
+const TRIES: usize = 4;
+
+#[derive(Clone)]
+pub(crate) struct SandboxRequest {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) route: &'static Route,
+    /// The route's feature, and those of the options in use.
+    pub(crate) needs: Vec<Feature>,
+    pub(crate) method: Method,
+    /// The path and query, as the executor sees them.
+    pub(crate) target: Uri,
+    pub(crate) headers: HeaderMap,
+}
+
+pub(crate) enum SandboxReply {
+    Response(Response),
+    /// The stream that follows a 101.
+    Upgraded(Raw),
+}
+
+impl SandboxRequest {
+    /// Gives only an answer that the route allows. A download in it goes on after a cut.
+    /// `own_address` is how a `Location` in the answer names the route.
+    pub(crate) async fn send(
+        self,
+        body: Body,
+        own_address: &str,
+    ) -> Result<SandboxReply, ApiError> {
+        let answer = self.send_with_retries(body).await?;
+        let route = self.route;
+        if route.reply == ReplyKind::WebSocket && answer.status() == StatusCode::SWITCHING_PROTOCOLS
+        {
+            let stream = upgraded(answer).await.map_err(explain)?;
+            return Ok(SandboxReply::Upgraded(stream));
+        }
+        let response = vet::vet(answer, route, own_address)?;
+        Ok(SandboxReply::Response(match route.reply {
+            ReplyKind::File(_) => resume::after_cuts(response, self),
+            _ => response,
+        }))
+    }
+
+    /// Sends it once if it could change anything, and otherwise again when a tunnel is lost under it.
+    pub(super) async fn send_with_retries(
+        &self,
+        body: Body,
+    ) -> Result<Response<ExecutorBody>, ApiError> {
+        let mut outcome = self.send_once(body).await;
+        // Opening a WebSocket does nothing yet either: what it does comes in its messages.
+        let only_reads =
+            self.method.is_safe() && !self.headers.contains_key("x-http-method-override");
+        let retries = if only_reads { TRIES - 1 } else { 0 };
+        for _ in 0..retries {
+            if !outcome
+                .as_ref()
+                .is_err_and(|error| error.reason() == Reason::TunnelLost)
+            {
+                break;
+            }
+            match Box::pin(self.send_once(Body::empty())).await {
+                // `no_tunnel` means that the request did not run, but the first try may have.
+                Err(error) if error.reason() == Reason::NoTunnel => break,
+                again => outcome = again,
+            }
+        }
+        outcome
+    }
+
+    pub(super) async fn send_once(&self, body: Body) -> Result<Response<ExecutorBody>, ApiError> {
+        let stream = self
+            .sandbox
+            .stream(self.route.transport, &self.needs)
+            .await?;
+        let mut request = Request::new(body);
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.target.clone();
+        *request.headers_mut() = self.headers.clone();
+        if self.headers.contains_key(EXPECT) {
+            request = expect::hold_until_asked(request);
+        }
+        stream.send(request).await.map_err(explain)
+    }
+}
+
+impl Sandbox {
+    /// Waits for a tunnel whose executor has what the request `needs`, and for room on it.
+    pub(super) async fn stream(
+        &self,
+        transport: Transport,
+        needs: &[Feature],
+    ) -> Result<BorrowedStream, ApiError> {
+        let Self {
+            sandboxes,
+            caller,
+            instance,
+        } = self;
+        let priority = match transport {
+            Transport::Stream => Priority::Ordinary,
+            Transport::Urgent => Priority::Urgent,
+            Transport::Tether => return Box::pin(sandboxes.tether(caller, *instance, needs)).await,
+        };
+        let borrowed = sandboxes.reach(caller, *instance, |tunnel| async move {
+            tunnel.require(needs)?;
+            Ok(tunnel.borrow_stream(priority).await)
+        });
+        borrowed.await
+    }
+}

@@ -1,0 +1,92 @@
+//! The frontend's end of a [`Tether`]: carrying it over one tunnel after another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use towline_shared::tunnel::handshake::Feature;
+use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
+use towline_shared::{ApiError, InstanceId, Reason};
+
+use super::Sandboxes;
+use super::reach::LOOK_AGAIN;
+use crate::auth::Caller;
+use crate::tunnels::{BorrowedStream, Opened};
+
+impl Sandboxes {
+    /// A new tether for one request. It goes on over the executor's next tunnel if that
+    /// comes within the wait.
+    pub(super) async fn tether(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        id: InstanceId,
+        needs: &[Feature],
+    ) -> Result<BorrowedStream, ApiError> {
+        let first = self.reach(caller, id, |tunnel| async move {
+            tunnel.require(needs)?;
+            Ok(tunnel.open().await)
+        });
+        let (first, (tether, carrier)) = (first.await?, Tether::new());
+        let (sandboxes, caller) = (self.clone(), caller.clone());
+        tokio::spawn(async move {
+            // An executor that never confirms the end must not keep the stream and its buffers.
+            let overdue = async {
+                carrier.abandoned().await;
+                tokio::time::sleep(sandboxes.limits.stall_timeout).await;
+            };
+            tokio::select! {
+                biased;
+                () = sandboxes.carry(&carrier, first, caller, id) => {}
+                () = overdue => {}
+            }
+        });
+        BorrowedStream::on(tether)
+            .await
+            .ok_or_else(|| ApiError::internal("a new tether takes no request"))
+    }
+
+    async fn carry(
+        &self,
+        carrier: &Carrier,
+        mut opened: Opened,
+        caller: Arc<Caller>,
+        id: InstanceId,
+    ) {
+        // The executor may notice a cut a whole timeout before the frontend does.
+        let mut opening = Opening::new(self.limits.tunnel_timeout + self.limits.tunnel_wait);
+        loop {
+            let Opened {
+                stream,
+                boot_id,
+                permit,
+            } = opened;
+            if carrier
+                .carry(stream, opening.is_first, opening.encode())
+                .await
+                == Carried::ToTheEnd
+            {
+                return;
+            }
+            drop(permit);
+            opening.is_first = false;
+            let cut = Instant::now();
+            opened = loop {
+                match self
+                    .reach(&caller, id, |tunnel| async move { Ok(tunnel.open().await) })
+                    .await
+                {
+                    Ok(next) if next.boot_id == boot_id => break next,
+                    Err(error)
+                        if error.reason() == Reason::RegistryUnavailable
+                            && cut.elapsed() < self.limits.tunnel_wait =>
+                    {
+                        tokio::time::sleep(LOOK_AGAIN).await;
+                    }
+                    _ => return,
+                }
+            };
+            // An executor that resets every stream must not make this spin.
+            tokio::time::sleep_until(cut + Duration::from_millis(20)).await;
+        }
+    }
+}

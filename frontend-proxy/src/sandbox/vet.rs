@@ -1,0 +1,141 @@
+//! What a sandbox may say to a caller.
+//!
+//! Code in a sandbox can replace its executor. It must not get to redirect a caller, set a cookie
+//! or show a page on the frontend's origin, so only what the contract names passes.
+
+use axum::body::Body;
+use axum::response::Response;
+use http::header::{
+    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
+    ETAG, LAST_MODIFIED, LOCATION, RETRY_AFTER, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS,
+};
+use http::{HeaderName, HeaderValue, StatusCode};
+use towline_shared::ApiError;
+use towline_shared::api::{ReplyKind, Route};
+use towline_shared::body::flushing_before_error;
+use uuid::Uuid;
+
+use super::fault::unacceptable;
+use crate::tunnels::ExecutorBody;
+
+const EVENT_STREAM: &[u8] = b"text/event-stream";
+
+/// Any route may fail with one of these.
+const ERRORS: &[u16] = &[
+    400, 401, 404, 409, 412, 413, 415, 416, 429, 500, 501, 502, 503, 504,
+];
+
+static HEADERS: [HeaderName; 19] = [
+    ACCEPT_RANGES,
+    CONTENT_DISPOSITION,
+    CONTENT_LENGTH,
+    CONTENT_RANGE,
+    CONTENT_TYPE,
+    ETAG,
+    LAST_MODIFIED,
+    RETRY_AFTER,
+    HeaderName::from_static("preference-applied"),
+    HeaderName::from_static("tus-extension"),
+    HeaderName::from_static("tus-max-size"),
+    HeaderName::from_static("tus-resumable"),
+    HeaderName::from_static("tus-version"),
+    HeaderName::from_static("upload-expires"),
+    HeaderName::from_static("upload-length"),
+    HeaderName::from_static("upload-metadata"),
+    HeaderName::from_static("upload-offset"),
+    HeaderName::from_static("x-resume-after"),
+    HeaderName::from_static("x-session-id"),
+];
+
+/// `path` is the one that the caller asked for.
+pub(super) fn vet(
+    answer: Response<ExecutorBody>,
+    route: &Route,
+    path: &str,
+) -> Result<Response, ApiError> {
+    let (head, body) = answer.into_parts();
+    let status = head.status.as_u16();
+    // An upgrade that was asked for never comes here.
+    if !(status >= 200 && route.statuses.contains(&status) || ERRORS.contains(&status)) {
+        return Err(unacceptable(format_args!(
+            "the status {}",
+            head.status.as_u16()
+        )));
+    }
+    let mut response = Response::new(Body::new(body));
+    *response.status_mut() = head.status;
+    let headers = response.headers_mut();
+    headers.reserve(head.headers.len().min(HEADERS.len()) + 2);
+    // Of a header that is repeated only the last stays, and that is the one checked below.
+    for (name, value) in head
+        .headers
+        .iter()
+        .filter(|(name, _)| HEADERS.contains(name))
+    {
+        headers.insert(name, value.clone());
+    }
+    if head.headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    if headers.contains_key("upload-offset") {
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
+    // The executor names only a new upload's ID, so it cannot send the caller elsewhere.
+    if let Some(created) = head
+        .headers
+        .get(LOCATION)
+        .filter(|_| head.status == StatusCode::CREATED)
+    {
+        let id = Uuid::try_parse_ascii(created.as_bytes())
+            .map_err(|_| unacceptable("a Location that is no ID"))?;
+        let location = format!("{path}/{id}");
+        headers.insert(LOCATION, location.try_into().map_err(ApiError::internal)?);
+    }
+
+    let value = |name| {
+        headers
+            .get(name)
+            .map(HeaderValue::as_bytes)
+            .unwrap_or_default()
+    };
+    let is_file = matches!(route.reply, ReplyKind::File(_)) && head.status.as_u16() < 400;
+    let acceptable = match value(CONTENT_TYPE) {
+        b"application/json" => !is_file,
+        b"" => head.status == StatusCode::NO_CONTENT,
+        b"application/octet-stream" | b"application/x-tar" | b"application/gzip" => {
+            is_file && value(CONTENT_DISPOSITION).starts_with(b"attachment")
+        }
+        EVENT_STREAM => route.reply == ReplyKind::Events,
+        _ => false,
+    };
+    if !acceptable {
+        return Err(unacceptable("a content type that the route does not have"));
+    }
+    let is_archive = matches!(
+        value(CONTENT_TYPE),
+        b"application/x-tar" | b"application/gzip"
+    );
+    if is_archive {
+        return Ok(response.map(flushing_before_error));
+    }
+    if is_event_stream(&response) {
+        let headers = response.headers_mut();
+        // Events are always UTF-8, but Python's requests reads text as Latin-1 unless it is told.
+        headers.insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("text/event-stream; charset=utf-8"),
+        );
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        // Without this, nginx holds events back until its buffer is full.
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    }
+    Ok(response)
+}
+
+pub(crate) fn is_event_stream(response: &Response) -> bool {
+    response
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|value| value.as_bytes().starts_with(EVENT_STREAM))
+}

@@ -1,0 +1,247 @@
+//! The door for executors: a connection, from its first byte to the end of its tunnel.
+
+mod pass;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::time::Instant;
+
+use anyhow::Context;
+use axum::response::{IntoResponse, Response};
+use http::request::Parts;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use towline_shared::ApiError;
+use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
+use towline_shared::tunnel::handshake::{Hello, Welcome};
+use towline_shared::tunnel::{Driver, Ending, Socket, tls};
+use towline_shared::websocket::Upgrade;
+
+use self::pass::Pass;
+use super::pending_connections;
+use crate::cluster::{Cluster, is_node};
+use crate::metrics::METRICS;
+use crate::registry::Registry;
+use crate::settings::Limits;
+use crate::tunnels::{Authority, Tunnel, Tunnels};
+
+pub(crate) struct Admission {
+    tls: Mutex<TlsAcceptor>,
+    registry: Registry,
+    tunnels: Arc<Tunnels>,
+    cluster: Option<Arc<Cluster>>,
+    /// The next tunnel's epoch, where no cluster gives one.
+    next_epoch: AtomicI64,
+    limits: Limits,
+    /// Ends every tunnel.
+    stop: CancellationToken,
+    /// The tunnels in WebSockets, which no listener waits for.
+    websockets: TaskTracker,
+}
+
+enum Visitor {
+    Executor(Box<Pass>),
+    Node(Arc<Cluster>),
+}
+
+impl Admission {
+    pub(crate) fn new(
+        authority: &Authority,
+        registry: Registry,
+        tunnels: Arc<Tunnels>,
+        cluster: Option<Arc<Cluster>>,
+        limits: Limits,
+        stop: CancellationToken,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            tls: Mutex::new(authority.acceptor()?),
+            registry,
+            tunnels,
+            cluster,
+            next_epoch: AtomicI64::new(0),
+            limits,
+            stop,
+            websockets: TaskTracker::new(),
+        })
+    }
+
+    /// With a new key, for the handshakes to come.
+    pub(crate) async fn reissue_certificate(&self) -> anyhow::Result<()> {
+        let acceptor = Authority::load(&self.registry).await?.acceptor()?;
+        *self.tls.lock() = acceptor;
+        Ok(())
+    }
+
+    pub(crate) async fn serve(self: Arc<Self>, tcp: TcpStream, peer: SocketAddr) {
+        let stop = self.stop.child_token();
+        // Boxed, so that a tunnel's task does not carry the handshake's state for life.
+        let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, self.handshake(tcp, peer)));
+        let Some(outcome) = stop.run_until_cancelled(handshake).await else {
+            return;
+        };
+        match outcome.context("it timed out").flatten() {
+            Ok((Visitor::Executor(pass), driver)) => self.run(*pass, driver, peer, &stop).await,
+            Ok((Visitor::Node(cluster), driver)) => {
+                pending_connections::establish();
+                Box::pin(cluster.serve_link(driver, &stop)).await
+            }
+            Err(error) => tracing::debug!(%peer, "no tunnel came of a connection: {error:#}"),
+        }
+    }
+
+    /// Answers a request to the API listener for a tunnel in a WebSocket.
+    pub(crate) async fn accept_websocket(
+        self: Arc<Self>,
+        mut request: Parts,
+        peer: SocketAddr,
+    ) -> Result<Response, ApiError> {
+        let upgrade = Upgrade::of(&mut request)?;
+        let pass = self.greet(&request.headers, peer).await?;
+        let (timeout, stop) = (self.limits.tunnel_timeout, self.stop.child_token());
+        let tracked = self.websockets.token();
+        let response = upgrade.then(move |connection| async move {
+            let _tracked = tracked;
+            let driver = Driver::in_websocket(connection.into_inner(), Role::Server, timeout).await;
+            self.run(pass, driver, peer, &stop).await;
+        });
+        Ok(Welcome { timeout }.add_to(response))
+    }
+
+    /// Returns once the tunnels in WebSockets have ended, and noted when they were last seen.
+    pub(crate) async fn websockets_ended(&self) {
+        self.websockets.close();
+        self.websockets.wait().await;
+    }
+
+    async fn handshake(
+        &self,
+        tcp: TcpStream,
+        peer: SocketAddr,
+    ) -> anyhow::Result<(Visitor, Driver)> {
+        let socket = Socket::new(tcp)?;
+        let pulse = socket.pulse();
+        let acceptor = self.tls.lock().clone();
+        let tls = acceptor.accept_with(socket, |connection| {
+            connection.set_buffer_limit(Some(tls::SEND_BUFFER));
+        });
+        let began = Instant::now();
+        let tls = tls.await?;
+        let round_trip = began.elapsed();
+        let passed = Mutex::new(None);
+        let answer = service_fn(|request| {
+            let passed = &passed;
+            async move {
+                let greet = async {
+                    Hello::check_protocol(request.headers())?;
+                    if is_node(request.headers()) {
+                        return Cluster::admit_node(self.cluster.as_ref(), request.headers())
+                            .map(Visitor::Node);
+                    }
+                    self.greet(request.headers(), peer)
+                        .await
+                        .map(|pass| Visitor::Executor(Box::new(pass)))
+                };
+                Ok::<_, Infallible>(match greet.await {
+                    Ok(pass) => {
+                        *passed.lock() = Some((pass, hyper::upgrade::on(request)));
+                        Welcome {
+                            timeout: self.limits.tunnel_timeout,
+                        }
+                        .to_response()
+                    }
+                    Err(error) => error.into_response(),
+                })
+            }
+        });
+        http1::Builder::new()
+            .max_header_size(MAX_HEAD_SIZE)
+            .serve_connection(TokioIo::new(tls), answer)
+            .with_upgrades()
+            .await?;
+        let (pass, upgrade) = passed.into_inner().context("it was refused")?;
+        Ok((
+            pass,
+            Driver::new(upgrade.await?, pulse, self.limits.tunnel_timeout).within(round_trip),
+        ))
+    }
+
+    async fn run(
+        &self,
+        mut pass: Pass,
+        driver: Driver,
+        peer: SocketAddr,
+        stop: &CancellationToken,
+    ) {
+        pending_connections::establish();
+        let epoch = pass.epoch;
+        let pulse = driver.pulse();
+        let (opener, driver) = driver.into_frontend();
+        let tunnel = Tunnel::new(
+            &pass.hello,
+            pass.tenant,
+            epoch,
+            opener,
+            pulse,
+            self.limits.max_streams,
+        );
+        let registration = loop {
+            if let Some(registered) = self.tunnels.register(&tunnel, pass.era) {
+                break registered;
+            }
+            if self
+                .tunnels
+                .get(tunnel.instance())
+                .is_some_and(|later| later.epoch() > epoch)
+            {
+                return;
+            }
+            // The instance may have been deleted, rotated or taken over since the check.
+            match Box::pin(self.check(&pass.hello)).await {
+                Ok(again) => pass.era = again.era,
+                Err(_) => return,
+            }
+        };
+        if let Some(claim) = pass.claim {
+            claim.keep();
+        }
+        let (instance, version) = (tunnel.instance(), tunnel.version());
+        tracing::info!(%instance, %peer, version, "tunnel up");
+        METRICS.tunnel_connected();
+        let note_seen = || {
+            self.registry
+                .note_seen(instance, version, Timestamp::now() - tunnel.silence())
+        };
+        note_seen();
+        let upkeep = async {
+            if let Some(cluster) = &self.cluster {
+                Box::pin(cluster.announce(instance, epoch, tunnel.boot_id())).await;
+            }
+            tunnel.retire_idle_streams().await
+        };
+        let ending = tokio::select! {
+            biased;
+            ending = driver => ending,
+            () = stop.cancelled() => Ending::Closed,
+            never = upkeep => match never {},
+        };
+        note_seen();
+        drop(registration);
+        tracing::info!(%instance, %peer, "tunnel down: {ending}");
+        if self.cluster.is_some() && !stop.is_cancelled() {
+            // If this fails, the node's next look at the registry makes up for it.
+            let _ = Box::pin(self.registry.release_tunnel(instance, epoch)).await;
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The one log line of each request: who, which instance, what, how many bytes, and the result.
+
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use http::header::CONNECTION;
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode, Uri};
+use http_body::{Body as _, Frame, SizeHint};
+use towline_shared::{InstanceId, Reason, TRACE_ID};
+
+use crate::auth::Caller;
+use crate::metrics::{METRICS, RouteName};
+use crate::sandbox::Slot;
+
+const MAX_TRACE_ID: usize = 128;
+
+/// What metrics call the status of a request whose caller left before the answer, as nginx does.
+const CALLER_LEFT: u16 = 499;
+
+/// A request's body, in either version of HTTP.
+pub(super) trait Received:
+    http_body::Body<Data = Bytes, Error = hyper::Error> + Send + Unpin + 'static
+{
+}
+
+impl<B: http_body::Body<Data = Bytes, Error = hyper::Error> + Send + Unpin + 'static> Received
+    for B
+{
+}
+
+/// Written when it is dropped, which is when the answer or its WebSocket ends, or the caller leaves.
+pub(super) struct Audit {
+    pub(super) caller: OnceLock<Arc<Caller>>,
+    pub(super) instance: OnceLock<InstanceId>,
+    pub(super) route: OnceLock<RouteName>,
+    /// Kept here, since nothing else lasts exactly as long as the request.
+    pub(super) slot: OnceLock<Option<Slot>>,
+    trace: HeaderValue,
+    pub(super) peer: SocketAddr,
+    method: Method,
+    uri: Uri,
+    started: Instant,
+    received: Tally,
+    sent: Tally,
+    outcome: OnceLock<(StatusCode, Option<&'static str>)>,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    bytes: AtomicU64,
+    whole: AtomicBool,
+}
+
+/// A body whose bytes are added to a tally as they pass.
+pub(super) struct Counted<B> {
+    body: B,
+    audit: Arc<Audit>,
+    tally: fn(&Audit) -> &Tally,
+}
+
+impl Audit {
+    pub(super) fn begin(head: &Parts, body: impl Received, peer: SocketAddr) -> (Arc<Self>, Body) {
+        let given = head.headers.get(TRACE_ID).filter(|id| {
+            id.to_str()
+                .is_ok_and(|id| (1..=MAX_TRACE_ID).contains(&id.len()))
+        });
+        let audit = Arc::new(Self {
+            caller: OnceLock::new(),
+            instance: OnceLock::new(),
+            route: OnceLock::new(),
+            slot: OnceLock::new(),
+            trace: given.cloned().unwrap_or_else(new_trace_id),
+            peer,
+            method: head.method.clone(),
+            uri: head.uri.clone(),
+            started: Instant::now(),
+            received: Tally::default(),
+            sent: Tally::default(),
+            outcome: OnceLock::new(),
+        });
+        if body.is_end_stream() {
+            audit.received.end();
+            return (audit, Body::empty());
+        }
+        let body = Body::new(Counted {
+            body,
+            audit: audit.clone(),
+            tally: Self::received,
+        });
+        (audit, body)
+    }
+
+    pub(super) fn trace(&self) -> &HeaderValue {
+        &self.trace
+    }
+
+    pub(super) fn received(&self) -> &Tally {
+        &self.received
+    }
+
+    pub(super) fn sent(&self) -> &Tally {
+        &self.sent
+    }
+
+    pub(super) fn attach(self: Arc<Self>, mut response: Response) -> Response<Counted<Body>> {
+        let status = response.status();
+        let _ = self.outcome.set((
+            status,
+            response.extensions().get().copied().map(Reason::name),
+        ));
+        if !status.is_informational()
+            && (response.body().is_end_stream() || self.method == Method::HEAD)
+        {
+            self.sent.end();
+        }
+        let headers = response.headers_mut();
+        headers.insert(TRACE_ID, self.trace.clone());
+        if status.as_u16() >= 400 && !self.received.whole.load(Relaxed) {
+            // The rest of the body will be discarded unparsed, so no request can follow it.
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response.map(|body| Counted {
+            body,
+            audit: self,
+            tally: Self::sent,
+        })
+    }
+}
+
+impl Drop for Audit {
+    fn drop(&mut self) {
+        // The rest of the query is left out, since it can hold a token.
+        let pairs = self.uri.query().unwrap_or_default().split('&');
+        let file = pairs.filter_map(|pair| pair.strip_prefix("path=")).next();
+        let (caller, outcome) = (self.caller.get(), self.outcome.get());
+        let took = self.started.elapsed();
+        METRICS.request_ended(
+            *self.route.get().unwrap_or(&RouteName::UNMATCHED),
+            outcome.map_or(CALLER_LEFT, |(status, _)| status.as_u16()),
+            took,
+            [&self.received, &self.sent].map(|tally| tally.bytes.load(Relaxed)),
+        );
+        tracing::info!(
+            trace = self.trace.to_str().unwrap_or_default(),
+            peer = %self.peer,
+            tenant = caller.map(|caller| &*caller.tenant),
+            jti = caller.and_then(|caller| caller.token_id.as_deref()),
+            instance = self.instance.get().map(display),
+            method = %self.method,
+            route = self.uri.path(),
+            file,
+            bytes_in = self.received.bytes.load(Relaxed),
+            bytes_out = self.sent.bytes.load(Relaxed),
+            status = outcome.map(|(status, _)| status.as_u16()),
+            reason = outcome.and_then(|(_, reason)| *reason),
+            complete = self.sent.whole.load(Relaxed),
+            ms = took.as_millis() as u64,
+            "audit"
+        );
+    }
+}
+
+impl Tally {
+    pub(super) fn add(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(super) fn end(&self) {
+        self.whole.store(true, Relaxed);
+    }
+}
+
+impl<B: http_body::Body<Data = Bytes> + Unpin> http_body::Body for Counted<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        let tally = (self.tally)(&self.audit);
+        if let Some(Ok(frame)) = &frame {
+            tally.add(frame.data_ref().map_or(0, Bytes::len));
+        }
+        if frame.is_none() || self.body.is_end_stream() {
+            tally.end();
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+fn new_trace_id() -> HeaderValue {
+    let id = format!("{:032x}", rand::random::<u128>());
+    HeaderValue::try_from(id).expect("hex digits are valid")
+}

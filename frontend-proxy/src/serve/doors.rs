@@ -1,0 +1,93 @@
+//! The one place where an HTTP request's head chooses the door that answers it.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::Response;
+use http::request::Parts;
+use towline_shared::ApiError;
+use towline_shared::api::{self, Access, Server};
+
+use super::admission::Admission;
+use super::audit::Audit;
+use super::guard::Routed;
+use super::ports::Ports;
+use super::rest::Api;
+use super::router::ROUTER;
+use crate::auth::Gate;
+use crate::ownership::not_found;
+use crate::sandbox::Sandboxes;
+
+pub(crate) struct Doors {
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) sandboxes: Arc<Sandboxes>,
+    pub(crate) rest: Arc<Api>,
+    pub(crate) ports: Ports,
+    pub(crate) admission: Arc<Admission>,
+}
+
+enum Door {
+    /// The part of the API that needs no token.
+    Public,
+    Rest(Access),
+    Ports(Access),
+    /// For executors, who show a join string's secret and no token.
+    Tunnel,
+}
+
+impl Doors {
+    pub(super) async fn answer(
+        &self,
+        head: Parts,
+        body: Body,
+        audit: Arc<Audit>,
+    ) -> Result<Response, ApiError> {
+        let (door, request) = choose(head, body, audit)?;
+        let (row, gate, sandboxes) = (request.row, &self.gate, &self.sandboxes);
+        let answer = async {
+            match door {
+                Door::Public => self.rest.answer_public(row),
+                Door::Rest(access) => {
+                    let request = request.authorize(access, gate, sandboxes).await?;
+                    self.rest.clone().answer(request).await
+                }
+                Door::Ports(access) => {
+                    let request = request.authorize(access, gate, sandboxes).await?;
+                    // Boxed, so that other requests' futures have no room for this one's.
+                    Box::pin(self.ports.answer(request)).await
+                }
+                Door::Tunnel => {
+                    let admission = self.admission.clone();
+                    admission
+                        .accept_websocket(request.head, request.audit.peer)
+                        .await
+                }
+            }
+        };
+        answer.await.map_err(|error| row.shape(error))
+    }
+}
+
+/// Every door answers on every `Host`, so the method and the path decide. A door with host names of
+/// its own is chosen here, before the path is looked up.
+fn choose(head: Parts, body: Body, audit: Arc<Audit>) -> Result<(Door, Routed), ApiError> {
+    let (row, named) = ROUTER.find(&head.method, head.uri.path())?;
+    let _ = audit.route.set(row.name());
+    let door = match (row.route.access, row.route.server) {
+        (None, _) if row.route.id == api::frontend::TUNNEL.id() => Door::Tunnel,
+        (None, _) => Door::Public,
+        (Some(access), Server::Port) => Door::Ports(access),
+        (Some(access), Server::Frontend | Server::Executor(_)) => Door::Rest(access),
+    };
+    let instance = named.map(|id| id.parse().map_err(|_| not_found(id)));
+    Ok((
+        door,
+        Routed {
+            row,
+            instance,
+            audit,
+            head,
+            body,
+        },
+    ))
+}

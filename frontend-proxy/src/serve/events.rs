@@ -1,0 +1,55 @@
+//! An event stream, which may outlast the token that opened it.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http_body::{Frame, SizeHint};
+
+use crate::auth::Caller;
+use crate::sandbox::is_event_stream;
+
+struct Events {
+    /// `None` once the token has lapsed.
+    lapse: Option<BoxFuture<'static, ()>>,
+    body: Body,
+}
+
+/// Breaks an event stream off when the caller's token is no longer good. Any other answer is left
+/// as it is.
+pub(super) fn end_with_token(response: Response, caller: Arc<Caller>) -> Response {
+    if !is_event_stream(&response) {
+        return response;
+    }
+    let lapse = Some(Box::pin(async move { caller.lapsed().await }) as _);
+    response.map(|body| Body::new(Events { lapse, body }))
+}
+
+impl http_body::Body for Events {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        self.lapse
+            .take_if(|lapse| lapse.as_mut().poll(cx).is_ready());
+        match self.lapse {
+            None => Poll::Ready(Some(Err(axum::Error::new("the token is no longer good")))),
+            Some(_) => Pin::new(&mut self.body).poll_frame(cx),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
