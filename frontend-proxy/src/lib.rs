@@ -5,6 +5,8 @@ mod auth;
 mod cluster;
 mod cors;
 mod fleet;
+#[cfg(test)]
+mod import_circles;
 mod launcher;
 mod metrics;
 mod ownership;
