@@ -69,7 +69,8 @@ fn is_in_a_home(path: &str) -> bool {
 
 /// With a leading `~` expanded. The rest stays as it was typed, since a final `/` or `/.` has meaning.
 pub(crate) fn local_path(path: PathBuf) -> Result<PathBuf, &'static str> {
-    if !is_in_a_home(&path.to_string_lossy()) {
+    // `*` gives the name of a file called `~` too.
+    if !is_in_a_home(&path.to_string_lossy()) || path.symlink_metadata().is_ok() {
         return Ok(path);
     }
     let typed = path.as_os_str().as_bytes();

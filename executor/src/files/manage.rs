@@ -14,7 +14,7 @@ use towline_shared::{ApiError, Reason};
 
 use super::item::describe;
 use super::os_error::OnPath;
-use super::path::AbsolutePath;
+use super::path::{AbsolutePath, is_a_home};
 use super::target::keep_owner;
 
 pub(crate) fn stat(request: AtPath) -> Result<OneItem, ApiError> {
@@ -136,6 +136,12 @@ fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
 /// A name in a directory. A slash or a dot after it is dropped, since that would follow a link.
 fn entry(text: &PathText, parameter: &str) -> Result<PathBuf, ApiError> {
     let invalid = |message| ApiError::new(Reason::InvalidPath, message);
+    if is_a_home(&text.0) {
+        return Err(invalid(format!(
+            "{parameter} {:?} is a home directory; spell out its path, or that of the file with this name",
+            text.0
+        )));
+    }
     let path = AbsolutePath::parse(&text.0)
         .map_err(|error| invalid(error.message().replacen("path", parameter, 1)))?;
     match path.file_name() {

@@ -93,3 +93,8 @@ fn home_of(name: &[u8]) -> io::Result<PathBuf> {
         io::Error::new(ErrorKind::NotFound, cause)
     })
 }
+
+/// Whether it is only `~` or `~name`, which may be meant as the name of a file.
+pub(super) fn is_a_home(text: &str) -> bool {
+    text.starts_with('~') && Path::new(text).components().count() == 1
+}

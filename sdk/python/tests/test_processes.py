@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from rig import wait_until
-from towline import ApiError, Client, TowlineError
+from towline import ApiError, Client, ConnectionLost, TowlineError
 from towline._output import OutputDecoder
 
 LINES = 1_200_000
@@ -67,6 +67,14 @@ def test_a_write_may_end_the_process_but_not_outlast_it(launch):
     assert processes.wait(process) == 7
     with pytest.raises(TowlineError, match="process_exited"):
         processes.write(processes.start("head -c1"), bytes(20_000_000))
+
+
+def test_a_write_that_is_not_read_times_out_despite_pings(launch, frontend, token):
+    box = launch("--ping-interval=100ms")
+    job = box.processes.start(["sleep", "150"])
+    with Client(frontend.url, token, timeout=1) as client, pytest.raises(ConnectionLost):
+        client.instance(box.id).processes.write(job, b"x" * 300_000)
+    box.processes.kill(job)
 
 
 def test_a_writer_does_not_leave_a_slow_follower_behind(launch, frontend, token):

@@ -210,3 +210,33 @@ def test_no_archive_of_names_and_links_writes_outside_its_target(tmp_path):
         after = describe(tmp_path)
         assert after.keys() == before.keys(), entries
         assert all(after[name] == before[name] for name in after if "target" not in name), entries
+
+
+@pytest.mark.parametrize("is_upload", [True, False], ids=["up", "down"])
+def test_a_file_that_shrinks_and_goes_never_replaces_a_good_copy(
+    launch, workspace, tmp_path, is_upload
+):
+    files, ends = launch().files, (tmp_path / "d", workspace / "d")
+    source, target = ends if is_upload else reversed(ends)
+    for folder in ends:
+        folder.mkdir()
+        (folder / "a").write_text("good")
+    os.truncate(source / "a", 64 * MB)
+    use = at([MB], lambda: (os.truncate(source / "a", 0), (source / "a").unlink()))
+    with pytest.raises(OSError if is_upload else ApiError, match="could not be read whole"):
+        if is_upload:
+            files.upload_tree(source, "d", progress=use)
+        else:
+            files.download_tree("d", target, progress=use)
+    assert (target / "a").stat().st_size == len("good")
+
+
+def test_a_local_folder_called_tilde_is_not_the_home(launch, workspace, tmp_path, monkeypatch):
+    files = launch().files
+    for name in ["home/secret", "project/~/junk"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "project")
+    files.upload_tree("~", "up")
+    assert os.listdir(workspace / "up") == ["junk"]

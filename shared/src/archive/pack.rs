@@ -130,8 +130,12 @@ impl<W: Write> Packer<'_, W> {
     fn add(&mut self, entry: &DirEntry) -> Result<(), Stop> {
         let path = entry.path();
         let name = path.strip_prefix(self.root).unwrap_or(path);
+        // An entry that fell short is filled up only once another can follow, or it would be stored.
+        let mut owed = 0;
         for _ in 0..MAX_TRIES {
             let (metadata, content) = match open(entry) {
+                Ok(Some(opened @ (_, Content::File(_)))) => opened,
+                _ if owed > 0 => break,
                 Ok(Some(opened)) => opened,
                 Ok(None) => return Ok(()),
                 Err(cause) => return self.leave_out(path, cause),
@@ -141,14 +145,21 @@ impl<W: Write> Packer<'_, W> {
                 Content::Directory => return Ok(self.append_directory(name, &metadata)?),
                 Content::Link(target) => return Ok(self.append_link(name, &metadata, &target)?),
             };
-            if self.append_file(path, name, &metadata, &file)? {
+            let count = match self.read(&file, metadata.len()) {
+                Ok(count) => count,
+                Err(_) if owed > 0 => break,
+                Err(cause) => return self.leave_out(path, cause),
+            };
+            self.write_zeros(owed)?;
+            owed = self.append_file(path, name, &metadata, &file, count)?;
+            if owed == 0 {
                 return Ok(());
             }
             self.report.note_change(path, "shrank while it was read");
         }
-        self.report
-            .note_change(path, "kept shrinking, so its copy ends in zeros");
-        Ok(())
+        let cause = io::Error::other("it shrank, and could not be read whole");
+        let path = path.to_owned();
+        Err(Stop::Read { path, cause, owed })
     }
 
     fn leave_out(&mut self, path: &Path, cause: io::Error) -> Result<(), Stop> {
@@ -180,19 +191,16 @@ impl<W: Write> Packer<'_, W> {
         }
     }
 
-    /// Takes no more than the size in `metadata`. Returns false if the file ended before the size
-    /// that its header had promised, and zeros stand for the rest.
+    /// Takes no more than the size in `metadata`, of which the buffer has the first `count` bytes.
+    /// Returns the bytes that the entry lacks, if the file ended before its header's size.
     fn append_file(
         &mut self,
         path: &Path,
         name: &Path,
         metadata: &Metadata,
         file: &File,
-    ) -> Result<bool, Stop> {
-        let mut count = match self.read(file, metadata.len()) {
-            Ok(count) => count,
-            Err(cause) => return self.leave_out(path, cause).map(|()| true),
-        };
+        mut count: u64,
+    ) -> Result<u64, Stop> {
         let size = if count < READ_SIZE {
             count
         } else {
@@ -213,13 +221,16 @@ impl<W: Write> Packer<'_, W> {
                 owed: left + padding,
             })?;
         }
-        self.write_zeros(left + padding)?;
+        if left > 0 {
+            return Ok(left + padding);
+        }
+        self.write_zeros(padding)?;
         let version = |it: &Metadata| (it.len(), it.mtime(), it.mtime_nsec());
         let has_changed = |now| version(&now) != version(metadata);
-        if left == 0 && file.metadata().is_ok_and(has_changed) {
+        if file.metadata().is_ok_and(has_changed) {
             self.report.note_change(path, "changed while it was read");
         }
-        Ok(left == 0)
+        Ok(0)
     }
 
     /// Fills the buffer with the next piece, of no more than `left` bytes.

@@ -11,7 +11,7 @@ import sys
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-COMMAND = "cp .co/uploads/note.txt ran.txt && cat ran.txt"
+COMMAND = "cp .co/uploads/note.txt copy.txt && cat copy.txt | tee ran.txt"
 FILE, CONTENT = "written.txt", "a new line\n"
 BEFORE = "I will do it."
 PNG_IN_BASE64 = "iVBORw0KGgo"

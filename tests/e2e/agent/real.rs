@@ -6,7 +6,7 @@ use towline_tests::until;
 
 use super::sandbox::{Agent, Sandbox};
 
-const COMMAND: &str = "cp .co/uploads/note.txt ran.txt && cat ran.txt";
+const COMMAND: &str = "cp .co/uploads/note.txt copy.txt && cat copy.txt | tee ran.txt";
 const PIXEL: &str =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 

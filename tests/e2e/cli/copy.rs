@@ -80,6 +80,16 @@ async fn a_tree_goes_both_ways_under_the_name_that_scp_would_give_it() {
 }
 
 #[tokio::test]
+async fn a_local_folder_called_tilde_is_not_the_home() {
+    let stack = Stack::start().await;
+    let user = User::of(&stack);
+    user.home.write("secret", "");
+    user.home.write("project/~/junk", "");
+    user.runs("cd project; towline cp -r * $BOX:up/").await;
+    assert_eq!(stack.disk().files(), ["up/~/junk"]);
+}
+
+#[tokio::test]
 async fn a_tilde_is_the_sandboxs_home() {
     let home = Folder::empty();
     let variable = format!("HOME={}", home.root());

@@ -212,6 +212,8 @@ pub(super) async fn curl_posts_a_raw_body(stack: &Stack) {
     assert_eq!(stack.disk().mode("posted"), "0600");
 
     assert_eq!(curl(stack, post(), &["-X", "POST"]).await.0, 400);
+    let bare = ["-X", "POST", "-H", "Content-Length: 0"];
+    assert_eq!(curl(stack, post(), &bare).await.0, 400);
     let form = multipart(&[("file", b"framed")]);
     let put = stack
         .call(Method::PUT, "/files/upload")

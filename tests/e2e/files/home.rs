@@ -40,6 +40,13 @@ async fn every_file_route_expands_a_leading_tilde() {
         home.path("a/resumed")
     );
 
+    for whole in ["~", "~/", "~/."] {
+        let remove = on("POST remove", whole).query("recursive", "true");
+        remove.await.error(400, "invalid_path");
+        let away = on("POST move", whole).query("to", &stack.path("home"));
+        away.await.error(400, "invalid_path");
+    }
+
     assert_eq!(home.files(), ["a/notes.txt", "b/notes.txt", "moved"]);
     assert_eq!(home.mode("moved"), "0600");
     assert!(!stack.disk().has("~"));

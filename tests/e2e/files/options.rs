@@ -1,5 +1,6 @@
 //! Options that a route, or its executor, does not know.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use towline_tests::{FakeExecutor, Frontend, Stack};
 
@@ -17,6 +18,15 @@ pub(super) async fn harmless_extras_pass(stack: &Stack) {
     let reply = stack.download(&path).query("recursive", "true").await;
     reply.holds(200, "x");
     assert_eq!(reply.header(UNKNOWN), Some("recursive"));
+    let tus = stack
+        .call(Method::POST, "/files/uploads")
+        .query("path", &path);
+    let metadata = format!("path {}", BASE64_STANDARD.encode(&path));
+    let tus = tus
+        .header("tus-resumable", "1.0.0")
+        .header("upload-length", "1");
+    let reply = tus.header("upload-metadata", &metadata).await;
+    assert_eq!((reply.status, reply.header(UNKNOWN)), (201, Some("path")));
     let reply = stack.info().query("cache", "1").await;
     assert_eq!((reply.status, reply.header(UNKNOWN)), (200, Some("cache")));
     assert_eq!(stack.download(&path).await.header(UNKNOWN), None);

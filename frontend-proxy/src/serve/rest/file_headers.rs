@@ -48,8 +48,9 @@ pub(super) fn upload_method(request: &Parts, body: &Body) -> Result<Method, ApiE
             false => Ok(Method::PUT),
         };
     }
-    // A POST with no body at all is a slip, and must not empty the file.
-    let has_body = !body.is_end_stream() || request.headers.contains_key(CONTENT_LENGTH);
+    // A POST with neither a body nor its type is a slip, and must not empty the file.
+    let is_declared = request.headers.contains_key(CONTENT_LENGTH) && !content_type.is_empty();
+    let has_body = !body.is_end_stream() || is_declared;
     let has_path = options::parameters(request).any(|(name, _)| name == "path");
     let is_raw = has_body && has_path && !content_type.starts_with(b"multipart/");
     Ok(if is_raw { Method::PUT } else { Method::POST })

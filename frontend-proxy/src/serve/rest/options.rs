@@ -65,7 +65,9 @@ pub(super) fn check_query(row: &Row, request: &Parts) -> Result<Option<HeaderVal
             || row.related_parameters().any(|option| {
                 letters(&option.name).eq(letters(&name)) && !(option.is_flag && is_false(&value))
             });
-        if is_meant && !request.method.is_safe() {
+        let repeats_metadata =
+            || metadata(request).any(|(key, bytes)| key == name && bytes == value.as_bytes());
+        if is_meant && !repeats_metadata() && !request.method.is_safe() {
             return Err(not_taken(options, &name, &value));
         }
         if unknown.len() < MAX_NAMED {

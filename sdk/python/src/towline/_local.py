@@ -18,7 +18,10 @@ Progress = Callable[[int, int | None], object]
 
 
 def local_path(path: LocalPath) -> Path:
-    """With a leading `~` or `~user` expanded. An unknown user's is refused, unless it exists."""
+    """With a leading `~` or `~user` expanded, unless there is such a file as it stands."""
+    # A listing gives such names, and `Path` cannot spell `./~`.
+    if os.path.lexists(path):
+        return Path(path)
     expanded = Path(os.path.expanduser(path))
     is_unknown = is_in_a_home(os.fspath(path)) and is_in_a_home(str(expanded))
     if is_unknown and not os.path.lexists(expanded.parts[0]):

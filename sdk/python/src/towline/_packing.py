@@ -6,6 +6,7 @@ import os
 import stat
 import tarfile
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -69,27 +70,32 @@ class Packer(io.RawIOBase):
         yield bytes(2 * tarfile.BLOCKSIZE)
 
     def _file(self, path: Path) -> Iterator[bytes]:
+        # An entry that fell short is filled up only once another can follow, or it would be stored.
+        owed = 0
         for _ in range(_MAX_TRIES):
-            try:
-                file = open(path, "rb", opener=_open)  # noqa: SIM115 - only its own error is caught
-            except OSError as error:
-                self._leave_out(path, error)
-                return
-            with file:
-                if (yield from self._entry(path, file)):
+            with ExitStack() as cleanup:
+                try:
+                    file = cleanup.enter_context(open(path, "rb", opener=_open))
+                    before = os.fstat(file.fileno())
+                    # Read before the header is made, so that a small file's has its true size.
+                    piece = file.read(min(before.st_size, CHUNK_SIZE))
+                except OSError as error:
+                    if owed:
+                        break
+                    self._leave_out(path, error)
                     return
+                for zeros in range(owed, 0, -CHUNK_SIZE):
+                    yield bytes(min(zeros, CHUNK_SIZE))
+                owed = yield from self._entry(path, file, before, piece)
+            if not owed:
+                return
             self.warnings.append(f"{path} shrank while it was read")
-        self.warnings.append(f"{path} kept shrinking, so its copy ends in zeros")
+        raise OSError(errno.EIO, "it shrank, and could not be read whole", str(path))
 
-    def _entry(self, path: Path, file: IO[bytes]) -> Generator[bytes, None, bool]:
-        """Returns false if the file ended before its header's size, and was padded with zeros."""
-        before = os.fstat(file.fileno())
-        try:
-            # Read before the header is made, so that a small file's header has its true size.
-            piece = file.read(min(before.st_size, CHUNK_SIZE))
-        except OSError as error:
-            self._leave_out(path, error)
-            return True
+    def _entry(
+        self, path: Path, file: IO[bytes], before: os.stat_result, piece: bytes
+    ) -> Generator[bytes, None, int]:
+        """Returns the bytes that the entry lacks, if the file ended before its header's size."""
         left = size = len(piece) if len(piece) < CHUNK_SIZE else before.st_size
         yield self._header(path, before, tarfile.REGTYPE, size)
         while piece:
@@ -99,12 +105,14 @@ class Packer(io.RawIOBase):
                 piece = file.read(min(left, CHUNK_SIZE))
             except OSError as error:
                 raise _naming(path, error) from error
-        for zeros in range(left + -size % tarfile.BLOCKSIZE, 0, -CHUNK_SIZE):
-            yield bytes(min(zeros, CHUNK_SIZE))
+        padding = -size % tarfile.BLOCKSIZE
+        if left:
+            return left + padding
+        yield bytes(padding)
         after = os.fstat(file.fileno())
-        if not left and (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+        if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
             self.warnings.append(f"{path} changed while it was read")
-        return not left
+        return 0
 
     def _leave_out(self, path: Path, error: OSError) -> None:
         if error.errno in _VANISHED:

@@ -1,6 +1,7 @@
 """A process's WebSocket: following its output, and sending it input and controls."""
 
 from collections.abc import AsyncGenerator, Iterable
+from time import monotonic
 
 from .._commands import Output
 from .._errors import ApiError, TowlineError
@@ -43,14 +44,16 @@ async def send(http: AsyncHttp, process: str, messages: Iterable[bytes | Json]) 
             if not is_running:
                 return False
             await socket.send(message)
-            is_running = await _is_taken(socket)
+            is_running = await _is_taken(socket, http.timeout)
     return True
 
 
-async def _is_taken(socket: AsyncWebSocket) -> bool:
+async def _is_taken(socket: AsyncWebSocket, timeout: float) -> bool:
     """The executor acts on a message before it reads the next, so a pong confirms it."""
+    deadline = monotonic() + timeout
     while True:
-        messages = await socket.receive()
+        # The executor's pings must not restart the wait.
+        messages = await socket.receive(max(deadline - monotonic(), 0.001))
         if any(_kind(message) == "exit" for message in messages):
             return False
         if Pong() in messages:

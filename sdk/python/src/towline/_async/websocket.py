@@ -47,10 +47,10 @@ class AsyncWebSocket:
         self._protocol.send_ping(b"")
         await self._flush(self._timeout)
 
-    async def receive(self) -> list[Message]:
+    async def receive(self, timeout: float | None = None) -> list[Message]:
         """What one read completes, which may be nothing."""
         try:
-            data = await self._stream.read(_READ_SIZE, self._timeout)
+            data = await self._stream.read(_READ_SIZE, timeout or self._timeout)
         except (httpcore.NetworkError, httpcore.TimeoutException) as cause:
             raise _broken(cause) from cause
         if not data or self._protocol.close_sent:

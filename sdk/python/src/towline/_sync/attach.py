@@ -2,6 +2,7 @@
 """A process's WebSocket: following its output, and sending it input and controls."""
 
 from collections.abc import Generator, Iterable
+from time import monotonic
 
 from .._commands import Output
 from .._errors import ApiError, TowlineError
@@ -44,14 +45,16 @@ def send(http: Http, process: str, messages: Iterable[bytes | Json]) -> bool:
             if not is_running:
                 return False
             socket.send(message)
-            is_running = _is_taken(socket)
+            is_running = _is_taken(socket, http.timeout)
     return True
 
 
-def _is_taken(socket: WebSocket) -> bool:
+def _is_taken(socket: WebSocket, timeout: float) -> bool:
     """The executor acts on a message before it reads the next, so a pong confirms it."""
+    deadline = monotonic() + timeout
     while True:
-        messages = socket.receive()
+        # The executor's pings must not restart the wait.
+        messages = socket.receive(max(deadline - monotonic(), 0.001))
         if any(_kind(message) == "exit" for message in messages):
             return False
         if Pong() in messages:

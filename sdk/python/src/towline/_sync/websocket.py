@@ -48,10 +48,10 @@ class WebSocket:
         self._protocol.send_ping(b"")
         self._flush(self._timeout)
 
-    def receive(self) -> list[Message]:
+    def receive(self, timeout: float | None = None) -> list[Message]:
         """What one read completes, which may be nothing."""
         try:
-            data = self._stream.read(_READ_SIZE, self._timeout)
+            data = self._stream.read(_READ_SIZE, timeout or self._timeout)
         except (httpcore.NetworkError, httpcore.TimeoutException) as cause:
             raise _broken(cause) from cause
         if not data or self._protocol.close_sent:
