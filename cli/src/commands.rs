@@ -8,10 +8,12 @@ use clap::CommandFactory;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use towline_shared::settings;
 
-use crate::client::{Client, Server};
+use crate::client::Client;
 use crate::manage::{instances, keys, tokens};
+use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
+use crate::server::Server;
 use crate::{ask, copy, dev, files, forward, process};
 
 /// A help page's last section.
@@ -27,25 +29,11 @@ macro_rules! examples {
     "ask dev 'Summarise this' -f notes.txt",
     "exec dev -- ls -l docs"
 ))]
-pub(crate) struct Line {
+pub(crate) struct CommandLine {
     #[command(subcommand)]
     pub(crate) command: Command,
     #[command(flatten)]
     pub(crate) options: Options,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Options of every command")]
-pub(crate) struct Options {
-    /// The frontend, or `dev` for a running `towline dev` [default: TOWLINE_URL, else the login, else dev]
-    #[arg(long, global = true)]
-    pub(crate) url: Option<String>,
-    /// The token. Other users can see arguments, so prefer TOWLINE_TOKEN or `towline login`
-    #[arg(long, global = true)]
-    pub(crate) token: Option<String>,
-    /// Print data as JSON, one object to a line
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -63,7 +51,7 @@ pub(crate) enum Command {
     #[command(after_help = examples!("logout"))]
     Logout,
     #[command(flatten)]
-    Call(Call),
+    Client(ClientCommand),
     /// Print a script that completes these commands in a shell
     #[command(after_help = examples!("completions bash > ~/.local/share/bash-completion/completions/towline", "completions fish | source"))]
     Completions { shell: clap_complete::Shell },
@@ -71,7 +59,7 @@ pub(crate) enum Command {
 
 /// The subcommands that call a frontend.
 #[derive(clap::Subcommand)]
-pub(crate) enum Call {
+pub(crate) enum ClientCommand {
     /// Create an instance, and print the join string for its executor
     #[command(after_help = examples!("create box --label team=search", "create --image python:3.12 --ttl 1h"))]
     Create(instances::Create),
@@ -134,7 +122,7 @@ pub(crate) enum Call {
     JoinKey(keys::Join),
 }
 
-impl Line {
+impl CommandLine {
     pub(crate) fn definition() -> clap::Command {
         with_local_paths(Self::command()).mut_subcommand("dev", settings::with_environment)
     }
@@ -151,7 +139,7 @@ fn with_local_paths(command: clap::Command) -> clap::Command {
         .mut_subcommands(with_local_paths)
 }
 
-impl Call {
+impl ClientCommand {
     pub(crate) async fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let client = &Client::new(Server::choose(options)?)?;
         let format = if options.json {
@@ -183,11 +171,4 @@ impl Call {
         }?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// `KEY=VALUE`.
-pub(crate) fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .ok_or("expected KEY=VALUE")
 }

@@ -2,11 +2,12 @@
 
 use anyhow::{bail, ensure};
 use indicatif::BinaryBytes;
-use reqwest::Method;
-use serde_json::Value;
+use towline_shared::Reason;
+use towline_shared::api::ModeText;
+use towline_shared::api::files::{self, Item, Listing};
 
-use crate::client::{self, Client, Events, Request, has_reason};
-use crate::output::{self, Format, cell, clean, text};
+use crate::client::{Client, Events, Received, field, has_reason};
+use crate::output::{self, Format, clean, show, text};
 use crate::remote::Address;
 
 #[derive(clap::Args)]
@@ -91,26 +92,31 @@ impl Ls {
             .find(client)
             .await?;
         let root = match remote.path.starts_with('~') {
-            true => text(&remote.stat().await?["path"]),
+            true => remote.stat().await?.get(field!(Item.path))?,
             false => remote.path.clone(),
         };
-        let (mut after, mut unreadable) = (None, 0);
+        let mut query = files::List {
+            path: remote.path_text(),
+            recursive: self.recursive,
+            ..Default::default()
+        };
+        let mut unreadable = 0;
         loop {
-            let page = remote
-                .request(Method::GET, "list")
-                .query(&[("recursive", self.recursive)])
-                .query(&[("after", after)])
+            let mut page = remote
+                .instance
+                .call(files::LIST)
+                .query(&query)
                 .answer()
                 .await?;
-            after = page["next"].as_str().map(str::to_owned);
-            for path in page["unreadable"].as_array().into_iter().flatten() {
-                output::notice(&format!("cannot read {}", clean(&text(path))));
+            query.after = page.get(field!(Listing.next))?;
+            for path in page.list(field!(Listing.unreadable)) {
+                output::notice(&format!("cannot read {}", clean(&text(path.json()))));
                 unreadable += 1;
             }
-            for item in client::list(page, "items") {
-                format.print(&item, &self.line(&item, &root))?;
+            for item in page.list(field!(Listing.items)) {
+                format.print(item.json(), &self.line(&item, &root)?)?;
             }
-            if after.is_none() {
+            if query.after.is_none() {
                 ensure!(
                     unreadable == 0,
                     "the listing leaves out what could not be read"
@@ -120,43 +126,46 @@ impl Ls {
         }
     }
 
-    fn line(&self, item: &Value, root: &str) -> String {
-        let path = text(&item["path"]);
+    fn line(&self, item: &Received<Item>, root: &str) -> anyhow::Result<String> {
+        let path = item.get(field!(Item.path))?;
         let below = std::path::Path::new(&path)
             .strip_prefix(root)
             .ok()
             .and_then(|it| it.to_str())
             .filter(|it| !it.is_empty());
-        let name = below.map_or_else(|| text(&item["name"]), str::to_owned);
-        let (slash, size) = match item["is_directory"] == true {
+        let name = below.map_or_else(|| item.get(field!(Item.name)), |it| Ok(it.to_owned()))?;
+        let (slash, size) = match item.get(field!(Item.is_directory))? {
             true => ("/", "-".to_owned()),
-            false => (
-                "",
-                BinaryBytes(item["size"].as_u64().unwrap_or(0)).to_string(),
-            ),
+            false => ("", BinaryBytes(item.get(field!(Item.size))?).to_string()),
         };
         if !self.long {
-            return name + slash;
+            return Ok(name + slash);
         }
-        let link = item["link_target"]
-            .as_str()
+        let link = item
+            .get(field!(Item.link_target))?
             .map(|target| format!(" -> {target}"))
             .unwrap_or_default();
-        format!(
+        Ok(format!(
             "{}  {size:>11}  {}  {name}{slash}{link}",
-            text(&item["mode"]),
-            cell("modified_time", &item["modified_time"])
-        )
+            show(item, field!(Item.mode)),
+            show(item, field!(Item.modified_time))
+        ))
     }
 }
 
 impl Mkdir {
     pub(crate) async fn run(self, client: &Client) -> anyhow::Result<()> {
         for address in &self.paths {
-            let request = address.find(client).await?.request(Method::POST, "mkdir");
-            request
-                .query(&[("recursive", self.parents)])
-                .query(&[("mode", &self.mode)])
+            let remote = address.find(client).await?;
+            let query = files::Mkdir {
+                path: remote.path_text(),
+                mode: self.mode.clone().map(ModeText),
+                recursive: self.parents,
+            };
+            remote
+                .instance
+                .call(files::MKDIR)
+                .query(&query)
                 .answer()
                 .await?;
         }
@@ -171,14 +180,21 @@ impl Rm {
             bail!("{address} does not end in a name, so nothing was removed; name what should go");
         }
         for address in &self.paths {
-            let request = address
-                .find(client)
-                .await?
-                .request(Method::POST, "remove")
-                .query(&[("recursive", self.recursive)]);
-            match request.begin_patiently().await {
-                Err(error) if has_reason(&error, "path_not_found") && self.force => {}
-                Err(error) if has_reason(&error, "not_empty") => {
+            let remote = address.find(client).await?;
+            let query = files::Remove {
+                path: remote.path_text(),
+                recursive: self.recursive,
+            };
+            match remote
+                .instance
+                .call(files::REMOVE)
+                .query(&query)
+                .slow()
+                .send()
+                .await
+            {
+                Err(error) if has_reason(&error, Reason::PathNotFound) && self.force => {}
+                Err(error) if has_reason(&error, Reason::NotEmpty) => {
                     bail!("{address} is not empty; add -r to remove it with all that is in it")
                 }
                 removed => drop(removed?),
@@ -206,12 +222,20 @@ impl Mv {
         if to.path.ends_with('/') || to.is_directory().await? == Some(true) {
             to = to.join(name);
         }
-        let request = from
-            .request(Method::POST, "move")
-            .query(&[("to", &to.path)])
-            .query(&[("overwrite", self.force)]);
-        match request.begin_patiently().await {
-            Err(error) if has_reason(&error, "already_exists") && !self.force => {
+        let query = files::Move {
+            path: from.path_text(),
+            to: to.path_text(),
+            overwrite: self.force,
+        };
+        match from
+            .instance
+            .call(files::MOVE)
+            .query(&query)
+            .slow()
+            .send()
+            .await
+        {
+            Err(error) if has_reason(&error, Reason::AlreadyExists) && !self.force => {
                 bail!("{} exists; add -f to replace it", to.path)
             }
             moved => moved.map(drop),
@@ -222,11 +246,15 @@ impl Mv {
 impl Chmod {
     pub(crate) async fn run(self, client: &Client) -> anyhow::Result<()> {
         for address in &self.paths {
-            address
-                .find(client)
-                .await?
-                .request(Method::POST, "chmod")
-                .query(&[("mode", &self.mode)])
+            let remote = address.find(client).await?;
+            let query = files::Chmod {
+                path: remote.path_text(),
+                mode: ModeText(self.mode.clone()),
+            };
+            remote
+                .instance
+                .call(files::CHMOD)
+                .query(&query)
                 .answer()
                 .await?;
         }
@@ -236,13 +264,19 @@ impl Chmod {
 
 impl Watch {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let request = self
-            .path
-            .find(client)
-            .await?
-            .request(Method::GET, "watch")
-            .query(&[("recursive", self.recursive)]);
-        let mut events = Events::new(request.begin().await?);
+        let remote = self.path.find(client).await?;
+        let query = files::Watch {
+            path: remote.path_text(),
+            recursive: self.recursive,
+        };
+        let mut events = Events::new(
+            remote
+                .instance
+                .call(files::WATCH)
+                .query(&query)
+                .send()
+                .await?,
+        );
         output::note(&format!("Watching {}. Stop with Ctrl-C.", self.path));
         loop {
             let event = events.next().await?;

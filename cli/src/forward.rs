@@ -13,10 +13,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_tungstenite::tungstenite::Message;
+use towline_shared::api::ports::{self, Tcp};
 use towline_shared::limits::LINGER;
 use towline_shared::process::{Control, Frame};
 
-use crate::client::{Client, Instance};
+use crate::client::{Client, InstanceClient};
 use crate::output::{self, Format};
 
 const COPY_SIZE: usize = 64 * 1024;
@@ -52,7 +53,7 @@ impl Arguments {
     }
 }
 
-async fn serve(listener: TcpListener, instance: &Instance, port: NonZeroU16) {
+async fn serve(listener: TcpListener, instance: &InstanceClient, port: NonZeroU16) {
     let mut connections = JoinSet::new();
     loop {
         let accepted = listener.accept().await;
@@ -63,9 +64,9 @@ async fn serve(listener: TcpListener, instance: &Instance, port: NonZeroU16) {
                 // Until it has ended in good order, closing it is a reset: however this process
                 // ends, the local program does not take part of a stream for the whole.
                 let _ = (tcp.set_nodelay(true), tcp.set_zero_linger());
-                match carry(&mut tcp, &instance, port).await {
+                match relay(&mut tcp, &instance, port).await {
                     Ok(()) => drop(rustix::net::sockopt::set_socket_linger(&tcp, None)),
-                    // The local program has left, and knows it.
+                    // The local program closed the connection, so there is nothing to report.
                     Err(error) if error.is::<std::io::Error>() => {}
                     Err(error) => output::failure(&error),
                 }
@@ -79,9 +80,15 @@ async fn serve(listener: TcpListener, instance: &Instance, port: NonZeroU16) {
 }
 
 /// Either direction may end before the other.
-async fn carry(tcp: &mut TcpStream, instance: &Instance, port: NonZeroU16) -> anyhow::Result<()> {
-    let (mut outlet, mut inlet) = instance
-        .websocket(&format!("/tcp/{port}?half_close=true"))
+async fn relay(
+    tcp: &mut TcpStream,
+    instance: &InstanceClient,
+    port: NonZeroU16,
+) -> anyhow::Result<()> {
+    let (mut sender, mut receiver) = instance
+        .call_at(ports::TCP, &[&port.to_string()])
+        .query(&Tcp { half_close: true })
+        .websocket()
         .await?
         .split();
     let (mut from_local, mut to_local) = tcp.split();
@@ -89,14 +96,14 @@ async fn carry(tcp: &mut TcpStream, instance: &Instance, port: NonZeroU16) -> an
     let outward = async {
         let mut buffer = BytesMut::with_capacity(COPY_SIZE);
         while from_local.read_buf(&mut buffer).await? > 0 {
-            outlet
+            sender
                 .send(Message::Binary(buffer.split().freeze()))
                 .await
                 .ok()
                 .with_context(lost)?;
             buffer.reserve(COPY_SIZE);
         }
-        outlet
+        sender
             .send(Frame::from(Control::Eof).into_message())
             .await
             .ok()
@@ -104,7 +111,7 @@ async fn carry(tcp: &mut TcpStream, instance: &Instance, port: NonZeroU16) -> an
     };
     let inward = async {
         loop {
-            match inlet.next().await {
+            match receiver.next().await {
                 Some(Ok(Message::Binary(bytes))) => to_local.write_all(&bytes).await?,
                 Some(Ok(Message::Text(_))) => return Ok(to_local.shutdown().await?),
                 Some(Ok(Message::Close(_)) | Err(_)) | None => bail!(lost()),
@@ -114,7 +121,7 @@ async fn carry(tcp: &mut TcpStream, instance: &Instance, port: NonZeroU16) -> an
     };
     tokio::try_join!(outward, inward)?;
     // To hang up first would reset the port's connection, perhaps before it has read everything.
-    while let Ok(Some(Ok(_))) = tokio::time::timeout(LINGER * 2, inlet.next()).await {}
+    while let Ok(Some(Ok(_))) = tokio::time::timeout(LINGER * 2, receiver.next()).await {}
     Ok(())
 }
 

@@ -1,46 +1,52 @@
-//! `login` and `logout`, and the file that is kept between them.
+//! `login` and `logout`.
 
 use std::io::{self, BufRead, ErrorKind, IsTerminal, Read, Write};
-use std::path::PathBuf;
+use std::num::NonZeroUsize;
 
 use anyhow::{Context, bail};
-use reqwest::Method;
 use tokio::task::spawn_blocking;
+use towline_shared::Reason;
+use towline_shared::api::instances::{self, InstanceFilter};
 use towline_shared::atomic::write_private;
-use towline_shared::settings::config_home;
 
-use crate::client::{Client, Request, Server, has_reason, parse_url};
-use crate::commands::Options;
-use crate::endings::Endings;
+use crate::client::{Client, has_reason};
+use crate::options::Options;
 use crate::output;
 use crate::process::Terminal;
+use crate::server::{Server, login_file, parse_url};
+use crate::signals::ExitSignals;
 
 pub(crate) async fn login(url: &str, options: &Options) -> anyhow::Result<()> {
     let url = parse_url(url)?;
-    let path =
-        path().context("there is no home directory; set TOWLINE_URL and TOWLINE_TOKEN instead")?;
+    let path = login_file::path()
+        .context("there is no home directory; set TOWLINE_URL and TOWLINE_TOKEN instead")?;
     if url.starts_with("http:") && !Server::new(url.clone(), None).is_local() {
         output::notice("This URL is plain HTTP, so the token will cross the network unencrypted.");
     }
-    let mut endings = Endings::listen()?;
+    let mut exit_signals = ExitSignals::listen()?;
     let check = async {
         let token = match &options.token {
             Some(token) => token.clone(),
             None => ask_for_token(&url).await?,
         };
         let server = Server::new(url.clone(), Some(&token));
+        let one = InstanceFilter {
+            limit: Some(NonZeroUsize::MIN),
+            ..Default::default()
+        };
         match Client::new(server.clone())?
-            .request(Method::GET, "/api/agent?limit=1")
+            .call(instances::LIST)
+            .query(&one)
             .answer()
             .await
         {
-            Err(error) if !has_reason(&error, "insufficient_scope") => Err(error),
+            Err(error) if !has_reason(&error, Reason::InsufficientScope) => Err(error),
             _ => Ok(server),
         }
     };
     let server = tokio::select! {
         server = check => server?,
-        _ = endings.next() => bail!("interrupted, so nothing was kept"),
+        _ = exit_signals.next() => bail!("interrupted, so nothing was kept"),
     };
     write_private(&path, &serde_json::to_vec(&server)?)
         .with_context(|| format!("cannot write {}", path.display()))?;
@@ -59,7 +65,7 @@ pub(crate) async fn login(url: &str, options: &Options) -> anyhow::Result<()> {
 }
 
 pub(crate) fn logout() -> anyhow::Result<()> {
-    let path = path().unwrap_or_default();
+    let path = login_file::path().unwrap_or_default();
     match std::fs::remove_file(&path) {
         Ok(()) => {
             output::note("Logged out. The token itself works until it expires or is revoked.")
@@ -70,24 +76,6 @@ pub(crate) fn logout() -> anyhow::Result<()> {
         Err(error) => bail!("cannot remove {}: {error}", path.display()),
     }
     Ok(())
-}
-
-pub(crate) fn saved() -> anyhow::Result<Option<Server>> {
-    let path = path().unwrap_or_default();
-    let server = match std::fs::read(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)),
-    };
-    server.with_context(|| {
-        format!(
-            "cannot use {}; run `towline login URL` again",
-            path.display()
-        )
-    })
-}
-
-fn path() -> Option<PathBuf> {
-    Some(config_home()?.join("login.json"))
 }
 
 async fn ask_for_token(url: &str) -> anyhow::Result<String> {

@@ -3,26 +3,28 @@ mod client;
 mod commands;
 mod copy;
 mod dev;
-mod endings;
 mod files;
 mod forward;
 mod login;
 mod manage;
+mod options;
 mod output;
 mod process;
 mod remote;
+mod server;
+mod signals;
 
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
 
-use self::commands::{Command, Line};
+use self::commands::{Command, CommandLine};
 
 /// What a shell reports for a program that SIGPIPE has ended.
 const CLOSED_PIPE: u8 = 141;
 
 fn main() -> ExitCode {
-    let line = Line::from_arg_matches(&Line::definition().get_matches())
+    let line = CommandLine::from_arg_matches(&CommandLine::definition().get_matches())
         .unwrap_or_else(|error| error.exit());
     run(line).unwrap_or_else(|error| {
         if output::is_closed_pipe(&error) {
@@ -33,7 +35,7 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(Line { command, options }: Line) -> anyhow::Result<ExitCode> {
+fn run(CommandLine { command, options }: CommandLine) -> anyhow::Result<ExitCode> {
     match command {
         Command::Dev(arguments) => return dev::run(*arguments),
         Command::Login { address } => block_on(login::login(&address, &options))?,
@@ -41,10 +43,15 @@ fn run(Line { command, options }: Line) -> anyhow::Result<ExitCode> {
         Command::Completions { shell } => {
             // The generator panics if it cannot write.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Line::definition(), "towline", &mut script);
+            clap_complete::generate(
+                shell,
+                &mut CommandLine::definition(),
+                "towline",
+                &mut script,
+            );
             output::write(&script)?;
         }
-        Command::Call(call) => return block_on(call.run(&options)),
+        Command::Client(command) => return block_on(command.run(&options)),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,15 +1,31 @@
 //! All that the command prints. Text from elsewhere is made harmless to a terminal here.
 
 use std::io::{self, IsTerminal, Write};
+use std::marker::PhantomData;
 
 use serde_json::Value;
 
-use crate::client::Refusal;
+use crate::client::{Field, Received, Refusal};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
     Text,
     Json,
+}
+
+/// A table's heading, and the field of `T` that stands under it.
+pub(crate) struct Column<T> {
+    heading: &'static str,
+    field: &'static str,
+    row: PhantomData<T>,
+}
+
+pub(crate) fn column<T, V>(heading: &'static str, field: Field<T, V>) -> Column<T> {
+    Column {
+        heading,
+        field: field.name,
+        row: PhantomData,
+    }
 }
 
 impl Format {
@@ -21,15 +37,14 @@ impl Format {
         }
     }
 
-    /// `columns` are headings, each with the field that it shows.
-    pub(crate) fn table(
+    pub(crate) fn table<T>(
         self,
-        rows: &[Value],
-        columns: &[(&str, &str)],
+        rows: &[Received<T>],
+        columns: &[Column<T>],
         if_empty: &str,
     ) -> io::Result<()> {
         if self == Self::Json {
-            return rows.iter().try_for_each(json);
+            return rows.iter().try_for_each(|row| json(row.json()));
         }
         if rows.is_empty() {
             note(if_empty);
@@ -38,13 +53,13 @@ impl Format {
         let mut cells = vec![
             columns
                 .iter()
-                .map(|(heading, _)| heading.to_string())
+                .map(|column| column.heading.to_owned())
                 .collect(),
         ];
         cells.extend(rows.iter().map(|row| {
             columns
                 .iter()
-                .map(|(_, field)| cell(field, &row[field]))
+                .map(|column| cell(column.field, &row.json()[column.field]))
                 .collect()
         }));
         aligned(&cells)
@@ -59,7 +74,7 @@ pub(crate) fn write(bytes: &[u8]) -> io::Result<()> {
 }
 
 pub(crate) fn json(value: &Value) -> io::Result<()> {
-    // JSON's own escapes stop short of the controls above ASCII.
+    // serde_json escapes only the control characters of ASCII.
     let line = escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c)));
     write(format!("{line}\n").as_bytes())
 }
@@ -82,7 +97,12 @@ pub(crate) fn aligned(rows: &[Vec<String>]) -> io::Result<()> {
     write(rows.iter().map(line).collect::<String>().as_bytes())
 }
 
-/// A field of an answer, for people.
+/// A field of an answer, as a table would show it.
+pub(crate) fn show<T, V>(answer: &Received<T>, field: Field<T, V>) -> String {
+    cell(field.name, &answer.json()[field.name])
+}
+
+/// The value of the field named `field`, for people.
 pub(crate) fn cell(field: &str, value: &Value) -> String {
     let is_time = ["_at", "_seen", "_time"]
         .iter()

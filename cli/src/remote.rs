@@ -7,11 +7,13 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::Context;
-use reqwest::{Method, RequestBuilder};
-use serde_json::Value;
+use towline_shared::Reason;
+use towline_shared::api::PathText;
+use towline_shared::api::agent::{self, Info};
+use towline_shared::api::files::{self, AtPath, Item, Mkdir, OneItem};
 use towline_shared::settings::expand_home;
 
-use crate::client::{Client, Instance, Request, has_reason};
+use crate::client::{Client, InstanceClient, Received, field, has_reason};
 
 /// As it was typed.
 #[derive(Clone)]
@@ -23,7 +25,7 @@ pub(crate) struct Address {
 /// With its instance found, and its path absolute or in a home directory.
 #[derive(Clone)]
 pub(crate) struct Remote {
-    pub(crate) instance: Instance,
+    pub(crate) instance: InstanceClient,
     pub(crate) path: String,
 }
 
@@ -36,13 +38,14 @@ impl Address {
                 path: self.path.clone(),
             });
         }
-        let info = instance.request(Method::GET, "/info").answer().await?;
-        let workspace = info["workspace"]
-            .as_str()
+        let info = instance.call(agent::INFO).answer().await?;
+        let workspace = info
+            .get(field!(Info.workspace))
+            .ok()
             .context("the sandbox names no workspace; give an absolute path")?;
         Ok(Remote {
             instance,
-            path: workspace.to_owned(),
+            path: workspace.to_string_lossy().into_owned(),
         }
         .join(&self.path))
     }
@@ -97,40 +100,48 @@ impl Remote {
         }
     }
 
-    /// A call to `…/files/{action}` about this path.
-    pub(crate) fn request(&self, method: Method, action: &str) -> RequestBuilder {
-        self.instance
-            .request(method, &format!("/files/{action}"))
-            .query(&[("path", &self.path)])
+    pub(crate) fn path_text(&self) -> PathText {
+        self.path.as_str().into()
     }
 
-    pub(crate) async fn stat(&self) -> anyhow::Result<Value> {
-        Ok(self.request(Method::GET, "stat").answer().await?["item"].take())
+    pub(crate) async fn stat(&self) -> anyhow::Result<Received<Item>> {
+        let call = self.instance.call(files::STAT).query(&AtPath {
+            path: self.path_text(),
+        });
+        Ok(call.answer().await?.part(field!(OneItem.item)))
     }
 
     /// `None` if nothing is there.
     pub(crate) async fn is_directory(&self) -> anyhow::Result<Option<bool>> {
         match self.stat().await {
-            Err(error) if has_reason(&error, "path_not_found") => Ok(None),
-            Err(error) if has_reason(&error, "insufficient_scope") => self.feel().await,
-            item => Ok(item?["is_directory"].as_bool()),
+            Err(error) if has_reason(&error, Reason::PathNotFound) => Ok(None),
+            Err(error) if has_reason(&error, Reason::InsufficientScope) => {
+                self.probe_by_mkdir().await
+            }
+            item => item?.get(field!(Item.is_directory)).map(Some),
         }
     }
 
-    /// The same for a token that may only write. Making `PATH/..` changes nothing, and its answer tells.
-    async fn feel(&self) -> anyhow::Result<Option<bool>> {
+    /// The same for a token that may only write. Making `PATH/..` changes nothing, and fails
+    /// in one way if the path is a file and in another if it is missing.
+    async fn probe_by_mkdir(&self) -> anyhow::Result<Option<bool>> {
+        let parent = Mkdir {
+            path: self.join("..").path_text(),
+            ..Default::default()
+        };
         match self
-            .join("..")
-            .request(Method::POST, "mkdir")
+            .instance
+            .call(files::MKDIR)
+            .query(&parent)
             .answer()
             .await
         {
             Ok(_) => Ok(Some(true)),
-            Err(error) if has_reason(&error, "not_directory") => Ok(Some(false)),
+            Err(error) if has_reason(&error, Reason::NotDirectory) => Ok(Some(false)),
             // Without that scope either, the copy itself will be refused.
             Err(error)
-                if has_reason(&error, "parent_not_found")
-                    || has_reason(&error, "insufficient_scope") =>
+                if has_reason(&error, Reason::ParentNotFound)
+                    || has_reason(&error, Reason::InsufficientScope) =>
             {
                 Ok(None)
             }

@@ -11,15 +11,16 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use reqwest::header::ACCEPT;
 use reqwest::multipart::{Form, Part};
-use reqwest::{Method, RequestBuilder};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::signal::unix::SignalKind;
+use towline_shared::api::agent::{self, InputForm, QuestionAnswer};
+use towline_shared::api::{Endpoint, ErrorBody, Reason};
 use uuid::Uuid;
 
 use self::transcript::Transcript;
-use crate::client::{Client, Events, Instance, Patience, Refusal, Request, has_reason, segment};
-use crate::endings::Endings;
+use crate::client::{Call, Client, Events, InstanceClient, RetryPolicy, field, has_reason};
 use crate::output::{self, Format, text};
+use crate::signals::ExitSignals;
 
 const SUPERSEDED: &str = "the turn ended during a cut, and the session has had another since; its history has the answer";
 
@@ -36,28 +37,28 @@ pub(crate) struct Arguments {
     #[arg(short, long, value_name = "ID")]
     session: Option<String>,
     #[command(flatten)]
-    patience: Patience,
+    retry_policy: RetryPolicy,
 }
 
-struct Turn {
-    instance: Instance,
+struct TurnFollower {
+    instance: InstanceClient,
     session: String,
     prompt: String,
     prompt_took_stdin: bool,
     files: Vec<PathBuf>,
-    /// Makes sending the input twice safe.
+    /// The `Idempotency-Key`, which makes sending the input twice safe.
     key: Uuid,
     has_started: bool,
     /// A pipe cannot be read a second time.
-    has_spent_a_pipe: bool,
+    has_read_a_pipe: bool,
     /// The number that the turn's next event follows.
     last_event: Option<u64>,
     /// How many events the stream has said that it skips.
     dropped: u64,
-    /// Events and pings, by which a cut is told from the one before.
-    heard: u64,
+    /// Events and pings so far, which count as progress for retries.
+    received: u64,
     /// An answer that has been typed, and has not arrived yet.
-    reply: Option<Value>,
+    reply: Option<QuestionAnswer>,
     transcript: Option<Transcript>,
 }
 
@@ -65,7 +66,7 @@ impl Arguments {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
         let instance = client.instance(&self.name).await?;
         let typed = self.prompt.filter(|prompt| prompt != "-");
-        let mut turn = Turn {
+        let mut turn = TurnFollower {
             instance,
             session: self
                 .session
@@ -76,24 +77,24 @@ impl Arguments {
             files: self.file,
             key: Uuid::new_v4(),
             has_started: false,
-            has_spent_a_pipe: false,
+            has_read_a_pipe: false,
             last_event: None,
             dropped: 0,
-            heard: 0,
+            received: 0,
             reply: None,
             transcript: (format == Format::Text).then(Transcript::default),
         };
-        let mut endings = Endings::listen()?;
+        let mut exit_signals = ExitSignals::listen()?;
         let follow = async {
-            let mut retry = self.patience.start();
+            let mut retry = self.retry_policy.start();
             while let Err(error) = turn.attempt().await {
-                retry.after(error, turn.heard).await?;
+                retry.wait_after(error, turn.received).await?;
             }
             anyhow::Ok(())
         };
         let signal = tokio::select! {
             outcome = follow => outcome.map(|()| None)?,
-            signal = endings.next() => Some(signal),
+            signal = exit_signals.next() => Some(signal),
         };
         let Some(signal) = signal else {
             if format == Format::Text && io::stderr().is_terminal() {
@@ -107,8 +108,8 @@ impl Arguments {
         // Before it has started, the session's turn could be someone else's.
         if signal == SignalKind::interrupt() && turn.has_started {
             tokio::select! {
-                cancelled = turn.request(Method::POST, "cancel").answer() => cancelled.context("cannot cancel the turn")?,
-                _ = endings.next() => bail!("the turn may still be running"),
+                cancelled = turn.call(agent::CANCEL).answer() => cancelled.context("cannot cancel the turn")?,
+                _ = exit_signals.next() => bail!("the turn may still be running"),
             };
             output::note("\nCancelled.");
         }
@@ -116,23 +117,23 @@ impl Arguments {
     }
 }
 
-impl Turn {
+impl TurnFollower {
     async fn attempt(&mut self) -> anyhow::Result<()> {
         self.deliver_reply().await?;
         let response = match self.last_event {
             Some(last) => {
-                let request = self.request(Method::GET, "events");
-                request.header("last-event-id", last).begin().await?
+                let call = self.call(agent::EVENTS);
+                call.header("last-event-id", last).send().await?
             }
-            // The key finds the turn again if an older executor has not said where it begins.
+            // An older executor sends no `X-Resume-After`. The key then finds the same turn again.
             None => {
-                let request = self
+                let call = self
                     .instance
-                    .request(Method::POST, "/input")
+                    .call(agent::INPUT)
                     .header(ACCEPT, "text/event-stream")
-                    .header("idempotency-key", self.key.to_string());
+                    .header("idempotency-key", self.key);
                 let form = self.form().await?;
-                let response = request.multipart(form).begin_patiently().await?;
+                let response = call.form(form).slow().send().await?;
                 let place = response.headers().get("x-resume-after");
                 self.last_event = place.and_then(|place| place.to_str().ok()?.parse().ok());
                 response
@@ -143,9 +144,9 @@ impl Turn {
         let mut events = Events::new(response);
         loop {
             let event = events.next().await;
-            self.heard += events.take_pings() + u64::from(event.is_ok());
+            self.received += events.take_pings() + u64::from(event.is_ok());
             let event = event?;
-            self.note_place(&event)?;
+            self.check_sequence(&event)?;
             match &mut self.transcript {
                 Some(transcript) => transcript.show(&event)?,
                 None => output::json(&event)?,
@@ -157,15 +158,19 @@ impl Turn {
                     }
                     return Ok(());
                 }
-                // The turn is over, so this must not look like a cut that passes.
-                Some("ERROR") => bail!("{}", serde_json::from_value::<Refusal>(event)?),
+                // The turn is over, so this is not a `Refusal`, which could be retried.
+                Some("ERROR") => bail!("{}", serde_json::from_value::<ErrorBody>(event)?.message),
                 Some("ask_user") => {
                     let is_shown = self
                         .transcript
                         .as_ref()
                         .is_some_and(|shown| shown.ends_with(&event));
-                    let answer = question::put(&event, is_shown, self.prompt_took_stdin).await?;
-                    self.reply = Some(json!({"answer": answer, "request_id": event["id"]}));
+                    let answer =
+                        question::ask_user(&event, is_shown, self.prompt_took_stdin).await?;
+                    self.reply = Some(QuestionAnswer {
+                        answer,
+                        request_id: event["id"].clone(),
+                    });
                     self.deliver_reply().await?;
                 }
                 _ => {}
@@ -174,7 +179,7 @@ impl Turn {
     }
 
     /// A session serves only its latest turn, so a gap in the numbers means that this is another.
-    fn note_place(&mut self, event: &Value) -> anyhow::Result<()> {
+    fn check_sequence(&mut self, event: &Value) -> anyhow::Result<()> {
         let Ok(id) = text(&event["id"]).parse::<u64>() else {
             self.dropped = event["count"].as_u64().unwrap_or(0);
             return Ok(());
@@ -184,19 +189,22 @@ impl Turn {
             .last_event
             .replace(id)
             .is_none_or(|last| id.checked_sub(last) == step);
-        ensure!(follows || event["reason"] == "turn_interrupted", SUPERSEDED);
+        ensure!(
+            follows || event["reason"] == Reason::TurnInterrupted.name(),
+            SUPERSEDED
+        );
         Ok(())
     }
 
     async fn deliver_reply(&mut self) -> anyhow::Result<()> {
         if let Some(reply) = &self.reply {
             match self
-                .request(Method::POST, "answer")
-                .json(reply)
+                .call(agent::ANSWER)
+                .json_with_nulls(reply)
                 .answer()
                 .await
             {
-                Err(error) if !has_reason(&error, "no_question") => return Err(error),
+                Err(error) if !has_reason(&error, Reason::NoQuestion) => return Err(error),
                 _ => self.reply = None,
             }
         }
@@ -205,12 +213,12 @@ impl Turn {
 
     async fn form(&mut self) -> anyhow::Result<Form> {
         ensure!(
-            !self.has_spent_a_pipe,
+            !self.has_read_a_pipe,
             "the connection broke while a pipe was being attached; run the command again"
         );
         let mut form = Form::new()
-            .text("prompt", self.prompt.clone())
-            .text("session_id", self.session.clone());
+            .text(field!(InputForm.prompt).name, self.prompt.clone())
+            .text(field!(InputForm.session_id).name, self.session.clone());
         for path in &self.files {
             let file = tokio::fs::File::open(path)
                 .await
@@ -221,22 +229,23 @@ impl Turn {
                 "{} is a directory; send it with `towline cp -r`, and name it in the prompt",
                 path.display()
             );
-            self.has_spent_a_pipe |= !metadata.is_file();
+            self.has_read_a_pipe |= !metadata.is_file();
             let name = path
                 .file_name()
                 .unwrap_or_default()
                 .to_string_lossy()
                 .into_owned();
-            form = form.part("file", Part::stream(file).file_name(name));
+            form = form.part(
+                field!(InputForm.file).name,
+                Part::stream(file).file_name(name),
+            );
         }
         Ok(form)
     }
 
-    fn request(&self, method: Method, action: &str) -> RequestBuilder {
-        self.instance.request(
-            method,
-            &format!("/sessions/{}/{action}", segment(&self.session)),
-        )
+    /// A call about this turn's session.
+    fn call<Q, B, A>(&self, endpoint: Endpoint<Q, B, A>) -> Call<Q, B, A> {
+        self.instance.call_at(endpoint, &[&self.session])
     }
 }
 

@@ -13,7 +13,7 @@ use crate::output::{self, clean, text};
 
 /// The user's answer, or null if input has ended. `is_shown` says that the tool call which it is
 /// about stands whole just above.
-pub(super) async fn put(
+pub(super) async fn ask_user(
     event: &Value,
     is_shown: bool,
     prompt_took_stdin: bool,
@@ -22,19 +22,19 @@ pub(super) async fn put(
     output::notice(&text(&event["question"]));
     // In full, since this is what the user would be allowing.
     let call = tool::in_full(event).into_iter().filter(|_| !is_shown);
-    for line in call.chain(tool::small_print(event)) {
+    for line in call.chain(tool::other_details(event)) {
         output::note(&tool::printable(&line));
     }
     for (number, option) in (1..).zip(options) {
         output::notice(&format!("  {number}. {}", clean(&text(option))));
     }
-    let is_watched = io::stderr().is_terminal();
-    if is_watched {
+    let is_interactive = io::stderr().is_terminal();
+    if is_interactive {
         let _ = write!(io::stderr(), "Your answer: ");
     }
     let read = move || {
         let mut line = String::new();
-        match (prompt_took_stdin && is_watched).then(|| File::open("/dev/tty")) {
+        match (prompt_took_stdin && is_interactive).then(|| File::open("/dev/tty")) {
             Some(Ok(terminal)) => BufReader::new(terminal).read_line(&mut line),
             _ => io::stdin().read_line(&mut line),
         }

@@ -30,7 +30,7 @@ pub(super) fn in_full(call: &Value) -> Vec<String> {
 }
 
 /// What else decides whether to allow a call: the agent's words, and a command's other arguments.
-pub(super) fn small_print(call: &Value) -> Vec<String> {
+pub(super) fn other_details(call: &Value) -> Vec<String> {
     let description = call["description"].as_str().unwrap_or_default();
     let mut lines: Vec<_> = description.lines().map(str::to_owned).collect();
     let args = call["args"]

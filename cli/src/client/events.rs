@@ -5,7 +5,8 @@ use bytes::BytesMut;
 use reqwest::Response;
 use serde_json::Value;
 
-use super::{Cut, MAX_ANSWER, next_chunk};
+use super::error::ConnectionError;
+use super::response::{MAX_ANSWER, next_chunk};
 
 pub(crate) struct Events {
     response: Response,
@@ -22,12 +23,12 @@ impl Events {
         }
     }
 
-    /// The comments by which a quiet stream has shown life, since the last call.
+    /// How many keep-alive comments have come since the last call.
     pub(crate) fn take_pings(&mut self) -> u64 {
         std::mem::take(&mut self.pings)
     }
 
-    /// The caller knows which event is the last, so an end before that is a cut.
+    /// The caller stops at the last event, so reaching the end of the stream is a [`ConnectionError`].
     pub(crate) async fn next(&mut self) -> anyhow::Result<Value> {
         let mut data = Vec::new();
         loop {
@@ -63,7 +64,9 @@ impl Events {
             );
             let chunk = next_chunk(&mut self.response).await?;
             self.buffer.extend_from_slice(
-                &chunk.ok_or_else(|| Cut("the stream of events ended early".to_owned()))?,
+                &chunk.ok_or_else(|| {
+                    ConnectionError("the stream of events ended early".to_owned())
+                })?,
             );
         }
     }

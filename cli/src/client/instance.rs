@@ -3,74 +3,69 @@
 use anyhow::bail;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use reqwest::header::{CONNECTION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
-use reqwest::{Method, RequestBuilder, Upgraded};
-use serde_json::Value;
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::protocol::Role;
-use towline_shared::process::MAX_FRAME;
-use towline_shared::{InstanceId, websocket};
+use serde::Deserialize;
+use towline_shared::InstanceId;
+use towline_shared::api::instances::{self, Instance, InstanceFilter, InstancePage, OneInstance};
+use towline_shared::api::{self, Endpoint, Reason};
 
-use super::{Client, Cut, Request, has_reason};
-use crate::dev::discovery;
-use crate::output::text;
-
-pub(crate) type Socket = WebSocketStream<Upgraded>;
+use super::Client;
+use super::call::Call;
+use super::error::has_reason;
+use super::received::{Received, field};
+use crate::server::discovery;
 
 #[derive(Clone)]
-pub(crate) struct Instance {
+pub(crate) struct InstanceClient {
     pub(crate) client: Client,
     pub(crate) id: InstanceId,
 }
 
 impl Client {
-    pub(crate) async fn instance(&self, name: &str) -> anyhow::Result<Instance> {
+    pub(crate) async fn instance(&self, name: &str) -> anyhow::Result<InstanceClient> {
         let id = match name.parse() {
             // A name may look like an ID.
-            Ok(id) if self.lacks(id).await => self.find(name).await.unwrap_or(id),
+            Ok(id) if self.is_unknown(id).await => self.find(name).await.unwrap_or(id),
             Ok(id) => id,
             Err(_) => self.find(name).await?,
         };
-        Ok(Instance {
+        Ok(InstanceClient {
             client: self.clone(),
             id,
         })
     }
 
-    async fn lacks(&self, id: InstanceId) -> bool {
+    pub(crate) async fn describe(&self, id: InstanceId) -> anyhow::Result<Received<Instance>> {
         let answer = self
-            .request(Method::GET, &format!("/api/agent/{id}"))
+            .call_at(instances::GET, &[&id.to_string()])
             .answer()
-            .await;
-        answer.is_err_and(|error| has_reason(&error, "instance_not_found"))
+            .await?;
+        Ok(answer.part(field!(OneInstance.instance)))
+    }
+
+    async fn is_unknown(&self, id: InstanceId) -> bool {
+        let answer = self.describe(id).await;
+        answer.is_err_and(|error| has_reason(&error, Reason::InstanceNotFound))
     }
 
     async fn find(&self, name: &str) -> anyhow::Result<InstanceId> {
         // A token that is confined to one instance may not list, but says which that is.
-        let mut found = match self.confinement() {
-            Some(id) => vec![
-                self.request(Method::GET, &format!("/api/agent/{id}"))
-                    .answer()
-                    .await?["instance"]
-                    .take(),
-            ],
-            None => match self
-                .request(Method::GET, "/api/agent")
-                .query(&[("name", name)])
-                .answer()
-                .await
-            {
-                Err(error) if has_reason(&error, "insufficient_scope") => bail!(
+        let filter = InstanceFilter {
+            name: Some(name.to_owned()),
+            ..Default::default()
+        };
+        let mut found = match self.instance_of_token() {
+            Some(id) => vec![self.describe(id).await?],
+            None => match self.call(instances::LIST).query(&filter).answer().await {
+                Err(error) if has_reason(&error, Reason::InsufficientScope) => bail!(
                     "this token may not look up names; give the instance's ID in place of {name:?}"
                 ),
-                answer => super::list(answer?, "instances"),
+                answer => answer?.list(field!(InstancePage.instances)),
             },
         };
-        found.retain(|instance| instance["name"] == name);
+        found.retain(|instance| instance.json()[field!(Instance.name).name] == name);
         let url = &self.server.url;
         match &found[..] {
-            [one] => Ok(text(&one["instance_id"]).parse()?),
+            [one] => one.get(field!(Instance.instance_id)),
             [] if discovery::running()
                 .first()
                 .is_some_and(|dev| dev.url != *url) =>
@@ -83,56 +78,49 @@ impl Client {
                 "{url} has no instance named {name:?}; `towline list` shows those that it has"
             ),
             several => {
-                let describe = |it: &Value| {
-                    format!(
+                let mut lines = String::new();
+                for it in several {
+                    lines += &format!(
                         "\n  {} (tenant {}, namespace {})",
-                        text(&it["instance_id"]),
-                        it["tenant"],
-                        it["namespace"]
-                    )
-                };
-                bail!(
-                    "several instances are named {name:?}; give the ID of one:{}",
-                    several.iter().map(describe).collect::<String>()
-                )
+                        it.get(field!(Instance.instance_id))?,
+                        it.json()[field!(Instance.tenant).name],
+                        it.json()[field!(Instance.namespace).name]
+                    );
+                }
+                bail!("several instances are named {name:?}; give the ID of one:{lines}")
             }
         }
     }
 
-    fn confinement(&self) -> Option<InstanceId> {
+    /// The instance that the token is confined to. The frontend checks the token, and this does not.
+    fn instance_of_token(&self) -> Option<InstanceId> {
+        #[derive(Deserialize)]
+        struct Claims {
+            instance: Option<InstanceId>,
+        }
+
         let claims = URL_SAFE_NO_PAD
             .decode(self.server.token.as_ref()?.split('.').nth(1)?)
             .ok()?;
-        serde_json::from_slice::<Value>(&claims).ok()?["instance"]
-            .as_str()?
-            .parse()
-            .ok()
+        serde_json::from_slice::<Claims>(&claims).ok()?.instance
     }
 }
 
-impl Instance {
-    pub(crate) fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        self.client
-            .request(method, &format!("/api/agent/{}{route}", self.id))
+impl InstanceClient {
+    pub(crate) fn call<Q, B, A>(&self, endpoint: Endpoint<Q, B, A>) -> Call<Q, B, A> {
+        self.call_at(endpoint, &[])
     }
 
-    pub(crate) async fn websocket(&self, route: &str) -> anyhow::Result<Socket> {
-        let request = self
-            .request(Method::GET, route)
-            .header(CONNECTION, "upgrade")
-            .header(UPGRADE, "websocket");
-        let response = request
-            .header(SEC_WEBSOCKET_VERSION, "13")
-            .header(SEC_WEBSOCKET_KEY, generate_key())
-            .begin()
-            .await?;
-        let connection = response.upgrade().await.map_err(|cause| {
-            Cut::from(
-                "no WebSocket was opened; a proxy on the way must pass them",
-                &cause,
-            )
-        })?;
-        let config = websocket::limited_to(MAX_FRAME);
-        Ok(WebSocketStream::from_raw_socket(connection, Role::Client, Some(config)).await)
+    /// With `values` for the placeholders that follow the instance's ID in its path.
+    pub(crate) fn call_at<Q, B, A>(
+        &self,
+        endpoint: Endpoint<Q, B, A>,
+        values: &[&str],
+    ) -> Call<Q, B, A> {
+        let path = match endpoint.server {
+            api::Server::Executor(_) => endpoint.path_in(self.id, values),
+            _ => endpoint.path_with(&[&[&*self.id.to_string()], values].concat()),
+        };
+        self.client.call_path(endpoint, &path)
     }
 }

@@ -1,16 +1,16 @@
-//! Trying again after a cut, for as long as that gets anywhere.
+//! Retrying transient errors, until no progress has been made for a set time.
 
 use std::time::{Duration, Instant};
 
 use towline_shared::units::{parse_duration, show_duration};
 
-use super::error::is_passing;
+use super::error::is_transient;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, clap::Args)]
-pub(crate) struct Patience {
+pub(crate) struct RetryPolicy {
     /// How long to keep trying after a cut while nothing more gets through
     #[arg(long, default_value = "2m", value_parser = parse_duration, value_name = "TIME")]
     retry_for: Duration,
@@ -22,7 +22,7 @@ pub(crate) struct Retry {
     stuck_since: Option<Instant>,
 }
 
-impl Patience {
+impl RetryPolicy {
     pub(crate) fn start(self) -> Retry {
         Retry {
             limit: self.retry_for,
@@ -35,8 +35,12 @@ impl Patience {
 impl Retry {
     /// Returns when it is time for another attempt, or gives `error` back. `reached` is how far the
     /// work has come, in any unit.
-    pub(crate) async fn after(&mut self, error: anyhow::Error, reached: u64) -> anyhow::Result<()> {
-        if !is_passing(&error) {
+    pub(crate) async fn wait_after(
+        &mut self,
+        error: anyhow::Error,
+        reached: u64,
+    ) -> anyhow::Result<()> {
+        if !is_transient(&error) {
             return Err(error);
         }
         if reached > self.furthest {

@@ -5,12 +5,12 @@ use std::io::{self, Read, Write};
 use bytes::{Buf, Bytes};
 use futures_util::stream;
 use indicatif::ProgressBar;
-use reqwest::{Body, RequestBuilder, Response};
+use reqwest::{Body, Response};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, error::SendTimeoutError};
 use tokio::task::spawn_blocking;
 
-use crate::client::{Cut, LONG_SILENCE, Request, SILENCE, next_chunk, within};
+use crate::client::{Call, ConnectionError, DISK_TIMEOUT, READ_TIMEOUT, next_chunk, within};
 
 const PIECE: usize = 256 * 1024;
 const PIECES_AHEAD: usize = 4;
@@ -29,12 +29,12 @@ pub(super) struct Incoming {
     response: Response,
     piece: Bytes,
     bar: ProgressBar,
-    cut: Option<Cut>,
+    error: Option<ConnectionError>,
 }
 
-/// Sends `request` with what `produce` writes.
-pub(super) async fn send(
-    request: RequestBuilder,
+/// Sends `call` with what `produce` writes.
+pub(super) async fn send<Q, B, A>(
+    call: Call<Q, B, A>,
     bar: &ProgressBar,
     produce: impl FnOnce(&mut Outgoing) -> anyhow::Result<()> + Send + 'static,
 ) -> anyhow::Result<Response> {
@@ -46,8 +46,8 @@ pub(super) async fn send(
         failure: None,
     };
     let producer = spawn_blocking(move || {
-        let produced =
-            produce(&mut body).and_then(|()| Ok(body.flush().and_then(|()| body.pass(None))?));
+        let produced = produce(&mut body)
+            .and_then(|()| Ok(body.flush().and_then(|()| body.send_piece(None))?));
         // Handed back, so that the request does not fail before the cause is known.
         (produced, body)
     });
@@ -56,19 +56,19 @@ pub(super) async fn send(
             .poll_recv(context)
             .map(|piece| piece.map_or(Some(Err("the body was abandoned")), |piece| piece.map(Ok)))
     });
-    let mut response = std::pin::pin!(request.body(Body::wrap_stream(pieces)).dispatch());
+    let mut response = std::pin::pin!(call.body(Body::wrap_stream(pieces)).send_without_deadline());
     let (produced, body) = tokio::select! {
         response = &mut response => return response,
         ended = producer => ended?,
     };
     match body.failure {
         Some(SendTimeoutError::Timeout(())) => {
-            return Err(Cut("the upload has stalled".to_owned()).into());
+            return Err(ConnectionError("the upload has stalled".to_owned()).into());
         }
         Some(SendTimeoutError::Closed(())) => {}
         None => produced?,
     }
-    within(LONG_SILENCE, response).await?
+    within(DISK_TIMEOUT, response).await?
 }
 
 /// Hands the body of `response` to `consume`. If the connection breaks, that is the error.
@@ -81,34 +81,34 @@ pub(super) async fn receive<T: Send + 'static>(
         response,
         piece: Bytes::new(),
         bar: bar.clone(),
-        cut: None,
+        error: None,
     };
-    spawn_blocking(move || consume(&mut body).map_err(|error| body.cut.map_or(error, Into::into)))
+    spawn_blocking(move || consume(&mut body).map_err(|error| body.error.map_or(error, Into::into)))
         .await?
 }
 
 impl Outgoing {
     /// Sends all of `source` as it comes, and says how much that was.
-    pub(super) fn pour(&mut self, mut source: impl Read) -> io::Result<u64> {
+    pub(super) fn copy_from(&mut self, mut source: impl Read) -> io::Result<u64> {
         self.flush()?;
         let mut total = 0;
         loop {
-            // One read, since the frontend ends a body that a slow pipe leaves silent.
+            // Each read is sent at once: while a slow pipe filled a piece, the frontend could time out.
             let mut piece = vec![0; PIECE];
             match source.read(&mut piece)? {
                 0 => return Ok(total),
                 count => piece.truncate(count),
             }
             total += piece.len() as u64;
-            self.pass(Some(piece.into()))?;
+            self.send_piece(Some(piece.into()))?;
         }
     }
 
-    fn pass(&mut self, piece: Option<Bytes>) -> io::Result<()> {
+    fn send_piece(&mut self, piece: Option<Bytes>) -> io::Result<()> {
         let size = piece.as_ref().map_or(0, Bytes::len);
         if self.failure.is_none() {
             self.failure = Handle::current()
-                .block_on(self.pieces.send_timeout(piece, SILENCE))
+                .block_on(self.pieces.send_timeout(piece, READ_TIMEOUT))
                 .err()
                 .map(|error| match error {
                     SendTimeoutError::Timeout(_) => SendTimeoutError::Timeout(()),
@@ -138,7 +138,7 @@ impl Write for Outgoing {
             return Ok(());
         }
         let piece = std::mem::replace(&mut self.piece, Vec::with_capacity(PIECE));
-        self.pass(Some(piece.into()))
+        self.send_piece(Some(piece.into()))
     }
 }
 
@@ -148,7 +148,7 @@ impl Read for Incoming {
             match Handle::current().block_on(next_chunk(&mut self.response)) {
                 Ok(Some(piece)) => self.piece = piece,
                 Ok(None) => return Ok(0),
-                Err(cut) => return Err(io::Error::other(self.cut.insert(cut).to_string())),
+                Err(cause) => return Err(io::Error::other(self.error.insert(cause).to_string())),
             }
             self.bar.inc(self.piece.len() as u64);
         }

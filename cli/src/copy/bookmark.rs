@@ -1,4 +1,5 @@
-//! What an unfinished copy leaves for its next run.
+//! What an unfinished copy leaves for its next run: an upload's ID, a download's ETag, or a mark
+//! that a tree has been begun.
 //!
 //! A bookmark only saves time, so a home directory that cannot hold one fails no copy.
 

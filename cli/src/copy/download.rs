@@ -6,23 +6,22 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use reqwest::StatusCode;
 use reqwest::header::{IF_RANGE, RANGE};
-use reqwest::{Method, StatusCode};
 use rustix::fs::OFlags;
-use serde_json::Value;
+use towline_shared::api::files::{self, AtPath, Item};
 use towline_shared::atomic::{Staged, create_directories};
 
 use super::LARGE;
 use super::bookmark::{Bookmark, digest};
 use super::progress::{Progress, set_total};
-use crate::client::{Request, header, next_chunk};
-use crate::output::text;
+use crate::client::{Received, field, header, next_chunk};
 use crate::remote::Remote;
 
-/// `target` is absolute, and `item` describes `source`.
+/// `target` is absolute, and `item` describes `source` if the token may ask for that.
 pub(super) async fn file(
     source: &Remote,
-    item: &Value,
+    item: Option<&Received<Item>>,
     target: &Path,
     progress: &Progress,
 ) -> anyhow::Result<()> {
@@ -42,12 +41,13 @@ pub(super) async fn file(
     // A link is written through.
     let target = &fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
     let directory = target.parent().unwrap_or(target);
+    let source_mode = item.and_then(|item| item.get(field!(Item.mode)).ok());
+    let size = item.and_then(|item| item.get(field!(Item.size)).ok());
     let mode = match existing {
         Some(_) => 0o600,
-        None => u32::from_str_radix(&text(&item["mode"]), 8).unwrap_or(0o666) & 0o777 | 0o600,
+        None => source_mode.map_or(0o666, |mode| mode.bits()) & 0o777 | 0o600,
     };
-    let bookmark =
-        (item["size"].as_u64() >= Some(LARGE)).then(|| Bookmark::of((source.identity(), target)));
+    let bookmark = (size >= Some(LARGE)).then(|| Bookmark::of((source.identity(), target)));
     let staged = match bookmark {
         Some(_) => open_part(source, target, mode),
         None => Staged::new(directory, mode).map_err(Into::into),
@@ -65,7 +65,7 @@ pub(super) async fn file(
         bookmark,
     };
     progress
-        .persist(async || download.attempt(progress).await)
+        .with_retries(async || download.attempt(progress).await)
         .await?;
     let bookmark = download.bookmark;
     if let Some(bookmark) = &bookmark {
@@ -99,7 +99,7 @@ pub(super) async fn stream(source: &Remote, out: &File, progress: &Progress) -> 
         bookmark: None,
     };
     progress
-        .persist(async || download.attempt(progress).await)
+        .with_retries(async || download.attempt(progress).await)
         .await
 }
 
@@ -146,13 +146,15 @@ struct Download<'a> {
 
 impl Download<'_> {
     async fn attempt(&mut self, progress: &Progress) -> anyhow::Result<()> {
-        let mut request = self.source.request(Method::GET, "download");
+        let mut request = self.source.instance.call(files::DOWNLOAD).query(&AtPath {
+            path: self.source.path_text(),
+        });
         if let Some(etag) = self.etag.as_ref().filter(|_| self.offset > 0) {
             request = request
                 .header(RANGE, format!("bytes={}-", self.offset))
                 .header(IF_RANGE, etag);
         }
-        let mut response = request.begin().await?;
+        let mut response = request.send().await?;
         if response.status() == StatusCode::PARTIAL_CONTENT {
             let start = format!("bytes {}-", self.offset);
             ensure!(
@@ -187,7 +189,7 @@ impl Download<'_> {
         }
         (self.offset, self.etag) = (0, etag.map(str::to_owned));
         if let Some(bookmark) = &self.bookmark {
-            // The old bytes must be gone before the bookmark speaks of new ones.
+            // The old bytes must be gone before the bookmark holds the new ETag.
             self.out.sync_all()?;
             etag.map_or_else(|| bookmark.remove(), |etag| bookmark.write(etag));
         }

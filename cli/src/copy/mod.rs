@@ -16,14 +16,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use reqwest::Method;
 use serde_json::{Value, json};
+use towline_shared::Reason;
+use towline_shared::api::files::Item;
 use towline_shared::limits::MB;
 use towline_shared::units::parse_size;
 
 use self::bookmark::Bookmark;
 use self::progress::Progress;
-use crate::client::{Client, Patience, has_reason, is_passing};
+use crate::client::{Client, Received, RetryPolicy, field, has_reason, is_transient};
 use crate::output::{self, Format};
 use crate::remote::{Address, Remote, last_name, local_path};
 
@@ -47,7 +48,7 @@ pub(crate) struct Arguments {
     #[arg(long, default_value = "64GB", value_parser = parse_size, value_name = "SIZE")]
     max_size: u64,
     #[command(flatten)]
-    patience: Patience,
+    retry_policy: RetryPolicy,
     /// Local paths, NAME:PATH in a sandbox, or - for standard input
     #[arg(required = true, value_parser = place(), value_name = "SOURCE", value_hint = clap::ValueHint::AnyPath)]
     sources: Vec<Place>,
@@ -108,10 +109,10 @@ impl Arguments {
                 Ok(_) => {}
                 Err(error) if output::is_closed_pipe(&error) => return Err(error),
                 Err(error) => {
-                    let is_cut_off = is_passing(&error);
+                    let is_unreachable = is_transient(&error);
                     output::failure(&error.context(format!("cannot copy {}", source.name())));
                     code = ExitCode::FAILURE;
-                    if is_cut_off {
+                    if is_unreachable {
                         if index + 1 < self.sources.len() {
                             output::note("The sources after it were not tried.");
                         }
@@ -128,7 +129,7 @@ impl Arguments {
         ensure!(self.recursive || !is_tree, "it is a directory; add -r");
         ensure!(!(is_tree && self.in_place), NO_TREE_IN_PLACE);
         let typed = source.to_string_lossy();
-        let found = self.look(async || given.is_directory().await).await?;
+        let found = self.look_up(async || given.is_directory().await).await?;
         let bookmark =
             is_tree.then(|| Bookmark::of((std::path::absolute(source).ok(), given.identity())));
         let goes_inside = self.goes_inside(found, given.path.ends_with('/'), bookmark.as_ref())?;
@@ -140,7 +141,7 @@ impl Arguments {
                 );
                 let target = given.join(name);
                 let found = if found.is_some() {
-                    self.look(async || target.is_directory().await).await?
+                    self.look_up(async || target.is_directory().await).await?
                 } else {
                     None
                 };
@@ -154,7 +155,7 @@ impl Arguments {
             false => upload::file(source, &target, found.is_none(), self.in_place, &progress).await,
         };
         let is_absent = async || matches!(given.is_directory().await, Ok(None));
-        conclude(copied, bookmark, is_absent).await?;
+        settle_bookmark(copied, bookmark, is_absent).await?;
         Ok(finish(progress, &typed, &target.path))
     }
 
@@ -165,7 +166,7 @@ impl Arguments {
         given: &Path,
     ) -> anyhow::Result<Value> {
         let (source, item) = self.find(client, address).await?;
-        let (is_tree, mut target) = (item["is_directory"] == true, std::path::absolute(given)?);
+        let (is_tree, mut target) = (is_directory(item.as_ref()), std::path::absolute(given)?);
         let bookmark = is_tree.then(|| Bookmark::of((source.identity(), &target)));
         let found = target.metadata().ok().map(|it| it.is_dir());
         // The name is the one that was typed. A sandbox has no say in it.
@@ -179,9 +180,9 @@ impl Arguments {
         let progress = self.progress(&address.to_string());
         let copied = match is_tree {
             true => tree::download(&source, &target, self.max_size, &progress).await,
-            false => download::file(&source, &item, &target, &progress).await,
+            false => download::file(&source, item.as_ref(), &target, &progress).await,
         };
-        conclude(copied, bookmark, async || !given.exists()).await?;
+        settle_bookmark(copied, bookmark, async || !given.exists()).await?;
         Ok(finish(progress, &source.path, &target.to_string_lossy()))
     }
 
@@ -191,16 +192,17 @@ impl Arguments {
             "it has no name, so end the target with one"
         );
         ensure!(!(self.recursive && self.in_place), NO_TREE_IN_PLACE);
-        let request = match self.recursive {
-            true => target.request(Method::PUT, "archive"),
-            false => upload::request(target, self.in_place),
-        };
         let progress = Progress::new(
             "standard input",
             self.quiet || io::stdin().is_terminal(),
-            self.patience,
+            self.retry_policy,
         );
-        upload::stream(io::stdin(), request, &progress).await?;
+        if self.recursive {
+            upload::stream(io::stdin(), tree::unpack_call(target), &progress).await?;
+        } else {
+            let call = upload::call(target, None, self.in_place);
+            upload::stream(io::stdin(), call, &progress).await?;
+        }
         Ok(finish(progress, "-", &target.path))
     }
 
@@ -215,9 +217,9 @@ impl Arguments {
         let progress = Progress::new(
             &address.to_string(),
             self.quiet || !out.metadata()?.is_file(),
-            self.patience,
+            self.retry_policy,
         );
-        if item["is_directory"] == true {
+        if is_directory(item.as_ref()) {
             ensure!(
                 !out.is_terminal(),
                 "a tar is not for a terminal; send it to a file or a pipe"
@@ -229,41 +231,48 @@ impl Arguments {
         Ok(finish(progress, &source.path, "-"))
     }
 
-    async fn find(&self, client: &Client, address: &Address) -> anyhow::Result<(Remote, Value)> {
+    async fn find(
+        &self,
+        client: &Client,
+        address: &Address,
+    ) -> anyhow::Result<(Remote, Option<Received<Item>>)> {
         let find = async || {
             let source = address.find(client).await?;
             match source.stat().await {
                 // A token for one file may download it, and nothing else.
-                Err(error) if has_reason(&error, "insufficient_scope") => Ok((source, Value::Null)),
+                Err(error) if has_reason(&error, Reason::InsufficientScope) => Ok((source, None)),
                 Err(error)
-                    if has_reason(&error, "path_not_found")
+                    if has_reason(&error, Reason::PathNotFound)
                         && address.path.contains(['*', '?']) =>
                 {
                     bail!(
                         "{error}. Wildcards are not expanded in a sandbox; copy the directory with -r, or name each file"
                     )
                 }
-                item => Ok((source, item?)),
+                item => Ok((source, Some(item?))),
             }
         };
-        let (source, item) = self.look(find).await?;
+        let (source, item) = self.look_up(find).await?;
         ensure!(
-            self.recursive || item["is_directory"] != true,
+            self.recursive || !is_directory(item.as_ref()),
             "it is a directory; add -r"
         );
         Ok((source, item))
     }
 
-    /// A question between transfers. It outlasts a cut as they do, except for the first, so that a
-    /// wrong URL is told at once.
-    async fn look<T>(&self, mut call: impl AsyncFnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    /// Makes a call between transfers, with retries. The first is not retried, so that a wrong URL is
+    /// reported at once.
+    async fn look_up<T>(
+        &self,
+        mut call: impl AsyncFnMut() -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         let (mut retry, is_later) = (
-            self.patience.start(),
+            self.retry_policy.start(),
             self.has_reached_sandbox.replace(true),
         );
         loop {
             match call().await {
-                Err(error) if is_later => retry.after(error, 0).await?,
+                Err(error) if is_later => retry.wait_after(error, 0).await?,
                 outcome => return outcome,
             }
         }
@@ -291,24 +300,32 @@ impl Arguments {
     }
 
     fn progress(&self, path: &str) -> Progress {
-        Progress::new(last_name(path).unwrap_or(path), self.quiet, self.patience)
+        Progress::new(
+            last_name(path).unwrap_or(path),
+            self.quiet,
+            self.retry_policy,
+        )
     }
 }
 
 /// Keeps a tree's bookmark only if the copy may have made its target, and has not filled it. A directory
 /// that another makes there later is one to copy into.
-async fn conclude(
+async fn settle_bookmark(
     copied: anyhow::Result<()>,
     tree: Option<Bookmark>,
     is_absent: impl AsyncFnOnce() -> bool,
 ) -> anyhow::Result<()> {
     if let Some(bookmark) = tree {
         match &copied {
-            Err(error) if is_passing(error) || !is_absent().await => {}
+            Err(error) if is_transient(error) || !is_absent().await => {}
             _ => bookmark.remove(),
         }
     }
     copied
+}
+
+fn is_directory(item: Option<&Received<Item>>) -> bool {
+    item.is_some_and(|item| item.get(field!(Item.is_directory)).unwrap_or(false))
 }
 
 fn finish(progress: Progress, source: &str, target: &str) -> Value {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::client::Patience;
+use crate::client::RetryPolicy;
 use crate::output::clean;
 
 const WITH_TOTAL: &str =
@@ -14,11 +14,11 @@ const FINISHED: &str = "{prefix:20!} {bytes:>11} in {elapsed}, {bytes_per_sec}";
 
 pub(super) struct Progress {
     pub(super) bar: ProgressBar,
-    patience: Patience,
+    retry_policy: RetryPolicy,
 }
 
 impl Progress {
-    pub(super) fn new(name: &str, is_quiet: bool, patience: Patience) -> Self {
+    pub(super) fn new(name: &str, is_quiet: bool, retry_policy: RetryPolicy) -> Self {
         let bar = if is_quiet {
             ProgressBar::hidden()
         } else {
@@ -31,7 +31,7 @@ impl Progress {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { bar, patience }
+        Self { bar, retry_policy }
     }
 
     /// Bytes that were there already do not count towards the rate.
@@ -42,17 +42,17 @@ impl Progress {
     }
 
     /// Runs `attempt` until it succeeds, or fails for good.
-    pub(super) async fn persist<T>(
+    pub(super) async fn with_retries<T>(
         &self,
         mut attempt: impl AsyncFnMut() -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let mut retry = self.patience.start();
+        let mut retry = self.retry_policy.start();
         loop {
             match attempt().await {
                 Ok(done) => return Ok(done),
                 Err(error) => {
                     self.bar.set_message("reconnecting, ");
-                    retry.after(error, self.bar.position()).await?;
+                    retry.wait_after(error, self.bar.position()).await?;
                 }
             }
         }

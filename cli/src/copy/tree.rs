@@ -4,14 +4,16 @@ use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use reqwest::{Method, Response};
+use reqwest::Response;
 use tokio::sync::oneshot;
+use towline_shared::Reason;
+use towline_shared::api::files::{self, Pack, Unpack, Unpacked};
 use towline_shared::archive::{self, ReportTo, Rules};
 use walkdir::WalkDir;
 
 use super::body;
 use super::progress::{Progress, set_total};
-use crate::client::{Request, has_reason, read_json};
+use crate::client::{Call, has_reason, read_json};
 use crate::output;
 use crate::remote::Remote;
 
@@ -30,24 +32,27 @@ pub(super) async fn upload(
     let attempt = async || {
         progress.start_at(0);
         let (root, (packed, report)) = (source.to_owned(), oneshot::channel());
-        let response = body::send(
-            target.request(Method::PUT, "archive"),
-            &progress.bar,
-            move |body| {
-                let _ = packed.send(archive::pack(&root, body, ReportTo::Caller)?);
-                Ok(())
-            },
-        )
+        let response = body::send(unpack_call(target), &progress.bar, move |body| {
+            let _ = packed.send(archive::pack(&root, body, ReportTo::Caller)?);
+            Ok(())
+        })
         .await?;
         read_json(response).await?;
         report.await.context("the sandbox answered before the end")
     };
-    let report = progress.persist(attempt).await?;
+    let report = progress.with_retries(attempt).await?;
     warn(&report.warnings(), progress);
     match report.failure() {
         Some(failure) => bail!("the copy is incomplete: {failure}"),
         None => Ok(()),
     }
+}
+
+pub(super) fn unpack_call(target: &Remote) -> Call<Unpack, (), Unpacked> {
+    target.instance.call(files::UNPACK).query(&Unpack {
+        path: target.path_text(),
+        ..Default::default()
+    })
 }
 
 pub(super) async fn download(
@@ -71,7 +76,7 @@ pub(super) async fn download(
         })
         .await
     };
-    warn(&progress.persist(attempt).await?.warnings, progress);
+    warn(&progress.with_retries(attempt).await?.warnings, progress);
     Ok(())
 }
 
@@ -83,14 +88,14 @@ pub(super) async fn stream(
 ) -> anyhow::Result<()> {
     let response = request_archive(source).await?;
     let warnings = body::receive(response, &progress.bar, move |input| {
-        let mut passing = BufReader::with_capacity(TEE_BUFFER, Tee { input, out });
-        let checked = match archive::check(&mut passing) {
+        let mut tee = BufReader::with_capacity(TEE_BUFFER, Tee { input, out });
+        let checked = match archive::check(&mut tee) {
             Err(archive::Error::Invalid(cause)) if cause.kind() == ErrorKind::BrokenPipe => {
                 return Err(cause.into());
             }
             checked => checked,
         };
-        let rest = io::copy(&mut passing, &mut io::sink());
+        let rest = io::copy(&mut tee, &mut io::sink());
         let warnings = checked?;
         rest?;
         Ok(warnings)
@@ -101,9 +106,15 @@ pub(super) async fn stream(
 
 /// With `partial`, what cannot be read is named in the archive, and the connection stays whole.
 async fn request_archive(source: &Remote) -> anyhow::Result<Response> {
-    let request = || source.request(Method::GET, "archive");
-    match request().query(&[("partial", true)]).begin().await {
-        Err(error) if has_reason(&error, "executor_too_old") => request().begin().await,
+    let request = |partial| {
+        source.instance.call(files::PACK).query(&Pack {
+            path: source.path_text(),
+            partial,
+            ..Default::default()
+        })
+    };
+    match request(true).send().await {
+        Err(error) if has_reason(&error, Reason::ExecutorTooOld) => request(false).send().await,
         response => response,
     }
 }
@@ -129,7 +140,7 @@ impl<R: Read, W: Write> Read for Tee<R, W> {
     }
 }
 
-/// Near enough for a bar.
+/// An estimate, for the progress bar.
 fn packed_size(root: &Path) -> u64 {
     let entries = WalkDir::new(root)
         .into_iter()

@@ -9,13 +9,15 @@ use anyhow::{Context, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use reqwest::{Method, RequestBuilder};
+use towline_shared::api::files::{self, Upload, Written};
+use towline_shared::api::tus::{self, UploadProgress};
+use towline_shared::api::{Endpoint, ModeText, Reason, query_pairs};
 use uuid::Uuid;
 
 use super::bookmark::Bookmark;
 use super::progress::{Progress, set_total};
 use super::{LARGE, body};
-use crate::client::{Request, has_reason, header, read_json};
+use crate::client::{Call, field, has_reason, header, read_json};
 use crate::remote::Remote;
 
 pub(super) async fn file(
@@ -29,29 +31,24 @@ pub(super) async fn file(
     let file = open()?;
     let metadata = file.metadata()?;
     if !metadata.is_file() {
-        return stream(file, request(target, in_place), progress).await;
+        return stream(file, call(target, None, in_place), progress).await;
     }
     // As with scp, a file that is replaced keeps its mode.
     let mode = is_new.then(|| format!("{:03o}", metadata.mode() & 0o755));
     set_total(&progress.bar, metadata.len());
     if metadata.len() < LARGE {
         return progress
-            .persist(async || {
-                stream(
-                    open()?,
-                    request(target, in_place).query(&[("mode", &mode)]),
-                    progress,
-                )
-                .await
+            .with_retries(async || {
+                stream(open()?, call(target, mode.as_deref(), in_place), progress).await
             })
             .await;
     }
-    // An upload is committed on the terms that it was begun with.
+    // `in_place` is fixed when an upload is created, so a run with the other choice must not resume it.
     let bookmark = match in_place {
         true => Bookmark::of((target.identity(), version(&metadata), "in place")),
         false => Bookmark::of((target.identity(), version(&metadata))),
     };
-    let mut upload = Resumable {
+    let mut upload = TusUpload {
         id: bookmark.read().and_then(|id| id.parse().ok()),
         bookmark,
         source,
@@ -62,35 +59,49 @@ pub(super) async fn file(
         has_sent: false,
     };
     progress
-        .persist(async || upload.attempt(open()?, progress).await)
+        .with_retries(async || upload.attempt(open()?, progress).await)
         .await?;
     upload.bookmark.remove();
     Ok(())
 }
 
 /// An upload in one piece.
-pub(super) fn request(target: &Remote, in_place: bool) -> RequestBuilder {
+pub(super) fn call(
+    target: &Remote,
+    mode: Option<&str>,
+    in_place: bool,
+) -> Call<Upload, (), Written> {
     target
-        .request(Method::PUT, "upload")
-        .query(&[("in_place", in_place.then_some(true))])
+        .instance
+        .call(files::UPLOAD)
+        .query(&options(target, mode, in_place))
+}
+
+fn options(target: &Remote, mode: Option<&str>, in_place: bool) -> Upload {
+    Upload {
+        path: target.path_text(),
+        mode: mode.map(|mode| ModeText(mode.to_owned())),
+        in_place,
+        ..Default::default()
+    }
 }
 
 /// One request, with all that `source` gives.
-pub(super) async fn stream(
+pub(super) async fn stream<Q, B, A>(
     source: impl Read + Send + 'static,
-    request: RequestBuilder,
+    call: Call<Q, B, A>,
     progress: &Progress,
 ) -> anyhow::Result<()> {
     progress.start_at(0);
-    let response = body::send(request, &progress.bar, |body| {
-        body.pour(source).map(drop).context("cannot read it")
+    let response = body::send(call, &progress.bar, |body| {
+        body.copy_from(source).map(drop).context("cannot read it")
     })
     .await?;
     read_json(response).await.map(drop)
 }
 
 /// An upload by tus.
-struct Resumable<'a> {
+struct TusUpload<'a> {
     id: Option<Uuid>,
     bookmark: Bookmark,
     source: &'a Path,
@@ -102,7 +113,7 @@ struct Resumable<'a> {
     has_sent: bool,
 }
 
-impl Resumable<'_> {
+impl TusUpload<'_> {
     async fn attempt(&mut self, mut file: File, progress: &Progress) -> anyhow::Result<()> {
         let (id, offset) = match self.find().await? {
             // One that an earlier run finished says nothing of what is at the target now.
@@ -118,17 +129,16 @@ impl Resumable<'_> {
         if rest == 0 {
             return Ok(());
         }
-        let request = self
-            .request(Method::PATCH, &format!("/{id}"))
-            .header("upload-offset", offset);
-        let request = request
+        let call = self
+            .call(tus::CONTINUE, &[&id.to_string()])
+            .header("upload-offset", offset)
             .header(CONTENT_TYPE, "application/offset+octet-stream")
             .header(CONTENT_LENGTH, rest);
         let (expected, name) = (version(&self.metadata), self.source.display().to_string());
         let produce = move |body: &mut body::Outgoing| {
             file.seek(SeekFrom::Start(offset))?;
             let sent = body
-                .pour((&file).take(rest - 1))
+                .copy_from((&file).take(rest - 1))
                 .with_context(|| format!("cannot read {name}"))?;
             // The last byte commits the upload, so it is held back if that would mix two versions.
             let mut last = [0];
@@ -137,10 +147,10 @@ impl Resumable<'_> {
                 is_whole && version(&file.metadata()?) == expected,
                 "{name} changed while it was being sent; copy it again once it is at rest"
             );
-            Ok(body.pour(&last[..]).map(drop)?)
+            Ok(body.copy_from(&last[..]).map(drop)?)
         };
         self.has_sent = true;
-        let response = body::send(request, &progress.bar, produce).await?;
+        let response = body::send(call, &progress.bar, produce).await?;
         ensure!(
             header(&response, "upload-offset") == Some(&self.metadata.len().to_string()),
             "the sandbox did not take the whole file"
@@ -152,35 +162,26 @@ impl Resumable<'_> {
     async fn find(&self) -> anyhow::Result<Option<(Uuid, u64)>> {
         let Some(id) = self.id else { return Ok(None) };
         // Unlike HEAD, this says why it fails. It may have to wait for the file to be synced.
-        let request = self.request(Method::GET, &format!("/{id}"));
-        match request.begin_patiently().await {
-            Err(error) if has_reason(&error, "upload_not_found") => Ok(None),
-            response => Ok(Some((
-                id,
-                read_json(response?).await?["offset"]
-                    .as_u64()
-                    .context("the sandbox gave no offset")?,
-            ))),
+        let call = self.call(tus::GET, &[&id.to_string()]);
+        match call.slow().answer().await {
+            Err(error) if has_reason(&error, Reason::UploadNotFound) => Ok(None),
+            answer => Ok(Some((id, answer?.get(field!(UploadProgress.offset))?))),
         }
     }
 
     async fn create(&mut self) -> anyhow::Result<Uuid> {
-        let metadata = [
-            ("path", Some(&*self.target.path)),
-            ("mode", self.mode.as_deref()),
-            ("in_place", self.in_place.then_some("true")),
-        ];
-        let pairs: Vec<_> = metadata
+        let options = options(self.target, self.mode.as_deref(), self.in_place);
+        let pairs: Vec<_> = query_pairs(&options)
             .into_iter()
-            .filter_map(|(key, value)| Some(format!("{key} {}", STANDARD.encode(value?))))
+            .map(|(key, value)| format!("{key} {}", STANDARD.encode(value)))
             .collect();
         let response = self
-            .request(Method::POST, "")
+            .call(tus::CREATE, &[])
             .header("upload-length", self.metadata.len())
             .header("upload-metadata", pairs.join(","))
-            .begin()
+            .send()
             .await?;
-        // Only the ID is taken from it, so the token cannot be led elsewhere.
+        // Only the ID is taken from `Location`, so a sandbox cannot have the token sent to another URL.
         let id = header(&response, "location")
             .and_then(|location| location.rsplit('/').next()?.parse::<Uuid>().ok());
         let id = id.context("the sandbox did not say where to upload")?;
@@ -188,11 +189,11 @@ impl Resumable<'_> {
         Ok(*self.id.insert(id))
     }
 
-    fn request(&self, method: Method, rest: &str) -> RequestBuilder {
+    fn call<Q, B, A>(&self, endpoint: Endpoint<Q, B, A>, values: &[&str]) -> Call<Q, B, A> {
         self.target
             .instance
-            .request(method, &format!("/files/uploads{rest}"))
-            .header("tus-resumable", "1.0.0")
+            .call_at(endpoint, values)
+            .header("tus-resumable", tus::VERSION)
     }
 }
 

@@ -1,6 +1,5 @@
 //! `towline dev`: both daemons in one process, with nothing to set up.
 
-pub(crate) mod discovery;
 mod welcome;
 
 use std::ffi::OsString;
@@ -17,10 +16,10 @@ use towline_executor::{Executor, Route};
 use towline_frontend::{Frontend, Grant};
 use towline_shared::{daemon, settings};
 
-use self::discovery::Announcement;
 use self::welcome::Welcome;
-use crate::client::{Server, parse_url};
 use crate::output;
+use crate::server::discovery::Announcement;
+use crate::server::{Server, parse_url};
 
 const TENANT: &str = "default";
 const INSTANCE_NAME: &str = "dev";
@@ -123,7 +122,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
                 stop.cancel();
                 Ok(())
             };
-            // Requests wait for the tunnel, so there is no need to.
+            // The tunnel may not be up yet, but requests wait for it.
             writeln!(std::io::stdout(), "{ready}")?;
             tokio::try_join!(serve, work)?;
             Ok(ExitCode::SUCCESS)

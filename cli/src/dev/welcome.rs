@@ -94,7 +94,7 @@ fn invocation() -> String {
         .and_then(|typed| std::path::absolute(typed).ok());
     let quoted = path.and_then(|path| Some(shlex::try_quote(path.to_str()?).ok()?.into_owned()));
     let program = quoted.unwrap_or_else(|| "towline".to_owned());
-    match crate::login::saved() {
+    match crate::server::login_file::read() {
         Ok(None) if std::env::var_os("TOWLINE_URL").is_none() => program,
         _ => program + " --url dev",
     }

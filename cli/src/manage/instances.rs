@@ -1,15 +1,23 @@
 //! Instances, from creating them to deleting them.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
+use towline_shared::api::Ttl;
+use towline_shared::api::instances::{
+    self, Instance, InstanceFilter, InstancePage, InstanceStatus, Joined, NewInstance, Renewal,
+    Renewed,
+};
+use towline_shared::api::launch::{Launch, Rootfs, RuntimeSpec};
 use towline_shared::units::parse_duration;
 
-use crate::client::{self, Client, Request, read_json};
-use crate::commands::parse_pair;
-use crate::output::{self, Format, cell, clean, text};
+use crate::client::{Client, field};
+use crate::options::parse_pair;
+use crate::output::{self, Format, cell, clean, column, show};
+
+const PAGE_SIZE: Option<NonZeroUsize> = NonZeroUsize::new(1000);
 
 #[derive(clap::Args)]
 pub(crate) struct Create {
@@ -32,8 +40,8 @@ pub(crate) struct Create {
 #[derive(clap::Args)]
 pub(crate) struct List {
     /// Only those with this status
-    #[arg(long, ignore_case = true, value_parser = ["pending", "running", "disconnected", "failed"])]
-    status: Option<String>,
+    #[arg(long, ignore_case = true)]
+    status: Option<InstanceStatus>,
     /// Only those in this namespace
     #[arg(long)]
     namespace: Option<String>,
@@ -75,73 +83,81 @@ pub(crate) struct Delete {
 
 impl Create {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let body = json!({
-            "name": self.name,
-            "namespace": self.namespace,
-            "labels": BTreeMap::from_iter(self.label),
-            "ttl": self.ttl.map(|ttl| ttl.as_secs_f64()),
-            "runtime_spec": self.image.as_ref().map(|image| json!({"rootfs": {"imageurl": image}})),
-        });
-        let answer = read_json(
-            client
-                .request(Method::POST, "/api/agent")
-                .json(&body)
-                .begin_patiently()
-                .await?,
-        )
-        .await?;
-        let id = text(&answer["instance_id"]);
+        let launch = Launch {
+            runtime_spec: self.image.clone().map(|imageurl| RuntimeSpec {
+                rootfs: Rootfs {
+                    imageurl,
+                    ..Default::default()
+                },
+                ..Default::default()
+            }),
+            ..Default::default()
+        };
+        let body = NewInstance {
+            name: self.name.clone(),
+            namespace: self.namespace,
+            labels: Some(BTreeMap::from_iter(self.label)),
+            ttl: self.ttl.map(Ttl),
+            rest: serde_json::from_value(serde_json::to_value(launch)?)?,
+        };
+        let answer = client
+            .call(instances::CREATE)
+            .json(&body)
+            .slow()
+            .answer()
+            .await?;
+        let id = answer.get(field!(Joined.instance_id))?.to_string();
         if self.image.is_some() {
-            return Ok(format.print(&answer, &id)?);
+            return Ok(format.print(answer.json(), &id)?);
         }
-        print_join(
-            format,
-            &answer,
-            &format!("Created {}.", self.name.unwrap_or(id)),
-        )
+        let join = answer.get(field!(Joined.join))?;
+        let done = format!("Created {}.", self.name.unwrap_or(id));
+        print_join(format, answer.json(), &join, &done)
     }
 }
 
 /// Standard output is the join string alone, for `TOWLINE_JOIN=$(…)`.
-pub(super) fn print_join(format: Format, answer: &Value, done: &str) -> anyhow::Result<()> {
+pub(super) fn print_join(
+    format: Format,
+    answer: &Value,
+    join: &str,
+    done: &str,
+) -> anyhow::Result<()> {
     if format == Format::Text {
         output::note(&format!(
             "{done} Start towline-executor in the sandbox with TOWLINE_JOIN set to this secret, which is shown only once:"
         ));
     }
-    Ok(format.print(answer, &text(&answer["join"]))?)
+    Ok(format.print(answer, join)?)
 }
 
 impl List {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let mut filters = vec![
-            ("status", self.status.map(|it| it.to_lowercase())),
-            ("namespace", self.namespace),
-        ];
-        filters.extend(self.label.into_iter().map(|label| ("label", Some(label))));
-        let (mut instances, mut after) = (Vec::new(), None);
+        let mut filter = InstanceFilter {
+            status: self.status,
+            namespace: self.namespace,
+            label: self.label,
+            limit: PAGE_SIZE,
+            ..Default::default()
+        };
+        let mut rows = Vec::new();
         loop {
-            let page = client
-                .request(Method::GET, "/api/agent?limit=1000")
-                .query(&filters)
-                .query(&[("after", after)])
-                .answer()
-                .await?;
-            after = page["next"].as_str().map(str::to_owned);
-            instances.extend(client::list(page, "instances"));
-            if after.is_none() {
+            let mut page = client.call(instances::LIST).query(&filter).answer().await?;
+            rows.extend(page.list(field!(InstancePage.instances)));
+            filter.after = page.get(field!(InstancePage.next))?;
+            if filter.after.is_none() {
                 break;
             }
         }
         let columns = [
-            ("NAME", "name"),
-            ("STATUS", "status"),
-            ("ID", "instance_id"),
-            ("CREATED", "created_at"),
-            ("LABELS", "labels"),
+            column("NAME", field!(Instance.name)),
+            column("STATUS", field!(Instance.status)),
+            column("ID", field!(Instance.instance_id)),
+            column("CREATED", field!(Instance.created_at)),
+            column("LABELS", field!(Instance.labels)),
         ];
         Ok(format.table(
-            &instances,
+            &rows,
             &columns,
             "No instances. `towline create NAME` makes one.",
         )?)
@@ -150,16 +166,12 @@ impl List {
 
 impl Info {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let answer = client
-            .instance(&self.name)
-            .await?
-            .request(Method::GET, "")
-            .answer()
-            .await?;
+        let id = client.instance(&self.name).await?.id;
+        let instance = client.describe(id).await?;
         if format == Format::Json {
-            return Ok(output::json(&answer["instance"])?);
+            return Ok(output::json(instance.json())?);
         }
-        let fields = answer["instance"].as_object().into_iter().flatten();
+        let fields = instance.json().as_object().into_iter().flatten();
         let mut rows: Vec<_> = fields
             .map(|(field, value)| vec![clean(field), cell(field, value)])
             .collect();
@@ -171,20 +183,21 @@ impl Info {
 
 impl Renew {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let request = client
-            .instance(&self.name)
-            .await?
-            .request(Method::POST, "/renew");
-        let answer = request
-            .query(&[("ttl", self.ttl.map(|ttl| ttl.as_secs_f64()))])
+        let instance = client.instance(&self.name).await?;
+        let renewal = Renewal {
+            ttl: self.ttl.map(Ttl),
+        };
+        let answer = instance
+            .call(instances::RENEW)
+            .query(&renewal)
             .answer()
             .await?;
         let end = if self.forever {
             "it is deleted".to_owned()
         } else {
-            cell("expires_at", &answer["expires_at"])
+            show(&answer, field!(Renewed.expires_at))
         };
-        Ok(format.print(&answer, &format!("{} lives until {end}", self.name))?)
+        Ok(format.print(answer.json(), &format!("{} lives until {end}", self.name))?)
     }
 }
 
@@ -193,10 +206,16 @@ impl Rotate {
         let answer = client
             .instance(&self.name)
             .await?
-            .request(Method::POST, "/rotate")
+            .call(instances::ROTATE)
             .answer()
             .await?;
-        print_join(format, &answer, "The old join string no longer works.")
+        let join = answer.get(field!(Joined.join))?;
+        print_join(
+            format,
+            answer.json(),
+            &join,
+            "The old join string no longer works.",
+        )
     }
 }
 
@@ -206,7 +225,7 @@ impl Delete {
             client
                 .instance(name)
                 .await?
-                .request(Method::DELETE, "")
+                .call(instances::DELETE)
                 .answer()
                 .await?;
             output::note(&format!("Deleted {name}."));

@@ -8,16 +8,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use reqwest::Method;
-use serde_json::json;
+use towline_shared::api::Ttl;
+use towline_shared::api::keys::{
+    self, AddedSshKey, CreatedJoinKey, JoinKey, Keys, NewJoinKey, NewSshKey, SshKey,
+};
 use towline_shared::text::trim_pasted;
 use towline_shared::units::parse_duration;
 use uuid::Uuid;
 
 use super::instances::print_join;
-use crate::client::{self, Client, Request, segment};
-use crate::commands::parse_pair;
-use crate::output::{Format, text};
+use crate::client::{Client, field};
+use crate::options::parse_pair;
+use crate::output::{Format, column};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Ssh {
@@ -65,39 +67,29 @@ impl Ssh {
                     "{} is a private key, so it was not sent; give its .pub file",
                     file.display()
                 );
-                let body = json!({"public_key": trim_pasted(&key)});
-                let answer = client
-                    .request(Method::POST, "/api/ssh-keys")
-                    .json(&body)
-                    .answer()
-                    .await?;
-                format.print(&answer, &text(&answer["key_id"]))?;
+                let body = NewSshKey {
+                    public_key: trim_pasted(&key).to_owned(),
+                };
+                let answer = client.call(keys::ADD_SSH_KEY).json(&body).answer().await?;
+                format.print(answer.json(), &answer.get(field!(AddedSshKey.key_id))?)?;
             }
             Self::List => {
-                let keys = client::list(
-                    client
-                        .request(Method::GET, "/api/ssh-keys")
-                        .answer()
-                        .await?,
-                    "keys",
-                );
+                let mut answer = client.call(keys::LIST_SSH_KEYS).answer().await?;
                 let columns = [
-                    ("ID", "key_id"),
-                    ("FINGERPRINT", "fingerprint"),
-                    ("ADDED", "created_at"),
+                    column("ID", field!(SshKey.key_id)),
+                    column("FINGERPRINT", field!(SshKey.fingerprint)),
+                    column("ADDED", field!(SshKey.created_at)),
                 ];
                 format.table(
-                    &keys,
+                    &answer.list(field!(Keys<SshKey>.keys)),
                     &columns,
                     "No SSH keys. `towline ssh-key add FILE.pub` adds one.",
                 )?;
             }
             Self::Delete { key_id } => {
-                let segment = key_id
-                    .parse::<Uuid>()
-                    .map_or_else(|_| segment(&key_id), |id| id.to_string());
+                let key_id = key_id.parse::<Uuid>().map_or(key_id, |id| id.to_string());
                 client
-                    .request(Method::DELETE, &format!("/api/ssh-keys/{segment}"))
+                    .call_at(keys::DELETE_SSH_KEY, &[&key_id])
                     .answer()
                     .await?;
             }
@@ -114,42 +106,39 @@ impl Join {
                 max_instances,
                 ttl,
             } => {
-                let body = json!({"labels": BTreeMap::from_iter(label), "max_instances": max_instances, "ttl": ttl.map(|ttl| ttl.as_secs_f64())});
+                let body = NewJoinKey {
+                    labels: Some(BTreeMap::from_iter(label)),
+                    max_instances,
+                    ttl: ttl.map(Ttl),
+                };
                 let answer = client
-                    .request(Method::POST, "/api/join-keys")
+                    .call(keys::CREATE_JOIN_KEY)
                     .json(&body)
                     .answer()
                     .await?;
-                print_join(
-                    format,
-                    &answer,
-                    &format!("Created the join key {}.", text(&answer["key_id"])),
-                )?;
+                let id = answer.get(field!(CreatedJoinKey.key_id))?;
+                let join = answer.get(field!(CreatedJoinKey.join))?;
+                let done = format!("Created the join key {id}.");
+                print_join(format, answer.json(), &join, &done)?;
             }
             Self::List => {
-                let keys = client::list(
-                    client
-                        .request(Method::GET, "/api/join-keys")
-                        .answer()
-                        .await?,
-                    "keys",
-                );
+                let mut answer = client.call(keys::LIST_JOIN_KEYS).answer().await?;
                 let columns = [
-                    ("ID", "key_id"),
-                    ("INSTANCES", "instances"),
-                    ("MAX", "max_instances"),
-                    ("EXPIRES", "expires_at"),
-                    ("LABELS", "labels"),
+                    column("ID", field!(JoinKey.key_id)),
+                    column("INSTANCES", field!(JoinKey.instances)),
+                    column("MAX", field!(JoinKey.max_instances)),
+                    column("EXPIRES", field!(JoinKey.expires_at)),
+                    column("LABELS", field!(JoinKey.labels)),
                 ];
                 format.table(
-                    &keys,
+                    &answer.list(field!(Keys<JoinKey>.keys)),
                     &columns,
                     "No join keys. `towline join-key create` makes one.",
                 )?;
             }
             Self::Delete { key_id } => {
                 client
-                    .request(Method::DELETE, &format!("/api/join-keys/{key_id}"))
+                    .call_at(keys::DELETE_JOIN_KEY, &[&key_id.to_string()])
                     .answer()
                     .await?;
             }

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use reqwest::Method;
-use serde_json::json;
+use towline_shared::api::Ttl;
+use towline_shared::api::keys::{self, NewToken, Revocation, Token};
 use towline_shared::units::parse_duration;
 
-use crate::client::{Client, Request};
-use crate::output::{self, Format, text};
+use crate::client::{Client, field};
+use crate::output::{self, Format, show};
 use crate::remote::Address;
 
 #[derive(clap::Subcommand)]
@@ -47,34 +47,37 @@ impl Command {
                 path,
                 ttl,
             } => {
-                let mut body = json!({"ttl": ttl.as_secs_f64().ceil() as u64});
+                let mut body = NewToken {
+                    instance: None,
+                    scope: (!scope.is_empty()).then(|| scope.join(" ")),
+                    path: None,
+                    ttl: Ttl(Duration::from_secs(ttl.as_secs_f64().ceil() as u64)),
+                };
                 if let Some(name) = instance {
-                    body["instance"] = json!(client.instance(&name).await?.id);
-                }
-                if !scope.is_empty() {
-                    body["scope"] = scope.join(" ").into();
+                    body.instance = Some(client.instance(&name).await?.id.to_string());
                 }
                 if let Some(address) = path {
                     let file = address.find(client).await?;
-                    (body["instance"], body["path"]) = (json!(file.instance.id), file.path.into());
+                    (body.instance, body.path) =
+                        (Some(file.instance.id.to_string()), Some(file.path));
                 }
-                let answer = client
-                    .request(Method::POST, "/api/tokens")
-                    .json(&body)
-                    .answer()
-                    .await?;
-                format.print(&answer, &text(&answer["token"]))?;
+                let answer = client.call(keys::MINT_TOKEN).json(&body).answer().await?;
+                format.print(answer.json(), &answer.get(field!(Token.token))?)?;
                 if format == Format::Text {
                     output::note(&format!(
                         "To end it early: towline token revoke {}",
-                        text(&answer["jti"])
+                        show(&answer, field!(Token.jti))
                     ));
                 }
             }
             Self::Revoke { jti, before } => {
-                let body = jti.map_or(json!({"before": before}), |jti| json!({"jti": jti}));
+                let body = Revocation {
+                    jti,
+                    before: before.map(|seconds| seconds as f64),
+                    ..Default::default()
+                };
                 client
-                    .request(Method::POST, "/api/tokens/revoke")
+                    .call(keys::REVOKE_TOKENS)
                     .json(&body)
                     .answer()
                     .await?;
@@ -87,7 +90,7 @@ impl Command {
 
 fn parse_time(text: &str) -> Result<u64, &'static str> {
     match text.eq_ignore_ascii_case("now") {
-        // Rounded up, to cover tokens of this very second. The frontend stops at its own present.
+        // Rounded up, to cover tokens of this very second. The frontend caps it at its own clock.
         true => Ok(SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default()

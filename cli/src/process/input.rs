@@ -9,13 +9,16 @@ use towline_shared::process::{Control, Frame};
 
 const READ_SIZE: usize = 64 * 1024;
 
-/// The pauses between the ends that a terminal is sent, which double from the first to the last.
+/// The pause before Ctrl-D is repeated to a terminal doubles from the first of these to the last.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LAST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Sends all of the input. After an error the command has to be given up: the input cannot be read,
 /// or a user at a terminal has typed the escape.
-pub(super) async fn pass_on(frames: mpsc::Sender<Frame>, heeds_escape: bool) -> anyhow::Result<()> {
+pub(super) async fn send_all(
+    frames: mpsc::Sender<Frame>,
+    heeds_escape: bool,
+) -> anyhow::Result<()> {
     let (give_up, given_up) = oneshot::channel();
     std::thread::spawn(move || {
         let (mut buffer, mut recent) = (vec![0; READ_SIZE], *b"\0\0\r");
@@ -48,8 +51,8 @@ pub(super) async fn pass_on(frames: mpsc::Sender<Frame>, heeds_escape: bool) -> 
 }
 
 /// Says that the input has ended. On a terminal that is Ctrl-D, which ends only one read and is lost
-/// when a program changes the terminal's mode, so it is said for as long as the command runs.
-pub(super) async fn end(frames: &mpsc::Sender<Frame>, has_terminal: bool) {
+/// when a program changes the terminal's mode, so it is repeated for as long as the command runs.
+pub(super) async fn send_eof(frames: &mpsc::Sender<Frame>, has_terminal: bool) {
     let mut pause = FIRST_PAUSE;
     while frames.send(Control::Eof.into()).await.is_ok() && has_terminal {
         tokio::time::sleep(pause).await;

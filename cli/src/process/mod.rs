@@ -15,17 +15,19 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_tungstenite::tungstenite::Message;
+use towline_shared::api::process::RUN_LIVE;
+use towline_shared::api::{ErrorBody, Reason};
 use towline_shared::process::{Command, Control, Exit, Frame, Spec};
 
 pub(crate) use self::terminal::Terminal;
 use crate::client::{Client, Refusal, Socket, has_reason};
-use crate::commands::parse_pair;
-use crate::endings::Endings;
+use crate::options::parse_pair;
 use crate::output;
+use crate::signals::ExitSignals;
 
-/// Undoes what a full-screen program leaves when it is cut off: the other screen, a hidden cursor,
-/// colours, mouse reports, marked pastes and the keypad's modes.
-const TIDY_SCREEN: &str = "\x1b[?1047l\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\r\n";
+/// Undoes what a full-screen program leaves when it is cut off: the alternate screen, a hidden cursor,
+/// colours, mouse reports, bracketed paste and the keypad's modes.
+const RESET_SCREEN: &str = "\x1b[?1047l\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\r\n";
 
 /// As in `ssh`, to tell a failure to run a command from the command's own.
 const NOT_RUN: u8 = 255;
@@ -71,7 +73,7 @@ impl Exec {
             pty: self.tty.then(Terminal::size),
             login: false,
         };
-        conclude(converse(client, &self.name, spec, !self.no_stdin).await)
+        exit_code(run_remote(client, &self.name, spec, !self.no_stdin).await)
     }
 }
 
@@ -82,18 +84,18 @@ impl Shell {
             login: true,
             ..Spec::default()
         };
-        conclude(converse(client, &self.name, spec, true).await)
+        exit_code(run_remote(client, &self.name, spec, true).await)
     }
 }
 
-fn conclude(outcome: anyhow::Result<i32>) -> anyhow::Result<ExitCode> {
+fn exit_code(outcome: anyhow::Result<i32>) -> anyhow::Result<ExitCode> {
     match outcome {
         Ok(signal @ ..0) => Ok(128_u8.saturating_add(signal.unsigned_abs() as u8).into()),
         Ok(code) => Ok(u8::try_from(code).unwrap_or(NOT_RUN).into()),
         Err(error) if error.is::<io::Error>() => Err(error),
         Err(error) => {
             output::failure(&error);
-            Ok(if has_reason(&error, "program_not_found") {
+            Ok(if has_reason(&error, Reason::ProgramNotFound) {
                 NOT_FOUND
             } else {
                 NOT_RUN
@@ -104,19 +106,21 @@ fn conclude(outcome: anyhow::Result<i32>) -> anyhow::Result<ExitCode> {
 }
 
 /// The command's return code, which is `-N` for signal N.
-async fn converse(
+async fn run_remote(
     client: &Client,
     name: &str,
     mut spec: Spec,
     has_input: bool,
 ) -> anyhow::Result<i32> {
-    let (mut outlet, inlet) = client
+    let (mut sender, receiver) = client
         .instance(name)
         .await?
-        .websocket("/exec")
+        .call(RUN_LIVE)
+        .websocket()
         .await?
         .split();
-    let (mut endings, mut resizes) = (Endings::listen()?, signal(SignalKind::window_change())?);
+    let (mut exit_signals, mut resizes) =
+        (ExitSignals::listen()?, signal(SignalKind::window_change())?);
     let has_pty = spec.pty.is_some();
     if let Some(kind) = std::env::var("TERM").ok().filter(|_| has_pty) {
         spec.env.entry("TERM".to_owned()).or_insert(kind);
@@ -130,16 +134,16 @@ async fn converse(
     frames.send(Control::Start(spec).into()).await?;
     let feed = async {
         if has_input {
-            input::pass_on(frames.clone(), terminal.is_some()).await?;
+            input::send_all(frames.clone(), terminal.is_some()).await?;
         }
-        input::end(&frames, has_pty).await;
+        input::send_eof(&frames, has_pty).await;
         std::future::pending().await
     };
     let send = async {
         let mut next = queue.recv().await;
-        // What a failure to send means is for the other direction to say.
+        // A failed send is not reported here: `receive` gets the exit code or the error.
         while let Some(frame) = next
-            && outlet.send(frame.into_message()).await.is_ok()
+            && sender.send(frame.into_message()).await.is_ok()
         {
             next = tokio::select! {
                 biased;
@@ -156,9 +160,9 @@ async fn converse(
                     let size = Terminal::size();
                     Control::Resize { cols: size.cols, rows: size.rows }
                 }
-                kind = endings.next() => match kind == SignalKind::interrupt() && !std::mem::replace(&mut is_interrupted, true) {
+                kind = exit_signals.next() => match kind == SignalKind::interrupt() && !std::mem::replace(&mut is_interrupted, true) {
                     true => Control::Signal { signal: "INT".to_owned() },
-                    // Leaving kills the command.
+                    // Closing the WebSocket kills the command.
                     false => return -kind.as_raw_value(),
                 },
             };
@@ -166,7 +170,7 @@ async fn converse(
         }
     };
     let (outcome, has_exited) = tokio::select! {
-        outcome = receive(inlet) => {
+        outcome = receive(receiver) => {
             let has_exited = outcome.is_ok();
             (outcome, has_exited)
         }
@@ -175,7 +179,7 @@ async fn converse(
         never = async { send.await; std::future::pending().await } => never,
     };
     if terminal.is_some() && !has_exited && io::stderr().is_terminal() {
-        let _ = io::stderr().write_all(TIDY_SCREEN.as_bytes());
+        let _ = io::stderr().write_all(RESET_SCREEN.as_bytes());
     }
     drop(terminal);
     let exit = outcome?;
@@ -187,9 +191,9 @@ async fn converse(
     Ok(exit.returncode)
 }
 
-async fn receive(mut inlet: SplitStream<Socket>) -> anyhow::Result<Exit> {
+async fn receive(mut receiver: SplitStream<Socket>) -> anyhow::Result<Exit> {
     loop {
-        let frame = match inlet.next().await {
+        let frame = match receiver.next().await {
             Some(Ok(Message::Close(_)) | Err(_)) | None => {
                 bail!("lost the connection to the sandbox before the command ended")
             }
@@ -203,11 +207,12 @@ async fn receive(mut inlet: SplitStream<Socket>) -> anyhow::Result<Exit> {
                 code,
                 reason,
                 message,
-            }) => bail!(Refusal {
+            }) => bail!(Refusal(ErrorBody {
                 code,
                 reason,
-                message
-            }),
+                message,
+                error: None
+            })),
             _ => continue,
         };
         // On another thread and without the lock of `Stdout`, so that a reader who stalls holds up no signal.

@@ -6,9 +6,9 @@ use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// The signals that would end the process without running any `Drop`.
-pub(crate) struct Endings(Vec<(SignalKind, Signal)>);
+pub(crate) struct ExitSignals(Vec<(SignalKind, Signal)>);
 
-impl Endings {
+impl ExitSignals {
     pub(crate) fn listen() -> io::Result<Self> {
         let kinds = [
             SignalKind::interrupt(),

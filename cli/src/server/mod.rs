@@ -1,14 +1,15 @@
 //! Which frontend to call, and with which token.
 
+pub(crate) mod discovery;
+pub(crate) mod login_file;
+
 use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use towline_shared::is_loopback;
 use towline_shared::text::trim_pasted;
 
-use crate::commands::Options;
-use crate::dev::discovery;
-use crate::login;
+use crate::options::Options;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Server {
@@ -35,7 +36,7 @@ impl Server {
         };
         let from_variable =
             variable("TOWLINE_URL").map(|text| locate(&text).context("in TOWLINE_URL"));
-        let known = || anyhow::Ok(login::saved()?.into_iter().chain(discovery::running()));
+        let known = || anyhow::Ok(login_file::read()?.into_iter().chain(discovery::running()));
         let (url, variables_agree) = match (&options.url, from_variable) {
             (Some(flag), other) => {
                 let url = locate(flag)?;

@@ -10,16 +10,16 @@ use std::path::PathBuf;
 use towline_shared::atomic::Staged;
 use towline_shared::settings::state_home;
 
-use crate::client::Server;
+use super::Server;
 
 /// Withdrawn when dropped.
-pub(super) struct Announcement {
+pub(crate) struct Announcement {
     path: PathBuf,
     _lock: File,
 }
 
 impl Announcement {
-    pub(super) fn make(server: &Server) -> io::Result<Self> {
+    pub(crate) fn make(server: &Server) -> io::Result<Self> {
         let directory =
             directory().ok_or_else(|| io::Error::other("there is no home directory"))?;
         for (path, _) in files().filter(|(_, file)| !is_held(file)) {
