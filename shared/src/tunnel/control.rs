@@ -48,7 +48,7 @@ impl fmt::Display for Goodbye {
 }
 
 /// Sends heartbeats, probes, echoes and `goodbyes` until the stream ends or the peer says goodbye.
-pub(super) async fn converse(
+pub(super) async fn run(
     mut stream: Stream,
     pacer: &Pacer,
     heartbeat: Duration,

@@ -16,9 +16,9 @@ use tokio::time::{sleep, sleep_until};
 use tokio_tungstenite::tungstenite::protocol::Role;
 use yamux::{Connection, ConnectionError, Mode};
 
-use super::crumbs::{Crumbs, Ration};
 use super::link::Link;
 use super::pace::Pacer;
+use super::small_frames::{SmallFrameBudget, SmallFrames};
 use super::wrapped::Wrapped;
 use super::{BASE_WINDOW, FRAME_SIZE, Goodbye, MAX_STREAMS, Pulse, Stream, WINDOW_GROWTH, control};
 
@@ -58,7 +58,7 @@ pub enum Ending {
     Broken(String),
 }
 
-/// The frontend's hold on a tunnel.
+/// The frontend's handle to a tunnel, which opens its streams and can close it.
 pub struct Opener {
     opens: mpsc::Sender<oneshot::Sender<Stream>>,
     goodbyes: mpsc::Sender<Option<Goodbye>>,
@@ -70,7 +70,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
 type Yamux = Connection<Link<Box<dyn Io>>>;
 
 impl Driver {
-    /// The tunnel ends when `pulse` has been still for `timeout`.
+    /// The tunnel ends when `pulse` shows that nothing has arrived for `timeout`.
     pub fn new(io: Upgraded, pulse: Pulse, timeout: Duration) -> Self {
         Self {
             io: Box::new(TokioIo::new(io)),
@@ -93,7 +93,7 @@ impl Driver {
     }
 
     /// Lets windows grow only as far as a link with at most that round trip needs. On a short one,
-    /// more would only let bulk data keep both ends from anything else for milliseconds at a time.
+    /// larger windows only let bulk data occupy both ends' CPUs for milliseconds at a time.
     pub fn within(mut self, round_trip: Duration) -> Self {
         const BYTES_A_MICROSECOND: u128 = 1000;
         let needed = round_trip.as_micros() * BYTES_A_MICROSECOND;
@@ -101,9 +101,9 @@ impl Driver {
         self
     }
 
-    /// For a connection whose streams each keep to a [`Ration`].
+    /// For a connection whose streams each keep to a [`SmallFrameBudget`].
     pub fn rationed(mut self) -> Self {
-        self.growth = Ration::GROWTH;
+        self.growth = SmallFrameBudget::GROWTH;
         self
     }
 
@@ -122,13 +122,13 @@ impl Driver {
             growth,
         } = self;
         let run = async move {
-            let pacing = Pacing::new();
+            let pacing = PacerGuard::new();
             let pacer = &pacing.0;
-            let crumbs = Crumbs::default();
-            let io = Box::new(crumbs.count(io));
+            let small_frames = SmallFrames::default();
+            let io = Box::new(small_frames.count(io));
             let mut yamux = multiplex(io, Mode::Client, FRONTEND_STREAM_CAP, growth);
             let control = match poll_fn(|cx| yamux.poll_new_outbound(cx)).await {
-                Ok(stream) => Stream::new(stream, pacer.clone()).counted_in(&crumbs),
+                Ok(stream) => Stream::new(stream, pacer.clone()).counted_in(&small_frames),
                 Err(error) => return error.into(),
             };
             let mut next_open = None;
@@ -138,7 +138,7 @@ impl Driver {
                     &mut requests,
                     &mut next_open,
                     pacer,
-                    &crumbs,
+                    &small_frames,
                     cx,
                 ) {
                     return Poll::Ready(error.into());
@@ -160,7 +160,7 @@ impl Driver {
             let ending = tokio::select! {
                 biased;
                 ending = drive => ending,
-                _ = control::converse(control.in_background(), pacer, timeout / HEARTBEATS, told) => Ending::Closed,
+                _ = control::run(control.in_background(), pacer, timeout / HEARTBEATS, told) => Ending::Closed,
                 () = say_goodbye => Ending::Closed,
                 ending = silence(&pulse, timeout) => ending,
             };
@@ -182,14 +182,14 @@ impl Driver {
             timeout,
             growth,
         } = self;
-        let pacing = Pacing::new();
+        let pacing = PacerGuard::new();
         let pacer = &pacing.0;
         let mut yamux = multiplex(io, Mode::Server, EXECUTOR_STREAM_CAP, growth);
         let (hand_over, control) = oneshot::channel();
         let mut hand_over = Some(hand_over);
-        let mut converse = pin!(async {
+        let mut run_control = pin!(async {
             let (_, no_goodbyes) = mpsc::channel(1);
-            control::converse(
+            control::run(
                 control.await.ok()?,
                 pacer,
                 timeout / HEARTBEATS,
@@ -216,9 +216,9 @@ impl Driver {
         });
         let (ending, goodbye) = tokio::select! {
             biased;
-            goodbye = &mut converse => (Ending::Closed, goodbye),
+            goodbye = &mut run_control => (Ending::Closed, goodbye),
             // A goodbye may have come in just ahead of the close.
-            ending = drive => (ending, converse.now_or_never().flatten()),
+            ending = drive => (ending, run_control.now_or_never().flatten()),
             ending = silence(&pulse, timeout) => (ending, None),
             () = hang_up => {
                 let close = poll_fn(|cx| yamux.poll_close(cx));
@@ -252,17 +252,17 @@ impl Opener {
     }
 }
 
-/// A tunnel's pacer, which lets its streams go when the tunnel ends. It is made before yamux, so
-/// that they are closed by then.
-struct Pacing(Arc<Pacer>);
+/// A tunnel's pacer, which wakes the writers that it holds back when the tunnel ends. It is made
+/// before yamux and so dropped after it, when their streams are already closed.
+struct PacerGuard(Arc<Pacer>);
 
-impl Pacing {
+impl PacerGuard {
     fn new() -> Self {
         Self(Arc::new(Pacer::new()))
     }
 }
 
-impl Drop for Pacing {
+impl Drop for PacerGuard {
     fn drop(&mut self) {
         self.0.release();
     }
@@ -288,7 +288,7 @@ fn poll_opens(
     requests: &mut mpsc::Receiver<oneshot::Sender<Stream>>,
     next: &mut Option<oneshot::Sender<Stream>>,
     pacer: &Arc<Pacer>,
-    crumbs: &Crumbs,
+    small_frames: &SmallFrames,
     cx: &mut Context<'_>,
 ) -> Poll<Result<(), ConnectionError>> {
     loop {
@@ -300,7 +300,7 @@ fn poll_opens(
         }
         let stream = ready!(yamux.poll_new_outbound(cx))?;
         if let Some(reply) = next.take() {
-            let _ = reply.send(Stream::new(stream, pacer.clone()).counted_in(crumbs));
+            let _ = reply.send(Stream::new(stream, pacer.clone()).counted_in(small_frames));
         }
     }
 }

@@ -192,7 +192,7 @@ impl Hello {
 #[derive(Debug, Clone, Copy)]
 pub struct Welcome {
     /// The silence after which either end drops the tunnel. The frontend decides, so that the two
-    /// ends' heartbeats and patience cannot disagree.
+    /// ends' heartbeats and timeouts cannot disagree.
     pub timeout: Duration,
 }
 

@@ -24,7 +24,7 @@ const GATHER_SIZE: usize = 32 * 1024;
 /// processor's cache, and small requests before the whole batch that they came in.
 const BURST: usize = 256 * 1024;
 
-/// What a read counts for at least. A frame takes two.
+/// The least that one read adds to the count for [`BURST`]. yamux makes two reads for each frame.
 const LEAST_READ: usize = 16 * 1024;
 
 const BACKLOG_CHUNK: usize = 32 * 1024;

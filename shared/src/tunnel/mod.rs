@@ -6,11 +6,11 @@
 //! the others carries HTTP/1.1, directly or on a [`tether`].
 
 mod control;
-mod crumbs;
 mod driver;
 pub mod handshake;
 mod link;
 mod pace;
+mod small_frames;
 mod socket;
 mod stream;
 pub mod tether;
@@ -18,8 +18,8 @@ pub mod tls;
 mod wrapped;
 
 pub use control::Goodbye;
-pub use crumbs::Ration;
 pub use driver::{Driver, Ending, Opener};
+pub use small_frames::{SmallFrameBudget, SmallFrameBudget as Ration};
 pub use socket::{Pulse, Socket};
 pub use stream::Stream;
 

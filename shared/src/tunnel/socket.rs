@@ -37,8 +37,8 @@ impl Socket {
     }
 }
 
-/// When a byte last came from the peer. It is taken below TLS, where a slow link still shows life
-/// in the middle of a record.
+/// When a byte last came from the peer. It is taken below TLS, so that part of a record on a slow
+/// link counts too.
 #[derive(Debug, Clone)]
 pub struct Pulse(Arc<Mutex<Instant>>);
 

@@ -9,8 +9,8 @@ use bytes::{Buf, Bytes};
 use futures_util::{AsyncWrite as _, StreamExt};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
-use super::crumbs::{Account, Crumbs};
 use super::pace::{Pacer, Ticket};
+use super::small_frames::{SmallFrames, StreamCount};
 
 /// Pieces are joined into one frame up to this size, such as a head and a small body.
 const JOIN_SIZE: usize = 8 * 1024;
@@ -26,7 +26,7 @@ pub struct Stream {
     unread: Bytes,
     pacer: Arc<Pacer>,
     ticket: Ticket,
-    account: Option<Account>,
+    count: Option<StreamCount>,
 }
 
 impl Stream {
@@ -36,12 +36,12 @@ impl Stream {
             unread: Bytes::new(),
             pacer,
             ticket: Ticket::default(),
-            account: None,
+            count: None,
         }
     }
 
-    pub(super) fn counted_in(mut self, crumbs: &Crumbs) -> Self {
-        self.account = Some(crumbs.open(self.inner.id().val()));
+    pub(super) fn counted_in(mut self, small_frames: &SmallFrames) -> Self {
+        self.count = Some(small_frames.open(self.inner.id().val()));
         self
     }
 
@@ -57,8 +57,8 @@ impl Stream {
 
     fn receive(&mut self, frame: yamux::Packet) {
         self.unread = Bytes::from_owner(frame);
-        if let Some(account) = &self.account {
-            account.took(self.unread.len());
+        if let Some(count) = &self.count {
+            count.note_read(self.unread.len());
         }
     }
 }

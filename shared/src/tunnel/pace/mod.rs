@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::FRAME_SIZE;
-use super::crumbs::CRUMB;
+use super::small_frames::SMALL_FRAME;
 use estimate::Estimate;
 
 /// A write up to this size is never held back, and a large one is never cut smaller.
@@ -30,7 +30,7 @@ pub(super) struct Pacer(Mutex<State>);
 pub(super) struct Ticket {
     /// The round in which it began to wait, and its place among those that do.
     place: Option<(u64, usize)>,
-    /// It has made a large write, or is the control stream, so no one waits for its small ones.
+    /// It has made a large write, or is the control stream, so its small writes are not interactive.
     pub(super) is_background: bool,
 }
 
@@ -42,8 +42,9 @@ struct State {
     delivered: u64,
     probes: VecDeque<Probe>,
     prober: Option<Waker>,
-    /// Those who wait only for the next probe to be sent.
+    /// Writers that wait only for the next probe to be sent.
     behind_probe: Vec<Waker>,
+    /// Writers that wait for an echo to make room.
     waiting: Vec<Waker>,
     /// Each time that room is made, all who wait get a turn and an equal share of it.
     round: u64,
@@ -95,7 +96,7 @@ impl Pacer {
             state.written - state.probed >= allowance / 4 && state.probes.len() < MAX_PROBES;
         if is_probe_due && !state.estimate.is_short() {
             state.behind_probe.push(cx.waker().clone());
-            state.call_prober();
+            state.wake_prober();
             return Poll::Pending;
         }
         let piece = size.min((allowance as usize / 8).clamp(SMALL, FRAME_SIZE));
@@ -105,11 +106,11 @@ impl Pacer {
             .is_some()
         {
             state.reserved = state.reserved.saturating_sub(state.share as u64);
-            return Poll::Ready(without_crumb(piece.min(state.share), size));
+            return Poll::Ready(without_small_rest(piece.min(state.share), size));
         }
         if state.written - state.delivered + state.reserved < allowance {
             ticket.place = None;
-            return Poll::Ready(without_crumb(piece, size));
+            return Poll::Ready(without_small_rest(piece, size));
         }
         // One place for each stream however often it is polled, since the room is divided by them.
         let next = state.waiting.len();
@@ -118,18 +119,18 @@ impl Pacer {
             Some(waker) => waker.clone_from(cx.waker()),
             None => state.waiting.push(cx.waker().clone()),
         }
-        state.call_prober();
+        state.wake_prober();
         Poll::Pending
     }
 
     pub(super) fn note_written(&self, size: usize, ticket: &Ticket) {
         let mut state = self.0.lock();
         if !ticket.is_background && state.estimate.is_short() {
-            state.estimate.note_company(Instant::now());
+            state.estimate.note_interactive_write(Instant::now());
         }
         state.written += size as u64;
         if state.written - state.probed >= SMALL as u64 {
-            state.call_prober();
+            state.wake_prober();
         }
     }
 
@@ -167,10 +168,10 @@ impl Pacer {
             state.reserved = room;
             state.waiting.drain(..).for_each(Waker::wake);
         }
-        state.call_prober();
+        state.wake_prober();
     }
 
-    /// The tunnel has ended. Those who wait go on, and find that out.
+    /// The tunnel has ended. Wakes every writer that is held back, so that its write fails.
     pub(super) fn release(&self) {
         let mut state = self.0.lock();
         (state.delivered, state.reserved) = (state.written, 0);
@@ -182,9 +183,14 @@ impl Pacer {
     }
 }
 
-/// `piece` of a write of `size`, or all of it if the rest would be a frame that a hop rations.
-fn without_crumb(piece: usize, size: usize) -> usize {
-    if size - piece < CRUMB { size } else { piece }
+/// `piece` of a write of `size`, or all of it if the rest would be a small frame, which
+/// counts against a [`SmallFrameBudget`](super::SmallFrameBudget) when it is relayed.
+fn without_small_rest(piece: usize, size: usize) -> usize {
+    if size - piece < SMALL_FRAME {
+        size
+    } else {
+        piece
+    }
 }
 
 impl State {
@@ -211,7 +217,7 @@ impl State {
         mark
     }
 
-    fn call_prober(&mut self) {
+    fn wake_prober(&mut self) {
         if self.prober.is_some()
             && self.wants_probe()
             && let Some(prober) = self.prober.take()

@@ -51,7 +51,7 @@ struct Side {
     gone: bool,
 }
 
-/// What the present stream has been given.
+/// What has been sent on the stream that carries the tether at present.
 #[derive(Default)]
 struct Progress {
     /// `None` until the peer has said where to go on from.
@@ -137,7 +137,7 @@ impl State {
             sent: is_first.then_some(0),
             ..Progress::default()
         };
-        // A first stream speaks at once too, which shows a node on the way that the tether exists.
+        // A first stream also begins with a frame, so that a relaying node learns that the tether exists.
         let kind = if is_first { READ } else { RESUME };
         frames.extend(header(kind, self.read + self.incoming.len() as u64));
     }

@@ -3,7 +3,7 @@
 //! A window counts bytes, but yamux gives each frame an allocation and a place in a queue, some 100
 //! bytes in all. A window of one-byte frames on a stalled stream would cost 25 MB. So the frames'
 //! headers are followed as they arrive, and the connection is not read while a stream has too many
-//! such crumbs unread. A reader that is only behind catches up. If it is stalled, the tunnel falls
+//! small frames unread. A reader that is only behind catches up. If it is stalled, the tunnel falls
 //! silent and is dropped.
 
 use std::collections::HashMap;
@@ -15,23 +15,24 @@ use std::task::{Context, Poll, Waker, ready};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// A frame with less data is a crumb. yamux keeps nothing of an empty one.
-pub(super) const CRUMB: usize = 512;
+/// A frame with less data than this is small. Empty ones are not counted, since yamux drops them.
+pub(super) const SMALL_FRAME: usize = 512;
 
-/// For each stream. An executor trickles only on tethers, whose streams are always being read.
+/// The small frames that one stream may have unread. An executor sends many only on tethers, whose
+/// streams are always being read.
 const MAX_UNREAD: u32 = 1024;
 
 /// Frames after which other tasks get a turn. tokio counts only system calls, and one of those can
 /// bring 8,000 frames.
-const TURN: u32 = 1024;
+const YIELD_AFTER: u32 = 1024;
 
 /// Version, type, flags, stream ID and length, by yamux's specification.
 const HEADER_SIZE: usize = 12;
 const DATA: u8 = 0;
 
-/// One tunnel's count.
+/// How many small frames each of a tunnel's streams has unread.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Crumbs(Arc<Mutex<Counts>>);
+pub(super) struct SmallFrames(Arc<Mutex<Counts>>);
 
 #[derive(Debug, Default)]
 struct Counts {
@@ -42,78 +43,84 @@ struct Counts {
     reader: Option<Waker>,
 }
 
-/// One stream's part in the count, until it is dropped.
+/// One stream's entry in [`SmallFrames`]. Dropping it removes the entry.
 #[derive(Debug)]
-pub(super) struct Account {
-    crumbs: Crumbs,
+pub(super) struct StreamCount {
+    small_frames: SmallFrames,
     stream: u32,
 }
 
 /// The connection, with its incoming frames counted.
 pub(super) struct Counted<T> {
     io: T,
-    crumbs: Crumbs,
+    small_frames: SmallFrames,
     header: [u8; HEADER_SIZE],
     filled: usize,
     data_left: usize,
     frames: u32,
-    /// Whether a stream was full at the last look.
-    is_held: bool,
+    /// Whether a stream was full when the last small frame arrived.
+    is_paused: bool,
 }
 
-/// For one who passes an executor's stream on, over a connection that other executors' streams share.
-/// Their crumbs are rationed, so that no stream there is ever full.
-pub struct Ration(usize);
+/// Limits the small frames that a node relays from an executor's stream to another node.
+///
+/// Other executors' streams share that connection, and one full stream would stop it for all of them.
+/// So each small frame spends from this budget, and each larger one adds its size to it.
+pub struct SmallFrameBudget(usize);
 
-impl Ration {
-    /// The bytes that earn a crumb.
-    const PRICE: usize = 16 * 1024;
-    const MOST: usize = MAX_UNREAD as usize / 2 * Self::PRICE;
+impl SmallFrameBudget {
+    /// What one small frame spends: this many bytes in larger frames pay for it.
+    const COST: usize = 16 * 1024;
+    const MAX: usize = MAX_UNREAD as usize / 2 * Self::COST;
 
-    /// What such a connection's windows may grow by. A whole window earns less than [`Self::MOST`].
-    pub(super) const GROWTH: usize = Self::MOST / 2;
+    /// What such a connection's windows may grow by. A whole window then adds less than [`Self::MAX`]
+    /// to the budget, so a stalled stream stays below [`MAX_UNREAD`].
+    pub(super) const GROWTH: usize = Self::MAX / 2;
 
     pub fn full() -> Self {
-        Self(Self::MOST)
+        Self(Self::MAX)
     }
 
-    /// Counts a frame that was sent. `None` means that no more may be.
+    /// Counts a frame that was sent. `None` means that the budget is spent, and the stream must end.
     pub fn spend(&mut self, size: usize) -> Option<()> {
         self.0 = match size {
-            ..CRUMB => self.0.checked_sub(Self::PRICE)?,
-            _ => Self::MOST.min(self.0 + size),
+            ..SMALL_FRAME => self.0.checked_sub(Self::COST)?,
+            _ => Self::MAX.min(self.0 + size),
         };
         Some(())
     }
 }
 
-impl Crumbs {
+impl SmallFrames {
     pub(super) fn count<T>(&self, io: T) -> Counted<T> {
         Counted {
             io,
-            crumbs: self.clone(),
+            small_frames: self.clone(),
             header: [0; HEADER_SIZE],
             filled: 0,
             data_left: 0,
             frames: 0,
-            is_held: false,
+            is_paused: false,
         }
     }
 
-    /// For each new stream, before the connection is read again.
-    pub(super) fn open(&self, stream: u32) -> Account {
+    /// Must be called for each new stream before the connection is read again.
+    pub(super) fn open(&self, stream: u32) -> StreamCount {
         let mut counts = self.0.lock();
         counts.unread.insert(stream, 0);
         counts.newest_stream = stream;
-        let crumbs = self.clone();
-        Account { crumbs, stream }
+        let small_frames = self.clone();
+        StreamCount {
+            small_frames,
+            stream,
+        }
     }
 }
 
 impl Counts {
     /// Whether any stream is now full.
-    fn arrive(&mut self, stream: u32) -> io::Result<bool> {
-        // It could wait in the backlog, uncounted, until there is such a stream.
+    fn note_arrival(&mut self, stream: u32) -> io::Result<bool> {
+        // A frame for a stream that is not open yet could wait, uncounted, in `Link`'s backlog until it is.
         if stream > self.newest_stream {
             return Err(io::Error::other("the executor opened a stream"));
         }
@@ -124,7 +131,7 @@ impl Counts {
         Ok(self.full > 0)
     }
 
-    fn relieve(&mut self) {
+    fn note_no_longer_full(&mut self) {
         self.full -= 1;
         if let Some(reader) = self.reader.take() {
             reader.wake();
@@ -132,33 +139,33 @@ impl Counts {
     }
 }
 
-impl Account {
+impl StreamCount {
     /// The stream has taken a frame of `size` bytes from yamux.
-    pub(super) fn took(&self, size: usize) {
-        if size >= CRUMB {
+    pub(super) fn note_read(&self, size: usize) {
+        if size >= SMALL_FRAME {
             return;
         }
-        let mut counts = self.crumbs.0.lock();
+        let mut counts = self.small_frames.0.lock();
         if let Some(unread @ 1..) = counts.unread.get_mut(&self.stream) {
             *unread -= 1;
             if *unread == MAX_UNREAD - 1 {
-                counts.relieve();
+                counts.note_no_longer_full();
             }
         }
     }
 }
 
-impl Drop for Account {
+impl Drop for StreamCount {
     fn drop(&mut self) {
-        let mut counts = self.crumbs.0.lock();
+        let mut counts = self.small_frames.0.lock();
         if counts.unread.remove(&self.stream) >= Some(MAX_UNREAD) {
-            counts.relieve();
+            counts.note_no_longer_full();
         }
     }
 }
 
 impl<T> Counted<T> {
-    fn follow(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+    fn scan_headers(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         loop {
             let skipped = self.data_left.min(bytes.len());
             self.data_left -= skipped;
@@ -174,9 +181,9 @@ impl<T> Counted<T> {
             self.frames += 1;
             if let [_, DATA, _, _, a, b, c, d, length @ ..] = self.header {
                 self.data_left = u32::from_be_bytes(length) as usize;
-                if (1..CRUMB).contains(&self.data_left) {
+                if (1..SMALL_FRAME).contains(&self.data_left) {
                     let stream = u32::from_be_bytes([a, b, c, d]);
-                    self.is_held = self.crumbs.0.lock().arrive(stream)?;
+                    self.is_paused = self.small_frames.0.lock().note_arrival(stream)?;
                 }
             }
         }
@@ -190,22 +197,22 @@ impl<T: AsyncRead + Unpin> AsyncRead for Counted<T> {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        if this.is_held {
-            let mut counts = this.crumbs.0.lock();
+        if this.is_paused {
+            let mut counts = this.small_frames.0.lock();
             if counts.full > 0 {
                 counts.reader = Some(cx.waker().clone());
                 return Poll::Pending;
             }
-            this.is_held = false;
+            this.is_paused = false;
         }
-        if this.frames >= TURN {
+        if this.frames >= YIELD_AFTER {
             this.frames = 0;
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
         let before = buf.filled().len();
         ready!(Pin::new(&mut this.io).poll_read(cx, buf))?;
-        Poll::Ready(this.follow(&buf.filled()[before..]))
+        Poll::Ready(this.scan_headers(&buf.filled()[before..]))
     }
 }
 
