@@ -89,15 +89,15 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def build() -> Path:
-    """Build the release binaries and return their folder."""
+    """Build the binaries as the packages do, and return their folder."""
     if not shutil.which("cargo"):
         raise BenchError("cargo is missing: install Rust, or name built binaries with --bin-dir")
-    if subprocess.call(["cargo", "build", "--release"], cwd=REPOSITORY):
-        raise BenchError("`cargo build --release` failed")
+    if subprocess.call(["cargo", "build", "--profile=dist"], cwd=REPOSITORY):
+        raise BenchError("`cargo build --profile=dist` failed")
     metadata = subprocess.check_output(
         ["cargo", "metadata", "--no-deps", "--format-version=1"], cwd=REPOSITORY
     )
-    return Path(json.loads(metadata)["target_directory"], "release")
+    return Path(json.loads(metadata)["target_directory"], "dist")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,18 @@
 //! The daemon that callers talk to. It checks a token, finds the instance's tunnel, and streams
 //! bytes both ways. It trusts nothing that comes out of a sandbox.
 
+#![cfg_attr(
+    not(feature = "launcher"),
+    allow(dead_code, unused_imports, reason = "only the launcher uses it")
+)]
+
 mod auth;
 mod cluster;
 mod cors;
 mod fleet;
 #[cfg(test)]
 mod import_circles;
+#[cfg_attr(not(feature = "launcher"), path = "launcher/absent.rs")]
 mod launcher;
 mod metrics;
 mod ownership;
@@ -27,7 +33,9 @@ use tokio_util::sync::CancellationToken;
 use towline_shared::JoinString;
 
 use crate::auth::{Gate, Tokens};
-pub use crate::auth::{Grant, KeyCommand, Scopes};
+pub use towline_shared::api::Scopes;
+
+pub use crate::auth::{Grant, KeyCommand};
 use crate::cluster::Cluster;
 use crate::cors::Cors;
 use crate::fleet::Fleet;

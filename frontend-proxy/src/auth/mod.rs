@@ -7,7 +7,6 @@ mod hosts;
 mod jwks;
 mod provider;
 mod refresh;
-mod settings;
 mod signing;
 mod token;
 mod trust;
@@ -18,18 +17,18 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use http::request::Parts;
+use towline_shared::api::Access;
 use towline_shared::{ApiError, Reason};
 
 pub(crate) use caller::Caller;
 pub use claims::Grant;
 pub(crate) use claims::Narrowing;
 use hosts::AllowedHosts;
-pub(crate) use settings::Settings;
 pub use signing::KeyCommand;
 pub(crate) use token::Tokens;
-pub use towline_shared::api::Scopes;
-pub(crate) use towline_shared::api::{Access, Scope};
 use verdict::Refusal;
+
+use crate::settings::tokens::Settings;
 
 /// How callers are told apart.
 pub(crate) enum Gate {

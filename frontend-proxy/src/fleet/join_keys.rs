@@ -4,7 +4,7 @@ use towline_shared::{ApiError, JoinString, Reason};
 
 use super::Fleet;
 use crate::auth::Caller;
-use crate::registry::JoinKey;
+use towline_shared::api::keys::JoinKey;
 
 impl Fleet {
     pub(crate) async fn create_join_key(&self, key: &JoinKey) -> Result<JoinString, ApiError> {

@@ -22,7 +22,7 @@ impl Fleet {
         loop {
             let _ = self.remove_expired().await;
             sleep(TICK).await;
-            self.registry.write_sightings().await;
+            self.registry.write_last_seen().await;
             if Instant::now() >= next_roll_call {
                 let _ = self.remove_absent(Timestamp::now() - absence).await;
                 next_roll_call = Instant::now() + absence / 20;
@@ -40,7 +40,7 @@ impl Fleet {
 
     async fn remove_absent(&self, since: Timestamp) -> Result<(), ApiError> {
         for id in self.registry.enrolled_and_unseen(since).await? {
-            if !self.tunnels.lists(id) && !self.registry.has_unwritten_sighting(id) {
+            if !self.tunnels.lists(id) && !self.registry.has_unwritten_last_seen(id) {
                 self.remove(id, End::Lapsed).await?;
             }
         }

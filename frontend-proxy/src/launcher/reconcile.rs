@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{ATTENDANCE, Launcher};
-use crate::registry::{Launch, Phase};
+use crate::registry::{LaunchRecord, Phase};
 
 /// After this long without a word from its frontend, a launch will not be finished.
 const ABANDONED: Duration = ATTENDANCE.saturating_mul(6);
@@ -38,8 +38,12 @@ impl Launcher {
         Ok(())
     }
 
-    async fn review(self: &Arc<Self>, launch: Launch, is_running: bool) -> anyhow::Result<()> {
-        let Launch {
+    async fn review(
+        self: &Arc<Self>,
+        launch: LaunchRecord,
+        is_running: bool,
+    ) -> anyhow::Result<()> {
+        let LaunchRecord {
             id,
             engine,
             phase,

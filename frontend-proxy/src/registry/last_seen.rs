@@ -38,12 +38,12 @@ impl Registry {
         }
     }
 
-    pub(crate) fn has_unwritten_sighting(&self, id: InstanceId) -> bool {
+    pub(crate) fn has_unwritten_last_seen(&self, id: InstanceId) -> bool {
         self.last_seen.0.lock().contains_key(&id)
     }
 
     /// A failure is logged, and the notes wait for the next time.
-    pub(crate) async fn write_sightings(&self) {
+    pub(crate) async fn write_last_seen(&self) {
         let mut all: Vec<_> = self.last_seen.0.lock().clone().into_iter().collect();
         // In one order, so that two frontends cannot deadlock.
         all.sort_by_cached_key(|(id, _)| id.to_string());

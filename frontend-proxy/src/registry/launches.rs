@@ -17,7 +17,7 @@ pub(crate) enum Phase {
     Failed(String),
 }
 
-pub(crate) struct Launch {
+pub(crate) struct LaunchRecord {
     pub(crate) id: InstanceId,
     pub(crate) engine: String,
     pub(crate) phase: Phase,
@@ -44,7 +44,7 @@ impl Registry {
         insert.execute(&self.pool).answered().await.map(drop)
     }
 
-    pub(crate) async fn launches(&self) -> Result<Vec<Launch>, ApiError> {
+    pub(crate) async fn launches(&self) -> Result<Vec<LaunchRecord>, ApiError> {
         let select =
             query_as("SELECT instance_id, engine, phase, failure, boot, attended_at FROM launches");
         select.fetch_all(&self.pool).answered().await
@@ -109,7 +109,7 @@ impl Phase {
     }
 }
 
-impl FromRow<'_, AnyRow> for Launch {
+impl FromRow<'_, AnyRow> for LaunchRecord {
     fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
         let unattended = now() - row.try_get::<i64, _>("attended_at")?;
         Ok(Self {

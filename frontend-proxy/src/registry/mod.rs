@@ -34,20 +34,22 @@ use towline_shared::settings::expand_home;
 pub(crate) use columns::as_stored;
 use failure::{Pending, unavailable};
 pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
-pub(crate) use launches::{Launch, Phase};
+pub(crate) use launches::{LaunchRecord, Phase};
 pub(crate) use lifetimes::End;
 pub(crate) use news::News;
 pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};
 pub(crate) use postgres::Outage;
 pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
-pub(crate) use towline_shared::api::keys::JoinKey;
 
 use crate::Storage;
 
 /// The bytes of a name, a namespace, a label's key or value, a tenant or a token's ID. It is the longest
 /// DNS name.
 pub(crate) const MAX_TEXT: usize = 253;
+
+/// The executors that one instance remembers.
+pub(crate) const MAX_BOOTS: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct Registry {
@@ -135,7 +137,7 @@ impl Registry {
 
     /// Folds the write-ahead log into the database file.
     pub(crate) async fn close(&self) {
-        self.write_sightings().await;
+        self.write_last_seen().await;
         let both = join(self.pool.close(), self.lease_pool.close());
         let _ = both.map(sqlx::Result::Ok).in_time().await;
     }

@@ -10,8 +10,7 @@ use sqlx::{Row, query, query_scalar};
 use towline_shared::tunnel::handshake::{Feature, Hello};
 use towline_shared::{ApiError, InstanceId};
 
-use super::{Pending, Registry, columns};
-use crate::tunnels::MAX_BOOTS;
+use super::{MAX_BOOTS, Pending, Registry, columns};
 
 /// Puts the database's own time, in microseconds, between two pieces of SQL.
 macro_rules! with_now {

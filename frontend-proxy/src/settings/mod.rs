@@ -1,6 +1,7 @@
 //! The frontend's settings.
 
 pub(crate) mod launcher;
+pub(crate) mod tokens;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -51,7 +52,7 @@ pub struct Settings {
     #[arg(long, value_delimiter = ',', value_name = "ORIGINS")]
     pub(crate) cors_origins: Vec<crate::cors::Origin>,
     #[command(flatten)]
-    pub(crate) tokens: crate::auth::Settings,
+    pub(crate) tokens: tokens::Settings,
     #[command(flatten)]
     pub(crate) limits: Limits,
     #[command(flatten)]

@@ -10,9 +10,7 @@ use towline_shared::tunnel::Goodbye;
 
 use super::Tunnel;
 use crate::metrics::Census;
-
-/// The executors that one instance remembers.
-pub(crate) const MAX_BOOTS: usize = 8;
+use crate::registry::MAX_BOOTS;
 
 #[derive(Default)]
 pub(crate) struct Tunnels(Mutex<Table>);

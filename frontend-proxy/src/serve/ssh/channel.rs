@@ -23,8 +23,8 @@ use towline_shared::{ApiError, Reason};
 
 use super::audit::Audit;
 use super::login::Login;
-use crate::auth::{Access, Scope};
 use crate::sandbox::{Sandboxes, Slot};
+use towline_shared::api::{Access, Scope};
 
 /// How long the sandbox gets to take what a client sent before it closed the channel.
 const LINGER: Duration = Duration::from_secs(30);

@@ -8,7 +8,7 @@ use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, parse_port};
 
 use super::channel::{Channel, Input};
-use crate::auth::Scope;
+use towline_shared::api::Scope;
 
 /// The longest DNS name.
 const MAX_HOST: usize = 253;

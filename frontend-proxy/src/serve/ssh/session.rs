@@ -12,7 +12,7 @@ use towline_shared::process::{self, Command, Control, Frame, Pty, Spec};
 use towline_shared::{ApiError, Reason};
 
 use super::channel::{Channel, Input, lost};
-use crate::auth::Scope;
+use towline_shared::api::Scope;
 
 pub(super) const SFTP: &str = "sftp";
 

@@ -14,35 +14,35 @@ use towline_shared::units::parse_duration;
 pub(crate) struct Settings {
     /// How often signing keys and revocations are reread from the registry
     #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
-    pub(super) token_refresh: Duration,
+    pub(crate) token_refresh: Duration,
     /// Also accept tokens of the identity provider whose keys are at this JWKS URL
     #[arg(long, value_parser = parse_jwks_url, value_name = "URL")]
-    pub(super) idp_jwks_url: Option<Url>,
+    pub(crate) idp_jwks_url: Option<Url>,
     /// The identity provider's public key in PEM, in place of a JWKS URL
     #[arg(long, value_name = "FILE")]
-    pub(super) idp_key: Option<PathBuf>,
+    pub(crate) idp_key: Option<PathBuf>,
     /// The `iss` of the provider's tokens
     #[arg(long, value_name = "TEXT")]
-    pub(super) idp_issuer: Option<String>,
+    pub(crate) idp_issuer: Option<String>,
     /// The `aud` that the provider's tokens must have
     #[arg(long, value_name = "TEXT")]
-    pub(super) idp_audience: Option<String>,
+    pub(crate) idp_audience: Option<String>,
     /// The claim of the provider's tokens that names the tenant
     #[arg(long, default_value = "sub", value_name = "CLAIM")]
-    pub(super) idp_tenant_claim: String,
+    pub(crate) idp_tenant_claim: String,
     /// The one claim of the provider's tokens that lists their scopes [default: `scope`, or `scp`
     /// if only that names one of Towline's]
     #[arg(long, value_name = "CLAIM")]
-    pub(super) idp_scope_claim: Option<String>,
+    pub(crate) idp_scope_claim: Option<String>,
     /// What the provider's tokens allow when they have no such claim [default: none]
     #[arg(long, value_name = "SCOPES")]
-    pub(super) idp_scopes: Vec<Scopes>,
+    pub(crate) idp_scopes: Vec<Scopes>,
     /// How often the provider's keys are read again
     #[arg(long, default_value = "5m", value_parser = parse_duration, value_name = "TIME")]
-    pub(super) idp_refresh: Duration,
+    pub(crate) idp_refresh: Duration,
     /// The least time between two such readings, when tokens name unknown keys
     #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
-    pub(super) idp_min_refresh: Duration,
+    pub(crate) idp_min_refresh: Duration,
 }
 
 /// Whoever can alter the keys on their way can be any tenant.
