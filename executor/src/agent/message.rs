@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use serde_json::{Value, json};
+use towline_shared::api::agent::{Attachment, Message};
 
-use super::input::{Attachment, Input};
-use super::session::Message;
+use super::input::Input;
 
 impl Input {
     /// The prompt, and then the saved files' paths, one to a line.
@@ -39,7 +39,11 @@ impl Input {
     pub(super) fn images(&self) -> impl Iterator<Item = &Attachment> {
         self.attachments
             .iter()
-            .filter(|attachment| attachment.is_image)
+            .filter(|attachment| self.is_image(attachment))
+    }
+
+    pub(super) fn is_image(&self, attachment: &Attachment) -> bool {
+        self.image_paths.contains(&attachment.path)
     }
 
     /// A saved name holds no line break and no tag, so it cannot end this list.

@@ -1,14 +1,13 @@
 //! Agent input: a prompt with images and files, handed to the sandbox's agent.
 //!
 //! [`input`] takes a request in, [`turns`] starts its turn and records it in a [`session`], a
-//! [`protocol`] talks to the agent, and [`routes`] and [`socket`] let callers watch the [`turn`].
+//! [`protocol`] talks to the agent, and callers watch the [`turn`] or look it up in [`sessions`].
 
 mod input;
 mod message;
 mod protocol;
-mod routes;
 mod session;
-mod socket;
+mod sessions;
 mod table;
 mod turn;
 mod turns;
@@ -19,17 +18,20 @@ pub(crate) use input::fuzzing;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde_json::Number;
 use tokio::time::Instant;
+use towline_shared::api::agent::{AcceptedInputs, FileLimits, Health, Healthy, Info};
+use towline_shared::limits::MB;
 use towline_shared::settings::at_least_one;
 use towline_shared::units::{parse_duration, parse_size};
-use towline_shared::{ApiError, Reason};
+use towline_shared::{ApiError, Reason, VERSION, daemon};
 
-use input::Intake;
+pub(crate) use input::{Budget, Draft, FREE, Held, Intake, Kind, signature};
 use protocol::Runner;
-pub(crate) use routes::routes;
 use session::Store;
 use table::Turns;
 use turn::Bounds;
+pub(crate) use turn::{Event, Turn, Watcher, error_fields, event_number, no_question};
 use turns::Keys;
 
 #[derive(Debug, clap::Args)]
@@ -59,7 +61,7 @@ pub(crate) struct Settings {
 
 pub(crate) struct Agent {
     runner: Runner,
-    intake: Intake,
+    pub(crate) intake: Intake,
     store: Store,
     turns: Turns,
     /// Held while a turn starts, so that checking a session and claiming it are one step.
@@ -67,7 +69,7 @@ pub(crate) struct Agent {
     turn_timeout: Duration,
     max_turns: usize,
     bounds: Bounds,
-    ping_interval: Duration,
+    pub(crate) ping_interval: Duration,
     workspace: PathBuf,
     started: Instant,
 }
@@ -101,11 +103,40 @@ impl Agent {
         self.runner.has_command()
     }
 
-    fn check_configured(&self) -> Result<(), ApiError> {
+    pub(crate) fn check_configured(&self) -> Result<(), ApiError> {
         let message = "no agent is configured: start the executor with --agent or TOWLINE_AGENT";
         match self.is_configured() {
             true => Ok(()),
             false => Err(ApiError::new(Reason::NoAgent, message)),
+        }
+    }
+
+    pub(crate) async fn info(&self) -> Result<Info, ApiError> {
+        let limits = self.intake.limits().await?;
+        let whole = Number::from(limits.file_size / MB);
+        let fractional = Number::from_f64(limits.file_size as f64 / MB as f64)
+            .filter(|_| !limits.file_size.is_multiple_of(MB));
+        Ok(Info {
+            name: self.name().to_owned(),
+            version: VERSION.to_owned(),
+            workspace: self.workspace.clone(),
+            accepted_inputs: AcceptedInputs {
+                text: true,
+                images: true,
+                files: FileLimits {
+                    max_file_size_mb: fractional.unwrap_or(whole),
+                    max_files_per_request: limits.files,
+                },
+            },
+        })
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        Health {
+            status: Healthy::Healthy,
+            agent: self.name().to_owned(),
+            uptime: self.started.elapsed().as_secs(),
+            tasks: daemon::live_tasks(),
         }
     }
 

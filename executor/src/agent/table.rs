@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use towline_shared::api::agent::SessionId;
 use towline_shared::limits::MB;
 
-use super::session::SessionId;
 use super::turn::Turn;
 
 /// The turns that have ended and can still be replayed: the newest of them, up to both bounds.

@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
+use towline_shared::api::agent::{Attachment, History, Message, SessionId, TurnOutput};
 use towline_shared::units::show_size;
 use towline_shared::{ApiError, Fingerprint, Reason};
 
-use super::input::Attachment;
-use super::session::{Failure, Message, Record, SessionId};
+use super::session::{Failure, Record};
 
 /// Questions that may wait at once. An agent that asks more is not waiting for answers.
 const MAX_QUESTIONS: usize = 64;
@@ -26,11 +26,11 @@ pub(super) struct Bounds {
     pub(super) total: u64,
 }
 
-pub(super) struct Turn {
-    pub(super) session_id: SessionId,
+pub(crate) struct Turn {
+    pub(crate) session_id: SessionId,
     pub(super) key: Option<Fingerprint>,
-    pub(super) files: Vec<Attachment>,
-    pub(super) cancel: CancellationToken,
+    pub(crate) files: Vec<Attachment>,
+    pub(crate) cancel: CancellationToken,
     /// Whether its caller can hear a question and answer it.
     is_attended: bool,
     bounds: Bounds,
@@ -46,25 +46,7 @@ struct Log {
     events: VecDeque<Event>,
     kept: u64,
     total: u64,
-    outcome: Option<Result<Arc<Answer>, Failure>>,
-}
-
-/// What a turn that ended well gives its caller.
-#[derive(Serialize)]
-pub(super) struct Answer {
-    session_id: SessionId,
-    result: Option<String>,
-    duration_ms: Option<u64>,
-    files: Vec<Attachment>,
-    session: History,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    warning: Option<String>,
-}
-
-#[derive(Serialize)]
-struct History {
-    session_id: SessionId,
-    messages: Vec<Message>,
+    outcome: Option<Result<Arc<TurnOutput>, Failure>>,
 }
 
 /// The members of two objects as one.
@@ -77,14 +59,14 @@ pub(super) struct Merged<A, B> {
 }
 
 #[derive(Clone)]
-pub(super) struct Event {
+pub(crate) struct Event {
     /// `None` for a notice that is no part of the turn.
-    pub(super) id: Option<u64>,
-    pub(super) json: Arc<str>,
+    pub(crate) id: Option<u64>,
+    pub(crate) json: Arc<str>,
 }
 
 /// A place in a turn's events.
-pub(super) struct Watcher {
+pub(crate) struct Watcher {
     turn: Arc<Turn>,
     log: watch::Receiver<Log>,
     next: u64,
@@ -176,7 +158,7 @@ impl Turn {
     }
 
     /// Answers the question with that number, or without one the oldest.
-    pub(super) fn answer(&self, question: Option<u64>, answer: Value) -> Result<(), ApiError> {
+    pub(crate) fn answer(&self, question: Option<u64>, answer: Value) -> Result<(), ApiError> {
         let mut questions = self.questions.lock();
         let place = questions
             .iter()
@@ -197,45 +179,45 @@ impl Turn {
         self.questions.lock().clear();
         let outcome = record.failure.clone().map_or(Ok(()), Err).map(|()| {
             let warnings: Vec<_> = record.warning.iter().cloned().chain(warning).collect();
-            Arc::new(Answer {
-                session_id: self.session_id.clone(),
-                result: record.result.clone(),
-                duration_ms: record.duration_ms,
+            Arc::new(TurnOutput {
+                session_id: self.session_id.to_string(),
+                result: record.result.clone().unwrap_or_default(),
+                duration_ms: record.duration_ms.unwrap_or_default(),
                 files: record.files.clone(),
                 session: History {
-                    session_id: self.session_id.clone(),
-                    messages,
+                    session_id: Some(self.session_id.clone()),
+                    messages: Some(messages),
                 },
                 warning: (!warnings.is_empty()).then(|| warnings.join("; ")),
             })
         });
         self.log.send_modify(|log| {
             let last = match &outcome {
-                Ok(answer) => {
+                Ok(output) => {
                     let first = json!({"type": "OUTPUT", "id": log.next.to_string()});
                     serde_json::to_string(&Merged {
                         first,
-                        rest: answer,
+                        rest: &**output,
                     })
-                    .expect("an answer is JSON")
+                    .expect("an output is JSON")
                 }
-                Err(failure) => self.number(log, error_fields(&failure.clone().into())),
+                Err(failure) => self.number(log, error_fields(failure.clone().into())),
             };
             self.append(log, last);
             log.outcome = Some(outcome);
         });
     }
 
-    pub(super) fn is_running(&self) -> bool {
+    pub(crate) fn is_running(&self) -> bool {
         self.log.borrow().outcome.is_none()
     }
 
     /// Whether anyone has been sent its result.
-    pub(super) fn end_was_sent(&self) -> bool {
+    pub(crate) fn end_was_sent(&self) -> bool {
         self.end_was_sent.load(Relaxed)
     }
 
-    /// What its events take up, and its answer, which is as large as the last of them.
+    /// What its events take up, and its output, which is as large as the last of them.
     pub(super) fn size(&self) -> u64 {
         let log = self.log.borrow();
         log.kept + log.events.back().map_or(0, |last| last.json.len() as u64)
@@ -250,7 +232,7 @@ impl Turn {
     }
 
     /// Waits for the end.
-    pub(super) async fn outcome(&self) -> Result<Arc<Answer>, ApiError> {
+    pub(crate) async fn outcome(&self) -> Result<Arc<TurnOutput>, ApiError> {
         self.ended().await;
         self.end_was_sent.store(true, Relaxed);
         let outcome = self.log.borrow().outcome.clone();
@@ -258,7 +240,7 @@ impl Turn {
     }
 
     /// Watches the events that follow the number `after`.
-    pub(super) fn watch(self: Arc<Self>, after: Option<u64>) -> Watcher {
+    pub(crate) fn watch(self: Arc<Self>, after: Option<u64>) -> Watcher {
         let log = self.log.subscribe();
         // One borrow: a writer that queued between two would wait for the first, and the second for it.
         let Log { first, next, .. } = *log.borrow();
@@ -294,7 +276,7 @@ impl Turn {
 
 impl Watcher {
     /// The next event, or `None` after the last. Safe to cancel.
-    pub(super) async fn next(&mut self) -> Option<Event> {
+    pub(crate) async fn next(&mut self) -> Option<Event> {
         let next = self.next;
         let log = self
             .log
@@ -319,11 +301,11 @@ impl Watcher {
     }
 
     /// The number that the first event from here follows.
-    pub(super) fn place(&self) -> u64 {
+    pub(crate) fn place(&self) -> u64 {
         self.next.saturating_sub(1)
     }
 
-    pub(super) fn turn(&self) -> &Arc<Turn> {
+    pub(crate) fn turn(&self) -> &Arc<Turn> {
         &self.turn
     }
 }
@@ -338,15 +320,11 @@ pub(super) fn fields(kind: &str, rest: Value) -> Map<String, Value> {
     fields
 }
 
-pub(super) fn error_fields(error: &ApiError) -> Map<String, Value> {
-    let (code, message) = (error.status().as_u16(), error.message());
-    fields(
-        "ERROR",
-        json!({"code": code, "reason": error.reason().name(), "message": message, "error": message}),
-    )
+pub(crate) fn error_fields(error: ApiError) -> Map<String, Value> {
+    fields("ERROR", json!(error.with_error_key().body()))
 }
 
-pub(super) fn no_question() -> ApiError {
+pub(crate) fn no_question() -> ApiError {
     ApiError::new(
         Reason::NoQuestion,
         "the agent is not waiting for that answer",
@@ -354,6 +332,6 @@ pub(super) fn no_question() -> ApiError {
 }
 
 /// An event's number as clients send it back: a string or a number.
-pub(super) fn event_number(id: &Value) -> Option<u64> {
+pub(crate) fn event_number(id: &Value) -> Option<u64> {
     id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }

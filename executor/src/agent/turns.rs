@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
+use towline_shared::api::agent::{Message, SessionId};
 use towline_shared::units::show_duration;
 use towline_shared::{ApiError, Fingerprint, Reason};
 
 use super::Agent;
 use super::input::{self, Draft, Input};
 use super::protocol::Job;
-use super::session::{Failure, Message, Record, Session, SessionId};
+use super::session::{Failure, Record, Session};
 use super::turn::Turn;
 
 /// The session of each `Idempotency-Key`, read from the store when first needed.
@@ -25,7 +26,7 @@ pub(super) struct Keys {
 
 impl Agent {
     /// Saves the draft and starts its turn, or finds the turn that had the same `key`.
-    pub(super) async fn start(
+    pub(crate) async fn start(
         self: &Arc<Self>,
         draft: Draft,
         key: Option<Fingerprint>,
@@ -35,8 +36,13 @@ impl Agent {
         tokio::spawn(self.clone().start_in_order(draft, key, is_attended)).await?
     }
 
+    /// The session's latest turn, if that is running or still in memory.
+    pub(crate) fn recent_turn(&self, id: &SessionId) -> Option<Arc<Turn>> {
+        self.turns.find(id)
+    }
+
     /// The session's latest turn.
-    pub(super) async fn latest_turn(&self, id: &SessionId) -> Result<Option<Arc<Turn>>, ApiError> {
+    pub(crate) async fn latest_turn(&self, id: &SessionId) -> Result<Option<Arc<Turn>>, ApiError> {
         if let Some(turn) = self.turns.find(id) {
             return Ok(Some(turn));
         }

@@ -5,22 +5,32 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::watch;
+use towline_shared::ApiError;
+use towline_shared::api::process::Attach;
 use towline_shared::process::{Control, Frame};
 
-use super::log::{Channel, Log};
-use super::peer::{Inlet, Outlet, Source};
+use super::log::{Log, Stream};
+use super::peer::{Inlet, Outlet, Source, obey, relay};
 use super::table::Process;
 
 /// A place in a process's output. While it exists, the process keeps pace with it.
-pub(super) struct Reader {
+pub(crate) struct Reader {
     process: Arc<Process>,
     log: watch::Receiver<Log>,
     /// `None` for a caller who takes no output, and so sets no pace.
     position: Option<u64>,
 }
 
+impl Process {
+    pub(crate) fn attach(self: Arc<Self>, request: Attach) -> Result<Reader, ApiError> {
+        let position = self.position(request.after)?;
+        let wants_output = request.output.unwrap_or(true);
+        Ok(Reader::new(self, wants_output.then_some(position)))
+    }
+}
+
 impl Reader {
-    pub(super) fn new(process: Arc<Process>, position: Option<u64>) -> Self {
+    fn new(process: Arc<Process>, position: Option<u64>) -> Self {
         process.readers.send_modify(|readers| {
             let Some(position) = position else { return };
             readers.has_been_read = true;
@@ -37,18 +47,18 @@ impl Reader {
         }
     }
 
-    pub(super) async fn serve(
+    /// Talks with the peer until the process ends or the peer leaves.
+    pub(crate) async fn serve(
         mut self,
-        (mut outlet, mut inlet): (Outlet, Inlet),
+        outlet: &mut impl Outlet,
+        inlet: &mut impl Inlet,
         ping_interval: Duration,
-    ) {
+    ) -> Result<(), ApiError> {
         let process = self.process.clone();
-        let outcome = tokio::select! {
-            () = outlet.relay(ping_interval, &mut self) => Ok(()),
-            outcome = inlet.obey(&process.input, &process.controls) => outcome,
-        };
-        drop(self);
-        outlet.close(inlet, outcome.err()).await;
+        tokio::select! {
+            () = relay(outlet, ping_interval, &mut self) => Ok(()),
+            outcome = obey(inlet, &process.input, &process.controls) => outcome,
+        }
     }
 }
 
@@ -69,8 +79,8 @@ impl Source for Reader {
                 }
                 .into(),
             ),
-            Some((start, channel, bytes)) => {
-                let frame = if channel == Channel::Stdout {
+            Some((start, stream, bytes)) => {
+                let frame = if stream == Stream::Stdout {
                     Frame::Stdout
                 } else {
                     Frame::Stderr

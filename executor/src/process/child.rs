@@ -171,8 +171,8 @@ impl Child {
 
     /// Leaves it as a closed terminal would, so that what ignores SIGHUP lives on.
     pub(super) fn hang_up(self) {
-        self.controls.signal(Signal::SIGHUP);
-        self.controls.signal(Signal::SIGCONT);
+        self.controls.begin_signal(Signal::SIGHUP);
+        self.controls.begin_signal(Signal::SIGCONT);
         self.controls.let_go();
     }
 
@@ -186,7 +186,7 @@ impl Drop for Child {
     fn drop(&mut self) {
         match self.state {
             State::Running => {
-                self.controls.signal(Signal::SIGKILL);
+                self.controls.begin_signal(Signal::SIGKILL);
                 self.controls.let_go();
             }
             // As with sshd, a client that leaves closes the pipes.

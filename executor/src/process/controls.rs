@@ -1,22 +1,21 @@
 //! Signalling a child and all that it has started, and resizing its terminal.
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::{Pid, getpgid, getsid};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
 use towline_shared::ApiError;
 
+use super::session;
 use super::terminal::Terminal;
 
 /// What can be done to a child while another task reads its output.
 pub(super) struct Controls {
     leader: Pid,
-    terminal: parking_lot::Mutex<Option<Terminal>>,
-    /// Once it has been reaped, its ID may be another process's.
-    is_over: AtomicBool,
-    /// While one of these is still in the session, the ID cannot have been given out again.
-    survivors: OnceLock<Vec<Pid>>,
+    terminal: Mutex<Option<Terminal>>,
+    /// Once the leader has been reaped, its ID may be given to another process, but not while one of
+    /// these is still in its session. `None` while the ID needs no such proof.
+    survivors: Mutex<Option<Vec<Pid>>>,
 }
 
 impl Controls {
@@ -24,17 +23,25 @@ impl Controls {
         Self {
             leader,
             terminal: terminal.into(),
-            is_over: AtomicBool::new(false),
-            survivors: OnceLock::new(),
+            survivors: Mutex::default(),
         }
     }
 
     /// Signals the child's group and its terminal's foreground job. SIGKILL reaches its whole
     /// session, since shells and `timeout` put their children in groups of their own.
-    pub(super) fn signal(&self, signal: Signal) {
-        let mut survivors = self.survivors.get().into_iter().flatten();
-        if self.is_over.load(Relaxed) && !survivors.any(|&process| self.holds(process)) {
-            return;
+    pub(super) async fn signal(&self, signal: Signal) {
+        if let Some(killing) = self.begin_signal(signal) {
+            let _ = killing.await;
+        }
+    }
+
+    /// The same without waiting. The task, if there is one, kills the rest of the session.
+    pub(super) fn begin_signal(&self, signal: Signal) -> Option<JoinHandle<()>> {
+        let is_member = |&process: &Pid| session::holds(self.leader, process);
+        if let Some(survivors) = &*self.survivors.lock()
+            && !survivors.iter().any(is_member)
+        {
+            return None;
         }
         let foreground = self.terminal.lock().as_ref().and_then(Terminal::foreground);
         for group in foreground
@@ -44,32 +51,18 @@ impl Controls {
         {
             let _ = killpg(group, signal);
         }
-        if signal == Signal::SIGKILL {
-            // By group, so that a fork at this moment does not escape.
-            for group in self
-                .members()
-                .filter_map(|member| getpgid(Some(member)).ok())
-            {
-                let _ = killpg(group, signal);
-            }
+        match signal {
+            Signal::SIGKILL => session::kill(self.leader),
+            _ => None,
         }
     }
 
     /// Called at the exit, it lets signals go on reaching what the child left in the background.
-    pub(super) fn note_survivors(&self) {
-        let _ = self.survivors.set(self.members().collect());
-    }
-
-    fn members(&self) -> impl Iterator<Item = Pid> {
-        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .map(Pid::from_raw)
-            .filter(|&process| self.holds(process))
-    }
-
-    fn holds(&self, process: Pid) -> bool {
-        getsid(Some(process)) == Ok(self.leader)
+    pub(super) async fn note_survivors(&self) {
+        // A signal that comes during the scan must not be lost.
+        *self.survivors.lock() = None;
+        let survivors = session::members(self.leader).await;
+        *self.survivors.lock() = Some(survivors);
     }
 
     /// Does nothing without a terminal.
@@ -80,7 +73,7 @@ impl Controls {
     }
 
     pub(super) fn let_go(&self) {
-        self.is_over.store(true, Relaxed);
+        *self.survivors.lock() = Some(Vec::new());
         self.terminal.lock().take();
     }
 }

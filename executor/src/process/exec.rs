@@ -1,105 +1,84 @@
 //! One command, run for its answer.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::pin::pin;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use serde::{Deserialize, Serialize};
 use towline_shared::ApiError;
+use towline_shared::api::process::{Finished, Run, Spec};
 use towline_shared::limits::MB;
-use towline_shared::process::{Command, Exit, Spec};
 use towline_shared::units::show_size;
 
 use super::text::{leading_fragment, whole_characters};
-use super::{Caller, Output, Processes, Started};
+use super::{Caller, Launched, Output, Processes};
 
 const DEFAULT_TIMEOUT: f64 = 300.0;
 const DEFAULT_OUTPUT: u64 = 16 * MB;
 const MAX_OUTPUT: u64 = 256 * MB;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object")]
-pub(super) struct Request {
-    command: Command,
-    cwd: Option<String>,
-    env: Option<BTreeMap<String, String>>,
-    stdin: Option<String>,
-    timeout: Option<f64>,
-    max_output: Option<u64>,
-}
+impl Processes {
+    /// Dropping the future, as a caller who leaves does, kills the command.
+    pub(crate) async fn run(&self, request: Run) -> Result<Finished, ApiError> {
+        let timeout = Duration::try_from_secs_f64(request.timeout.unwrap_or(DEFAULT_TIMEOUT))
+            .ok()
+            .filter(|timeout| !timeout.is_zero());
+        let timeout = timeout.ok_or_else(|| {
+            ApiError::invalid_field("timeout must be a number of seconds above 0")
+        })?;
+        let max_output = request.max_output.unwrap_or(DEFAULT_OUTPUT);
+        if max_output > MAX_OUTPUT {
+            return Err(ApiError::invalid_field(format!(
+                "max_output is over {}; write to a file and download that",
+                show_size(MAX_OUTPUT)
+            )));
+        }
+        let spec = Spec {
+            command: Some(request.command),
+            cwd: request.cwd,
+            env: request.env.unwrap_or_default(),
+            ..Spec::default()
+        };
+        let Launched {
+            mut child,
+            mut input,
+            permit: _permit,
+        } = self.start(spec, Caller::Api).await?;
 
-#[derive(Serialize)]
-pub(super) struct Answer {
-    code: u16,
-    #[serde(flatten)]
-    exit: Exit,
-    stdout: String,
-    stderr: String,
-    timed_out: bool,
-    truncated: bool,
-}
-
-/// Dropping the future, as a caller who leaves does, kills the command.
-pub(super) async fn run(processes: &Processes, request: Request) -> Result<Answer, ApiError> {
-    let timeout = Duration::try_from_secs_f64(request.timeout.unwrap_or(DEFAULT_TIMEOUT))
-        .ok()
-        .filter(|timeout| !timeout.is_zero());
-    let timeout = timeout
-        .ok_or_else(|| ApiError::invalid_field("timeout must be a number of seconds above 0"))?;
-    let max_output = request.max_output.unwrap_or(DEFAULT_OUTPUT);
-    if max_output > MAX_OUTPUT {
-        return Err(ApiError::invalid_field(format!(
-            "max_output is over {}; write to a file and download that",
-            show_size(MAX_OUTPUT)
-        )));
-    }
-    let spec = Spec {
-        command: Some(request.command),
-        cwd: request.cwd,
-        env: request.env.unwrap_or_default(),
-        ..Spec::default()
-    };
-    let Started {
-        mut child,
-        mut input,
-        permit: _permit,
-    } = processes.start(spec, Caller::Api).await?;
-
-    let mut feed = pin!(async {
-        input
-            .write(request.stdin.unwrap_or_default().as_bytes())
-            .await;
-        input.close().await;
-        std::future::pending::<()>().await;
-    });
-    let mut deadline = pin!(tokio::time::sleep(timeout));
-    let (mut stdout, mut stderr) = (Capture::new(max_output), Capture::new(max_output));
-    let (mut timed_out, mut has_exited) = (false, false);
-    let exit = loop {
-        tokio::select! {
-                    () = &mut feed => {}
-                    () = &mut deadline, if !timed_out && !has_exited => {
-                        timed_out = true;
-                        child.controls().signal(Signal::SIGKILL);
-                    }
-                    output = child.next() => match output {
-                        Output::Stdout(bytes) => stdout.add(&bytes),
-                        Output::Stderr(bytes) => stderr.add(&bytes),
-                        Output::Exited(_) => has_exited = true,
-        Output::End(exit) => break exit,
-                    },
+        let mut feed = pin!(async {
+            input
+                .write(request.stdin.unwrap_or_default().as_bytes())
+                .await;
+            input.close().await;
+            std::future::pending::<()>().await;
+        });
+        let mut deadline = pin!(tokio::time::sleep(timeout));
+        let (mut stdout, mut stderr) = (Capture::new(max_output), Capture::new(max_output));
+        let (mut timed_out, mut has_exited) = (false, false);
+        let exit = loop {
+            tokio::select! {
+                () = &mut feed => {}
+                () = &mut deadline, if !timed_out && !has_exited => {
+                    timed_out = true;
+                    child.controls().signal(Signal::SIGKILL).await;
                 }
-    };
-    let truncated = stdout.is_truncated || stderr.is_truncated;
-    Ok(Answer {
-        code: 200,
-        exit,
-        stdout: stdout.into_text(),
-        stderr: stderr.into_text(),
-        timed_out,
-        truncated,
-    })
+                output = child.next() => match output {
+                    Output::Stdout(bytes) => stdout.add(&bytes),
+                    Output::Stderr(bytes) => stderr.add(&bytes),
+                    Output::Exited(_) => has_exited = true,
+                    Output::End(exit) => break exit,
+                },
+            }
+        };
+        let truncated = stdout.is_truncated || stderr.is_truncated;
+        Ok(Finished {
+            exit,
+            stdout: stdout.into_text(),
+            stderr: stderr.into_text(),
+            timed_out,
+            truncated,
+        })
+    }
 }
 
 /// The start and the end of an output, half of the limit each.

@@ -7,9 +7,9 @@ use towline_shared::limits::LINGER;
 use towline_shared::process::{Control, Frame, Spec};
 use towline_shared::{ApiError, Reason};
 
-use super::peer::{Inlet, Outlet, Source};
+use super::peer::{Inlet, Outlet, Source, obey, relay};
 use super::pipe::Input;
-use super::{Caller, Child, Output, Processes, Started};
+use super::{Caller, Child, Launched, Output, Processes};
 
 /// A child's output as frames.
 struct Frames<'a> {
@@ -18,60 +18,54 @@ struct Frames<'a> {
     exited: &'a CancellationToken,
 }
 
-pub(super) async fn serve(
-    processes: &Processes,
-    caller: Caller,
-    (mut outlet, mut inlet): (Outlet, Inlet),
-) {
-    let outcome = run(processes, caller, &mut outlet, &mut inlet).await;
-    outlet.close(inlet, outcome.err()).await;
-}
-
-async fn run(
-    processes: &Processes,
-    caller: Caller,
-    outlet: &mut Outlet,
-    inlet: &mut Inlet,
-) -> Result<(), ApiError> {
-    let spec = timeout(LINGER, read_spec(inlet))
-        .await
-        .map_err(|_| no_start())??;
-    let is_login = spec.login;
-    let Started {
-        mut child,
-        input,
-        permit: _permit,
-    } = processes.start(spec, caller).await?;
-    let (controls, exited) = (child.controls(), CancellationToken::new());
-    let mut frames = Frames {
-        child: &mut child,
-        caller,
-        exited: &exited,
-    };
-    let obey = async {
-        // The exit closes the input, so that what was left reading it ends too.
-        let left = exited
-            .run_until_cancelled(inlet.obey(&Mutex::new(input), &controls))
-            .await;
-        match left {
-            Some(outcome) => outcome,
-            None => inlet.obey(&Mutex::new(Input::default()), &controls).await,
+impl Processes {
+    /// Runs what the peer's first frame asks for, until it ends or the peer leaves.
+    pub(crate) async fn run_live(
+        &self,
+        caller: Caller,
+        outlet: &mut impl Outlet,
+        inlet: &mut impl Inlet,
+    ) -> Result<(), ApiError> {
+        let spec = timeout(LINGER, read_spec(inlet))
+            .await
+            .map_err(|_| no_start())??;
+        let is_login = spec.login;
+        let Launched {
+            mut child,
+            input,
+            permit: _permit,
+        } = self.start(spec, caller).await?;
+        let (controls, exited) = (child.controls(), CancellationToken::new());
+        let mut frames = Frames {
+            child: &mut child,
+            caller,
+            exited: &exited,
+        };
+        let listen = async {
+            // The exit closes the input, so that what was left reading it ends too.
+            let left = exited
+                .run_until_cancelled(obey(inlet, &Mutex::new(input), &controls))
+                .await;
+            match left {
+                Some(outcome) => outcome,
+                None => obey(inlet, &Mutex::new(Input::default()), &controls).await,
+            }
+        };
+        outlet.send(Control::Started.into()).await;
+        let outcome = tokio::select! {
+            () = relay(outlet, self.ping_interval, &mut frames) => Ok(()),
+            outcome = listen => outcome,
+        };
+        if is_login {
+            child.hang_up();
         }
-    };
-    outlet.send(Control::Started).await;
-    let outcome = tokio::select! {
-        () = outlet.relay(processes.ping_interval, &mut frames) => Ok(()),
-        outcome = obey => outcome,
-    };
-    if is_login {
-        child.hang_up();
+        outcome
     }
-    outcome
 }
 
-async fn read_spec(inlet: &mut Inlet) -> Result<Spec, ApiError> {
+async fn read_spec(inlet: &mut impl Inlet) -> Result<Spec, ApiError> {
     loop {
-        match inlet.next().await? {
+        match inlet.receive().await? {
             Some(Frame::Control(Control::Start(spec))) => return Ok(spec),
             Some(Frame::Ping) => {}
             _ => return Err(no_start()),

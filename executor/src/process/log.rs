@@ -1,13 +1,12 @@
-//! The newest output of a process. Its bytes are numbered from 0, across both channels together.
+//! The newest output of a process. Its bytes are numbered from 0, across both streams together.
 
 use std::collections::VecDeque;
 
-use serde::Serialize;
-use towline_shared::process::Exit;
+use towline_shared::api::process::{Exit, OutputPage};
 
 use super::text::{leading_fragment, whole_characters};
 
-/// Short writes to one channel are joined up to this size.
+/// Short writes to one stream are joined up to this size.
 const JOIN_SIZE: usize = 16 * 1024;
 
 /// What a chunk costs beyond its bytes, so that writes of one byte are bounded too.
@@ -17,7 +16,7 @@ const CHUNK_COST: usize = 64;
 const MAX_HELD: u64 = 64 * 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Channel {
+pub(super) enum Stream {
     Stdout,
     Stderr,
 }
@@ -33,20 +32,8 @@ pub(super) struct Log {
 
 struct Chunk {
     start: u64,
-    channel: Channel,
+    stream: Stream,
     bytes: Vec<u8>,
-}
-
-/// Output as text, for a caller who polls.
-#[derive(Debug, Serialize)]
-pub(super) struct Page {
-    stdout: String,
-    stderr: String,
-    pub(super) next: u64,
-    dropped: u64,
-    returncode: Option<i32>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    incomplete: bool,
 }
 
 impl Log {
@@ -60,17 +47,15 @@ impl Log {
         }
     }
 
-    pub(super) fn push(&mut self, channel: Channel, bytes: &[u8]) {
+    pub(super) fn push(&mut self, stream: Stream, bytes: &[u8]) {
         match self.chunks.back_mut() {
-            Some(last)
-                if last.channel == channel && last.bytes.len() + bytes.len() <= JOIN_SIZE =>
-            {
+            Some(last) if last.stream == stream && last.bytes.len() + bytes.len() <= JOIN_SIZE => {
                 last.bytes.extend_from_slice(bytes)
             }
             _ => {
                 self.chunks.push_back(Chunk {
                     start: self.end,
-                    channel,
+                    stream,
                     bytes: bytes.to_vec(),
                 });
                 self.size += CHUNK_COST;
@@ -93,7 +78,7 @@ impl Log {
     }
 
     /// What is kept from the byte `from` on, each piece with its number.
-    pub(super) fn pieces(&self, from: u64) -> impl Iterator<Item = (u64, Channel, &[u8])> {
+    pub(super) fn pieces(&self, from: u64) -> impl Iterator<Item = (u64, Stream, &[u8])> {
         let first = self
             .chunks
             .partition_point(|chunk| chunk.start + chunk.bytes.len() as u64 <= from);
@@ -101,28 +86,28 @@ impl Log {
             let skipped = from.saturating_sub(chunk.start);
             (
                 chunk.start + skipped,
-                chunk.channel,
+                chunk.stream,
                 &chunk.bytes[skipped as usize..],
             )
         })
     }
 
-    /// Never ends inside a character that may yet be finished.
-    pub(super) fn page(&self, after: u64) -> Page {
+    /// Output as text, for a caller who polls. It never ends inside a character that may yet be finished.
+    pub(super) fn page(&self, after: u64) -> OutputPage {
         let dropped = self.start().saturating_sub(after);
         let mut next = self.end;
         while self.exit.is_none() {
-            let unfinished = [Channel::Stdout, Channel::Stderr]
+            let unfinished = [Stream::Stdout, Stream::Stderr]
                 .into_iter()
-                .filter_map(|channel| self.unfinished(channel, after, next));
+                .filter_map(|stream| self.unfinished(stream, after, next));
             match unfinished.min() {
                 Some(start) if self.end - start <= MAX_HELD => next = start,
                 _ => break,
             }
         }
-        let text = |channel| {
+        let text = |stream| {
             let bytes = self
-                .numbered(channel, after, next)
+                .numbered(stream, after, next)
                 .map(|(_, piece)| piece)
                 .collect::<Vec<_>>()
                 .concat();
@@ -133,9 +118,9 @@ impl Log {
             };
             String::from_utf8_lossy(&bytes[orphaned..]).into_owned()
         };
-        Page {
-            stdout: text(Channel::Stdout),
-            stderr: text(Channel::Stderr),
+        OutputPage {
+            stdout: text(Stream::Stdout),
+            stderr: text(Stream::Stderr),
             next,
             dropped,
             returncode: self.exit.map(|exit| exit.returncode),
@@ -143,9 +128,9 @@ impl Log {
         }
     }
 
-    /// Where a character starts that `channel` has not finished by the byte `to`.
-    fn unfinished(&self, channel: Channel, from: u64, to: u64) -> Option<u64> {
-        let pieces: Vec<_> = self.numbered(channel, from, to).collect();
+    /// Where a character starts that `stream` has not finished by the byte `to`.
+    fn unfinished(&self, stream: Stream, from: u64, to: u64) -> Option<u64> {
+        let pieces: Vec<_> = self.numbered(stream, from, to).collect();
         let backwards = pieces.iter().rev().flat_map(|&(start, piece)| {
             piece
                 .iter()
@@ -159,9 +144,9 @@ impl Log {
         numbers.get(whole_characters(&bytes)).copied()
     }
 
-    fn numbered(&self, channel: Channel, from: u64, to: u64) -> impl Iterator<Item = (u64, &[u8])> {
+    fn numbered(&self, stream: Stream, from: u64, to: u64) -> impl Iterator<Item = (u64, &[u8])> {
         let pieces = self.pieces(from).take_while(move |&(start, ..)| start < to);
-        let pieces = pieces.filter(move |&(_, of, _)| of == channel);
+        let pieces = pieces.filter(move |&(_, of, _)| of == stream);
         pieces
             .map(move |(start, _, piece)| (start, &piece[..piece.len().min((to - start) as usize)]))
     }
@@ -185,7 +170,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn pages_add_up_to_each_channel_however_its_writes_are_split(
+        fn pages_add_up_to_each_stream_however_its_writes_are_split(
             texts in ["[aé字😀]{0,20}", "[aé字😀]{0,20}"],
             writes in vec((0..2usize, 1..6usize), 0..60),
         ) {
@@ -193,7 +178,7 @@ mod tests {
             let (mut read, mut after) = ([String::new(), String::new()], 0);
             for (side, count) in writes.into_iter().chain([(0, 99), (1, 99)]) {
                 let bytes = rest[side].split_off(..count.min(rest[side].len())).unwrap();
-                log.push([Channel::Stdout, Channel::Stderr][side], bytes);
+                log.push([Stream::Stdout, Stream::Stderr][side], bytes);
                 let page = log.page(after);
                 (read[0], read[1], after) = (read[0].clone() + &page.stdout, read[1].clone() + &page.stderr, page.next);
             }

@@ -16,8 +16,8 @@ mod login;
 mod modes;
 mod peer;
 mod pipe;
-mod routes;
 mod script;
+mod session;
 mod table;
 mod terminal;
 mod text;
@@ -35,7 +35,7 @@ use towline_shared::{ApiError, Reason};
 
 pub(crate) use child::{Child, Output};
 pub(crate) use launch::shell;
-pub(crate) use routes::routes;
+pub(crate) use peer::{Inlet, Outlet};
 pub(crate) use text::whole_characters;
 
 #[derive(Debug, clap::Args)]
@@ -53,20 +53,20 @@ pub(crate) struct Settings {
 pub(crate) struct Processes {
     settings: Settings,
     workspace: PathBuf,
-    ping_interval: Duration,
+    pub(crate) ping_interval: Duration,
     room: Arc<Semaphore>,
     table: table::Table,
 }
 
 /// Who asks for a child. SSH's clients expect it to be run as OpenSSH's server would run it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Caller {
+pub(crate) enum Caller {
     Api,
     Ssh,
 }
 
 /// A child that counts against the limit until this is dropped.
-struct Started {
+struct Launched {
     child: Child,
     input: pipe::Input,
     permit: OwnedSemaphorePermit,
@@ -84,7 +84,7 @@ impl Processes {
         }
     }
 
-    async fn start(&self, spec: Spec, caller: Caller) -> Result<Started, ApiError> {
+    async fn start(&self, spec: Spec, caller: Caller) -> Result<Launched, ApiError> {
         let permit = self.room.clone().try_acquire_owned().map_err(|_| {
             let message = format!(
                 "the instance is at its limit of {} processes",
@@ -96,7 +96,7 @@ impl Processes {
         // Starting a program reads the disk.
         let (child, input) =
             spawn_blocking(move || launch::start(&spec, caller, &workspace)).await??;
-        Ok(Started {
+        Ok(Launched {
             child,
             input,
             permit,

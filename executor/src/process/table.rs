@@ -4,27 +4,32 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
-use towline_shared::process::{Command, Spec};
+use towline_shared::api::process::{
+    self as api, Command, OutputPage, ProcessStatus, ReadOutput, SendSignal, Spec, Started,
+};
 use towline_shared::{ApiError, Fingerprint, Reason};
 
-use super::controls::Controls;
-use super::log::{Channel, Log};
+use super::controls::{Controls, parse_signal};
+use super::log::{Log, Stream};
 use super::pipe::Input;
-use super::{Caller, Output, Processes, Started};
+use super::{Caller, Launched, Output, Processes};
 
 /// The processes that are remembered after their exit. Those that exited earlier are forgotten.
 const MAX_EXITED: usize = 64;
 
 /// How long a process waits for attached readers that have all stopped, before it leaves them behind.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How long after its start a process waits for a first reader, rather than drop output. Whoever
 /// started it needs that time to attach.
 const FIRST_READER_WAIT: Duration = Duration::from_secs(2);
+
+/// How long a deletion waits for its kill to take effect.
+const KILL_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Table {
@@ -36,8 +41,8 @@ pub(super) struct Table {
     starting: tokio::sync::Mutex<()>,
 }
 
-pub(super) struct Process {
-    pub(super) id: String,
+pub(crate) struct Process {
+    id: String,
     key: Option<Fingerprint>,
     command: Option<Command>,
     pub(super) controls: Arc<Controls>,
@@ -58,7 +63,56 @@ pub(super) struct Readers {
 
 impl Processes {
     /// Starts a process, or finds the one that was started with the same `key`.
-    pub(super) async fn create(
+    pub(crate) async fn create(
+        self: Arc<Self>,
+        spec: Spec,
+        key: Option<Fingerprint>,
+    ) -> Result<Started, ApiError> {
+        // In a task of its own, so that a process that has started is always listed.
+        let process = tokio::spawn(self.create_in_order(spec, key)).await??;
+        let process_id = process.id.clone();
+        Ok(Started { process_id })
+    }
+
+    /// Oldest first.
+    pub(crate) fn list(&self) -> Vec<api::Process> {
+        self.table
+            .all()
+            .iter()
+            .map(|process| process.summary())
+            .collect()
+    }
+
+    pub(crate) fn find(&self, id: &str) -> Result<Arc<Process>, ApiError> {
+        let found = self
+            .table
+            .processes
+            .lock()
+            .iter()
+            .find(|process| process.id == id)
+            .cloned();
+        found.ok_or_else(|| {
+            ApiError::new(Reason::ProcessNotFound, format!("process not found: {id}"))
+        })
+    }
+
+    /// Kills the process and forgets it.
+    pub(crate) async fn delete(&self, id: &str) -> Result<(), ApiError> {
+        let process = self.find(id)?;
+        self.table.forget(id);
+        process.controls.signal(Signal::SIGKILL).await;
+        let mut log = process.log.subscribe();
+        let _ = timeout(KILL_WAIT, log.wait_for(|log| log.exit.is_some())).await;
+        Ok(())
+    }
+
+    pub(crate) async fn signal(&self, id: &str, request: SendSignal) -> Result<(), ApiError> {
+        let signal = parse_signal(request.signal.as_deref().unwrap_or("TERM"))?;
+        self.find(id)?.controls.signal(signal).await;
+        Ok(())
+    }
+
+    async fn create_in_order(
         self: Arc<Self>,
         spec: Spec,
         key: Option<Fingerprint>,
@@ -73,7 +127,7 @@ impl Processes {
             return Ok(first);
         }
         let command = spec.command.clone();
-        let Started {
+        let Launched {
             mut child,
             input,
             permit,
@@ -94,16 +148,16 @@ impl Processes {
             let mut left_behind = None;
             let first_reader_due = Instant::now() + FIRST_READER_WAIT;
             let exit = loop {
-                let (channel, bytes) = match child.next().await {
-                    Output::Stdout(bytes) => (Channel::Stdout, bytes),
-                    Output::Stderr(bytes) => (Channel::Stderr, bytes),
+                let (stream, bytes) = match child.next().await {
+                    Output::Stdout(bytes) => (Stream::Stdout, bytes),
+                    Output::Stderr(bytes) => (Stream::Stderr, bytes),
                     Output::Exited(_) => {
-                        running.controls.note_survivors();
+                        running.controls.note_survivors().await;
                         continue;
                     }
                     Output::End(exit) => break exit,
                 };
-                running.log.send_modify(|log| log.push(channel, &bytes));
+                running.log.send_modify(|log| log.push(stream, &bytes));
                 running.await_reader(capacity / 2, first_reader_due).await;
                 running.keep_pace(capacity / 2, &mut left_behind).await;
             };
@@ -117,23 +171,11 @@ impl Processes {
 }
 
 impl Table {
-    pub(super) fn all(&self) -> Vec<Arc<Process>> {
+    fn all(&self) -> Vec<Arc<Process>> {
         self.processes.lock().clone()
     }
 
-    pub(super) fn find(&self, id: &str) -> Result<Arc<Process>, ApiError> {
-        let found = self
-            .processes
-            .lock()
-            .iter()
-            .find(|process| process.id == id)
-            .cloned();
-        found.ok_or_else(|| {
-            ApiError::new(Reason::ProcessNotFound, format!("process not found: {id}"))
-        })
-    }
-
-    pub(super) fn forget(&self, id: &str) {
+    fn forget(&self, id: &str) {
         self.processes.lock().retain(|process| process.id != id);
     }
 
@@ -151,10 +193,38 @@ impl Table {
 }
 
 impl Process {
-    pub(super) fn show(&self) -> Value {
+    pub(crate) fn summary(&self) -> api::Process {
         let returncode = self.log.borrow().exit.map(|exit| exit.returncode);
-        let status = returncode.map_or("running", |_| "exited");
-        json!({"process_id": self.id, "command": self.command, "status": status, "returncode": returncode})
+        api::Process {
+            process_id: self.id.clone(),
+            command: self.command.clone(),
+            status: returncode.map_or(ProcessStatus::Running, |_| ProcessStatus::Exited),
+            returncode,
+        }
+    }
+
+    pub(crate) async fn read(&self, request: ReadOutput) -> Result<OutputPage, ApiError> {
+        let after = self.position(request.after)?;
+        let wait = Duration::try_from_secs_f64(request.wait.unwrap_or(0.0)).map_err(|_| {
+            ApiError::invalid_parameter("invalid wait: expected a number of seconds")
+        })?;
+        self.readers
+            .send_if_modified(|readers| !std::mem::replace(&mut readers.has_been_read, true));
+        let mut log = self.log.subscribe();
+        let has_news = |log: &Log| log.exit.is_some() || log.page(after).next > after;
+        let _ = timeout(wait, log.wait_for(has_news)).await;
+        Ok(log.borrow().page(after))
+    }
+
+    /// Checks `after`, the bytes of output that a caller says it already has.
+    pub(super) fn position(&self, after: Option<u64>) -> Result<u64, ApiError> {
+        let (after, end) = (after.unwrap_or(0), self.log.borrow().end);
+        match after <= end {
+            true => Ok(after),
+            false => Err(ApiError::invalid_parameter(format!(
+                "invalid after: the output has only {end} bytes"
+            ))),
+        }
     }
 
     /// Waits until `deadline` if there is over `lead` of output and nobody has asked for any.
@@ -166,7 +236,7 @@ impl Process {
     }
 
     /// Waits while even the fastest attached reader is over `lead` behind, so that one who keeps
-    /// reading loses nothing. `left_behind` is where they stood when patience last ran out.
+    /// reading loses nothing. `left_behind` is where they stood when that wait last timed out.
     async fn keep_pace(&self, lead: u64, left_behind: &mut Option<u64>) {
         let (end, mut readers) = (self.log.borrow().end, self.readers.subscribe());
         loop {
@@ -177,7 +247,7 @@ impl Process {
             {
                 return;
             }
-            if timeout(PATIENCE, readers.changed()).await.is_err() {
+            if timeout(STALL_TIMEOUT, readers.changed()).await.is_err() {
                 *left_behind = Some(furthest);
             }
         }

@@ -4,19 +4,19 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use towline_shared::ApiError;
+use towline_shared::api::agent::{Message, SessionId};
 
 use super::limits::{Kind, Limits};
 use super::name::SafeName;
 use super::uploads::{self, Pending};
 use super::{Input, invalid};
-use crate::agent::session::{Message, SessionId};
 use crate::files::{OnPath, Staged};
 
 /// Dropping it leaves nothing behind. Whatever touches a file blocks.
-pub(in crate::agent) struct Draft {
+pub(crate) struct Draft {
     pub(super) prompt: String,
     pub(super) signer: Option<String>,
-    pub(in crate::agent) session_id: Option<SessionId>,
+    pub(crate) session_id: Option<SessionId>,
     /// The conversation so far, as the caller has it.
     pub(in crate::agent) history: Vec<Message>,
     pub(super) limits: Limits,
@@ -96,14 +96,15 @@ impl Draft {
             pending,
             ..
         } = self;
-        let attachments = match pending.is_empty() {
-            true => Vec::new(),
+        let (attachments, image_paths) = match pending.is_empty() {
+            true => Default::default(),
             false => uploads::save_all(&directory, pending).on("save in", &directory)?,
         };
         Ok(Input {
             prompt,
             signer,
             attachments,
+            image_paths,
         })
     }
 }

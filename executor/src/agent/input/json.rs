@@ -1,69 +1,28 @@
 //! An input as JSON. Strings are borrowed from the body, so only one attachment at a time is ever
 //! held decoded.
 
-use std::borrow::Cow;
-
 use data_url::{DataUrl, forgiving_base64};
-use serde::Deserialize;
+use towline_shared::api::agent::{History, Input, InputFields};
 use towline_shared::{ApiError, body};
 
 use super::draft::Draft;
 use super::limits::Kind;
 use super::name::SafeName;
 use super::{invalid, signature};
-use crate::agent::session::{Message, SessionId};
 
-#[derive(Default, Deserialize)]
-#[serde(expecting = "an object")]
-struct Fields<'a> {
-    prompt: Option<String>,
-    #[serde(borrow)]
-    images: Option<Vec<Text<'a>>>,
-    #[serde(borrow)]
-    files: Option<Vec<File<'a>>>,
-    session: Option<Session>,
-    session_id: Option<SessionId>,
-    #[serde(borrow)]
-    payload: Option<Box<Fields<'a>>>,
+/// The session, if anything is said of it. ConnectOnion's clients also name it beside `session`.
+fn take_session(fields: &mut InputFields) -> Option<History> {
+    let mut session = fields.session.take().unwrap_or_default();
+    session.session_id = session.session_id.or(fields.session_id.take());
+    (session.session_id.is_some() || session.messages.is_some()).then_some(session)
 }
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with name and data")]
-struct File<'a> {
-    name: Option<String>,
-    path: Option<String>,
-    #[serde(borrow)]
-    data: Text<'a>,
-    mime_type: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(expecting = "an object")]
-struct Session {
-    session_id: Option<SessionId>,
-    messages: Option<Vec<Message>>,
-}
-
-impl Fields<'_> {
-    /// The session, if anything is said of it. ConnectOnion's clients also name it beside `session`.
-    fn take_session(&mut self) -> Option<Session> {
-        let mut session = self.session.take().unwrap_or_default();
-        session.session_id = session.session_id.or(self.session_id.take());
-        (session.session_id.is_some() || session.messages.is_some()).then_some(session)
-    }
-}
-
-/// serde borrows a `Cow` only where it is a field of its own.
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// Fills `draft` from `bytes`. Blocks.
 pub(super) fn read(bytes: &[u8], mut draft: Draft) -> Result<Draft, ApiError> {
-    let mut top: Fields = body::parse_json(bytes)?;
+    let Input(mut top) = body::parse_json(bytes)?;
     let signer = signature::check(bytes)?;
     let mut payload = top.payload.take().unwrap_or_default();
-    let (outer, inner) = (top.take_session(), payload.take_session());
+    let (outer, inner) = (take_session(&mut top), take_session(&mut payload));
     let is_all_signed = payload.prompt.is_some()
         && (payload.files.is_some() || top.files.as_ref().is_none_or(Vec::is_empty))
         && (payload.images.is_some() || top.images.as_ref().is_none_or(Vec::is_empty))

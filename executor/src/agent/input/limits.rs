@@ -39,7 +39,7 @@ pub(in crate::agent) struct Limits {
 
 /// Which of an input's two lists an attachment came in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     File,
     Image,
 }

@@ -6,35 +6,29 @@
 mod budget;
 mod canonical;
 mod draft;
-mod form;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod json;
 mod limits;
-mod metered;
 mod name;
-pub(super) mod signature;
+pub(crate) mod signature;
+mod streamed;
 mod uploads;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use axum::body::Body;
-use http::HeaderMap;
-use http::header::CONTENT_TYPE;
-use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
+use towline_shared::api::agent::Attachment;
 use towline_shared::units::{parse_duration, parse_size};
 use towline_shared::{ApiError, Reason};
 
-use budget::Budget;
-pub(super) use budget::Held;
-pub(super) use draft::Draft;
+pub(crate) use budget::{Budget, FREE, Held};
+pub(crate) use draft::Draft;
+pub(crate) use limits::Kind;
 use limits::Limits;
-pub(super) use metered::Metered;
+pub(crate) use streamed::StreamedDraft;
 pub(super) use uploads::remove_all;
-
-use crate::multipart::Form;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -52,9 +46,9 @@ pub(super) struct Settings {
     limits: Limits,
 }
 
-pub(super) struct Intake {
+pub(crate) struct Intake {
     defaults: Limits,
-    budget: Budget,
+    pub(crate) budget: Budget,
     host_file: PathBuf,
     uploads: PathBuf,
     pub(super) upload_ttl: Option<Duration>,
@@ -66,17 +60,8 @@ pub(super) struct Input {
     /// The key that signed all of it.
     pub(super) signer: Option<String>,
     pub(super) attachments: Vec<Attachment>,
-}
-
-/// A saved file or image.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Attachment {
-    pub(super) name: String,
-    pub(super) path: PathBuf,
-    pub(super) size: u64,
-    pub(super) mime_type: String,
-    #[serde(skip)]
-    pub(super) is_image: bool,
+    /// The paths of those attachments that are images.
+    pub(super) image_paths: Vec<PathBuf>,
 }
 
 impl Intake {
@@ -96,29 +81,13 @@ impl Intake {
         spawn_blocking(move || defaults.with_host_file(&host_file)).await?
     }
 
-    pub(super) fn max_size(&self) -> u64 {
-        self.budget.limit()
-    }
-
-    /// A form, or else JSON, whatever it is labelled as.
-    pub(super) async fn read_body(
-        &self,
-        headers: &HeaderMap,
-        body: Body,
-    ) -> Result<Draft, ApiError> {
-        let content_type = headers
-            .get(CONTENT_TYPE)
-            .map(|value| value.as_bytes().to_ascii_lowercase());
-        if !content_type.is_some_and(|name| name.starts_with(b"multipart/")) {
-            return self.read_json(self.budget.read(body).await?).await;
-        }
-        let form = Form::new(headers, body, self.max_size())?;
+    /// Begins an input whose parts arrive one by one.
+    pub(crate) async fn begin_streamed(&self) -> Result<StreamedDraft, ApiError> {
         let draft = Draft::new(self.limits().await?, self.uploads.clone());
-        let draft = form::read(form, draft).await?;
-        spawn_blocking(|| draft.synced()).await?
+        Ok(StreamedDraft::new(draft))
     }
 
-    pub(super) async fn read_json(&self, json: Held) -> Result<Draft, ApiError> {
+    pub(crate) async fn read_json(&self, json: Held) -> Result<Draft, ApiError> {
         let (defaults, host_file, uploads) =
             (self.defaults, self.host_file.clone(), self.uploads.clone());
         let read = move || {
@@ -128,11 +97,6 @@ impl Intake {
             draft.synced()
         };
         spawn_blocking(read).await?
-    }
-
-    /// Puts what is read from a WebSocket's connection on the same budget as bodies.
-    pub(super) fn meter<T>(&self, connection: T) -> Metered<T> {
-        Metered::new(connection, self.budget.clone())
     }
 
     pub(super) async fn remove_old_uploads(&self, ttl: Duration, in_use: Vec<PathBuf>) {

@@ -3,6 +3,7 @@
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use towline_shared::api::agent::Signed;
 use towline_shared::{ApiError, Reason, body};
 
 use super::canonical::{self, Style};
@@ -11,21 +12,13 @@ use super::canonical::{self, Style};
 const MAX_SKEW: f64 = 300.0;
 
 #[derive(Deserialize)]
-struct Envelope<'a> {
-    from: Option<String>,
-    signature: Option<String>,
-    #[serde(borrow)]
-    payload: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
 struct Dated {
     timestamp: f64,
 }
 
 /// Who signed the JSON `message`, if it is signed. Blocks for a large one.
-pub(in crate::agent) fn check(message: &[u8]) -> Result<Option<String>, ApiError> {
-    let Envelope {
+pub(crate) fn check(message: &[u8]) -> Result<Option<String>, ApiError> {
+    let Signed::<&RawValue> {
         from,
         signature,
         payload,

@@ -5,9 +5,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use towline_shared::api::agent::Attachment;
 use towline_shared::atomic::IGNORE_FILE;
 
-use super::Attachment;
 use super::limits::Kind;
 use super::name::SafeName;
 use crate::files::{Staged, own_folder, sync_directory};
@@ -25,16 +25,25 @@ pub(super) struct Pending {
 }
 
 /// Saves all of `pending`, which is synced, in `directory`, overwriting nothing, or leaves none of them there.
-pub(super) fn save_all(directory: &Path, pending: Vec<Pending>) -> io::Result<Vec<Attachment>> {
+/// Also gives the paths of the images among them.
+pub(super) fn save_all(
+    directory: &Path,
+    pending: Vec<Pending>,
+) -> io::Result<(Vec<Attachment>, Vec<PathBuf>)> {
     own_folder::create(directory)?;
-    let mut saved = Vec::new();
-    let save = |attachment| save(directory, attachment).map(|one| saved.push(one));
+    let (mut saved, mut images) = (Vec::new(), Vec::new());
+    let save = |attachment| {
+        save(directory, attachment).map(|(file, is_image)| {
+            images.extend(is_image.then(|| file.path.clone()));
+            saved.push(file);
+        })
+    };
     let result = pending.into_iter().try_for_each(save);
     if let Err(error) = result.and_then(|()| sync_directory(directory)) {
         remove_all(&saved);
         return Err(error);
     }
-    Ok(saved)
+    Ok((saved, images))
 }
 
 pub(in crate::agent) fn remove_all(saved: &[Attachment]) {
@@ -56,7 +65,8 @@ pub(super) fn remove_old(directory: &Path, ttl: Duration, in_use: &[PathBuf]) ->
     Ok(())
 }
 
-fn save(directory: &Path, mut pending: Pending) -> io::Result<Attachment> {
+/// The saved file, and whether it is an image.
+fn save(directory: &Path, mut pending: Pending) -> io::Result<(Attachment, bool)> {
     let size = pending.file.file().metadata()?.len();
     let mut start = [0; SNIFF_SIZE];
     let count = pending.file.file().read_at(&mut start, 0)?;
@@ -75,13 +85,13 @@ fn save(directory: &Path, mut pending: Pending) -> io::Result<Attachment> {
             // Another input took the name first.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             claimed => {
-                return claimed.map(|()| Attachment {
+                let file = Attachment {
                     name,
                     path,
                     size,
                     mime_type,
-                    is_image,
-                });
+                };
+                return claimed.map(|()| (file, is_image));
             }
         }
     }

@@ -6,11 +6,12 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+use towline_shared::api::agent::Message;
 
 use super::outgoing::{Inserts, Line};
 use super::output::AgentOutput;
 use super::{Job, Runner};
-use crate::agent::session::{Failure, Message};
+use crate::agent::session::Failure;
 use crate::agent::turn::{Merged, Turn};
 
 /// How long an agent that has given its result gets to tidy up and exit.
@@ -22,12 +23,12 @@ const MAX_UNREAD_ANSWERS: usize = 256;
 /// The types of Towline's own messages, which a client would mistake an agent's for.
 const RESERVED: [&str; 4] = ["output", "connected", "ping", "dropped"];
 
-type Answer = BoxFuture<'static, Option<Value>>;
+type PendingAnswer = BoxFuture<'static, Option<Value>>;
 
 pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure> {
-    let (mut output, mut stdin) = runner.spawn()?;
+    let (mut output, mut stdin) = runner.spawn().await?;
     let first = first_line(&job);
-    let (asked, mut answers) = mpsc::channel::<Answer>(MAX_UNREAD_ANSWERS);
+    let (asked, mut answers) = mpsc::channel::<PendingAnswer>(MAX_UNREAD_ANSWERS);
     let feed = async move {
         let mut line = first;
         loop {
@@ -95,7 +96,7 @@ fn first_line(
 async fn listen(
     output: &mut AgentOutput,
     turn: &Turn,
-    asked: mpsc::Sender<Answer>,
+    asked: mpsc::Sender<PendingAnswer>,
 ) -> Result<String, Failure> {
     while let Some(mut event) = output.object().await? {
         let Some(kind) = event

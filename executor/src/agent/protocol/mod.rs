@@ -9,6 +9,7 @@ mod text;
 use std::path::PathBuf;
 
 use tokio::net::unix::pipe::Sender;
+use tokio::task::spawn_blocking;
 use towline_shared::limits::MB;
 use towline_shared::units::show_size;
 
@@ -97,12 +98,15 @@ impl Runner {
         }
     }
 
-    fn spawn(&self) -> Result<(AgentOutput, Sender), Failure> {
-        let command = process::shell(
-            self.settings.agent.as_deref().unwrap_or_default(),
-            &self.workspace,
-        );
-        let (child, stdin) = Child::spawn(command)
+    async fn spawn(&self) -> Result<(AgentOutput, Sender), Failure> {
+        let script = self.settings.agent.clone().unwrap_or_default();
+        let workspace = self.workspace.clone();
+        // Starting a program reads the disk.
+        let spawned = spawn_blocking(move || Child::spawn(process::shell(&script, &workspace)));
+        let (child, stdin) = spawned
+            .await
+            .map_err(std::io::Error::from)
+            .flatten()
             .map_err(|error| Failure::Agent(format!("the agent did not start: {error}")))?;
         Ok((AgentOutput::new(child), stdin))
     }

@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use towline_shared::api::agent::Attachment;
 
-use crate::agent::input::Attachment;
 use crate::agent::session::Failure;
 
 /// A multiple of three, so that the pieces join without padding.

@@ -9,7 +9,7 @@ use crate::agent::turn::fields;
 use crate::process::whole_characters;
 
 pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure> {
-    let (mut output, mut stdin) = runner.spawn()?;
+    let (mut output, mut stdin) = runner.spawn().await?;
     let feed = async move {
         // An agent may answer without reading all of its input.
         let _ = stdin.write_all(job.input.as_text().as_bytes()).await;

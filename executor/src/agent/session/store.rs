@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use towline_shared::api::agent::SessionId;
 use towline_shared::{ApiError, Fingerprint};
 
-use super::{Past, Record, Session, SessionId};
+use super::{Past, Record, Session};
 use crate::files::{OnPath, Staged, is_missing, own_folder};
 
 const FORMAT: u32 = 1;
@@ -148,8 +149,10 @@ impl Store {
     }
 
     fn path(&self, id: &SessionId) -> PathBuf {
-        self.directory
-            .join(format!("{}.{EXTENSION}", Fingerprint::of(id.0.as_bytes())))
+        self.directory.join(format!(
+            "{}.{EXTENSION}",
+            Fingerprint::of(id.as_str().as_bytes())
+        ))
     }
 }
 
@@ -179,7 +182,8 @@ fn parse<T: DeserializeOwned>(line: &[u8]) -> io::Result<T> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Status;
+    use towline_shared::api::agent::TurnStatus;
+
     use super::*;
 
     #[test]
@@ -197,10 +201,13 @@ mod tests {
         );
         fs::write(directory.path().join(name), stored).unwrap();
         let store = Store::new(directory.path().to_owned(), 10);
-        let session = store.load(&SessionId("a".to_owned())).unwrap().unwrap();
+        let session = store
+            .load(&"a".to_owned().try_into().unwrap())
+            .unwrap()
+            .unwrap();
         assert_eq!(
             (session.latest.status, session.past.messages[0].as_text()),
-            (Status::Failed, "user: hi".to_owned())
+            (TurnStatus::Failed, "user: hi".to_owned())
         );
         store.save(&session).unwrap();
         let lines = |text: &str| {

@@ -27,7 +27,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(3);
 
 /// Dropping it kills the process.
 pub(super) struct Connection {
-    routes: Arc<Mutex<Routes>>,
+    recipients: Arc<Mutex<Recipients>>,
     lines: mpsc::Sender<Line>,
     death: watch::Receiver<Option<Failure>>,
     end_input: CancellationToken,
@@ -35,8 +35,9 @@ pub(super) struct Connection {
     _kill_on_drop: DropGuard,
 }
 
+/// Who waits for each of the agent's replies, and for the news of each session.
 #[derive(Default)]
-struct Routes {
+struct Recipients {
     last_id: u64,
     replies: HashMap<u64, oneshot::Sender<Map<String, Value>>>,
     sessions: HashMap<String, mpsc::Sender<FromAgent>>,
@@ -55,10 +56,13 @@ impl Connection {
     pub(super) fn new(mut output: AgentOutput, mut stdin: Sender) -> Self {
         let (lines, mut queued) = mpsc::channel::<Line>(QUEUE);
         let (died, death) = watch::channel(None);
-        let (routes, kill) = (Arc::<Mutex<Routes>>::default(), CancellationToken::new());
+        let (recipients, kill) = (
+            Arc::<Mutex<Recipients>>::default(),
+            CancellationToken::new(),
+        );
         let end_input = CancellationToken::new();
         let connection = Self {
-            routes: routes.clone(),
+            recipients: recipients.clone(),
             lines: lines.clone(),
             death,
             end_input: end_input.clone(),
@@ -78,7 +82,7 @@ impl Connection {
                 std::future::pending().await
             };
             let failure = tokio::select! {
-                failure = read(&mut output, &routes, &lines) => failure,
+                failure = read(&mut output, &recipients, &lines) => failure,
                 failure = write => failure,
                 () = kill.cancelled() => Failure::Agent("the agent was killed, since it hung in another turn".to_owned()),
             };
@@ -104,27 +108,27 @@ impl Connection {
     }
 
     /// The `result` of a request.
-    pub(super) async fn call<Answer: DeserializeOwned>(
+    pub(super) async fn call<Reply: DeserializeOwned>(
         &self,
         method: &'static str,
         params: &impl Serialize,
-    ) -> Result<Answer, CallError> {
+    ) -> Result<Reply, CallError> {
         self.call_with(method, params, Inserts::default()).await
     }
 
-    pub(super) async fn call_with<Answer: DeserializeOwned>(
+    pub(super) async fn call_with<Reply: DeserializeOwned>(
         &self,
         method: &'static str,
         params: &impl Serialize,
         inserts: Inserts,
-    ) -> Result<Answer, CallError> {
+    ) -> Result<Reply, CallError> {
         let (reply, replied) = oneshot::channel();
         let id = {
-            let mut routes = self.routes.lock();
-            routes.replies.retain(|_, waiting| !waiting.is_closed());
-            routes.last_id += 1;
-            let id = routes.last_id;
-            routes.replies.insert(id, reply);
+            let mut recipients = self.recipients.lock();
+            recipients.replies.retain(|_, waiting| !waiting.is_closed());
+            recipients.last_id += 1;
+            let id = recipients.last_id;
+            recipients.replies.insert(id, reply);
             id
         };
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
@@ -161,7 +165,7 @@ impl Connection {
     /// What the agent says of a session from now on.
     pub(super) fn listen(&self, session: &acp::SessionId) -> mpsc::Receiver<FromAgent> {
         let (sender, receiver) = mpsc::channel(QUEUE);
-        let sessions = &mut self.routes.lock().sessions;
+        let sessions = &mut self.recipients.lock().sessions;
         sessions.retain(|_, listener| !listener.is_closed());
         sessions.insert(session.to_string(), sender);
         receiver
@@ -218,7 +222,7 @@ fn interpret(method: &str, id: Value, mut params: Value) -> (Option<FromAgent>, 
 /// Hands each of the agent's messages to whoever waits for it, until the agent fails.
 async fn read(
     output: &mut AgentOutput,
-    routes: &Mutex<Routes>,
+    recipients: &Mutex<Recipients>,
     lines: &mpsc::Sender<Line>,
 ) -> Failure {
     loop {
@@ -232,7 +236,10 @@ async fn read(
             if id.is_null() && !message.contains_key("error") {
                 return output.failure("printed a line that is not JSON-RPC");
             }
-            if let Some(waiting) = id.as_u64().and_then(|id| routes.lock().replies.remove(&id)) {
+            if let Some(waiting) = id
+                .as_u64()
+                .and_then(|id| recipients.lock().replies.remove(&id))
+            {
                 let _ = waiting.send(message);
             }
             continue;
@@ -240,7 +247,7 @@ async fn read(
         let params = message.remove("params").unwrap_or_default();
         let listener = params["sessionId"]
             .as_str()
-            .and_then(|session| routes.lock().sessions.get(session).cloned());
+            .and_then(|session| recipients.lock().sessions.get(session).cloned());
         let (news, unheard) = interpret(&method, id, params);
         let was_heard = match (listener, news) {
             (Some(listener), Some(news)) => listener.send(news).await.is_ok(),

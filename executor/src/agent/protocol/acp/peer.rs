@@ -43,7 +43,7 @@ impl Greeting {
 
 impl Peer {
     pub(super) async fn start(runner: &Runner) -> Result<Self, Failure> {
-        let (output, stdin) = runner.spawn()?;
+        let (output, stdin) = runner.spawn().await?;
         let connection = Connection::new(output, stdin);
         // The agent is in the sandbox, so it needs no files or terminals from its client. Without
         // notices, it would put its warnings into the answer.
@@ -126,11 +126,11 @@ impl Peer {
     }
 
     /// Logs in first, if the agent turns out to need that.
-    async fn call<Answer: DeserializeOwned>(
+    async fn call<Reply: DeserializeOwned>(
         &self,
         method: &'static str,
         request: &impl Serialize,
-    ) -> Result<Answer, CallError> {
+    ) -> Result<Reply, CallError> {
         match self.connection.call(method, request).await {
             Err(error) if error.needs_login() => self.log_in(error).await?,
             answer => return answer,

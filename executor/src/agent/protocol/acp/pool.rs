@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use agent_client_protocol_schema::v1 as acp;
 use parking_lot::Mutex;
+use towline_shared::api::agent::SessionId;
 
 use super::peer::Peer;
 use crate::agent::protocol::Runner;
-use crate::agent::session::{Failure, SessionId};
+use crate::agent::session::Failure;
 
 #[derive(Clone)]
 pub(super) struct Pool {

@@ -6,13 +6,12 @@ use agent_client_protocol_schema::v1::{
     self as acp, ContentBlock, EmbeddedResourceResource as Contents,
 };
 use percent_encoding::{AsciiSet, utf8_percent_encode};
+use towline_shared::api::agent::{Attachment, Message};
 use towline_shared::text::ESCAPED;
 
 use super::peer::Peer;
-use crate::agent::input::Attachment;
 use crate::agent::protocol::Job;
 use crate::agent::protocol::outgoing::Inserts;
-use crate::agent::session::Message;
 
 /// The text attachments that go inside one prompt, in bytes. Gemini drops a link to a file that git
 /// ignores, as it does every attachment.
@@ -32,7 +31,7 @@ pub(super) async fn build(job: &Job<'_>, peer: &Peer, knows_history: bool) -> Pr
     blocks.push(job.input.prompt.clone().into());
     let mut room = MAX_EMBEDDED;
     for file in &job.input.attachments {
-        blocks.push(if file.is_image && takes.image {
+        blocks.push(if job.input.is_image(file) && takes.image {
             image(file, inserts.base64_of(file), peer)
         } else if takes.embedded_context
             && file.size <= room

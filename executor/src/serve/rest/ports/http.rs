@@ -6,18 +6,21 @@ use http::header::HOST;
 use http::{HeaderValue, Request, StatusCode, Version};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use towline_shared::api::ports::PROXY;
 use towline_shared::limits::MAX_HEAD_SIZE;
 use towline_shared::{ApiError, Reason, parse_port};
 
-use super::{connect, join};
+use super::copy::join;
+use crate::ports::connect;
 
 pub(super) async fn proxy(mut request: Request<Body>) -> Result<Response, ApiError> {
     let target = request
         .uri()
         .path_and_query()
         .map_or("", |target| target.as_str());
+    let (prefix, _) = PROXY.path.split_once('{').unwrap_or_default();
     let (port, rest) = target
-        .trim_start_matches("/ports/")
+        .trim_start_matches(prefix)
         .split_once('/')
         .unwrap_or_default();
     let (port, target) = (parse_port(port)?, format!("/{rest}"));

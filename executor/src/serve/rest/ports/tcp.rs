@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::response::Response;
 use bytes::BytesMut;
 use futures_util::{SinkExt, StreamExt};
+use http::Uri;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -13,21 +14,21 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::sync::CancellationToken;
+use towline_shared::api::ports::{RAW_TCP, RawTcp, TCP};
 use towline_shared::limits::LINGER;
 use towline_shared::process::{Control, Frame, MAX_FRAME};
 use towline_shared::websocket::{self, Raw, RawUpgrade, Upgrade};
-use towline_shared::{ApiError, Query, parse_port};
+use towline_shared::{ApiError, parse_port};
 
-use super::{COPY_SIZE, connect, join};
+use super::copy::{COPY_SIZE, join};
+use crate::ports::connect;
 use crate::request::Segment;
 
 /// For SSH's forwarding, which may name any host that the sandbox can reach.
-pub(super) async fn raw(query: Query, upgrade: RawUpgrade) -> Result<Response, ApiError> {
-    let mut tcp = connect(
-        query.get("host"),
-        parse_port(query.get("port").unwrap_or_default())?,
-    )
-    .await?;
+pub(super) async fn raw(uri: Uri, upgrade: RawUpgrade) -> Result<Response, ApiError> {
+    let RawTcp { host, port } = RAW_TCP.query(&uri)?;
+    // Port 0 is refused as on the other routes.
+    let mut tcp = connect(host.as_deref(), parse_port(&port.to_string())?).await?;
     Ok(upgrade.then(|mut connection| async move {
         if !join(&mut connection, &mut tcp).await {
             let _ = tcp.set_zero_linger();
@@ -38,17 +39,17 @@ pub(super) async fn raw(query: Query, upgrade: RawUpgrade) -> Result<Response, A
 pub(super) async fn in_websocket(
     State(ping_interval): State<Duration>,
     Segment(port): Segment,
-    query: Query,
+    uri: Uri,
     upgrade: Upgrade,
 ) -> Result<Response, ApiError> {
-    let hears_eof = query.flag("half_close")?;
+    let half_close = TCP.query(&uri)?.half_close;
     let tcp = connect(None, parse_port(&port)?).await?;
-    Ok(upgrade.then(move |connection| relay(connection, tcp, hears_eof, ping_interval)))
+    Ok(upgrade.then(move |connection| relay(connection, tcp, half_close, ping_interval)))
 }
 
-/// The text frame `eof` ends the caller's direction. The port's end closes the socket, or, if the
-/// caller `hears_eof`, is sent as `eof` too.
-async fn relay(connection: Raw, mut tcp: TcpStream, hears_eof: bool, ping_interval: Duration) {
+/// The text frame `eof` ends the caller's direction. The port's end closes the socket, or with
+/// `half_close` is sent as `eof` too.
+async fn relay(connection: Raw, mut tcp: TcpStream, half_close: bool, ping_interval: Duration) {
     let (mut outlet, mut inlet) = websocket::server(connection, MAX_FRAME).await.split();
     let (mut from_port, mut to_port) = tcp.split();
     let caller_is_done = CancellationToken::new();
@@ -93,7 +94,7 @@ async fn relay(connection: Raw, mut tcp: TcpStream, hears_eof: bool, ping_interv
                 .map_err(|error| error.to_string())?;
         }
         let mut next = Frame::from(Control::Eof);
-        while hears_eof
+        while half_close
             && outlet.send(next.into_message()).await.is_ok()
             && timeout(ping_interval, caller_is_done.cancelled())
                 .await

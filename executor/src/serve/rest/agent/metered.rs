@@ -12,12 +12,12 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Sleep, sleep};
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 
-use super::budget::{Budget, FREE, Held};
+use crate::agent::{Budget, FREE, Held};
 
 /// A WebSocket's connection. A message's size is unknown until it is whole, so reading past [`FREE`]
 /// of one waits for all of the room. No read passes the end of a frame, so between messages its
 /// reader holds nothing, and can be replaced.
-pub(in crate::agent) struct Metered<T> {
+pub(super) struct Metered<T> {
     io: T,
     budget: Budget,
     taken: u64,
@@ -44,11 +44,12 @@ impl<T> Metered<T> {
     }
 
     /// Whether the message that is being read is one that needs a share.
-    pub(in crate::agent) fn is_large(&self) -> bool {
+    pub(super) fn is_large(&self) -> bool {
         self.taken > FREE
     }
+
     /// Leaves a control frame out of the count. It may come in the middle of a message.
-    pub(in crate::agent) fn overlook(&mut self, payload: usize) {
+    pub(super) fn overlook(&mut self, payload: usize) {
         const HEADER: u64 = 6;
         self.taken = self.taken.saturating_sub(HEADER + payload as u64);
         if !self.is_large() {
@@ -56,22 +57,22 @@ impl<T> Metered<T> {
         }
     }
 
-    /// How long its client may hold it up. Any time will do unless others could be waiting.
-    pub(in crate::agent) fn patience(&self) -> Duration {
+    /// How long its client may stall. There is no limit unless others could be waiting for its share.
+    pub(super) fn idle_timeout(&self) -> Duration {
         match self.is_large() {
-            true => self.budget.patience,
+            true => self.budget.idle_timeout,
             false => Duration::MAX,
         }
     }
 
     /// Hands what was read so far, which was `message`, its share. The next message starts afresh.
-    pub(in crate::agent) fn settle(&mut self, message: Bytes) -> Held {
+    pub(super) fn settle(&mut self, message: Bytes) -> Held {
         (self.taken, self.waiting) = (0, None);
         Held::new(message, self.share.take())
     }
 
     /// The connection, for input that will not be kept.
-    pub(in crate::agent) fn into_inner(self) -> T {
+    pub(super) fn into_inner(self) -> T {
         self.io
     }
 
@@ -115,10 +116,10 @@ impl<T: AsyncRead + Unpin> AsyncRead for Metered<T> {
             if this.share.is_none() {
                 return Poll::Pending;
             }
-            let patience = this.budget.patience;
+            let idle_timeout = this.budget.idle_timeout;
             let silence = this
                 .silence
-                .get_or_insert_with(|| Box::pin(sleep(patience)));
+                .get_or_insert_with(|| Box::pin(sleep(idle_timeout)));
             return silence.as_mut().poll(cx).map(|()| Err(this.budget.stall()));
         }
         this.silence = None;

@@ -1,18 +1,23 @@
 //! Input for a sandbox's agent, and its sessions.
 
+mod history;
+mod input;
+
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use serde_json::{Map, Number, Value};
+use serde_json::{Number, Value};
 
 use super::route::Verb::{self, Get, Post};
 use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
 use super::schema::Entry;
 use super::scope::{Access, Scope};
-use super::values::{FormFile, Success};
+use super::values::Success;
 use crate::tunnel::handshake::Feature;
+
+pub use history::{History, Message, SessionId};
+pub use input::{Encoded, Input, InputFields, InputFile, InputForm, Signed};
 
 pub(super) const ALL: &[Entry] = &[
     INPUT
@@ -40,7 +45,7 @@ const fn about(path: &'static str) -> Route {
 
 const LAST_EVENT: Header = Header::new("Last-Event-ID", "Only the events after this number");
 
-pub const INPUT: Endpoint<(), Input, TurnDone> = input(Post, "/input")
+pub const INPUT: Endpoint<(), Input<'static>, TurnDone> = input(Post, "/input")
     .body(RequestBody::Input)
     .reply(ReplyKind::Events)
     .statuses(&[200, 202])
@@ -95,57 +100,16 @@ pub const ANSWER: Endpoint<(), QuestionAnswer, Success> = input(Post, "/sessions
     .transport(Transport::Urgent)
     .named("answer_question", "Answer the agent's question");
 
-#[derive(JsonSchema)]
-#[serde(untagged)]
-pub enum Input {
-    Plain(InputFields),
-    Signed {
-        payload: InputFields,
-        /// An Ed25519 public key, in hex
-        from: Option<String>,
-        signature: Option<String>,
-    },
-}
-
-#[derive(JsonSchema)]
-pub struct InputFields {
-    pub prompt: String,
-    /// Data URLs
-    #[schemars(inner(pattern("^data:")))]
-    pub images: Option<Vec<String>>,
-    pub files: Option<Vec<InputFile>>,
-    pub session_id: Option<String>,
-    pub session: Option<History>,
-}
-
-#[derive(JsonSchema)]
-pub struct InputFile {
-    pub name: Option<String>,
-    /// Stands for `name`
-    pub path: Option<String>,
-    /// A data URL, or bare base64
-    pub data: String,
-    pub mime_type: Option<String>,
-}
-
-#[derive(JsonSchema)]
-pub struct InputForm {
-    pub prompt: String,
-    pub session_id: Option<String>,
-    pub file: Option<Vec<FormFile>>,
-}
-
-#[derive(Debug, Serialize, JsonSchema)]
-#[schemars(rename = "Session")]
-pub struct History {
-    pub session_id: Option<String>,
-    #[schemars(with = "Option<Vec<Map<String, Value>>>")]
-    pub messages: Option<Vec<Box<RawValue>>>,
-}
-
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct TurnDone {
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TurnDone<Output = TurnOutput> {
     pub status: TurnStatus,
+    #[serde(flatten)]
+    pub output: Output,
+}
+
+// Also the fields of the event `OUTPUT`.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TurnOutput {
     pub session_id: String,
     pub result: String,
     pub duration_ms: u64,

@@ -1,3 +1,0 @@
-//! The ports routes.
-
-pub(crate) use crate::ports::routes;

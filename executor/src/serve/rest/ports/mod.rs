@@ -1,0 +1,20 @@
+//! The routes to what listens in the sandbox.
+
+mod copy;
+mod http;
+mod tcp;
+
+use std::time::Duration;
+
+use axum::Router;
+use towline_shared::api::ports::{PROXY, RAW_TCP, TCP};
+
+use super::Serve;
+
+pub(crate) fn routes(ping_interval: Duration) -> Router {
+    Router::new()
+        .serve(&PROXY, http::proxy)
+        .serve(&TCP, tcp::in_websocket)
+        .serve(&RAW_TCP, tcp::raw)
+        .with_state(ping_interval)
+}

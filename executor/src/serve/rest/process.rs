@@ -1,3 +1,0 @@
-//! The process routes.
-
-pub(crate) use crate::process::routes;
