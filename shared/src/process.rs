@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadHalf, WriteHalf};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::codec::{Decoder, Encoder, FramedRead, FramedWrite, LengthDelimitedCodec};
 
+use crate::api::ErrorBody;
 pub use crate::api::process::{Command, Exit, Pty, Spec};
 use crate::{ApiError, Reason};
 
@@ -58,11 +59,7 @@ pub enum Control {
     },
     /// Follows all of the output.
     Exit(Exit),
-    Error {
-        code: u16,
-        reason: String,
-        message: String,
-    },
+    Error(ErrorBody),
 }
 
 pub struct Sender<T>(FramedWrite<WriteHalf<T>, Codec>);
@@ -154,11 +151,7 @@ impl From<Control> for Frame {
 
 impl From<ApiError> for Frame {
     fn from(error: ApiError) -> Self {
-        Self::Control(Control::Error {
-            code: error.status().as_u16(),
-            reason: error.reason().name().to_owned(),
-            message: error.to_string(),
-        })
+        Self::Control(Control::Error(error.body()))
     }
 }
 

@@ -203,11 +203,12 @@ async fn receive(mut receiver: SplitStream<Socket>) -> anyhow::Result<Exit> {
             Frame::Stdout(bytes) => (io::stdout().as_fd().try_clone_to_owned()?, bytes),
             Frame::Stderr(bytes) => (io::stderr().as_fd().try_clone_to_owned()?, bytes),
             Frame::Control(Control::Exit(exit)) => return Ok(exit),
-            Frame::Control(Control::Error {
+            Frame::Control(Control::Error(towline_shared::api::ErrorBody {
                 code,
                 reason,
                 message,
-            }) => bail!(Refusal(ErrorBody {
+                ..
+            })) => bail!(Refusal(ErrorBody {
                 code,
                 reason,
                 message,
