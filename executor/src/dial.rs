@@ -13,13 +13,14 @@ use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::protocol::Role;
+use towline_shared::api::Feature;
 use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
-use towline_shared::tunnel::handshake::{Enrolment, Feature, Hello, Welcome};
+use towline_shared::tunnel::handshake::{Enrolment, Hello, Welcome};
 use towline_shared::tunnel::{Driver, Goodbye, Socket, tls};
-use towline_shared::{InstanceId, JoinString, Reason, Secret, TunnelAddress, VERSION, body};
+use towline_shared::{JoinString, Reason, Secret, TunnelAddress, VERSION, body};
 
 use crate::proxy::Proxy;
-use crate::{Route, trust};
+use crate::{DialMode, trust};
 
 pub(crate) struct Dialer {
     address: TunnelAddress,
@@ -40,7 +41,7 @@ pub(crate) enum Failure {
 }
 
 impl Dialer {
-    pub(crate) fn new(join: &JoinString, route: Route) -> anyhow::Result<Self> {
+    pub(crate) fn new(join: &JoinString, mode: DialMode) -> anyhow::Result<Self> {
         let invalid = || {
             format!(
                 "the join string's address {:?} is not HOST:PORT or an https:// URL",
@@ -58,7 +59,7 @@ impl Dialer {
             .into_owned();
         let mut dialer = Self {
             host: ServerName::try_from(address.host.clone()).with_context(invalid)?,
-            proxy: (route == Route::ByEnvironment)
+            proxy: (mode == DialMode::ByEnvironment)
                 .then(|| Proxy::from_environment(&address))
                 .transpose()?
                 .flatten(),
@@ -86,7 +87,7 @@ impl Dialer {
     fn start_afresh(&mut self) {
         if self.hello.enrolment.is_some() {
             self.hello.secret = Secret::random();
-            self.hello.instance = InstanceId::of(&self.hello.secret);
+            self.hello.instance = self.hello.secret.instance();
         }
     }
 

@@ -81,8 +81,6 @@ pub enum DialMode {
     ByEnvironment,
 }
 
-pub type Route = DialMode;
-
 pub struct Executor {
     agent: Arc<Agent>,
     uploads: Arc<ResumableUploads>,

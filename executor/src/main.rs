@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use towline_executor::{Executor, Exit, Route};
+use towline_executor::{DialMode, Executor, Exit};
 use towline_shared::{JoinString, daemon, settings};
 
 use crate::init::Role;
@@ -58,7 +58,7 @@ fn run() -> anyhow::Result<ExitCode> {
         // Ready without a frontend, so that a boot never waits for the network.
         daemon::supervisor::status("connecting");
         daemon::supervisor::ready();
-        let exit = executor.run(&join, Route::ByEnvironment, stop).await?;
+        let exit = executor.run(&join, DialMode::ByEnvironment, stop).await?;
         was_cut_short = false;
         Ok(match exit {
             Exit::Stopped if is_supervised => init::STOPPED.into(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-const CRATES: &[&str] = &["cli", "executor", "frontend-proxy"];
+const CRATES: &[&str] = &["cli", "executor", "frontend-proxy", "shared"];
 
 /// Each top-level module, with those that it imports.
 type Imports = BTreeMap<String, BTreeSet<String>>;

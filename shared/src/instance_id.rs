@@ -3,11 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use crate::Secret;
 
 /// A UUID, read in either letter case and written in lower case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
@@ -20,12 +17,8 @@ impl InstanceId {
         Self(Uuid::new_v4())
     }
 
-    /// The instance of an executor that joins with a join key. The executor picks its own secret, so
-    /// a lost answer costs no second instance, and the ID follows from that, so it can pick no other's.
-    pub fn of(secret: &Secret) -> Self {
-        let hash = digest(&SHA256, format!("instance {}", secret.expose()).as_bytes());
-        let bytes = hash.as_ref().first_chunk().expect("a digest has 32 bytes");
-        Self(uuid::Builder::from_random_bytes(*bytes).into_uuid())
+    pub(crate) fn from_random_bytes(bytes: [u8; 16]) -> Self {
+        Self(uuid::Builder::from_random_bytes(bytes).into_uuid())
     }
 }
 

@@ -82,6 +82,14 @@ impl Secret {
         &self.0
     }
 
+    /// The instance of an executor that joins with a join key. The executor picks its own secret, so
+    /// a lost answer costs no second instance, and the ID follows from that, so it can pick no other's.
+    pub fn instance(&self) -> InstanceId {
+        let hash = digest(&SHA256, format!("instance {}", self.0).as_bytes());
+        let bytes = hash.as_ref().first_chunk().expect("a digest has 32 bytes");
+        InstanceId::from_random_bytes(*bytes)
+    }
+
     /// What the registry keeps. The secret is random, so a fast hash is enough.
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(self.0.as_bytes())

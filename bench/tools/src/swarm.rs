@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail};
 use clap::Parser;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use towline_executor::{Executor, Route, Settings};
+use towline_executor::{DialMode, Executor, Settings};
 use towline_shared::JoinString;
 
 #[derive(Parser)]
@@ -26,7 +26,7 @@ async fn main() -> anyhow::Result<()> {
         let join: JoinString = line.parse().map_err(|cause| anyhow!("{cause}"))?;
         let executor = Executor::new(Arguments::parse().executor)?;
         let never = CancellationToken::new();
-        swarm.spawn(async move { executor.run(&join, Route::Direct, never).await });
+        swarm.spawn(async move { executor.run(&join, DialMode::Direct, never).await });
     }
     let exit = swarm.join_next().await.context("no join strings")???;
     bail!("an executor gave up: {exit:?}")

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use clap::{Args, FromArgMatches};
 use serde_json::json;
-use towline_executor::{Executor, Route};
+use towline_executor::{DialMode, Executor};
 use towline_frontend::{Frontend, Grant};
 use towline_shared::{daemon, settings};
 
@@ -118,7 +118,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
                 anyhow::Ok(())
             };
             let work = async {
-                executor.run(&join, Route::Direct, drained).await?;
+                executor.run(&join, DialMode::Direct, drained).await?;
                 stop.cancel();
                 Ok(())
             };

@@ -18,7 +18,7 @@ use anyhow::Context as _;
 use tokio::io::{AsyncBufRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use towline_shared::tunnel::handshake::Feature;
+use towline_shared::api::Feature;
 use towline_shared::tunnel::{Driver, Ration, Stream};
 use towline_shared::{ApiError, InstanceId};
 

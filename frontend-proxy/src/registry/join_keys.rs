@@ -110,7 +110,7 @@ impl Registry {
         insert(
             &mut transaction,
             self.quota,
-            InstanceId::of(secret),
+            secret.instance(),
             &key.tenant,
             &description,
             secret,

@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
-use towline_shared::tunnel::handshake::{Feature, Hello};
+use towline_shared::api::Feature;
+use towline_shared::tunnel::handshake::Hello;
 use towline_shared::{ApiError, InstanceId};
 
 use super::{MAX_BOOTS, Pending, Registry, columns};

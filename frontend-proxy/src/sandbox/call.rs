@@ -6,12 +6,12 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use percent_encoding::utf8_percent_encode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use towline_shared::api::Feature;
 use towline_shared::api::{
     self, Endpoint, ErrorBody, RequestBody, Route, Server, Transport, query_pairs,
 };
 use towline_shared::limits::MAX_HEAD_SIZE;
 use towline_shared::text::ESCAPED;
-use towline_shared::tunnel::handshake::Feature;
 use towline_shared::websocket::{Raw, RawUpgrade};
 use towline_shared::{ApiError, Reason, body};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout, timeout_at};
-use towline_shared::tunnel::handshake::Feature;
+use towline_shared::api::Feature;
 use towline_shared::units::show_duration;
 use towline_shared::{ApiError, InstanceId, Reason};
 

@@ -4,8 +4,8 @@ use axum::body::Body;
 use axum::response::Response;
 use http::header::EXPECT;
 use http::{HeaderMap, Method, Request, StatusCode, Uri};
+use towline_shared::api::Feature;
 use towline_shared::api::{ReplyKind, Route, Transport};
-use towline_shared::tunnel::handshake::Feature;
 use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, Reason};
 

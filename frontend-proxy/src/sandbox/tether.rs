@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use towline_shared::tunnel::handshake::Feature;
+use towline_shared::api::Feature;
 use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
 use towline_shared::{ApiError, InstanceId, Reason};
 

@@ -3,8 +3,8 @@
 use std::sync::{LazyLock, OnceLock};
 
 use http::HeaderMap;
+use towline_shared::api::Feature;
 use towline_shared::api::{self, Entry, Parameter, Route, Server, Transport};
-use towline_shared::tunnel::handshake::Feature;
 use towline_shared::{ApiError, websocket};
 
 use crate::metrics::RouteName;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::TaskTracker;
-use towline_shared::tunnel::handshake::{Feature, Hello};
+use towline_shared::api::Feature;
+use towline_shared::tunnel::handshake::Hello;
 use towline_shared::tunnel::{Goodbye, Opener, Pulse, Stream};
 use towline_shared::{ApiError, InstanceId, Reason};
 

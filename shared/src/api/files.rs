@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::feature::Feature;
 use super::route::Verb::{self, Get, Post, Put};
 use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
 use super::schema::Entry;
 use super::scope::{Access, Scope};
 use super::values::{DateTime, FormFile, Mode, ModeText, PathText};
-use crate::tunnel::handshake::Feature;
 
 pub(super) const ALL: &[Entry] = &[
     UPLOAD_FORM.entry().or_form::<UploadForm>(),

@@ -8,7 +8,6 @@ use super::route::Verb::Get;
 use super::route::{Endpoint, ReplyKind, Route};
 use super::schema::Entry;
 use super::scope::Access;
-use crate::tunnel::handshake;
 
 pub(super) const ALL: &[Entry] = &[
     LIVENESS.entry(),
@@ -32,7 +31,7 @@ pub const METRICS: Endpoint<(), (), ()> = Route::local(Get, "/metrics", Some(Acc
     .reply(ReplyKind::Text("application/openmetrics-text"))
     .named("get_metrics", "Metrics for Prometheus");
 
-pub const TUNNEL: Endpoint<(), (), ()> = Route::local(Get, handshake::PATH, None)
+pub const TUNNEL: Endpoint<(), (), ()> = Route::local(Get, "/tunnel", None)
     .reply(ReplyKind::WebSocket)
     .named(
         "open_tunnel",

@@ -5,6 +5,7 @@
 
 pub mod agent;
 mod error;
+mod feature;
 pub mod files;
 pub mod frontend;
 pub mod instances;
@@ -22,6 +23,7 @@ pub mod tus;
 mod values;
 
 pub use error::{ApiError, ErrorBody};
+pub use feature::Feature;
 pub use query::{Query, parse_flag, parse_port, query_pairs};
 pub use reason::Reason;
 pub use route::{

@@ -5,12 +5,12 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::feature::Feature;
 use super::route::Verb::{self, Any, Get};
 use super::route::{Endpoint, ReplyKind, Route, Server};
 use super::schema::Entry;
 use super::scope::{Access, Scope};
 use crate::InstanceId;
-use crate::tunnel::handshake::Feature;
 
 pub(super) const ALL: &[Entry] = &[
     TCP.entry(),

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::feature::Feature;
 use super::route::Verb::{self, Delete, Get, Post};
 use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
 use super::schema::Entry;
 use super::scope::{Access, Scope};
 use super::values::{Deleted, Success, is_false};
-use crate::tunnel::handshake::Feature;
 
 pub(super) const ALL: &[Entry] = &[
     RUN.entry(),
@@ -108,6 +108,7 @@ pub struct Finished {
 
 /// How a process and its output ended
 #[derive(Debug, Default, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub struct Exit {
     /// Death by signal N is `-N`
     pub returncode: i32,

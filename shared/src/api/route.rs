@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::ApiError;
+use super::feature::Feature;
 use super::query::Query;
 use super::scope::Access;
 use crate::InstanceId;
-use crate::tunnel::handshake::Feature;
 
 /// The start of every route into a sandbox. Executors see only what follows it.
 pub const INSTANCE: &str = "/api/agent/{id}";

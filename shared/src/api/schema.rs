@@ -5,8 +5,8 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
+use super::feature::Feature;
 use super::route::{Coded, Endpoint, ReplyKind, Route};
-use crate::tunnel::handshake::Feature;
 
 pub(super) type Describe = fn(&mut SchemaGenerator) -> Schema;
 

@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::feature::Feature;
 use super::files::write;
 use super::route::Verb::{Delete, Get, Options, Patch, Post};
 use super::route::{Endpoint, Header, RequestBody};
 use super::schema::Entry;
-use crate::tunnel::handshake::Feature;
 
 pub(super) const ALL: &[Entry] = &[
     DESCRIBE.entry(),

@@ -14,9 +14,11 @@ use http::{HeaderMap, HeaderName, Request, Response, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 
+use crate::api::Feature;
+use crate::api::frontend::TUNNEL;
 use crate::{ApiError, InstanceId, Reason, Secret, TunnelAddress};
 
-pub const PATH: &str = "/tunnel";
+pub const PATH: &str = TUNNEL.route().path;
 pub const PROTOCOL: &str = "towline/1";
 
 const INSTANCE: HeaderName = HeaderName::from_static("towline-instance");
@@ -29,67 +31,6 @@ const TIMEOUT: HeaderName = HeaderName::from_static("towline-timeout-ms");
 
 /// The frontend stores and shows what an executor says of itself, and does not trust it.
 const MAX_WORD: usize = 64;
-
-/// Something that an executor can do. Executors outlive frontends, so each route or option that is
-/// added gets a name here, and the frontend answers 501 for an executor that lacks it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Feature(&'static str);
-
-impl Feature {
-    /// Upload, download, list and mkdir.
-    pub const FILES: Self = Self("files");
-    /// Agent input, its sessions and its WebSocket.
-    pub const INPUT: Self = Self("input");
-
-    /// Commands, processes and SFTP.
-    pub const EXEC: Self = Self("exec");
-    /// HTTP and TCP to ports.
-    pub const PORTS: Self = Self("ports");
-
-    /// Uploads that are copied over the existing file.
-    pub const IN_PLACE: Self = Self("in_place");
-    /// `If-Unmodified-Since` and the digest headers on uploads.
-    pub const UPLOAD_CHECKS: Self = Self("upload_checks");
-    /// Archives that go on past what cannot be read, and name it.
-    pub const PARTIAL_ARCHIVES: Self = Self("partial_archives");
-    /// Attaching to a process without taking its output.
-    pub const INPUT_ONLY_ATTACH: Self = Self("input_only_attach");
-
-    /// All that an executor of this version has.
-    pub const ALL: &[Self] = &[
-        Self::FILES,
-        Self::INPUT,
-        Self::EXEC,
-        Self::PORTS,
-        Self::IN_PLACE,
-        Self::UPLOAD_CHECKS,
-        Self::PARTIAL_ARCHIVES,
-        Self::INPUT_ONLY_ATTACH,
-    ];
-
-    pub fn name(self) -> &'static str {
-        self.0
-    }
-
-    /// As a header or the registry holds them.
-    pub fn join(features: &[Self]) -> String {
-        let names: Vec<_> = features.iter().map(|feature| feature.0).collect();
-        names.join(",")
-    }
-
-    /// Those that this version does not know are left out.
-    pub fn split(names: &str) -> Vec<Self> {
-        let is_named = |feature: &Self| names.split(',').any(|name| name == feature.0);
-        Self::ALL.iter().copied().filter(is_named).collect()
-    }
-}
-
-/// One feature will do wherever several can be asked for.
-impl AsRef<[Self]> for Feature {
-    fn as_ref(&self) -> &[Self] {
-        std::slice::from_ref(self)
-    }
-}
 
 /// What an executor says of itself.
 #[derive(Debug, Clone)]

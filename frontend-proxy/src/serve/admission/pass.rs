@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::HeaderMap;
 use towline_shared::tunnel::Goodbye;
 use towline_shared::tunnel::handshake::Hello;
-use towline_shared::{ApiError, InstanceId, Reason};
+use towline_shared::{ApiError, Reason};
 
 use super::Admission;
 use crate::cluster::Claim;
@@ -101,7 +101,7 @@ impl Admission {
         let refuse = |reason, message: String| Err(ApiError::new(reason, message));
         let mut standing = self.registry.standing(id, &hello.secret).await?;
         if let (Standing::Stranger, Some(enrolment)) = (&standing, &hello.enrolment)
-            && id == InstanceId::of(&hello.secret)
+            && id == hello.secret.instance()
         {
             let enrolled = self.registry.enrol(enrolment, &hello.secret).await;
             standing = self.registry.standing(id, &hello.secret).await?;

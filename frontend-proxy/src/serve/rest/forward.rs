@@ -6,9 +6,9 @@ use http::header::{ACCEPT, CONTENT_TYPE, EXPECT, SEC_WEBSOCKET_KEY};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName};
 use http_body::Body as _;
+use towline_shared::api::Feature;
 use towline_shared::api::{ReplyKind, RequestBody};
 use towline_shared::limits::UPLOAD_FRAMING;
-use towline_shared::tunnel::handshake::Feature;
 use towline_shared::websocket::{self, Upgrade};
 use towline_shared::{ApiError, TRACE_ID, body};
 

@@ -11,9 +11,9 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use towline_shared::ApiError;
+use towline_shared::api::Feature;
 use towline_shared::api::{Parameter, tus};
 use towline_shared::text::ESCAPED;
-use towline_shared::tunnel::handshake::Feature;
 
 use crate::serve::routes::Row;
 

@@ -166,7 +166,9 @@ async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
                 // As with sshd, the status does not wait for what the command left running.
                 Frame::Control(Control::Status { returncode }) => report(channel, returncode).await,
                 Frame::Control(Control::Exit(exit)) => return Ok(Some(exit.returncode)),
-                Frame::Control(Control::Error(towline_shared::api::ErrorBody { message, .. })) => {
+                Frame::Control(Control::Error(towline_shared::api::ErrorBody {
+                    message, ..
+                })) => {
                     return Err(ApiError::new(Reason::NotStarted, message));
                 }
                 _ => {}

@@ -14,7 +14,7 @@ use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
 use super::schema::Entry;
 use super::scope::{Access, Scope};
 use super::values::Success;
-use crate::tunnel::handshake::Feature;
+use crate::api::Feature;
 
 pub use history::{History, Message, SessionId};
 pub use input::{Encoded, Input, InputFields, InputFile, InputForm, Signed};
