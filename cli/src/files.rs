@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 use indicatif::BinaryBytes;
 use towline_shared::Reason;
 use towline_shared::api::ModeText;
-use towline_shared::api::files::{self, Item, Listing};
+use towline_shared::api::files::{self, Item, Listing, WatchEvent};
 
 use crate::client::{Client, Events, Received, field, has_reason};
 use crate::output::{self, Format, clean, show, text};
@@ -279,11 +279,12 @@ impl Watch {
         );
         output::note(&format!("Watching {}. Stop with Ctrl-C.", self.path));
         loop {
-            let event = events.next().await?;
-            format.print(
-                &event,
-                &format!("{:8}  {}", text(&event["type"]), text(&event["path"])),
-            )?;
+            let event = Received::<WatchEvent>::new(events.next().await?);
+            let (change, path) = (
+                show(&event, field!(WatchEvent.r#type)),
+                show(&event, field!(WatchEvent.path)),
+            );
+            format.print(event.json(), &format!("{change:8}  {path}"))?;
         }
     }
 }

@@ -31,7 +31,7 @@ pub(crate) use field;
 
 impl<T, V> Field<T, V> {
     pub(crate) fn new(name: &'static str, _accessor: fn(&T) -> &V) -> Self {
-        let shape = PhantomData;
+        let (name, shape) = (name.trim_start_matches("r#"), PhantomData);
         Self { name, shape }
     }
 }

@@ -131,8 +131,8 @@ impl TusUpload<'_> {
         }
         let call = self
             .call(tus::CONTINUE, &[&id.to_string()])
-            .header("upload-offset", offset)
-            .header(CONTENT_TYPE, "application/offset+octet-stream")
+            .header(tus::header::OFFSET, offset)
+            .header(CONTENT_TYPE, tus::PART_TYPE)
             .header(CONTENT_LENGTH, rest);
         let (expected, name) = (version(&self.metadata), self.source.display().to_string());
         let produce = move |body: &mut body::Outgoing| {
@@ -152,7 +152,7 @@ impl TusUpload<'_> {
         self.has_sent = true;
         let response = body::send(call, &progress.bar, produce).await?;
         ensure!(
-            header(&response, "upload-offset") == Some(&self.metadata.len().to_string()),
+            header(&response, tus::header::OFFSET) == Some(&self.metadata.len().to_string()),
             "the sandbox did not take the whole file"
         );
         Ok(())
@@ -177,8 +177,8 @@ impl TusUpload<'_> {
             .collect();
         let response = self
             .call(tus::CREATE, &[])
-            .header("upload-length", self.metadata.len())
-            .header("upload-metadata", pairs.join(","))
+            .header(tus::header::LENGTH, self.metadata.len())
+            .header(tus::header::METADATA, pairs.join(","))
             .send()
             .await?;
         // Only the ID is taken from `Location`, so a sandbox cannot have the token sent to another URL.
@@ -193,7 +193,7 @@ impl TusUpload<'_> {
         self.target
             .instance
             .call_at(endpoint, values)
-            .header("tus-resumable", tus::VERSION)
+            .header(tus::header::RESUMABLE, tus::VERSION)
     }
 }
 
