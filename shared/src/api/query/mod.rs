@@ -94,8 +94,7 @@ pub fn parse_flag(name: &str, text: &str) -> Result<bool, ApiError> {
     is_true(text).map_err(|cause| invalid(name, format_args!("{text:?}: {cause}")))
 }
 
-/// One of the contract's query types as names and values. What is `None` or empty is left out, and so
-/// is a plain `false`, so that no server is sent an option that the caller does not use.
+/// One of the contract's query types as names and values. What is `None` or empty is left out.
 pub fn query_pairs(query: &impl Serialize) -> Vec<(String, String)> {
     let Ok(Value::Object(fields)) = serde_json::to_value(query) else {
         return Vec::new();
@@ -107,7 +106,7 @@ pub fn query_pairs(query: &impl Serialize) -> Vec<(String, String)> {
             value => vec![value],
         };
         pairs.extend(values.into_iter().filter_map(|value| match value {
-            Value::Null | Value::Bool(false) => None,
+            Value::Null => None,
             Value::String(text) => (!text.is_empty()).then(|| (name.clone(), text)),
             value => Some((name.clone(), value.to_string())),
         }));
