@@ -2,6 +2,7 @@
 
 use axum::extract::{FromRequestParts, Path};
 use http::request::Parts;
+use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::{ApiError, Fingerprint};
 
 /// The one variable segment of a route's path, decoded.
@@ -27,7 +28,7 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
         let key = request
             .headers
-            .get("idempotency-key")
+            .get(IDEMPOTENCY_KEY)
             .filter(|key| !key.is_empty());
         Ok(Self(key.map(|key| Fingerprint::of(key.as_bytes()))))
     }

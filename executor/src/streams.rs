@@ -75,7 +75,7 @@ impl Streams {
         self.tethers.lock().insert(opening.id, hand_over);
         let streams = self.clone();
         let carrying = tokio::spawn(async move {
-            carry(carrier, stream, successors, opening.patience).await;
+            carry(carrier, stream, successors, opening.resume_timeout).await;
             streams.tethers.lock().remove(&opening.id);
         });
         server::serve(tether, self.routes.clone(), None, &self.stop).await;
@@ -89,7 +89,7 @@ async fn carry(
     carrier: Carrier,
     mut stream: Stream,
     mut successors: mpsc::Receiver<Stream>,
-    patience: Duration,
+    resume_timeout: Duration,
 ) {
     let mut is_first = true;
     loop {
@@ -98,7 +98,7 @@ async fn carry(
             next = successors.recv() => next,
             carried = carrier.carry(stream, is_first, Vec::new()) => match carried {
                 Carried::ToTheEnd => None,
-                Carried::UntilCut => timeout(patience, successors.recv()).await.ok().flatten(),
+                Carried::UntilCut => timeout(resume_timeout, successors.recv()).await.ok().flatten(),
             },
         };
         let Some(next) = next else { return };

@@ -6,11 +6,8 @@ mod archive;
 mod frames;
 mod text;
 
-// Building the whole frontend for these two files would take minutes.
-#[allow(dead_code)]
-#[path = "../../frontend-proxy/src/auth/scope.rs"]
-mod scope;
-#[path = "../../frontend-proxy/src/ssh/user.rs"]
+// Building the whole frontend for this file would take minutes.
+#[path = "../../frontend-proxy/src/serve/ssh/user.rs"]
 mod user;
 
 use std::sync::LazyLock;

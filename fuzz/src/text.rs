@@ -2,11 +2,10 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{HeaderMap, Uri};
+use towline_shared::api::Scopes;
 use towline_shared::tunnel::handshake::{Hello, Welcome};
 use towline_shared::units::{parse_duration, parse_size, show_duration, show_size};
 use towline_shared::{InstanceId, JoinString, Query, Secret, TunnelAddress, parse_port};
-
-use crate::scope::Scopes;
 
 pub fn join(text: &str) {
     let wrapped = format!("towline1_{}", BASE64_URL_SAFE_NO_PAD.encode(text));

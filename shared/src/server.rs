@@ -130,12 +130,12 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Lingering<T> {
             ready!(Pin::new(&mut *io).poll_shutdown(cx))?;
         }
         // An idle client may never close, and must not hold up a daemon that is stopping.
-        let patience = if stop.is_cancelled() {
+        let limit = if stop.is_cancelled() {
             Duration::ZERO
         } else {
             LINGER
         };
-        let deadline = deadline.get_or_insert_with(|| Box::pin(sleep(patience)));
+        let deadline = deadline.get_or_insert_with(|| Box::pin(sleep(limit)));
         let mut scratch = Vec::with_capacity(64 * 1024);
         while deadline.as_mut().poll(cx).is_pending() {
             let mut discarded = ReadBuf::uninit(scratch.spare_capacity_mut());

@@ -14,6 +14,7 @@ use reqwest::multipart::{Form, Part};
 use serde_json::Value;
 use tokio::signal::unix::SignalKind;
 use towline_shared::api::agent::{self, InputForm, QuestionAnswer};
+use towline_shared::api::header::{IDEMPOTENCY_KEY, LAST_EVENT_ID, RESUME_AFTER};
 use towline_shared::api::{Endpoint, ErrorBody, Reason};
 use uuid::Uuid;
 
@@ -123,7 +124,7 @@ impl TurnFollower {
         let response = match self.last_event {
             Some(last) => {
                 let call = self.call(agent::EVENTS);
-                call.header("last-event-id", last).send().await?
+                call.header(LAST_EVENT_ID, last).send().await?
             }
             // An older executor sends no `X-Resume-After`. The key then finds the same turn again.
             None => {
@@ -131,10 +132,10 @@ impl TurnFollower {
                     .instance
                     .call(agent::INPUT)
                     .header(ACCEPT, "text/event-stream")
-                    .header("idempotency-key", self.key);
+                    .header(IDEMPOTENCY_KEY, self.key);
                 let form = self.form().await?;
                 let response = call.form(form).slow().send().await?;
-                let place = response.headers().get("x-resume-after");
+                let place = response.headers().get(RESUME_AFTER);
                 self.last_event = place.and_then(|place| place.to_str().ok()?.parse().ok());
                 response
             }

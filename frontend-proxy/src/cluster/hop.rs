@@ -19,7 +19,7 @@ use tokio::io::{AsyncBufRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::Feature;
-use towline_shared::tunnel::{Driver, Ration, Stream};
+use towline_shared::tunnel::{Driver, SmallFrameBudget, Stream};
 use towline_shared::{ApiError, InstanceId};
 
 use super::Cluster;
@@ -182,7 +182,7 @@ impl Cluster {
             .ok()??;
         outer.write_u8(READY).await.ok()?;
         // A tether is always being read, so it may trickle.
-        let mut ration = is_request.then(Ration::full);
+        let mut budget = is_request.then(SmallFrameBudget::full);
         loop {
             // Whichever ends first has had all its bytes passed on, and dropping both resets the other.
             let copy = poll_fn(|cx| {
@@ -193,7 +193,7 @@ impl Cluster {
                     let _ = ready!(Pin::new(&mut inner).poll_fill_buf(cx));
                     guest = None;
                 }
-                pour(&mut inner, &mut outer, ration.as_mut(), cx)
+                pour(&mut inner, &mut outer, budget.as_mut(), cx)
             });
             if timeout(LOOK_BACK, copy).await.is_ok() || outer.is_closed() {
                 return Some(());
@@ -202,12 +202,12 @@ impl Cluster {
     }
 }
 
-/// Ready at the end of `from` or of the ration. If `to` has ended, the other direction has its last
+/// Ready at the end of `from` or of the budget. If `to` has ended, the other direction has its last
 /// bytes to deliver.
 fn pour(
     from: &mut Stream,
     to: &mut Stream,
-    mut ration: Option<&mut Ration>,
+    mut budget: Option<&mut SmallFrameBudget>,
     cx: &mut Context<'_>,
 ) -> Poll<()> {
     loop {
@@ -218,9 +218,9 @@ fn pour(
         let Ok(count) = ready!(Pin::new(&mut *to).poll_write(cx, bytes)) else {
             return Poll::Pending;
         };
-        if ration
+        if budget
             .as_mut()
-            .is_some_and(|ration| ration.spend(count).is_none())
+            .is_some_and(|budget| budget.spend(count).is_none())
         {
             return Poll::Ready(());
         }

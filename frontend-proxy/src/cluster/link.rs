@@ -180,7 +180,7 @@ impl Links {
         };
         let (opener, run) = tokio::join!(exchange, connection.with_upgrades())
             .0?
-            .rationed()
+            .with_small_frame_budget()
             .into_frontend();
         let address = address.to_owned();
         // It ends when the opener is dropped.

@@ -7,6 +7,7 @@ use anyhow::bail;
 use http::HeaderMap;
 use tokio::time::{Instant, sleep, timeout_at};
 use towline_shared::api::ErrorBody;
+use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::api::ports::{RAW_TCP, RawTcp};
 use towline_shared::api::process::{Command, START, Spec, Started};
 use towline_shared::units::show_duration;
@@ -73,7 +74,7 @@ async fn start(
 ) -> anyhow::Result<Result<Started, ErrorBody>> {
     let mut headers = HeaderMap::new();
     headers.insert(
-        "idempotency-key",
+        IDEMPOTENCY_KEY,
         format!("runtime_spec.cmds[{number}]").try_into()?,
     );
     let spec = Spec {

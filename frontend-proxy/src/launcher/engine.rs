@@ -26,7 +26,7 @@ const REGISTRY_LABEL: &str = "towline.registry";
 const INSTANCE_LABEL: &str = "towline.instance";
 
 /// How long the engine may take over any request but a pull.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// The bytes of a container's log that are quoted when it fails.
 const MAX_LAST_WORDS: usize = 1000;
 
@@ -47,7 +47,7 @@ pub(super) struct Listed {
 
 impl Engine {
     pub(super) async fn connect(socket: &str, registry: String) -> anyhow::Result<Self> {
-        let docker = Docker::connect_with_unix(socket, PATIENCE.as_secs(), API_DEFAULT_VERSION)?;
+        let docker = Docker::connect_with_unix(socket, TIMEOUT.as_secs(), API_DEFAULT_VERSION)?;
         let docker = docker.negotiate_version().await?;
         let host = docker.info().await?.name.unwrap_or_default();
         Ok(Self {
@@ -179,7 +179,7 @@ impl Engine {
                 log.extend(piece.into_bytes());
             }
         };
-        let _ = timeout(PATIENCE, read).await;
+        let _ = timeout(TIMEOUT, read).await;
         log.truncate(MAX_LAST_WORDS);
         match String::from_utf8_lossy(&log).trim() {
             "" => cause,

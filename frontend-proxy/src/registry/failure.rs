@@ -9,7 +9,7 @@ use tokio::time::{Timeout, timeout};
 use towline_shared::{ApiError, Reason};
 
 /// A database that froze, or whose network did, would otherwise hold a query for good.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// PostgreSQL's code for text with a NUL in it.
 const UNSTORABLE_TEXT: &str = "22021";
@@ -18,12 +18,12 @@ type Timed<F, T, E> = Map<Timeout<F>, fn(Result<sqlx::Result<T>, Elapsed>) -> Re
 
 pub(super) trait Pending<T>: Future<Output = sqlx::Result<T>> + Sized {
     fn in_time(self) -> Timed<Self, T, sqlx::Error> {
-        timeout(PATIENCE, self).map(or_late as fn(_) -> _)
+        timeout(TIMEOUT, self).map(or_late as fn(_) -> _)
     }
 
     fn answered(self) -> Timed<Self, T, ApiError> {
         let explain: fn(_) -> _ = |result| or_late(result).map_err(unavailable);
-        timeout(PATIENCE, self).map(explain)
+        timeout(TIMEOUT, self).map(explain)
     }
 }
 

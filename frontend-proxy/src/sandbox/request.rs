@@ -5,6 +5,7 @@ use axum::response::Response;
 use http::header::EXPECT;
 use http::{HeaderMap, Method, Request, StatusCode, Uri};
 use towline_shared::api::Feature;
+use towline_shared::api::tus::header::METHOD_OVERRIDE;
 use towline_shared::api::{ReplyKind, Route, Transport};
 use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, Reason};
@@ -64,8 +65,7 @@ impl SandboxRequest {
     ) -> Result<Response<ExecutorBody>, ApiError> {
         let mut outcome = self.send_once(body).await;
         // Opening a WebSocket does nothing yet either: what it does comes in its messages.
-        let only_reads =
-            self.method.is_safe() && !self.headers.contains_key("x-http-method-override");
+        let only_reads = self.method.is_safe() && !self.headers.contains_key(METHOD_OVERRIDE);
         let retries = if only_reads { TRIES - 1 } else { 0 };
         for _ in 0..retries {
             if !outcome

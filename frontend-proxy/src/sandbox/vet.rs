@@ -3,15 +3,17 @@
 //! Code in a sandbox can replace its executor. It must not get to redirect a caller, set a cookie
 //! or show a page on the frontend's origin, so only what the contract names passes.
 
+use std::sync::LazyLock;
+
 use axum::body::Body;
 use axum::response::Response;
 use http::header::{
-    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE,
-    ETAG, LAST_MODIFIED, LOCATION, RETRY_AFTER, TRANSFER_ENCODING, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, TRANSFER_ENCODING,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use http::{HeaderName, HeaderValue, StatusCode};
 use towline_shared::ApiError;
-use towline_shared::api::{ReplyKind, Route};
+use towline_shared::api::{ReplyKind, Route, header, tus};
 use towline_shared::body::flushing_before_error;
 use uuid::Uuid;
 
@@ -25,27 +27,12 @@ const ERRORS: &[u16] = &[
     400, 401, 404, 409, 412, 413, 415, 416, 429, 500, 501, 502, 503, 504,
 ];
 
-static HEADERS: [HeaderName; 19] = [
-    ACCEPT_RANGES,
-    CONTENT_DISPOSITION,
-    CONTENT_LENGTH,
-    CONTENT_RANGE,
-    CONTENT_TYPE,
-    ETAG,
-    LAST_MODIFIED,
-    RETRY_AFTER,
-    HeaderName::from_static("preference-applied"),
-    HeaderName::from_static("tus-extension"),
-    HeaderName::from_static("tus-max-size"),
-    HeaderName::from_static("tus-resumable"),
-    HeaderName::from_static("tus-version"),
-    HeaderName::from_static("upload-expires"),
-    HeaderName::from_static("upload-length"),
-    HeaderName::from_static("upload-metadata"),
-    HeaderName::from_static("upload-offset"),
-    HeaderName::from_static("x-resume-after"),
-    HeaderName::from_static("x-session-id"),
-];
+static HEADERS: LazyLock<Vec<HeaderName>> = LazyLock::new(|| {
+    let names = header::IN_ANSWERS.iter().map(|name| name.parse());
+    names
+        .collect::<Result<_, _>>()
+        .expect("the contract's names are valid")
+});
 
 /// `path` is the one that the caller asked for.
 pub(super) fn vet(
@@ -78,7 +65,7 @@ pub(super) fn vet(
         headers.remove(CONTENT_LENGTH);
     }
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    if headers.contains_key("upload-offset") {
+    if headers.contains_key(tus::header::OFFSET) {
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
     // The executor names only a new upload's ID, so it cannot send the caller elsewhere.

@@ -8,6 +8,7 @@ mod error;
 mod feature;
 pub mod files;
 pub mod frontend;
+pub mod header;
 pub mod instances;
 pub mod keys;
 pub mod launch;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::feature::Feature;
+use super::header::IDEMPOTENCY_KEY;
 use super::route::Verb::{self, Delete, Get, Post};
 use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
 use super::schema::Entry;
@@ -45,7 +46,7 @@ pub const START: Endpoint<(), Spec, Started> = exec(Post, PROCESSES)
     .body(RequestBody::Input)
     .transport(Transport::Tether)
     .headers(&[Header::new(
-        "Idempotency-Key",
+        IDEMPOTENCY_KEY,
         "A repeated key gives the first request's process",
     )])
     .named("start_process", "Start a process that outlives its caller");

@@ -51,7 +51,7 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         false => Box::new(input),
     };
     let (allowed, ran_out) = (Cell::new(MAX_HEADERS), Cell::new(false));
-    let mut archive = Archive::new(Rationed {
+    let mut archive = Archive::new(Limited {
         input,
         allowed: &allowed,
         ran_out: &ran_out,
@@ -104,7 +104,7 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
 /// Reads a plain tar up to its end marker, and returns its packer's warnings.
 pub fn check(input: impl Read) -> Result<Vec<String>, Error> {
     let (allowed, ran_out) = (Cell::new(MAX_HEADERS), Cell::new(false));
-    let mut archive = Archive::new(Rationed {
+    let mut archive = Archive::new(Limited {
         input,
         allowed: &allowed,
         ran_out: &ran_out,
@@ -324,13 +324,13 @@ fn cut_short() -> Error {
 
 /// Gives out only as much as it is `allowed`, and notes the end of its input, which `tar` would take
 /// for the end of the archive.
-struct Rationed<'a, R> {
+struct Limited<'a, R> {
     input: R,
     allowed: &'a Cell<u64>,
     ran_out: &'a Cell<bool>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for Limited<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         self.ran_out.set(count == 0 && !buffer.is_empty());

@@ -102,7 +102,7 @@ impl Driver {
     }
 
     /// For a connection whose streams each keep to a [`SmallFrameBudget`].
-    pub fn rationed(mut self) -> Self {
+    pub fn with_small_frame_budget(mut self) -> Self {
         self.growth = SmallFrameBudget::GROWTH;
         self
     }

@@ -19,7 +19,7 @@ mod wrapped;
 
 pub use control::Goodbye;
 pub use driver::{Driver, Ending, Opener};
-pub use small_frames::{SmallFrameBudget, SmallFrameBudget as Ration};
+pub use small_frames::SmallFrameBudget;
 pub use socket::{Pulse, Socket};
 pub use stream::Stream;
 

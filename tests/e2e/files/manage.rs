@@ -1,4 +1,4 @@
-//! stat, remove, move and chmod, and the terms that an upload can set for its commit.
+//! stat, remove, move and chmod, and the options that an upload can set for its commit.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use futures_util::future::join_all;

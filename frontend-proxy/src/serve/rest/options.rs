@@ -65,8 +65,10 @@ pub(super) fn check_query(row: &Row, request: &Parts) -> Result<Option<HeaderVal
             || row.related_parameters().any(|option| {
                 letters(&option.name).eq(letters(&name)) && !(option.is_flag && is_false(&value))
             });
-        let repeats_metadata =
-            || metadata(request).any(|(key, bytes)| key == name && bytes == value.as_bytes());
+        let repeats_metadata = || {
+            row.route.id == tus::CREATE.id()
+                && metadata(request).any(|(key, bytes)| key == name && bytes == value.as_bytes())
+        };
         if is_meant && !repeats_metadata() && !request.method.is_safe() {
             return Err(not_taken(options, &name, &value));
         }
@@ -101,7 +103,7 @@ pub(super) fn parameters(request: &Parts) -> impl Iterator<Item = (Cow<'_, str>,
 }
 
 fn metadata(request: &Parts) -> impl Iterator<Item = (&str, Vec<u8>)> {
-    let lists = request.headers.get_all("upload-metadata").into_iter();
+    let lists = request.headers.get_all(tus::header::METADATA).into_iter();
     let pairs = lists.flat_map(|list| list.to_str().unwrap_or_default().split(','));
     pairs.map(str::trim).map(|pair| {
         let (key, value) = pair.split_once(' ').unwrap_or((pair, ""));

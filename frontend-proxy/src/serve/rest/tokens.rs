@@ -1,4 +1,4 @@
-//! NewToken narrower tokens, and revoking tokens.
+//! Minting narrower tokens, and revoking tokens.
 
 use axum::response::Response;
 use jiff::{SignedDuration, Timestamp};

@@ -49,7 +49,7 @@ class Unpacker:
         try:
             with (
                 self._writable_root(),
-                _Rationed(io.FileIO(self._spool.fileno(), closefd=False)) as file,
+                _Limited(io.FileIO(self._spool.fileno(), closefd=False)) as file,
                 tarfile.open(fileobj=file, mode="r:") as archive,
             ):
                 unpacked = self._unpack(archive)
@@ -118,7 +118,7 @@ class Unpacker:
             raise TowlineError(message, "too_large")
 
 
-class _Rationed(io.BufferedReader):
+class _Limited(io.BufferedReader):
     """`tarfile` holds a long name whole, however long its header says that it is."""
 
     def read(self, size: int | None = -1, /) -> bytes:

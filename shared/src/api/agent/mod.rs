@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
+use super::header::{IDEMPOTENCY_KEY, LAST_EVENT_ID, PREFER};
 use super::route::Verb::{self, Get, Post};
 use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
 use super::schema::Entry;
@@ -43,7 +44,7 @@ const fn about(path: &'static str) -> Route {
     Route::inside(Get, path, Access::AnyToken, Feature::INPUT).reply(ReplyKind::BareJson)
 }
 
-const LAST_EVENT: Header = Header::new("Last-Event-ID", "Only the events after this number");
+const LAST_EVENT: Header = Header::new(LAST_EVENT_ID, "Only the events after this number");
 
 pub const INPUT: Endpoint<(), Input<'static>, TurnDone> = input(Post, "/input")
     .body(RequestBody::Input)
@@ -51,11 +52,11 @@ pub const INPUT: Endpoint<(), Input<'static>, TurnDone> = input(Post, "/input")
     .statuses(&[200, 202])
     .headers(&[
         Header::new(
-            "Idempotency-Key",
+            IDEMPOTENCY_KEY,
             "A repeated key joins the first request's turn",
         ),
         Header::new(
-            "Prefer",
+            PREFER,
             "`respond-async` answers 202 once the turn has started",
         ),
         LAST_EVENT,

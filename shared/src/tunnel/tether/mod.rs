@@ -32,7 +32,7 @@ pub struct Opening {
     /// Whether this stream starts the tether, or takes over from one that was cut.
     pub is_first: bool,
     /// How long the executor should wait for the next stream after a cut.
-    pub patience: Duration,
+    pub resume_timeout: Duration,
 }
 
 impl Tether {
@@ -46,20 +46,20 @@ impl Opening {
     /// No HTTP request begins with this byte.
     pub const MARK: u8 = 0;
 
-    pub fn new(patience: Duration) -> Self {
+    pub fn new(resume_timeout: Duration) -> Self {
         Self {
             id: rand::random(),
             is_first: true,
-            patience,
+            resume_timeout,
         }
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let patience = self.patience.as_millis() as u64;
+        let resume_timeout = self.resume_timeout.as_millis() as u64;
         [
             &[Self::MARK, self.is_first.into()][..],
             &self.id.to_be_bytes(),
-            &patience.to_be_bytes(),
+            &resume_timeout.to_be_bytes(),
         ]
         .concat()
     }
@@ -69,7 +69,7 @@ impl Opening {
         Ok(Self {
             is_first: is_first != 0,
             id: stream.read_u128().await?,
-            patience: Duration::from_millis(stream.read_u64().await?),
+            resume_timeout: Duration::from_millis(stream.read_u64().await?),
         })
     }
 }

@@ -21,6 +21,9 @@ use towline_shared::api::agent::{
     ANSWER, CANCEL, EVENTS, GET_SESSION, HEALTH, INFO, INPUT, INPUT_SOCKET, LIST_SESSIONS, SOCKET,
     Sessions, TurnDone, TurnStarted, TurnStatus,
 };
+use towline_shared::api::header::{
+    LAST_EVENT_ID, PREFER, PREFERENCE_APPLIED, RESUME_AFTER, SESSION_ID,
+};
 use towline_shared::api::{Coded, Success};
 use towline_shared::limits::MB;
 use towline_shared::text::ESCAPED;
@@ -60,7 +63,7 @@ async fn send_input(
 ) -> Result<Response, Refusal> {
     agent.check_configured()?;
     let (is_async, is_streamed) = (
-        mentions(&headers, "prefer", "respond-async"),
+        mentions(&headers, PREFER, "respond-async"),
         mentions(&headers, ACCEPT.as_str(), "text/event-stream"),
     );
     let draft = input::read(&agent.intake, &headers, body).await?;
@@ -71,7 +74,7 @@ async fn send_input(
             session_id: turn.session_id.to_string(),
             files: turn.files.clone(),
         };
-        let applied = [("preference-applied", "respond-async")];
+        let applied = [(PREFERENCE_APPLIED, "respond-async")];
         return Ok((applied, coded(StatusCode::ACCEPTED, started)).into_response());
     }
     if is_streamed {
@@ -151,7 +154,7 @@ fn coded(status: StatusCode, answer: impl Serialize) -> Response {
 
 fn event_stream(agent: &Agent, turn: Arc<Turn>, headers: &HeaderMap) -> Result<Response, ApiError> {
     let after = headers
-        .get("last-event-id")
+        .get(LAST_EVENT_ID)
         .filter(|id| !id.is_empty())
         .map(|id| {
             let number = id.to_str().ok().and_then(|id| id.parse().ok());
@@ -171,7 +174,7 @@ fn event_stream(agent: &Agent, turn: Arc<Turn>, headers: &HeaderMap) -> Result<R
         Some((numbered.data(&*event.json), watcher))
     });
     Ok((
-        [("x-session-id", session), ("x-resume-after", place)],
+        [(SESSION_ID, session), (RESUME_AFTER, place)],
         sse::respond(events, agent.ping_interval / 2),
     )
         .into_response())

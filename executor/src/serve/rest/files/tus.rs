@@ -46,6 +46,7 @@ async fn create(
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     check_version(&headers)?;
+    // An older frontend passes these on.
     if headers.contains_key(IF_MATCH) || headers.contains_key(IF_NONE_MATCH) {
         return Err(ApiError::invalid_parameter(
             "a resumable upload cannot take If-Match or If-None-Match; use files/upload",

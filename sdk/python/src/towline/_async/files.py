@@ -61,13 +61,13 @@ class AsyncFiles:
         conditions = {} if overwrite else {"If-None-Match": "*"}
         if if_match is not None:
             conditions["If-Match"] = if_match
-        terms = {"mode": mode, "sha256": sha256, "in_place": "true" if in_place else None}
+        options = {"mode": mode, "sha256": sha256, "in_place": "true" if in_place else None}
         with open_source(source) as content:
             if resume and not conditions and content.size and content.size > _RESUMABLE_FROM:
-                metadata = {"path": path, **terms}
+                metadata = {"path": path, **options}
                 await send(self._http, f"{self._base}/files/uploads", content, metadata, progress)
                 return Uploaded(await self._expanded(path), content.size)
-            request = await self._request("PUT", "upload", path, **terms)
+            request = await self._request("PUT", "upload", path, **options)
             request.body, request.progress = [content], progress
             request.headers, request.min_timeout = conditions, COMMIT_TIMEOUT
             async with self._http.open(request) as response:
