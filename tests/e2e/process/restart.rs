@@ -24,6 +24,8 @@ async fn contained() -> Stack {
         program
             .args(&["--agent", AGENT, "--shutdown-grace=1h"])
             .under(&unshare)
+            // Under `nohup`, the executor would inherit an ignored SIGHUP.
+            .under(&["env", "--default-signal"])
     })
     .await
 }
