@@ -211,7 +211,7 @@ fn pour(
     cx: &mut Context<'_>,
 ) -> Poll<()> {
     loop {
-        let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        let coop = ready!(tokio::task::coop::poll_proceed(cx));
         let Ok(bytes @ [_, ..]) = ready!(Pin::new(&mut *from).poll_fill_buf(cx)) else {
             return Poll::Ready(());
         };
@@ -225,6 +225,6 @@ fn pour(
             return Poll::Ready(());
         }
         Pin::new(&mut *from).consume(count);
-        budget.made_progress();
+        coop.made_progress();
     }
 }
