@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use towline_tests::{Process, Program, Stack, Workstation};
+use towline_tests::{Frontend, Process, Program, Stack, Workstation};
 
 use super::environment::{IMAGE_PATH, Machine, variables};
 use super::output::THROUGH_TEE;
@@ -25,7 +25,8 @@ impl Servers {
             "export PROFILE=read; alias greet='echo hello'",
         );
         let (openssh, sshd) = Workstation::of_sshd("tester", |sshd| machine.runs(sshd)).await;
-        let stack = Stack::with_executor(|program, _| {
+        // Behind a balancer, SSH_CONNECTION would name a port that the client did not dial.
+        let stack = Stack::on(Frontend::alone(&[]).await, |program, _| {
             // As if it had been started from a shell.
             machine.runs(
                 program
