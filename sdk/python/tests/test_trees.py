@@ -222,7 +222,14 @@ def test_a_file_that_shrinks_and_goes_never_replaces_a_good_copy(
         folder.mkdir()
         (folder / "a").write_text("good")
     os.truncate(source / "a", 64 * MB)
-    use = at([MB], lambda: (os.truncate(source / "a", 0), (source / "a").unlink()))
+
+    def shrink_and_go():
+        # It goes first, or a second try could find it whole and empty.
+        with (source / "a").open("r+b") as file:
+            (source / "a").unlink()
+            file.truncate(0)
+
+    use = at([MB], shrink_and_go)
     with pytest.raises(OSError if is_upload else ApiError, match="could not be read whole"):
         if is_upload:
             files.upload_tree(source, "d", progress=use)
