@@ -6,6 +6,8 @@ mod dial;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+#[allow(dead_code, unused_imports, reason = "its users are on their way")]
+mod memory;
 mod multipart;
 mod ports;
 mod process;
@@ -48,6 +50,8 @@ pub struct Settings {
     /// The time between pings on a WebSocket. Event streams get a comment twice as often
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     ping_interval: Duration,
+    #[command(flatten)]
+    memory: memory::Settings,
     #[command(flatten)]
     agent: agent::Settings,
     #[command(flatten)]
@@ -100,6 +104,7 @@ impl Executor {
                 .data_dir
                 .unwrap_or(workspace.join(own_folder::DATA)),
         )?;
+        memory::set_up(&settings.memory, data.join("spill"));
         // An older executor may have made them.
         for folder in [
             workspace.join(".co/uploads"),

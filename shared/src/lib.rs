@@ -6,6 +6,7 @@ pub mod api;
 pub mod archive;
 pub mod atomic;
 pub mod body;
+pub mod budget;
 pub mod daemon;
 mod entity_tags;
 mod instance_id;
