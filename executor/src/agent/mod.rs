@@ -9,6 +9,8 @@ mod protocol;
 mod session;
 mod sessions;
 mod table;
+#[allow(dead_code, unused_imports, reason = "its users are on their way")]
+pub(crate) mod text;
 mod turn;
 mod turns;
 
