@@ -6,14 +6,17 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from bench import (
+    against,
     agent,
     chart,
     cluster,
     commands,
     copies,
+    distance,
     files,
     fleet,
     listings,
@@ -26,7 +29,18 @@ from bench.run import Run
 
 CASES = {
     case.__name__.replace("_", "-"): case
-    for group in (files, memory, listings, agent, commands, copies, startup, fleet, cluster)
+    for group in (
+        files,
+        distance,
+        memory,
+        listings,
+        agent,
+        commands,
+        copies,
+        startup,
+        fleet,
+        cluster,
+    )
     for case in group.CASES
 }
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -37,11 +51,18 @@ def main() -> None:
     require_programs()
     bin_dir = (args.bin_dir or build()).resolve()
     rows = []
-    with Rig(bin_dir) as rig:
-        run = Run(rig, args.rounds, args.disk.resolve(), args.static_executor)
+    with ExitStack() as stack:
+
+        def start_run(binaries: Path) -> Run:
+            rig = stack.enter_context(Rig(binaries, tools_dir=bin_dir))
+            return Run(rig, args.rounds, args.disk.resolve(), args.static_executor)
+
+        run = start_run(bin_dir)
+        other = start_run(args.against.resolve()) if args.against else None
         print(report.heading(args.rounds), flush=True)
         for name in args.cases or CASES:
-            for row in CASES[name](run):
+            case = CASES[name]
+            for row in against.compare(name, case, args.rounds, run, other) if other else case(run):
                 print(report.line(row), flush=True)
                 rows.append(row)
     if args.chart:
@@ -72,12 +93,21 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FILE",
         help="weigh this build too in the memory case",
     )
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios, as SVG")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios, as SVG")
+    output.add_argument(
+        "--against",
+        type=Path,
+        metavar="D",
+        help="show each figure, and each case's CPU time, beside that of the binaries in D",
+    )
     args = parser.parse_args()
     if args.static_executor and not args.static_executor.is_file():
         parser.error(f"--static-executor names {args.static_executor}, which is not a file")
     if args.chart and (args.chart.is_dir() or not args.chart.parent.is_dir()):
         parser.error(f"--chart names {args.chart}, where no file can be made")
+    if args.against and not args.against.is_dir():
+        parser.error(f"--against names {args.against}, which is not a folder")
     if not args.disk.is_dir():
         parser.error(f"--disk names {args.disk}, which is not a folder")
     if args.rounds < 1:

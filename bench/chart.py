@@ -6,11 +6,10 @@ from math import log2
 
 from bench.commands import OPENSSH
 from bench.copies import TAR
-from bench.listings import FIND
-from bench.peers import RATHOLE, SSH
+from bench.peers import SSH
 from bench.report import Row
 
-RIVALS = (SSH, RATHOLE, OPENSSH, FIND, TAR)
+RIVALS = (SSH, OPENSSH, TAR)
 WIDTH, TOP, STEP = 820, 64, 38
 # The scale is logarithmic, so that half as fast and twice as fast are equally far from level.
 LEVEL, DOUBLING, SCALE = 490, 70, (0.5, 1, 2, 4, 8, 16)

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.cpu import Meter
 from bench.rig import BenchError, Rig, output_of
 
 CURL = ("curl", "--disable", "--silent", "--show-error", "--fail")
 JSON = ("-H", "Content-Type: application/json")
+CONNECTIONS = 32
 LOAD_SECONDS = 2
 WRK_SCRIPT = Path(__file__).with_name("wrk.lua")
 
@@ -26,6 +28,7 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Load:
+    requests: int
     requests_per_second: float
     p99_ms: float
 
@@ -62,7 +65,12 @@ def load(request: Request, expected: Path, connections: int) -> Load:
             f"wrk had {result['requests']} answers, {result['wrong']} of them not 200 with the "
             f"file's bytes, and {result['socket_errors']} socket errors"
         )
-    return Load(result["requests"] / result["seconds"], result["p99_ms"])
+    return Load(result["requests"], result["requests"] / result["seconds"], result["p99_ms"])
+
+
+def request_rate(meter: Meter, request: Request, expected: Path) -> float:
+    done = load(request, expected, CONNECTIONS)
+    return meter.requests(done.requests_per_second, done.requests)
 
 
 @contextmanager

@@ -54,6 +54,8 @@ def failover(run: Run) -> Iterator[Row]:
 def hop(run: Run) -> Iterator[Row]:
     direct = "at the tunnel's own node"
     with _cluster(run.rig) as cluster, attach_executor(run.rig, cluster.any_node()) as towline:
+        others = {node.process for node in cluster.nodes.values()} - {towline.frontend}
+        towline = replace(towline, other_nodes=tuple(others))
         nodes = zip((direct, TOWLINE), cluster.holder_and_other(), strict=True)
         samples = run.interleave(
             {

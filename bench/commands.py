@@ -8,11 +8,12 @@ from functools import partial
 from statistics import median
 
 from bench.clients import CURL, JSON, Request, repeat, wall_seconds
+from bench.cpu import Meter
 from bench.link import LOOPBACK, Link
 from bench.report import TOWLINE, Row, Samples, never_above, ratio_at_least, ratio_at_most
 from bench.rig import MB, BenchError, Process
 from bench.run import Run, check_and_remove, random_file
-from bench.ssh import HOST, Login, control_connection, start_sshd, towline_login
+from bench.ssh import HOST, Login, control_connection, sshd_process, start_sshd, towline_login
 from bench.towline import start_towline
 
 OPENSSH = "OpenSSH's server"
@@ -46,16 +47,25 @@ def exec_true(run: Run) -> Iterator[Row]:
 def scp(run: Run) -> Iterator[Row]:
     file, copy = run.bulk_file, run.data / "copy"
 
-    def speed(login: Login, paths: list[str]) -> float:
-        seconds = wall_seconds("scp", *login, *paths)
+    def speed(login: Login, start_meter: Callable[[], Meter], paths: list[str]) -> float:
+        meter = start_meter()
+        rate = meter.transfer(file.stat().st_size / MB / wall_seconds("scp", *login, *paths))
         check_and_remove(copy, file)
-        return file.stat().st_size / MB / seconds
+        return rate
 
     ways = {"from": [f"{HOST}:{file}", str(copy)], "to": [str(file), f"{HOST}:{copy}"]}
-    with start_sshd(run.rig, LOOPBACK) as sshd:
-        logins = {TOWLINE: towline_login(run.rig, run.towline), OPENSSH: sshd}
+    with (
+        sshd_process(run.rig, LOOPBACK) as (sshd, login),
+        # The CPU time of a login that has ended is lost where sshd does not wait for it.
+        control_connection(run.rig, login) as theirs,
+        control_connection(run.rig, towline_login(run.rig, run.towline)) as ours,
+    ):
+        sides = {
+            TOWLINE: partial(speed, ours, run.towline.meter),
+            OPENSSH: partial(speed, theirs, partial(Meter, [sshd.pid], descendants=True)),
+        }
         for way, paths in ways.items():
-            samples = run.interleave({s: partial(speed, logins[s], paths) for s in logins})
+            samples = run.interleave({name: partial(side, paths) for name, side in sides.items()})
             yield ratio_at_least(0.7, f"`scp` 512 MB {way} the sandbox", "MB/s", samples, OPENSSH)
 
 
@@ -88,11 +98,12 @@ def keystroke(run: Run) -> Iterator[Row]:
         return _echo_p99_ms(terminal, lambda: time.monotonic() < end)
 
     def beside(name: str, request: Request) -> float:
+        meter = towline.meter()
         with rig.start(*CURL, "--write-out", "%{stderr}%{time_total}", *request) as curl:
             p99 = _echo_p99_ms(terminal, lambda: curl.child.poll() is None)
         check_and_remove(copy, file)
         seconds = float((curl.logs / "stderr").read_text())
-        speeds[name].append(file.stat().st_size * 8 / 1e6 / seconds)
+        speeds[name].append(meter.transfer(file.stat().st_size * 8 / 1e6 / seconds))
         return p99
 
     with start_towline(rig, link=NARROW) as towline:

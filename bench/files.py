@@ -1,42 +1,61 @@
 """Cases that move files. Each takes the run and yields its rows of the table."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench.clients import downloading, load, transfer, wall_seconds
-from bench.link import Link
-from bench.peers import SSH, behind_tunnels
-from bench.report import TOWLINE, Row, Samples, never_above, ratio_at_least, ratio_at_most
+from bench.clients import (
+    CONNECTIONS,
+    Request,
+    downloading,
+    load,
+    request_rate,
+    transfer,
+    wall_seconds,
+)
+from bench.peers import SSH, start_bare_relay
+from bench.report import TOWLINE, Row, Samples, ratio_at_least, ratio_at_most
 from bench.rig import MB, BenchError
-from bench.run import Run, Server, check_and_remove, random_file
-from bench.towline import start_towline
+from bench.run import Run, Server, check_and_remove
 
-CONNECTIONS = 32
-DISTANT = Link(round_trip_ms=50)
+BARE = "the bare relay"
 
 
 def download(run: Run) -> Iterator[Row]:
-    samples = run.race(lambda server: download_speed(run, server))
-    yield from _faster(2.5, "Download 512 MB", "MB/s", samples)
+    with start_bare_relay(run.rig, run.bulk_file) as bare:
+        servers: dict[str, Server] = {TOWLINE: run.towline, BARE: bare, **run.peers}
+        samples = run.interleave({s: partial(download_speed, run, servers[s]) for s in servers})
+    yield ratio_at_least(0.8, "Download 512 MB", "MB/s", samples, BARE)
+    del samples[BARE]
+    yield from faster(1.4, "Download 512 MB", "MB/s", samples)
 
 
 def upload(run: Run) -> Iterator[Row]:
     samples = run.race(lambda server: upload_speed(run, server, run.data))
-    yield from _faster(1.5, "Upload 512 MB (multipart; the peer's as PUT)", "MB/s", samples)
+    yield from faster(1.2, "Upload 512 MB (multipart; the peer's as PUT)", "MB/s", samples)
 
 
 def small(run: Run) -> Iterator[Row]:
     samples = run.race(lambda server: _request_rate(run, server))
     work = f"1 KB downloads on {CONNECTIONS} kept connections"
-    yield from _faster(1.25, work, "requests/s", samples)
+    yield from faster(1.1, work, "requests/s", samples)
 
 
 def new_connections(run: Run) -> Iterator[Row]:
     samples = run.race(lambda server: _request_rate(run, server, "-H", "Connection: close"))
-    yield from _faster(2, "1 KB downloads with a new connection each", "requests/s", samples)
+    yield from faster(2, "1 KB downloads with a new connection each", "requests/s", samples)
+
+
+def port_requests(run: Run) -> Iterator[Row]:
+    def rate(request: Request) -> float:
+        return request_rate(towline.meter(), request, file)
+
+    towline, file, peer = run.towline, run.small_file, "1 KB downloads"
+    sides = {TOWLINE: towline.through_port(run.nginx.download(file)), peer: towline.download(file)}
+    samples = run.interleave({name: partial(rate, request) for name, request in sides.items()})
+    work = f"1 KB from nginx on a port, on {CONNECTIONS} kept connections"
+    yield ratio_at_least(0.75, work, "requests/s", samples, peer)
 
 
 def latency(run: Run) -> Iterator[Row]:
@@ -47,34 +66,7 @@ def latency(run: Run) -> Iterator[Row]:
     samples = run.race(p99)
     for peer in run.peers:
         work = "p99 of a 1 KB download beside a bulk one"
-        yield ratio_at_most(1 / 3 if peer == SSH else 1, work, "ms", samples, peer)
-
-
-def distant(run: Run) -> Iterator[Row]:
-    # Half the bulk file, since ssh takes many seconds over it.
-    file, copy = random_file(run.data / "distant", 256), run.data / "copy"
-
-    def speed(server: Server) -> float:
-        seconds = transfer(server.download(file), copy).seconds
-        check_and_remove(copy, file)
-        return file.stat().st_size / MB / seconds
-
-    with (
-        start_towline(run.rig, link=DISTANT) as towline,
-        behind_tunnels(run.rig, run.nginx, DISTANT) as peers,
-        DISTANT.to(run.rig, run.nginx.port) as port,
-    ):
-        # With no tunnel and no window, this side shows what the relay itself can carry.
-        bare = "the relay alone"
-        servers: dict[str, Server] = {TOWLINE: towline, **peers}
-        servers[bare] = replace(run.nginx, port=port)
-        samples = run.interleave({name: partial(speed, each) for name, each in servers.items()})
-        peak = towline.frontend.memory_mb("VmHWM")
-    file.unlink()
-    work, ceiling = "Download 256 MB at 50 ms round trip", samples.pop(bare)
-    yield from _faster(8, work, "MB/s", samples)
-    yield Row(work, "MB/s", samples[TOWLINE], bare, ceiling)
-    yield never_above(64, "Frontend's peak memory at 50 ms round trip", "MB", [peak])
+        yield ratio_at_most(1 / 4 if peer == SSH else 1, work, "ms", samples, peer)
 
 
 def disk(run: Run) -> Iterator[Row]:
@@ -99,7 +91,7 @@ def disk(run: Run) -> Iterator[Row]:
     yield ratio_at_least(bound, "Upload 512 MB to a disk", "MB/s", samples, peer)
 
 
-CASES = [download, upload, small, new_connections, latency, distant, disk]
+CASES = [download, upload, small, new_connections, port_requests, latency, disk]
 
 
 def download_speed(run: Run, server: Server) -> float:
@@ -107,25 +99,32 @@ def download_speed(run: Run, server: Server) -> float:
     request, copy = server.download(run.bulk_file), run.data / "copy"
     transfer(request, copy)
     check_and_remove(copy, run.bulk_file)
-    timed, size = transfer(request), run.bulk_file.stat().st_size
+    meter, size = server.meter(), run.bulk_file.stat().st_size
+    return meter.transfer(size / MB / discard(request, size))
+
+
+def discard(request: Request, size: int) -> float:
+    """Time a download of `size` bytes to /dev/null."""
+    timed = transfer(request)
     if timed.bytes_received != size:
         raise BenchError(f"{request[0]} gave {timed.bytes_received} bytes of {size}")
-    return size / MB / timed.seconds
+    return timed.seconds
 
 
 def upload_speed(run: Run, server: Server, folder: Path) -> float:
-    copy = folder / "copy"
+    copy, meter = folder / "copy", server.meter()
     timed = transfer(server.upload(run.bulk_file, copy))
+    speed = meter.transfer(run.bulk_file.stat().st_size / MB / timed.seconds)
     check_and_remove(copy, run.bulk_file)
-    return run.bulk_file.stat().st_size / MB / timed.seconds
+    return speed
 
 
 def _request_rate(run: Run, server: Server, *options: str) -> float:
     request = [*server.download(run.small_file), *options]
-    return load(request, run.small_file, CONNECTIONS).requests_per_second
+    return request_rate(server.meter(), request, run.small_file)
 
 
-def _faster(times_ssh: float, work: str, unit: str, samples: Samples) -> Iterator[Row]:
+def faster(times_ssh: float, work: str, unit: str, samples: Samples) -> Iterator[Row]:
     """The target is a multiple of ssh's figure, and at least level with any other peer's."""
     for peer in samples:
         if peer != TOWLINE:

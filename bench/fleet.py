@@ -1,28 +1,57 @@
-"""Cases with thousands of executors on one frontend."""
+"""Cases with many executors on one frontend."""
 
 import json
 import resource
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from bench.clients import CURL, load
-from bench.files import CONNECTIONS
+from bench.clients import CONNECTIONS, CURL, load, request_rate, transfer
+from bench.cpu import Meter
+from bench.files import discard
 from bench.frontend import Frontend, Instance, start_frontend
 from bench.memory import IDLE_SECONDS
 from bench.report import TOWLINE, Row, Samples, never_above, ratio_at_least, ratio_at_most
-from bench.rig import BenchError, Rig, free_port, output_of
-from bench.run import Run
+from bench.rig import MB, BenchError, Rig, free_port, output_of
+from bench.run import Run, check_and_remove, random_file
 from bench.towline import Towline, attach_executor, start_towline
 
 TUNNELS = 5000
+BUSY = 8
+
+
+def busy_tunnels(run: Run) -> Iterator[Row]:
+    def megabytes() -> float:
+        meter, started, size = Meter(pids), time.perf_counter(), file.stat().st_size
+        list(callers.map(lambda towline: discard(towline.download(file), size), sandboxes))
+        return meter.transfer(BUSY * size / MB / (time.perf_counter() - started))
+
+    def requests() -> float:
+        meter, each = Meter(pids), partial(load, expected=small, connections=CONNECTIONS // BUSY)
+        loads = list(callers.map(each, [towline.download(small) for towline in sandboxes]))
+        rate = sum(done.requests_per_second for done in loads)
+        return meter.requests(rate, sum(done.requests for done in loads))
+
+    rig, port, small = run.rig, free_port(), run.small_file
+    file, copy = random_file(run.data / "busy", 128), run.data / "copy"
+    with ExitStack() as stack, ThreadPoolExecutor(BUSY) as callers:
+        frontend = stack.enter_context(start_frontend(rig, rig.folder("state"), port, port))
+        sandboxes = [stack.enter_context(attach_executor(rig, frontend)) for _ in range(BUSY)]
+        pids = [frontend.process.pid, *(towline.executor.pid for towline in sandboxes)]
+        for towline in sandboxes:
+            transfer(towline.download(file), copy)
+            check_and_remove(copy, file)
+        samples = run.interleave({"MB/s": megabytes, "requests/s": requests})
+    file.unlink()
+    yield Row("Download 128 MB on each of eight tunnels at once", "MB/s in all", samples["MB/s"])
+    yield Row("1 KB downloads on eight tunnels at once", "requests/s in all", samples["requests/s"])
 
 
 def idle_tunnels(run: Run) -> Iterator[Row]:
     def rate(towline: Towline) -> float:
-        request = towline.download(run.small_file)
-        return load(request, run.small_file, CONNECTIONS).requests_per_second
+        return request_rate(towline.meter(), towline.download(run.small_file), run.small_file)
 
     rig, port, alone = run.rig, free_port(), "with no others"
     allow_descriptors()
@@ -70,7 +99,7 @@ def reconnect(run: Run) -> Iterator[Row]:
     yield never_above(60, "Frontend's memory for each after that", "KB", memory)
 
 
-CASES = [idle_tunnels, reconnect]
+CASES = [busy_tunnels, idle_tunnels, reconnect]
 
 
 def allow_descriptors() -> None:

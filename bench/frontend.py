@@ -39,6 +39,6 @@ def start_frontend(
     options += [f"--tunnel-listen=127.0.0.1:{port}", f"--advertise=127.0.0.1:{advertised}"]
     storage = f"--database-url={database}" if database else f"--state-dir={state}"
     auth = ["-H", "X-Auth: " + output_of(program, "token", storage).strip()]
-    with rig.start(program, storage, *options) as process:
+    with rig.start(program, storage, *options) as process, rig.counting(process):
         url = json.loads(process.first_line())["url"]
         yield Frontend(process, f"{url}/api/agent", auth, ssh_port)

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from bench.clients import Request
+from bench.cpu import Meter
 from bench.link import Link
-from bench.rig import Rig, accepts, free_port, locate
-from bench.ssh import HOST, start_sshd
+from bench.rig import Process, Rig, accepts, free_port, locate
+from bench.ssh import HOST, sshd_process
 
 SSH = "nginx behind `ssh -R`"
 RATHOLE = "nginx behind rathole"
@@ -21,12 +22,20 @@ class Nginx:
 
     port: int
     root: Path
+    # Of the server, and of both ends of the tunnel to it.
+    pids: tuple[int, ...]
 
     def download(self, file: Path) -> Request:
         return [f"http://127.0.0.1:{self.port}/{file.relative_to(self.root)}"]
 
     def upload(self, source: Path, target: Path) -> Request:
         return [*self.download(target), "--upload-file", str(source)]
+
+    def behind(self, port: int, *ends: Process) -> "Nginx":
+        return Nginx(port, self.root, (*self.pids, *(end.pid for end in ends)))
+
+    def meter(self) -> Meter:
+        return Meter(self.pids, descendants=True)
 
 
 @contextmanager
@@ -35,8 +44,7 @@ def behind_tunnels(rig: Rig, nginx: Nginx, link: Link) -> Iterator[dict[str, Ngi
     tunnels = {SSH: _ssh_tunnel, **({RATHOLE: _rathole_tunnel} if locate("rathole") else {})}
     with ExitStack() as stack:
         yield {
-            name: replace(nginx, port=stack.enter_context(tunnel(rig, nginx.port, link)))
-            for name, tunnel in tunnels.items()
+            name: stack.enter_context(start(rig, nginx, link)) for name, start in tunnels.items()
         }
 
 
@@ -51,7 +59,7 @@ def start_nginx(rig: Rig, root: Path) -> Iterator[Nginx]:
         worker_processes 1;
         pid nginx.pid;
         error_log stderr;
-        events {{ worker_connections 1024; }}
+        events {{ worker_connections 4096; }}
         http {{
             access_log off;
             sendfile on;
@@ -71,25 +79,32 @@ def start_nginx(rig: Rig, root: Path) -> Iterator[Nginx]:
     """)
     with rig.start("nginx", "-p", home, "-c", "nginx.conf") as nginx:
         nginx.wait_until("listen", lambda: accepts(port))
-        yield Nginx(port, root)
+        yield Nginx(port, root, (nginx.pid,))
 
 
 @contextmanager
-def _ssh_tunnel(rig: Rig, target: int, link: Link) -> Iterator[int]:
-    port = free_port()
+def start_bare_relay(rig: Rig, file: Path) -> Iterator[Nginx]:
+    """Stand in for nginx and a tunnel, for downloads of one file."""
+    with rig.start(rig.built("bench-bare-relay"), file) as relay:
+        yield Nginx(int(relay.first_line()), file.parent, (relay.pid,))
+
+
+@contextmanager
+def _ssh_tunnel(rig: Rig, nginx: Nginx, link: Link) -> Iterator[Nginx]:
+    port, target = free_port(), nginx.port
     forward = ["-o", "ExitOnForwardFailure=yes", "-R", f"127.0.0.1:{port}:127.0.0.1:{target}"]
     with (
-        start_sshd(rig, link) as login,
+        sshd_process(rig, link) as (sshd, login),
         # With -N instead of a command, ssh leaves Nagle's algorithm on and is unfairly slow.
         rig.start("ssh", *login, *forward, HOST, "echo ready; exec cat") as tunnel,
     ):
         tunnel.first_line()
         tunnel.wait_until("forward its port", lambda: accepts(port))
-        yield port
+        yield nginx.behind(port, sshd, tunnel)
 
 
 @contextmanager
-def _rathole_tunnel(rig: Rig, target: int, link: Link) -> Iterator[int]:
+def _rathole_tunnel(rig: Rig, nginx: Nginx, link: Link) -> Iterator[Nginx]:
     config, control, port = rig.folder("rathole") / "config.toml", free_port(), free_port()
     # Encrypted like the others. The pattern that needs no keys differs only in its handshake.
     noise = '{ type = "noise", noise = { pattern = "Noise_NN_25519_ChaChaPoly_BLAKE2s" } }'
@@ -103,10 +118,10 @@ def _rathole_tunnel(rig: Rig, target: int, link: Link) -> Iterator[int]:
             [client]
             remote_addr = "127.0.0.1:{dialled}"
             transport = {noise}
-            services.files = {{ token = "{token}", local_addr = "127.0.0.1:{target}" }}
+            services.files = {{ token = "{token}", local_addr = "127.0.0.1:{nginx.port}" }}
         """)
         with rig.start("rathole", "--server", config) as server:
             server.wait_until("listen", lambda: accepts(control))
             with rig.start("rathole", "--client", config) as client:
                 client.wait_until("forward its port", lambda: accepts(port))
-                yield port
+                yield nginx.behind(port, server, client)

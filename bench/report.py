@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
+from bench.cpu import Rate
 from bench.rig import MB
 
 TOWLINE = "Towline"
@@ -52,8 +53,8 @@ def heading(rounds: int) -> str:
     return (
         f"{_hardware()}.\n"
         f"Interleaved rounds: {rounds}. Each figure is the median (lowest to highest).\n\n"
-        "| Work | Towline | Beside | Its figure | Ratio | Target | Met |\n"
-        "|---|--:|---|--:|--:|---|---|"
+        "| Work | Towline | CPU | Beside | Its figure | Its CPU | Ratio | Target | Met |\n"
+        "|---|--:|--:|---|--:|--:|--:|---|---|"
     )
 
 
@@ -61,9 +62,11 @@ def line(row: Row) -> str:
     cells = [
         f"{row.work}, {row.unit}",
         _spread(row.towline),
+        _cpu(row.towline),
         row.peer_name,
         _spread(row.peer) if row.peer else "",
-        f"{row.ratio:.2f}" if row.peer else "",
+        _cpu(row.peer),
+        f"{row.ratio:.2f}" if row.peer and median(row.peer) else "",
         row.target,
         ("yes" if row.met else "**no**") if row.target else "",
     ]
@@ -74,6 +77,11 @@ def _spread(figures: Sequence[float]) -> str:
     if len(figures) == 1:
         return _number(figures[0])
     return f"{_number(median(figures))} ({_number(min(figures))} to {_number(max(figures))})"
+
+
+def _cpu(figures: Sequence[float]) -> str:
+    rates = [figure for figure in figures if isinstance(figure, Rate)]
+    return f"{_number(median(rate.cpu for rate in rates))} {rates[0].cpu_unit}" if rates else ""
 
 
 def _number(figure: float) -> str:

@@ -8,9 +8,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from bench.cpu import process_seconds
 
 MB = 1024 * 1024
 MEMORY = Path("/dev/shm")
@@ -39,9 +41,12 @@ class BenchError(Exception):
 class Rig(ExitStack):
     """Owns the folder, and whatever is entered on it. Leaving it ends them all."""
 
-    def __init__(self, bin_dir: Path) -> None:
+    def __init__(self, bin_dir: Path, tools_dir: Path) -> None:
         super().__init__()
         self.bin_dir = bin_dir
+        self.tools_dir = tools_dir
+        self._daemons: set[int] = set()
+        self._ended_daemons_seconds = 0.0
         if shutil.disk_usage(MEMORY).free < ROOM_MB * MB:
             raise BenchError(f"{MEMORY} needs {ROOM_MB} MB free (in a container: --shm-size)")
         self.root = self.swept_folder(MEMORY)
@@ -56,9 +61,25 @@ class Rig(ExitStack):
 
     def built(self, name: str) -> Path:
         """Find a program of this repository."""
-        if not (self.bin_dir / name).is_file():
-            raise BenchError(f"{self.bin_dir} holds no {name}: leave out --bin-dir to build it")
-        return self.bin_dir / name
+        folder = self.tools_dir if name.startswith("bench-") else self.bin_dir
+        if not (folder / name).is_file():
+            raise BenchError(f"{folder} holds no {name}: `cargo build` makes it")
+        return folder / name
+
+    @contextmanager
+    def counting(self, daemon: "Process") -> Iterator[None]:
+        """Count its CPU time, from its start to the end of the block, as the daemons'."""
+        self._daemons.add(daemon.pid)
+        try:
+            yield
+        finally:
+            self._daemons.remove(daemon.pid)
+            # The time of one that was killed is lost.
+            with suppress(OSError):
+                self._ended_daemons_seconds += process_seconds(daemon.pid)
+
+    def daemons_cpu_seconds(self) -> float:
+        return self._ended_daemons_seconds + sum(map(process_seconds, self._daemons))
 
     def folder(self, name: str) -> Path:
         """Make a new, empty folder."""
@@ -84,7 +105,7 @@ class Rig(ExitStack):
             )
         with child:
             try:
-                yield Process(name, child, logs)
+                yield Process(name, child, logs, child.pid)
             finally:
                 child.terminate()
                 try:
@@ -100,6 +121,7 @@ class Process:
     name: str
     child: "subprocess.Popen[bytes]"
     logs: Path
+    pid: int
 
     def wait_until(self, what: str, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + DEADLINE_SECONDS
@@ -134,13 +156,14 @@ class Process:
     def memory_mb(self, field: str) -> float:
         """Read `VmRSS` (resident now) or `VmHWM` (the most since it started)."""
         self.check_running()
-        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
     def cpu_seconds(self, main_thread_only: bool = False) -> float:
         """The time that it has run since it started, in the kernel too."""
-        pid = self.child.pid
-        stat = Path(f"/proc/{pid}/task/{pid}/stat" if main_thread_only else f"/proc/{pid}/stat")
+        if not main_thread_only:
+            return process_seconds(self.pid)
+        stat = Path(f"/proc/{self.pid}/task/{self.pid}/stat")
         user, system = stat.read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 

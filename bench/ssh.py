@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.clients import CURL, JSON
 from bench.link import Link
-from bench.rig import Rig, accepts, free_port, locate, output_of
+from bench.rig import Process, Rig, accepts, free_port, locate, output_of
 from bench.towline import Towline
 
 HOST = "127.0.0.1"
@@ -21,6 +21,12 @@ Login = list[str]
 
 @contextmanager
 def start_sshd(rig: Rig, link: Link) -> Iterator[Login]:
+    with sshd_process(rig, link) as (_, login):
+        yield login
+
+
+@contextmanager
+def sshd_process(rig: Rig, link: Link) -> Iterator[tuple[Process, Login]]:
     """Run an sshd with keys of its own, across `link`."""
     home, port = rig.folder("sshd"), free_port()
     host_key, user_key = _new_key(home / "host"), _new_key(home / "user")
@@ -45,7 +51,7 @@ def start_sshd(rig: Rig, link: Link) -> Iterator[Login]:
         link.to(rig, port) as dialled,
     ):
         sshd.wait_until("listen", lambda: accepts(port))
-        yield _login(dialled, user_key)
+        yield sshd, _login(dialled, user_key)
 
 
 def towline_login(rig: Rig, towline: Towline) -> Login:

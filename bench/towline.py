@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from bench.clients import CURL, Request
+from bench.cpu import Meter
 from bench.frontend import Frontend, Instance, start_frontend
 from bench.link import LOOPBACK, Link
 from bench.rig import Process, Rig, free_port, output_of
@@ -21,6 +22,8 @@ class Towline:
     instance_id: str
     auth: list[str]
     ssh_port: int
+    # A cluster's other nodes, whose CPU time counts too.
+    other_nodes: tuple[Process, ...] = ()
 
     def download(self, file: Path) -> Request:
         return self.request(f"files/download?{urlencode({'path': file})}")
@@ -28,6 +31,14 @@ class Towline:
     def upload(self, source: Path, target: Path) -> Request:
         form = ["--form-string", f"path={target}", "--form", f"file=@{source}"]
         return [*self.request("files/upload"), *form]
+
+    def archive(self, folder: Path) -> Request:
+        return self.request(f"files/archive?{urlencode({'path': folder})}")
+
+    def through_port(self, request: Request) -> Request:
+        """Make a request of a server on the sandbox's loopback."""
+        url = urlsplit(request[0])
+        return [*self.request(f"ports/{url.port}{url.path}"), *request[1:]]
 
     def listing(self, folder: Path) -> Request:
         return self.request(f"files/list?{urlencode({'path': folder, 'recursive': 'true'})}")
@@ -37,6 +48,15 @@ class Towline:
 
     def request(self, route: str) -> Request:
         return [f"{self.instances_url}/{self.instance_id}/{route}", *self.auth]
+
+    def command(self, rig: Rig) -> list[str]:
+        """The `towline` command, with this frontend's address and token."""
+        url, token = self.instances_url.removesuffix("/api/agent"), self.auth[-1].split()[-1]
+        settings = [f"HOME={rig.folder('home')}", f"TOWLINE_URL={url}", f"TOWLINE_TOKEN={token}"]
+        return ["env", *settings, str(rig.built("towline"))]
+
+    def meter(self) -> Meter:
+        return Meter(each.pid for each in (self.frontend, self.executor, *self.other_nodes))
 
 
 @contextmanager
@@ -69,9 +89,12 @@ def attach_executor(
         yield Towline(frontend.process, executor, url, instance.id, auth, frontend.ssh_port)
 
 
+@contextmanager
 def start_executor(
     rig: Rig, instance: Instance, *options: str, program: Path | None = None
-) -> AbstractContextManager[Process]:
+) -> Iterator[Process]:
     env = {"TOWLINE_JOIN": instance.join, "HOME": str(rig.folder("home"))}
     program = program or rig.built("towline-executor")
-    return rig.start(program, "--workspace", rig.folder("work"), *options, env=env)
+    command = [program, "--workspace", rig.folder("work"), *options]
+    with rig.start(*map(str, command), env=env) as executor, rig.counting(executor):
+        yield executor
