@@ -21,6 +21,7 @@ from bench import (
     fleet,
     listings,
     memory,
+    pressure,
     report,
     startup,
 )
@@ -40,9 +41,11 @@ CASES = {
         startup,
         fleet,
         cluster,
+        pressure,
     )
     for case in group.CASES
 }
+ROUNDS = 5
 REPOSITORY = Path(__file__).resolve().parent.parent
 
 
@@ -50,19 +53,20 @@ def main() -> None:
     args = parse_arguments()
     require_programs()
     bin_dir = (args.bin_dir or build()).resolve()
-    rows = []
+    rounds, rows = args.rounds or ROUNDS, []
     with ExitStack() as stack:
 
         def start_run(binaries: Path) -> Run:
             rig = stack.enter_context(Rig(binaries, tools_dir=bin_dir))
-            return Run(rig, args.rounds, args.disk.resolve(), args.static_executor)
+            return Run(rig, rounds, args.disk.resolve(), args.static_executor)
 
         run = start_run(bin_dir)
         other = start_run(args.against.resolve()) if args.against else None
-        print(report.heading(args.rounds), flush=True)
+        print(report.heading(rounds), flush=True)
         for name in args.cases or CASES:
             case = CASES[name]
-            for row in against.compare(name, case, args.rounds, run, other) if other else case(run):
+            run.rounds = 1 if case in pressure.CASES and not args.rounds else rounds
+            for row in against.compare(name, case, run, other) if other else case(run):
                 print(report.line(row), flush=True)
                 rows.append(row)
     if args.chart:
@@ -75,8 +79,11 @@ def parse_arguments() -> argparse.Namespace:
         description="Measure Towline beside its peers and print a Markdown table.",
     )
     names = ", ".join(CASES)
+    slow = ", ".join(name for name, case in CASES.items() if case in pressure.CASES)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{names} (default: all)")
-    parser.add_argument("--rounds", type=int, default=5, metavar="N", help="default: 5")
+    parser.add_argument(
+        "--rounds", type=int, metavar="N", help=f"default: {ROUNDS}, and 1 for {slow}"
+    )
     parser.add_argument(
         "--bin-dir", type=Path, metavar="D", help="use these binaries instead of building"
     )
@@ -110,7 +117,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--against names {args.against}, which is not a folder")
     if not args.disk.is_dir():
         parser.error(f"--disk names {args.disk}, which is not a folder")
-    if args.rounds < 1:
+    if args.rounds is not None and args.rounds < 1:
         parser.error("--rounds must be at least 1")
     for name in args.cases:
         if name not in CASES:

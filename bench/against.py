@@ -10,8 +10,9 @@ OTHER = "the other build"
 Case = Callable[[Run], Iterator[Row]]
 
 
-def compare(name: str, case: Case, rounds: int, this: Run, other: Run) -> Iterator[Row]:
+def compare(name: str, case: Case, this: Run, other: Run) -> Iterator[Row]:
     """Run one round at a time, since the machine's speed drifts."""
+    rounds = this.rounds
     results: dict[Run, list[list[Row]]] = {this: [], other: []}
     for number in range(rounds):
         for run in (other, this) if number % 2 else (this, other):

@@ -12,7 +12,7 @@ from statistics import median
 from bench.clients import CURL, JSON, repeat
 from bench.memory import resting_mb
 from bench.report import TOWLINE, Row, never_above
-from bench.rig import ENVIRONMENT, MB, BenchError, output_of
+from bench.rig import ENVIRONMENT, BenchError, output_of
 from bench.run import Run, check_and_remove, random_file
 from bench.towline import start_towline
 
@@ -53,7 +53,7 @@ def attachments(run: Run) -> Iterator[Row]:
     body.write_text(json.dumps({"prompt": PROMPT, "files": encoded}))
     as_json = [*JSON, "--request", "POST", "--upload-file", str(body)]
     as_form = ["--form-string", f"prompt={PROMPT}", *(f"-Ffile=@{file}" for file in files)]
-    forms = [("JSON", as_json, round(2.5 * body.stat().st_size / MB)), ("multipart", as_form, 32)]
+    forms = [("JSON", as_json, 64), ("multipart", as_form, 32)]
     for name, options, bound in forms:
         peaks, afters = zip(*(_weigh(run, options, files) for _ in range(run.rounds)), strict=True)
         work = f"Executor's peak memory taking ten 10 MB attachments as {name}"
@@ -67,7 +67,7 @@ CASES = [turn, attachments]
 
 def _weigh(run: Run, options: list[str], files: list[Path]) -> tuple[float, float]:
     """Give one input to a new executor. Return its memory at the peak and at rest."""
-    with start_towline(run.rig, "--agent", AGENT) as towline:
+    with start_towline(run.rig, "--agent", AGENT, home=run.disk_folder()) as towline:
         saved = json.loads(output_of(*CURL, *towline.input(), *options))["files"]
         for copy, original in zip(saved, files, strict=True):
             check_and_remove(Path(copy["path"]), original)

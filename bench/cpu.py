@@ -51,11 +51,12 @@ def _family_seconds(root: int) -> float:
         process_seconds(root)
         # A descendant that ends meanwhile moves its time to its parent, so count again.
         with suppress(OSError):
-            total = sum(_waited_for_seconds(pid) + process_seconds(pid) for pid in _family(root))
+            total = sum(_waited_for_seconds(pid) + process_seconds(pid) for pid in family(root))
     return total
 
 
-def _family(root: int) -> Iterator[int]:
+def family(root: int) -> Iterator[int]:
+    """A process, and then its descendants."""
     children: dict[int, list[int]] = {}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError):

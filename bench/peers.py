@@ -63,6 +63,7 @@ def start_nginx(rig: Rig, root: Path) -> Iterator[Nginx]:
         http {{
             access_log off;
             sendfile on;
+            send_timeout 1h;
             keepalive_requests 1000000000;
             client_max_body_size 0;
             client_body_temp_path body;

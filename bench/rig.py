@@ -152,6 +152,8 @@ class Process:
     def check_running(self) -> None:
         if self.child.poll() is not None:
             raise self._failure(f"ended with status {self.child.returncode}")
+        if not Path(f"/proc/{self.pid}").exists():
+            raise self._failure("ended inside its container")
 
     def memory_mb(self, field: str) -> float:
         """Read `VmRSS` (resident now) or `VmHWM` (the most since it started)."""

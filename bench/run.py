@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import tempfile
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
@@ -37,6 +38,14 @@ class Run:
         """Interleave the same measurement of Towline and of each peer, on loopback."""
         servers: dict[str, Server] = {TOWLINE: self.towline, **self.peers}
         return self.interleave({name: partial(measure, each) for name, each in servers.items()})
+
+    def disk_folder(self) -> Path:
+        """Make a new folder on the disk, for daemons that may spill what memory should not hold."""
+        return Path(tempfile.mkdtemp(dir=self._on_disk))
+
+    @cached_property
+    def _on_disk(self) -> Path:
+        return self.rig.swept_folder(self.disk)
 
     @cached_property
     def towline(self) -> Towline:

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 from bench.clients import CURL, Request
+from bench.container import start_confined
 from bench.cpu import Meter
 from bench.frontend import Frontend, Instance, start_frontend
 from bench.link import LOOPBACK, Link
@@ -59,23 +60,44 @@ class Towline:
         return Meter(each.pid for each in (self.frontend, self.executor, *self.other_nodes))
 
 
+@dataclass(frozen=True)
+class Sandbox:
+    """Where and how an executor runs."""
+
+    program: Path | None = None
+    workspace: Path | None = None
+    limit_mb: int = 0
+
+
+USUAL = Sandbox()
+
+
 @contextmanager
 def start_towline(
-    rig: Rig, *executor_options: str, link: Link = LOOPBACK, program: Path | None = None
+    rig: Rig,
+    *executor_options: str,
+    link: Link = LOOPBACK,
+    program: Path | None = None,
+    home: Path | None = None,
+    limit_mb: int = 0,
 ) -> Iterator[Towline]:
-    """Run a new frontend and one executor, with the tunnel between them up across `link`."""
-    port = free_port()
+    """Run a new frontend and one executor, with the tunnel between them up across `link`.
+
+    They keep their files in `home`, or else in memory. `limit_mb` puts the executor in a container.
+    """
+    port, home = free_port(), home or rig.folder("towline")
+    sandbox = Sandbox(program, home / "work", limit_mb)
     with (
         link.to(rig, port) as dialled,
-        start_frontend(rig, rig.folder("state"), port, dialled) as frontend,
-        attach_executor(rig, frontend, *executor_options, program=program) as towline,
+        start_frontend(rig, home / "state", port, dialled) as frontend,
+        attach_executor(rig, frontend, *executor_options, sandbox=sandbox) as towline,
     ):
         yield towline
 
 
 @contextmanager
 def attach_executor(
-    rig: Rig, frontend: Frontend, *options: str, program: Path | None = None
+    rig: Rig, frontend: Frontend, *options: str, sandbox: Sandbox = USUAL
 ) -> Iterator[Towline]:
     """Run an executor as a new instance, with its tunnel up."""
     [instance], url, auth = frontend.create(1), frontend.instances_url, frontend.auth
@@ -84,17 +106,23 @@ def attach_executor(
         answer = json.loads(output_of(*CURL, f"{url}/{instance.id}", *auth))
         return bool(answer["instance"]["status"] == "running")
 
-    with start_executor(rig, instance, *options, program=program) as executor:
+    with start_executor(rig, instance, *options, sandbox=sandbox) as executor:
         executor.wait_until("join the frontend", running)
         yield Towline(frontend.process, executor, url, instance.id, auth, frontend.ssh_port)
 
 
 @contextmanager
 def start_executor(
-    rig: Rig, instance: Instance, *options: str, program: Path | None = None
+    rig: Rig, instance: Instance, *options: str, sandbox: Sandbox = USUAL
 ) -> Iterator[Process]:
     env = {"TOWLINE_JOIN": instance.join, "HOME": str(rig.folder("home"))}
-    program = program or rig.built("towline-executor")
-    command = [program, "--workspace", rig.folder("work"), *options]
-    with rig.start(*map(str, command), env=env) as executor, rig.counting(executor):
+    program = sandbox.program or rig.built("towline-executor")
+    workspace = sandbox.workspace or rig.folder("work")
+    workspace.mkdir(exist_ok=True)
+    command = [str(program), "--workspace", str(workspace), *options]
+    if sandbox.limit_mb:
+        started = start_confined(rig, sandbox.limit_mb, command, env, workspace)
+    else:
+        started = rig.start(*command, env=env)
+    with started as executor, rig.counting(executor):
         yield executor
