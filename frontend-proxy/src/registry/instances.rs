@@ -65,6 +65,7 @@ impl Registry {
         description: &Description,
         secret: &Secret,
     ) -> Result<(), ApiError> {
+        let _turn = self.turn().await?;
         let mut transaction = self.pool.begin().answered().await?;
         insert(
             &mut transaction,
@@ -129,6 +130,7 @@ impl Registry {
         id: InstanceId,
         secret: &Secret,
     ) -> Result<Option<i64>, ApiError> {
+        let _turn = self.turn().await?;
         let replace = async {
             let mut transaction = self.pool.begin().await?;
             // A node's tunnel is let go below, so its instance must not look long unseen.
@@ -166,13 +168,13 @@ impl Registry {
             query_scalar("SELECT tenant FROM instances WHERE id = $1 AND secret_hash = $2")
                 .bind(id.to_string())
                 .bind(secret.fingerprint().to_string());
-        if let Some(tenant) = member.fetch_optional(&self.pool).answered().await? {
+        if let Some(tenant) = member.fetch_optional(&self.join_pool).answered().await? {
             return Ok(Standing::Member { tenant });
         }
         let tombstone =
             query_scalar("SELECT lapsed FROM tombstones WHERE id = $1").bind(id.to_string());
         Ok(
-            match tombstone.fetch_optional(&self.pool).answered().await? {
+            match tombstone.fetch_optional(&self.join_pool).answered().await? {
                 None => Standing::Stranger,
                 Some(0_i64) => Standing::Deleted,
                 Some(_) => Standing::Lapsed,

@@ -19,6 +19,7 @@ impl Registry {
         key: &JoinKey,
         secret: &Secret,
     ) -> Result<(), ApiError> {
+        let _turn = self.turn().await?;
         let insert = query(
             "INSERT INTO join_keys (id, tenant, labels, max_instances, secret_hash, created_at, expires_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7)",
@@ -55,6 +56,7 @@ impl Registry {
         id: InstanceId,
         tenant: Option<&str>,
     ) -> Result<bool, ApiError> {
+        let _turn = self.turn().await?;
         let delete = query("DELETE FROM join_keys WHERE id = $1 AND tenant = COALESCE($2, tenant)");
         let deleted = delete
             .bind(id.to_string())

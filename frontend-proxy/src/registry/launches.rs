@@ -33,6 +33,7 @@ impl Registry {
         engine: &str,
         boot: &str,
     ) -> Result<(), ApiError> {
+        let _turn = self.turn().await?;
         let insert = query(
             "INSERT INTO launches (instance_id, engine, phase, boot, attended_at)
              VALUES ($1, $2, 'creating', $3, $4)",

@@ -20,6 +20,7 @@ pub(crate) enum End {
 impl Registry {
     /// Whether this call deleted it.
     pub(crate) async fn delete(&self, id: InstanceId, end: End) -> Result<bool, ApiError> {
+        let _turn = self.turn().await?;
         let delete = async {
             let mut transaction = self.pool.begin().await?;
             let delete = match end {
@@ -56,6 +57,7 @@ impl Registry {
         id: InstanceId,
         expires_at: Option<Timestamp>,
     ) -> Result<bool, ApiError> {
+        let _turn = self.turn().await?;
         let update = query("UPDATE instances SET expires_at = $2 WHERE id = $1");
         let update = update
             .bind(id.to_string())

@@ -20,6 +20,7 @@ mod revocations;
 mod sqlite;
 mod ssh_keys;
 mod transfer;
+mod turns;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -56,6 +57,9 @@ pub(crate) struct Registry {
     pool: AnyPool,
     /// A node's lease must not wait behind its other work.
     lease_pool: AnyPool,
+    /// For the reads of an executor's handshake, which must not wait behind writes.
+    join_pool: AnyPool,
+    turns: turns::Turns,
     last_seen: Arc<last_seen::Unwritten>,
     quota: quota::Quota,
     place: Place,
@@ -106,18 +110,23 @@ impl Registry {
 
     async fn in_file(file: &Path) -> anyhow::Result<Self> {
         let file = std::path::absolute(file)?;
-        let pool = sqlite::connect(&file).await.with_context(|| {
+        let (pool, join_pool) = sqlite::connect(&file).await.with_context(|| {
             format!(
                 "cannot open the registry {}; check --state-dir",
                 file.display()
             )
         })?;
-        Ok(Self::on(pool, Place::Sqlite(file)))
+        Ok(Self {
+            join_pool,
+            ..Self::on(pool, Place::Sqlite(file))
+        })
     }
 
     fn on(pool: AnyPool, place: Place) -> Self {
         Self {
             lease_pool: pool.clone(),
+            join_pool: pool.clone(),
+            turns: turns::Turns::at(&pool),
             pool,
             last_seen: Arc::default(),
             quota: quota::Quota::default(),
@@ -138,8 +147,10 @@ impl Registry {
     /// Folds the write-ahead log into the database file.
     pub(crate) async fn close(&self) {
         self.write_last_seen().await;
-        let both = join(self.pool.close(), self.lease_pool.close());
-        let _ = both.map(sqlx::Result::Ok).in_time().await;
+        // One after the other, since SQLite leaves the log to the connection that closes last.
+        let own = self.join_pool.close().then(|()| self.pool.close());
+        let all = join(own, self.lease_pool.close());
+        let _ = all.map(sqlx::Result::Ok).in_time().await;
     }
 }
 

@@ -70,6 +70,7 @@ impl Registry {
         id: &str,
         expires_at: Option<i64>,
     ) -> Result<(), ApiError> {
+        let _turn = self.turn().await?;
         let tenant = tenant.unwrap_or(ANY_TENANT);
         let mut change = self.change_revocations().answered().await?;
         let insert = query(
@@ -96,6 +97,7 @@ impl Registry {
         tenant: &str,
         time: i64,
     ) -> Result<(), ApiError> {
+        let _turn = self.turn().await?;
         let write = async {
             let mut change = self.change_revocations().await?;
             let upsert = query(

@@ -11,7 +11,8 @@ use sqlx::{AnyPool, Executor};
 
 use super::migrations;
 
-pub(super) async fn connect(file: &Path) -> anyhow::Result<AnyPool> {
+/// One connection for all work, and one that only reads, which no write keeps waiting.
+pub(super) async fn connect(file: &Path) -> anyhow::Result<(AnyPool, AnyPool)> {
     let directory = file.parent().unwrap_or(file);
     DirBuilder::new()
         .recursive(true)
@@ -30,10 +31,16 @@ pub(super) async fn connect(file: &Path) -> anyhow::Result<AnyPool> {
     let _ = std::fs::set_permissions(file, Permissions::from_mode(0o600));
 
     sqlx::any::install_default_drivers();
+    let pool = connection(file).await?;
+    migrations::run(&pool).await?;
+    Ok((pool, connection(file).await?))
+}
+
+async fn connection(file: &Path) -> sqlx::Result<AnyPool> {
     let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
     // One connection: SQLite writes one transaction at a time anyway, and queueing here is fairer
     // than its retries.
-    let pool = AnyPoolOptions::new()
+    AnyPoolOptions::new()
         .max_connections(1)
         .test_before_acquire(false)
         // Kept for good: there may be no descriptor left to open another with.
@@ -44,9 +51,7 @@ pub(super) async fn connect(file: &Path) -> anyhow::Result<AnyPool> {
             Box::pin(async move { connection.execute(durable).await.map(drop) })
         })
         .connect(&format!("sqlite:{path}"))
-        .await?;
-    migrations::run(&pool).await?;
-    Ok(pool)
+        .await
 }
 
 /// A lock that only one frontend can hold.

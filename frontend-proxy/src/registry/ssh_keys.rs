@@ -32,6 +32,7 @@ pub(crate) struct SshKey {
 impl Registry {
     /// The key's ID, which is the earlier one if the tenant has registered it before.
     pub(crate) async fn insert_ssh_key(&self, key: &SshKey) -> Result<String, ApiError> {
+        let _turn = self.turn().await?;
         query_scalar(
             "INSERT INTO ssh_keys (id, tenant, is_operator, fingerprint, public_key, created_at)
              VALUES ($1, $2, $3, $4, $5, $6)
@@ -76,6 +77,7 @@ impl Registry {
     }
 
     pub(crate) async fn delete_ssh_key(&self, id: &str) -> Result<(), ApiError> {
+        let _turn = self.turn().await?;
         let delete = query("DELETE FROM ssh_keys WHERE id = $1").bind(id);
         delete.execute(&self.pool).answered().await.map(drop)
     }

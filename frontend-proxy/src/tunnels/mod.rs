@@ -8,5 +8,5 @@ mod tunnel;
 
 pub(crate) use authority::Authority;
 pub(crate) use exchange::{BorrowedStream, ExecutorBody, upgraded};
-pub(crate) use table::{Era, Tunnels};
+pub(crate) use table::{Trust, Tunnels};
 pub(crate) use tunnel::{Opened, Priority, Tunnel, require};

@@ -1,6 +1,7 @@
 //! Which tunnel serves which instance.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -23,13 +24,25 @@ struct Table {
     boots: HashMap<InstanceId, Vec<String>>,
     /// Dropping a sender wakes those who wait for that instance.
     awaited: HashMap<InstanceId, watch::Sender<()>>,
-    era: Era,
+    /// The instances that a handshake is under way for.
+    joining: HashMap<InstanceId, Joining>,
     is_sealed: bool,
 }
 
-/// Counts dismissals. A secret that was checked in an earlier era may no longer be good.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Era(u64);
+#[derive(Default)]
+struct Joining {
+    handshakes: usize,
+    /// Counts the instance's dismissals.
+    era: u64,
+}
+
+/// Taken before an executor's secret is checked. It lapses if the instance is dismissed, since the
+/// secret may then no longer be good.
+pub(crate) struct Trust {
+    tunnels: Arc<Tunnels>,
+    id: InstanceId,
+    era: u64,
+}
 
 /// A tunnel's place in the table. Dropping it closes the tunnel and unlists it, but no successor.
 pub(crate) struct Registration<'a> {
@@ -71,9 +84,8 @@ impl Tunnels {
     pub(crate) async fn dismiss(&self, id: InstanceId, goodbye: Option<Goodbye>) {
         let tunnel = {
             let mut table = self.0.lock();
-            table.era.0 += 1;
+            table.distrust(id);
             table.awaited.remove(&id);
-            table.boots.remove(&id);
             table.live.remove(&id)
         };
         if let Some(tunnel) = tunnel {
@@ -84,9 +96,7 @@ impl Tunnels {
 
     /// Forgets the instance's executors, and has those who are joining checked again.
     pub(crate) fn distrust(&self, id: InstanceId) {
-        let mut table = self.0.lock();
-        table.era.0 += 1;
-        table.boots.remove(&id);
+        self.0.lock().distrust(id);
     }
 
     pub(crate) fn census(&self) -> Census {
@@ -115,27 +125,34 @@ impl Tunnels {
         self.0.lock().is_sealed
     }
 
-    pub(crate) fn era(&self) -> Era {
-        self.0.lock().era
+    pub(crate) fn trust(self: &Arc<Self>, id: InstanceId) -> Trust {
+        let mut table = self.0.lock();
+        let joining = table.joining.entry(id).or_default();
+        joining.handshakes += 1;
+        Trust {
+            tunnels: self.clone(),
+            id,
+            era: joining.era,
+        }
     }
 
     pub(crate) fn has_replaced(&self, id: InstanceId, boot_id: &str) -> bool {
         self.0.lock().has_replaced(id, boot_id)
     }
 
-    /// Makes `tunnel` the instance's, and ends the one before it. Refuses once sealed, if `era`
-    /// has passed, or if a newer executor or tunnel has joined since the handshake.
+    /// Makes `tunnel` the instance's, and ends the one before it. Refuses once sealed, if `trust`
+    /// has lapsed, or if a newer executor or tunnel has joined since the handshake.
     pub(crate) fn register<'a>(
         &'a self,
         tunnel: &'a Arc<Tunnel>,
-        era: Era,
+        trust: &Trust,
     ) -> Option<Registration<'a>> {
         let mut table = self.0.lock();
         let (id, boot_id) = (tunnel.instance(), tunnel.boot_id());
         let is_late = table
             .open_tunnel(id)
             .is_some_and(|open| open.epoch() > tunnel.epoch());
-        if table.is_sealed || table.era != era || is_late || table.has_replaced(id, boot_id) {
+        if table.is_sealed || !table.upholds(trust) || is_late || table.has_replaced(id, boot_id) {
             return None;
         }
         if let Some(previous) = table.live.insert(id, tunnel.clone()) {
@@ -155,6 +172,18 @@ impl Tunnels {
 }
 
 impl Table {
+    fn distrust(&mut self, id: InstanceId) {
+        self.boots.remove(&id);
+        if let Some(joining) = self.joining.get_mut(&id) {
+            joining.era += 1;
+        }
+    }
+
+    fn upholds(&self, trust: &Trust) -> bool {
+        let joining = self.joining.get(&trust.id);
+        joining.is_some_and(|joining| joining.era == trust.era)
+    }
+
     fn open_tunnel(&self, id: InstanceId) -> Option<Arc<Tunnel>> {
         self.live
             .get(&id)
@@ -169,6 +198,18 @@ impl Table {
         };
         let from_holder = boots.iter().skip_while(|boot| *boot != holder.boot_id());
         from_holder.skip(1).any(|older| older == boot_id)
+    }
+}
+
+impl Drop for Trust {
+    fn drop(&mut self) {
+        let mut table = self.tunnels.0.lock();
+        if let Entry::Occupied(mut joining) = table.joining.entry(self.id) {
+            joining.get_mut().handshakes -= 1;
+            if joining.get().handshakes == 0 {
+                joining.remove();
+            }
+        }
     }
 }
 
@@ -205,5 +246,29 @@ impl Drop for Absence<'_> {
         {
             table.awaited.remove(&self.id);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_dismissal_ends_only_its_own_instances_earlier_trust_and_leaves_nothing() {
+        let tunnels = Arc::new(Tunnels::default());
+        let holds = |trust: &Trust| tunnels.0.lock().upholds(trust);
+        let [one, other, absent] = [(); 3].map(|()| InstanceId::random());
+        let (early, bystander) = (tunnels.trust(one), tunnels.trust(other));
+        tunnels.dismiss(one, None).await;
+        tunnels.dismiss(absent, None).await;
+        let late = tunnels.trust(one);
+        assert_eq!([&early, &late, &bystander].map(holds), [false, true, true]);
+
+        drop(late);
+        assert!(!holds(&early));
+        tunnels.distrust(other);
+        assert!(!holds(&bystander));
+        drop((early, bystander));
+        assert!(tunnels.0.lock().joining.is_empty());
     }
 }

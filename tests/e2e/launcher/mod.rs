@@ -1,5 +1,6 @@
 //! Instances from creation to deletion, and the containers that are launched for them.
 
+mod churn;
 mod instances;
 mod join_keys;
 mod lifetimes;

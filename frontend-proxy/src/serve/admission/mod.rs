@@ -197,7 +197,7 @@ impl Admission {
             self.limits.max_streams,
         );
         let registration = loop {
-            if let Some(registered) = self.tunnels.register(&tunnel, pass.era) {
+            if let Some(registered) = self.tunnels.register(&tunnel, &pass.trust) {
                 break registered;
             }
             if self
@@ -209,10 +209,11 @@ impl Admission {
             }
             // The instance may have been deleted, rotated or taken over since the check.
             match Box::pin(self.check(&pass.hello)).await {
-                Ok(again) => pass.era = again.era,
+                Ok(again) => pass.trust = again.trust,
                 Err(_) => return,
             }
         };
+        drop(pass.trust);
         if let Some(claim) = pass.claim {
             claim.keep();
         }

@@ -13,23 +13,22 @@ use crate::cluster::Claim;
 use crate::metrics::METRICS;
 use crate::phases::stopping;
 use crate::registry::Standing;
-use crate::tunnels::Era;
+use crate::tunnels::Trust;
 
 /// An executor that is to be welcomed.
 pub(super) struct Pass {
     pub(super) hello: Hello,
     pub(super) tenant: String,
-    /// When its secret was last known to be right.
-    pub(super) era: Era,
+    pub(super) trust: Trust,
     /// Settled before the welcome, so that no connection loses to one that was welcomed before it.
     pub(super) epoch: i64,
     pub(super) claim: Option<Claim>,
 }
 
-/// An executor's secret was right as of `era`.
+/// An executor's secret is right for as long as `trust` holds.
 pub(super) struct Checked {
     tenant: String,
-    pub(super) era: Era,
+    pub(super) trust: Trust,
     /// In a cluster, that of the instance's latest tunnel at the time.
     latest_epoch: i64,
 }
@@ -53,7 +52,7 @@ impl Admission {
         }
         let Checked {
             tenant,
-            era,
+            trust,
             latest_epoch,
         } = self.check(&hello).await?;
         let claim = match &self.cluster {
@@ -66,7 +65,7 @@ impl Admission {
         Ok(Pass {
             hello,
             tenant,
-            era,
+            trust,
             epoch,
             claim,
         })
@@ -76,7 +75,7 @@ impl Admission {
         if self.tunnels.is_sealed() {
             return Err(stopping());
         }
-        let (id, era) = (hello.instance, self.tunnels.era());
+        let (id, trust) = (hello.instance, self.tunnels.trust(hello.instance));
         let tenant = self.tenant_of(hello).await?;
         let latest_epoch = match self.cluster {
             Some(_) => self.registry.epoch_to_follow(id, &hello.boot_id).await?,
@@ -85,7 +84,7 @@ impl Admission {
         match latest_epoch.filter(|_| !self.tunnels.has_replaced(id, &hello.boot_id)) {
             Some(latest_epoch) => Ok(Checked {
                 tenant,
-                era,
+                trust,
                 latest_epoch,
             }),
             None => Err(ApiError::new(

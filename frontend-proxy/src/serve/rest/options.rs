@@ -11,8 +11,7 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use towline_shared::ApiError;
-use towline_shared::api::Feature;
-use towline_shared::api::{Parameter, tus};
+use towline_shared::api::{Feature, Parameter, parse_flag, tus};
 use towline_shared::text::ESCAPED;
 
 use crate::serve::routes::Row;
@@ -28,7 +27,7 @@ const MAX_NAME: usize = 64;
 pub(super) fn needs(row: &Row, request: &Parts) -> impl Iterator<Item = Feature> {
     let in_query = row.parameters().iter().filter_map(|option| {
         let is_used = |(name, value): (Cow<'_, str>, Cow<'_, str>)| {
-            name == option.name && !(option.is_flag && is_false(&value))
+            name == option.name && !(option.is_flag && as_flag(&value) == Some(false))
         };
         option.since.filter(|_| parameters(request).any(is_used))
     });
@@ -42,7 +41,8 @@ pub(super) fn needs(row: &Row, request: &Parts) -> impl Iterator<Item = Feature>
         .filter(|_| row.route.id == tus::CREATE.id());
     let in_metadata = flags.filter_map(|&(flag, feature)| {
         let is_used = |(key, value): (&str, Vec<u8>)| {
-            key.eq_ignore_ascii_case(flag) && !is_false(&String::from_utf8_lossy(&value))
+            key.eq_ignore_ascii_case(flag)
+                && as_flag(&String::from_utf8_lossy(&value)) != Some(false)
         };
         metadata(request).any(is_used).then_some(feature)
     });
@@ -58,12 +58,15 @@ pub(super) fn check_query(row: &Row, request: &Parts) -> Result<Option<HeaderVal
     let mut unknown = Vec::new();
     for (name, value) in parameters(request).filter(|(name, _)| name != "token") {
         let is_implied = row.route.implied.contains(&&*name);
-        if options.iter().any(|option| option.name == name) || (is_implied && is_true(&value)) {
+        if options.iter().any(|option| option.name == name)
+            || (is_implied && as_flag(&value) == Some(true))
+        {
             continue;
         }
         let is_meant = is_implied
             || row.related_parameters().any(|option| {
-                letters(&option.name).eq(letters(&name)) && !(option.is_flag && is_false(&value))
+                letters(&option.name).eq(letters(&name))
+                    && !(option.is_flag && as_flag(&value) == Some(false))
             });
         let repeats_metadata = || {
             row.route.id == tus::CREATE.id()
@@ -117,10 +120,7 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
     letters.map(|letter| letter.to_ascii_lowercase())
 }
 
-fn is_true(value: &str) -> bool {
-    value == "1" || value.eq_ignore_ascii_case("true")
-}
-
-fn is_false(value: &str) -> bool {
-    value == "0" || value.eq_ignore_ascii_case("false")
+/// `None` for a value that no flag takes.
+fn as_flag(value: &str) -> Option<bool> {
+    parse_flag("", value).ok()
 }
