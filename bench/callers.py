@@ -13,9 +13,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bench.clients import Request
-from bench.rig import DEADLINE_SECONDS, MB, BenchError
+from bench.rig import MB, BenchError
 
 CHUNK = 128 * 1024
+# An input may wait its turn behind all the others.
+PATIENCE_SECONDS = 300
 
 
 class Call:
@@ -26,8 +28,8 @@ class Call:
     ) -> None:
         url, (name, _, token) = urlsplit(request[0]), request[-1].partition(": ")
         self._connection = HTTPConnection(url.netloc)
-        self._connection.sock = _narrow(socket.socket())
-        self._connection.sock.settimeout(DEADLINE_SECONDS)
+        self._connection.sock = socket.socket() if body else _narrow(socket.socket())
+        self._connection.sock.settimeout(PATIENCE_SECONDS)
         self._connection.sock.connect((url.hostname, url.port))
         headers = {name: token, **({"Content-Type": content_type} if body else {})}
         target = request[0].removeprefix(f"http://{url.netloc}")

@@ -29,6 +29,8 @@ def start_confined(
     pid_file = rig.folder("podman") / "pid"
     read_only = [path for path in (*SYSTEM, Path(command[0])) if path.exists()]
     podman = [
+        # When memory runs out, podman leaves a file in its working directory.
+        *("env", f"--chdir={pid_file.parent}"),
         *("podman", "run", "--rm", "--network=host", "--security-opt=label=disable"),
         *(f"--memory={limit_mb}m", f"--memory-swap={limit_mb}m", f"--pidfile={pid_file}"),
         *(f"--volume={path}:{path}:ro" for path in read_only),
@@ -37,9 +39,9 @@ def start_confined(
         *("--rootfs", str(rig.folder("rootfs"))),
     ]
     # Podman needs the caller's home and session.
-    with rig.start(
-        *podman, *command, env={"CONTAINERS_CONF": str(SETTINGS), **os.environ}
-    ) as client:
+    settings = {"CONTAINERS_CONF": str(SETTINGS), **os.environ}
+    with rig.start(*podman, *command, env=settings) as started:
+        client = replace(started, name="podman")
         client.wait_until("start", lambda: pid_file.exists() and pid_file.read_text() != "")
         init = int(pid_file.read_text())
         client.wait_until("start an executor", lambda: len(list(family(init))) == 2)

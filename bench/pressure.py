@@ -107,7 +107,8 @@ def _together(run: Run, files: Files) -> tuple[float, float, float]:
         results["the executor afterwards"] = threads.submit(still_serves)
         failed = {name: error for name, result in results.items() if (error := result.exception())}
         for name, error in failed.items():
-            print(f"bench: in the container, {name}: {error}", file=sys.stderr)
+            cause = str(error).partition("\n")[0].rstrip(":")
+            print(f"bench: in the container, {name}: {cause}", file=sys.stderr)
         return len(failed), peak, towline.frontend.memory_mb("VmHWM")
 
 
