@@ -48,6 +48,8 @@ CASES = {
     for case in group.CASES
 }
 ROUNDS = 5
+# These are slow, and their figures are steady.
+ONCE = [commands.stalled_reader, cluster.idle_writes, *pressure.CASES]
 REPOSITORY = Path(__file__).resolve().parent.parent
 
 
@@ -67,10 +69,11 @@ def main() -> None:
         print(report.heading(rounds), flush=True)
         for name in args.cases or CASES:
             case = CASES[name]
-            run.rounds = 1 if case in pressure.CASES and not args.rounds else rounds
+            run.rounds = 1 if case in ONCE and not args.rounds else rounds
             for row in against.compare(name, case, run, other) if other else case(run):
                 print(report.line(row), flush=True)
-                rows.append(row)
+                if name in chart.CASES:
+                    rows.append(row)
     if args.chart:
         args.chart.write_text(chart.svg(rows), encoding="utf-8")
 
@@ -81,7 +84,7 @@ def parse_arguments() -> argparse.Namespace:
         description="Measure Towline beside its peers and print a Markdown table.",
     )
     names = ", ".join(CASES)
-    slow = ", ".join(name for name, case in CASES.items() if case in pressure.CASES)
+    slow = ", ".join(name for name, case in CASES.items() if case in ONCE)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{names} (default: all)")
     parser.add_argument(
         "--rounds", type=int, metavar="N", help=f"default: {ROUNDS}, and 1 for {slow}"
@@ -115,6 +118,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--static-executor names {args.static_executor}, which is not a file")
     if args.chart and (args.chart.is_dir() or not args.chart.parent.is_dir()):
         parser.error(f"--chart names {args.chart}, where no file can be made")
+    if args.chart and args.cases and set(args.cases).isdisjoint(chart.CASES):
+        parser.error(f"--chart draws only these cases: {', '.join(chart.CASES)}")
     if args.against and not args.against.is_dir():
         parser.error(f"--against names {args.against}, which is not a folder")
     if not args.disk.is_dir():

@@ -1,15 +1,14 @@
-"""The comparisons with other tools, as a bar chart in SVG."""
+"""The main comparisons with OpenSSH, as a bar chart in SVG."""
 
 from collections.abc import Iterable, Iterator
 from html import escape
 from math import log2
 
-from bench.commands import OPENSSH
-from bench.copies import TAR
-from bench.peers import SSH
+from bench.files import BARE
+from bench.peers import RATHOLE
 from bench.report import Row
 
-RIVALS = (SSH, OPENSSH, TAR)
+CASES = ("download", "upload", "small", "latency", "distant", "exec-true", "cp-source")
 WIDTH, TOP, STEP = 820, 64, 38
 # The scale is logarithmic, so that half as fast and twice as fast are equally far from level.
 LEVEL, DOUBLING, SCALE = 490, 70, (0.5, 1, 2, 4, 8, 16)
@@ -17,7 +16,7 @@ MET, MISSED, FAINT = "#1f77b4", "#d9822b", "#666"
 
 
 def svg(rows: Iterable[Row]) -> str:
-    shown = [row for row in rows if row.peer_name in RIVALS and row.bound]
+    shown = [row for row in rows if row.bound and row.peer_name not in (BARE, RATHOLE)]
     bottom = TOP + STEP * len(shown)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 10}" '

@@ -21,8 +21,11 @@ class Meter:
 
     def __init__(self, pids: Iterable[int], descendants: bool = False) -> None:
         self._pids = list(pids)
-        self._seconds = _family_seconds if descendants else process_seconds
+        self._seconds_of = _family_seconds if descendants else process_seconds
         self._start = self._read()
+
+    def seconds(self) -> float:
+        return self._read() - self._start
 
     def transfer(self, figure: float) -> Rate:
         return self._rate(figure, 1e3, MS)
@@ -32,11 +35,11 @@ class Meter:
 
     def _rate(self, figure: float, scale: float, unit: str) -> Rate:
         rate = Rate(figure)
-        rate.cpu, rate.cpu_unit = (self._read() - self._start) * scale, unit
+        rate.cpu, rate.cpu_unit = self.seconds() * scale, unit
         return rate
 
     def _read(self) -> float:
-        return sum(map(self._seconds, self._pids))
+        return sum(map(self._seconds_of, self._pids))
 
 
 def process_seconds(pid: int) -> float:

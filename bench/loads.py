@@ -27,11 +27,12 @@ SLOW_SECONDS = 5
 
 
 class Files:
-    """What the loads move."""
+    """What the loads move, and the server on a port that has them."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, nginx: Nginx) -> None:
+        self.nginx, folder = nginx, nginx.root
         self.packed = folder / "packed"
-        self.packed.mkdir(parents=True)
+        self.packed.mkdir()
         self.download = random_file(self.packed / "download", DOWNLOAD_MB)
         self.attachment = random_file(folder / "attachment", 9)
         self.output = _text_file(folder / "output", 20)
@@ -41,7 +42,6 @@ class Files:
 @dataclass(frozen=True)
 class Loads:
     towline: Towline
-    nginx: Nginx
     files: Files
     # Returns when stalled callers may go on.
     hold: Callable[[], object]
@@ -67,7 +67,7 @@ class Loads:
         def upload() -> None:
             Call(self.towline.request(f"ports/{port}/"), body, "text/plain").expect(b"")
 
-        body, wake = self.files.attachment.read_bytes(), threading.Event()
+        body, wake = os.urandom(4 * MB), threading.Event()
         with deaf_server(body, wake) as port, meanwhile([upload] * 200):
             try:
                 self.hold()
@@ -102,20 +102,20 @@ class Loads:
         at_once([partial(self._ask, "input", body, "result", digest)])
 
     def _from_port(self) -> Request:
-        return self.towline.through_port(self.nginx.download(self.files.download))
+        return self.towline.through_port(self.files.nginx.download(self.files.download))
 
     def _read_slowly(self, request: Request, expected: bytes) -> None:
         at_once([lambda: Call(request).expect(expected, slow_mb=SLOW_SECONDS)] * 64)
 
     def _stall(self, request: Request, count: int) -> None:
-        """Afterwards every tenth caller reads to the end, and the others leave after 1 MB."""
+        """Afterwards every 25th caller reads to the end, and the others leave after 1 MB."""
         whole = self.files.download.read_bytes()
         start = whole[:MB]
         with ExitStack() as stack:
             calls = [stack.enter_context(closing(Call(request))) for _ in range(count)]
             self.hold()
             at_once(
-                partial(call.expect, start, whole=False) if n % 10 else partial(call.expect, whole)
+                partial(call.expect, start, whole=False) if n % 25 else partial(call.expect, whole)
                 for n, call in enumerate(calls)
             )
 
@@ -136,11 +136,14 @@ class Loads:
 
 
 def until_quiet(towline: Towline) -> None:
-    """Wait until the executor has filled every buffer that it will."""
-    before = -1.0
-    while (now := towline.executor.cpu_seconds()) - before > 0.01:
-        before = now
-        time.sleep(1)
+    """Wait until both daemons have filled every buffer that they will."""
+
+    def quiet() -> bool:
+        meter = towline.meter()
+        time.sleep(2)
+        return meter.seconds() < 0.02
+
+    towline.executor.wait_until("come to rest", quiet)
 
 
 def _printing(file: Path) -> str:

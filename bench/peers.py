@@ -49,7 +49,7 @@ def behind_tunnels(rig: Rig, nginx: Nginx, link: Link) -> Iterator[dict[str, Ngi
 
 
 @contextmanager
-def start_nginx(rig: Rig, root: Path) -> Iterator[Nginx]:
+def start_nginx(rig: Rig, root: Path, listen_options: str = "") -> Iterator[Nginx]:
     home, port = rig.folder("nginx"), free_port()
     # Root's worker would otherwise become `nobody`, who cannot enter the rig's folder.
     user = "user root;" if os.geteuid() == 0 else ""
@@ -72,7 +72,7 @@ def start_nginx(rig: Rig, root: Path) -> Iterator[Nginx]:
             scgi_temp_path unused;
             uwsgi_temp_path unused;
             server {{
-                listen 127.0.0.1:{port};
+                listen 127.0.0.1:{port} {listen_options};
                 root {root};
                 dav_methods PUT;
             }}

@@ -10,6 +10,7 @@ from functools import partial
 
 from bench.clients import transfer
 from bench.loads import EXECUTOR_OPTIONS, Files, Loads, until_quiet
+from bench.peers import start_nginx
 from bench.report import Row, never_above
 from bench.rig import BenchError
 from bench.run import Run, check_and_remove
@@ -75,7 +76,7 @@ def _each_alone(run: Run, named: dict[str, Load], frontend_bound: int = 0) -> It
 def _alone(run: Run, files: Files, load: Load) -> tuple[float, float]:
     """Return the executor's peak and the frontend's."""
     with start_towline(run.rig, *EXECUTOR_OPTIONS, home=run.disk_folder()) as towline:
-        load(Loads(towline, run.nginx, files, partial(until_quiet, towline)))
+        load(Loads(towline, files, partial(until_quiet, towline)))
         return towline.executor.memory_mb("VmHWM"), towline.frontend.memory_mb("VmHWM")
 
 
@@ -92,7 +93,7 @@ def _together(run: Run, files: Files) -> tuple[float, float, float]:
         start_towline(run.rig, *EXECUTOR_OPTIONS, home=home, limit_mb=CONTAINER_MB) as towline,
         ThreadPoolExecutor(len(TOGETHER)) as threads,
     ):
-        each = Loads(towline, run.nginx, files, others_done.wait)
+        each = Loads(towline, files, others_done.wait)
         results = {name: threads.submit(load, each) for name, load in TOGETHER.items()}
         try:
             while pending := [name for name, result in results.items() if not result.done()]:
@@ -114,6 +115,8 @@ def _together(run: Run, files: Files) -> tuple[float, float, float]:
 
 @contextmanager
 def _files(run: Run) -> Iterator[Files]:
-    folder = run.data / "loads"
-    yield Files(folder)
+    folder = run.rig.folder("loads")
+    # Hundreds of full-sized buffers would use up the kernel's memory for TCP.
+    with start_nginx(run.rig, folder, "sndbuf=128k") as nginx:
+        yield Files(nginx)
     shutil.rmtree(folder)
