@@ -48,8 +48,13 @@ CASES = {
     for case in group.CASES
 }
 ROUNDS = 5
-# These are slow, and their figures are steady.
-ONCE = [commands.stalled_reader, cluster.idle_writes, *pressure.CASES]
+# Slow cases have fewer by default, and fewest if their figures are steady.
+FEWER_ROUNDS = {
+    **dict.fromkeys(("distant", "distant-channels", "keystroke", "cp-source"), 3),
+    **dict.fromkeys(("million", "reconnect", "failover"), 3),
+    **dict.fromkeys(("stalled-reader", "cp-round-trips", "idle-writes"), 1),
+    **dict.fromkeys(("loads", "stalls", "forms", "container"), 1),
+}
 REPOSITORY = Path(__file__).resolve().parent.parent
 
 
@@ -69,7 +74,7 @@ def main() -> None:
         print(report.heading(rounds), flush=True)
         for name in args.cases or CASES:
             case = CASES[name]
-            run.rounds = 1 if case in ONCE and not args.rounds else rounds
+            run.rounds = args.rounds or FEWER_ROUNDS.get(name, ROUNDS)
             for row in against.compare(name, case, run, other) if other else case(run):
                 print(report.line(row), flush=True)
                 if name in chart.CASES:
@@ -84,10 +89,9 @@ def parse_arguments() -> argparse.Namespace:
         description="Measure Towline beside its peers and print a Markdown table.",
     )
     names = ", ".join(CASES)
-    slow = ", ".join(name for name, case in CASES.items() if case in ONCE)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{names} (default: all)")
     parser.add_argument(
-        "--rounds", type=int, metavar="N", help=f"default: {ROUNDS}, and 1 for {slow}"
+        "--rounds", type=int, metavar="N", help=f"default: {ROUNDS}, or fewer for slow cases"
     )
     parser.add_argument(
         "--bin-dir", type=Path, metavar="D", help="use these binaries instead of building"

@@ -52,8 +52,7 @@ def never_above(bound: float, work: str, unit: str, figures: list[float]) -> Row
 def heading(rounds: int) -> str:
     return (
         f"{_hardware()}.\n"
-        f"Interleaved rounds: {rounds}. Each figure is the median (lowest to highest),\n"
-        "or without a range is of one round.\n\n"
+        f"Interleaved rounds: up to {rounds}. Each figure is the median (lowest to highest).\n\n"
         "| Work | Towline | CPU | Beside | Its figure | Its CPU | Ratio | Target | Met |\n"
         "|---|--:|--:|---|--:|--:|--:|---|---|"
     )
