@@ -5,6 +5,7 @@
 
 mod input;
 mod message;
+mod output;
 mod protocol;
 mod session;
 mod sessions;
@@ -18,6 +19,7 @@ mod turns;
 pub(crate) use input::fuzzing;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Number;
@@ -34,7 +36,6 @@ use session::Store;
 use table::Turns;
 use turn::Bounds;
 pub(crate) use turn::{Event, Turn, Watcher, error_fields, event_number, no_question};
-use turns::Keys;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -64,10 +65,10 @@ pub(crate) struct Settings {
 pub(crate) struct Agent {
     runner: Runner,
     pub(crate) intake: Intake,
-    store: Store,
+    store: Arc<Store>,
     turns: Turns,
     /// Held while a turn starts, so that checking a session and claiming it are one step.
-    starting: tokio::sync::Mutex<Keys>,
+    starting: tokio::sync::Mutex<()>,
     turn_timeout: Duration,
     max_turns: usize,
     bounds: Bounds,
@@ -86,7 +87,7 @@ impl Agent {
         Self {
             runner: Runner::new(settings.runner, workspace.clone()),
             intake: Intake::new(settings.input, &workspace),
-            store: Store::new(data.join("sessions"), settings.max_sessions),
+            store: Arc::new(Store::new(data.join("sessions"), settings.max_sessions)),
             turns: Turns::default(),
             starting: tokio::sync::Mutex::default(),
             turn_timeout: settings.turn_timeout,

@@ -2,42 +2,44 @@
 
 use std::sync::Arc;
 
-use futures_util::{Stream, StreamExt, stream};
-use tokio::task::spawn_blocking;
-use towline_shared::api::agent::{self as api, Cancelled, QuestionAnswer, SessionId};
+use futures_util::Stream;
+use futures_util::stream::try_unfold;
+use towline_shared::api::agent::{Cancelled, QuestionAnswer, SessionId, SessionRange};
 use towline_shared::{ApiError, Reason};
 
 use super::Agent;
-use super::session::Store;
+use super::session::{Cursor, Page, Store};
+use super::text::Object;
 use super::turn::{Turn, event_number};
 
+const MAX_PAGE: usize = 1000;
+
+/// The contract's `Sessions`.
+pub(crate) struct Listing<Turns> {
+    pub(crate) turns: Turns,
+    pub(crate) next: Option<String>,
+}
+
 impl Agent {
-    /// Each session's latest turn, newest first. They are read one at a time, since each of a
-    /// thousand can hold megabytes.
+    /// Each session's latest turn, newest first. They are read one at a time, as they are sent.
     pub(crate) async fn sessions(
         self: Arc<Self>,
-    ) -> Result<impl Stream<Item = api::Turn>, ApiError> {
-        let store = self.store.clone();
-        let mut files = spawn_blocking(move || store.files()).await?;
-        files.truncate(self.store.capacity());
-        Ok(stream::iter(files).filter_map(move |file| {
-            let agent = self.clone();
-            async move {
-                let (id, mut record) =
-                    spawn_blocking(move || Store::summary(&file)).await.ok()??;
-                // The turn may have ended since its file was read.
-                if record.last_event.is_none() {
-                    record = agent.load(&id).await.ok()??.latest;
-                }
-                Some(record.into_summary(&id))
-            }
-        }))
+        range: SessionRange,
+    ) -> Result<Listing<impl Stream<Item = Result<Object, ApiError>>>, ApiError> {
+        let after = range.after.as_deref().map(cursor).transpose()?;
+        let limit = range.limit.map_or(usize::MAX, |it| it.get().min(MAX_PAGE));
+        let page = self.in_store(move |store| store.page(after, limit)).await?;
+        Ok(Listing {
+            next: page.next.map(|cursor| cursor.to_string()),
+            turns: try_unfold(page, move |page| self.clone().next_in(page)),
+        })
     }
 
-    pub(crate) async fn session(&self, id: &str) -> Result<api::Turn, ApiError> {
+    /// The contract's `Turn`.
+    pub(crate) async fn session(&self, id: &str) -> Result<Object, ApiError> {
         let id = parse_id(id)?;
-        let session = self.load(&id).await?.ok_or_else(|| not_found(&id))?;
-        Ok(session.latest.into_summary(&id))
+        let record = self.latest_record(&id).await?;
+        Ok(record.ok_or_else(|| not_found(&id))?.into_summary(&id))
     }
 
     /// The latest turn of a session that must exist.
@@ -51,10 +53,10 @@ impl Agent {
         let turn = self.turn_of(id).await?;
         turn.cancel.cancel();
         turn.ended().await;
-        let session = self.load(&turn.session_id).await?;
+        let record = self.latest_record(&turn.session_id).await?;
         Ok(Cancelled {
             session_id: turn.session_id.to_string(),
-            status: session.map(|session| session.latest.status),
+            status: record.map(|record| record.status),
         })
     }
 
@@ -62,6 +64,23 @@ impl Agent {
         let turn = self.turn_of(id).await?;
         turn.answer(event_number(&reply.request_id), reply.answer)
     }
+
+    async fn next_in(self: Arc<Self>, mut page: Page) -> Result<Option<(Object, Page)>, ApiError> {
+        let read = move |store: &Store| Ok(store.next_in(&mut page)?.map(|found| (found, page)));
+        let Some(((id, mut record), page)) = self.in_store(read).await? else {
+            return Ok(None);
+        };
+        // The turn may have ended since its file was read, or may have been interrupted.
+        if record.last_event.is_none() {
+            record = self.latest_record(&id).await?.unwrap_or(record);
+        }
+        Ok(Some((record.into_summary(&id), page)))
+    }
+}
+
+fn cursor(text: &str) -> Result<Cursor, ApiError> {
+    text.parse()
+        .map_err(|cause| ApiError::invalid_parameter(format!("invalid after: {text:?}: {cause}")))
 }
 
 fn parse_id(text: &str) -> Result<SessionId, ApiError> {

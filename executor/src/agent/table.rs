@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use towline_shared::Fingerprint;
 use towline_shared::api::agent::SessionId;
 use towline_shared::limits::MB;
 
@@ -58,6 +59,11 @@ impl Turns {
             .iter()
             .rfind(|turn| turn.session_id == *id)
             .cloned()
+    }
+
+    pub(super) fn with_key(&self, key: &Fingerprint) -> Option<Arc<Turn>> {
+        let has_key = |turn: &&Arc<Turn>| turn.key.as_ref() == Some(key);
+        self.recent.lock().iter().rfind(has_key).cloned()
     }
 
     pub(super) fn is_running(&self, id: &SessionId) -> bool {

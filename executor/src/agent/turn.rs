@@ -9,11 +9,13 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
-use towline_shared::api::agent::{Attachment, History, Message, SessionId, TurnOutput};
+use towline_shared::api::agent::{Attachment, OutputOptions, SessionId};
 use towline_shared::units::show_size;
 use towline_shared::{ApiError, Fingerprint, Reason};
 
-use super::session::{Failure, Record};
+use super::output::Output;
+use super::session::{Ended, Failure, Record};
+use super::text::Json;
 
 /// Questions that may wait at once. An agent that asks more is not waiting for answers.
 const MAX_QUESTIONS: usize = 64;
@@ -46,7 +48,7 @@ struct Log {
     events: VecDeque<Event>,
     kept: u64,
     total: u64,
-    outcome: Option<Result<Arc<TurnOutput>, Failure>>,
+    outcome: Option<Result<Arc<Output>, Failure>>,
 }
 
 /// The members of two objects as one.
@@ -62,7 +64,7 @@ pub(super) struct Merged<A, B> {
 pub(crate) struct Event {
     /// `None` for a notice that is no part of the turn.
     pub(crate) id: Option<u64>,
-    pub(crate) json: Arc<str>,
+    pub(crate) json: Json,
 }
 
 /// A place in a turn's events.
@@ -70,6 +72,7 @@ pub(crate) struct Watcher {
     turn: Arc<Turn>,
     log: watch::Receiver<Log>,
     next: u64,
+    options: OutputOptions,
 }
 
 impl Turn {
@@ -102,17 +105,19 @@ impl Turn {
 
     /// A turn that has ended, of which only the last event is left.
     pub(super) fn restore(
-        session_id: SessionId,
-        record: &Record,
-        messages: Vec<Message>,
+        Ended {
+            id,
+            record,
+            history,
+        }: Ended,
     ) -> Arc<Self> {
-        let turn = Self::new(session_id, record, false, Bounds::default());
+        let turn = Self::new(id, &record, false, Bounds::default());
         turn.log.send_modify(|log| {
             log.next = record.final_event();
             // How many events an interrupted turn had is not known.
             log.first = record.last_event.map_or(log.next, |_| log.first);
         });
-        turn.end(record, messages, None);
+        turn.end(&record, history, None);
         turn.end_was_sent.store(true, Relaxed);
         turn
     }
@@ -175,32 +180,15 @@ impl Turn {
     }
 
     /// Adds the last event, from the turn's final `record`.
-    pub(super) fn end(&self, record: &Record, messages: Vec<Message>, warning: Option<String>) {
+    pub(super) fn end(&self, record: &Record, history: Json, warning: Option<String>) {
         self.questions.lock().clear();
-        let outcome = record.failure.clone().map_or(Ok(()), Err).map(|()| {
-            let warnings: Vec<_> = record.warning.iter().cloned().chain(warning).collect();
-            Arc::new(TurnOutput {
-                session_id: self.session_id.to_string(),
-                result: record.result.clone().unwrap_or_default(),
-                duration_ms: record.duration_ms.unwrap_or_default(),
-                files: record.files.clone(),
-                session: History {
-                    session_id: Some(self.session_id.clone()),
-                    messages: Some(messages),
-                },
-                warning: (!warnings.is_empty()).then(|| warnings.join("; ")),
-            })
-        });
+        let outcome = record.failure.clone().map_or(Ok(()), Err);
+        let outcome =
+            outcome.map(|()| Arc::new(Output::new(&self.session_id, record, history, warning)));
         self.log.send_modify(|log| {
             let last = match &outcome {
-                Ok(output) => {
-                    let first = json!({"type": "OUTPUT", "id": log.next.to_string()});
-                    serde_json::to_string(&Merged {
-                        first,
-                        rest: &**output,
-                    })
-                    .expect("an output is JSON")
-                }
+                // Each watcher has its own options. The history is on disk, and no part of the log.
+                Ok(output) => output.event(log.next, OutputOptions { omit_history: true }),
                 Err(failure) => self.number(log, error_fields(failure.clone().into())),
             };
             self.append(log, last);
@@ -220,7 +208,7 @@ impl Turn {
     /// What its events take up, and its output, which is as large as the last of them.
     pub(super) fn size(&self) -> u64 {
         let log = self.log.borrow();
-        log.kept + log.events.back().map_or(0, |last| last.json.len() as u64)
+        log.kept + log.events.back().map_or(0, |last| last.json.rope().len())
     }
 
     pub(super) async fn ended(&self) {
@@ -232,7 +220,7 @@ impl Turn {
     }
 
     /// Waits for the end.
-    pub(crate) async fn outcome(&self) -> Result<Arc<TurnOutput>, ApiError> {
+    pub(crate) async fn outcome(&self) -> Result<Arc<Output>, ApiError> {
         self.ended().await;
         self.end_was_sent.store(true, Relaxed);
         let outcome = self.log.borrow().outcome.clone();
@@ -240,7 +228,7 @@ impl Turn {
     }
 
     /// Watches the events that follow the number `after`.
-    pub(crate) fn watch(self: Arc<Self>, after: Option<u64>) -> Watcher {
+    pub(crate) fn watch(self: Arc<Self>, after: Option<u64>, options: OutputOptions) -> Watcher {
         let log = self.log.subscribe();
         // One borrow: a writer that queued between two would wait for the first, and the second for it.
         let Log { first, next, .. } = *log.borrow();
@@ -250,25 +238,26 @@ impl Turn {
             turn: self,
             log,
             next: after.map_or(first, |after| first.max(after + 1)),
+            options,
         }
     }
 
     /// `fields` as the next event.
-    fn number(&self, log: &Log, mut fields: Map<String, Value>) -> String {
+    fn number(&self, log: &Log, mut fields: Map<String, Value>) -> Json {
         // ConnectOnion's clients remember an ID only if it is a string.
         fields.insert("id".to_owned(), log.next.to_string().into());
         fields.insert("session_id".to_owned(), self.session_id.to_string().into());
-        Value::Object(fields).to_string()
+        Json::of(fields)
     }
 
-    fn append(&self, log: &mut Log, json: String) -> u64 {
-        let (id, json) = (log.next, Arc::<str>::from(json));
+    fn append(&self, log: &mut Log, json: Json) -> u64 {
+        let id = log.next;
         while let Some(oldest) = log.events.pop_front_if(|_| log.kept > self.bounds.kept) {
-            log.kept -= oldest.json.len() as u64;
+            log.kept -= oldest.json.rope().len();
         }
         log.next += 1;
-        log.kept += json.len() as u64;
-        log.total += json.len() as u64;
+        log.kept += json.rope().len();
+        log.total += json.rope().len();
         log.events.push_back(Event { id: Some(id), json });
         id
     }
@@ -289,13 +278,16 @@ impl Watcher {
             let notice = json!({"type": "dropped", "count": oldest - next, "session_id": self.turn.session_id});
             return Some(Event {
                 id: None,
-                json: notice.to_string().into(),
+                json: Json::of(notice),
             });
         }
-        let event = log.events.get((next - oldest) as usize)?.clone();
+        let mut event = log.events.get((next - oldest) as usize)?.clone();
         self.next += 1;
         if self.next == log.next && log.outcome.is_some() {
             self.turn.end_was_sent.store(true, Relaxed);
+            if let Some(Ok(output)) = &log.outcome {
+                event.json = output.event(next, self.options);
+            }
         }
         Some(event)
     }

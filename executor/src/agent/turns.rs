@@ -1,28 +1,22 @@
 //! Starting, running and finding turns. A turn is a task of the executor's, whoever watches it.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::json;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
-use towline_shared::api::agent::{Message, SessionId};
+use towline_shared::api::agent::SessionId;
 use towline_shared::units::show_duration;
 use towline_shared::{ApiError, Fingerprint, Reason};
 
 use super::Agent;
 use super::input::{self, Draft, Input};
 use super::protocol::Job;
-use super::session::{Failure, Record, Session};
+use super::session::{Failure, History, Record, Session, Store};
+use super::text::{Json, Object, Text};
 use super::turn::Turn;
-
-/// The session of each `Idempotency-Key`, read from the store when first needed.
-#[derive(Default)]
-pub(super) struct Keys {
-    sessions: Option<HashMap<Fingerprint, SessionId>>,
-    added: usize,
-}
 
 impl Agent {
     /// Saves the draft and starts its turn, or finds the turn that had the same `key`.
@@ -50,22 +44,29 @@ impl Agent {
         if let Some(turn) = self.turns.find(id) {
             return Ok(Some(turn));
         }
-        let stored = self.load(id).await?;
-        Ok(stored.map(|session| Turn::restore(session.id, &session.latest, session.past.messages)))
+        let id = id.clone();
+        let ended = self.in_store(move |store| store.ended(&id)).await?;
+        Ok(ended.map(Turn::restore))
     }
 
-    /// The session as it stands. A turn that is stored as running, and is not, was interrupted.
-    pub(super) async fn load(&self, id: &SessionId) -> Result<Option<Session>, ApiError> {
-        let (store, wanted) = (self.store.clone(), id.clone());
-        let rest = self.turns.rest(id);
-        let mut session = spawn_blocking(move || store.load(&wanted)).await??;
-        if let (Some(session), Some(before), Some(after)) =
-            (&mut session, rest, self.turns.rest(id))
+    /// A turn that is stored as running, and is not, was interrupted.
+    pub(super) async fn latest_record(&self, id: &SessionId) -> Result<Option<Record>, ApiError> {
+        let (rest, wanted) = (self.turns.rest(id), id.clone());
+        let mut record = self.in_store(move |store| store.latest(&wanted)).await?;
+        if let (Some(record), Some(before), Some(after)) = (&mut record, rest, self.turns.rest(id))
             && before.lasts_until(&after)
         {
-            session.latest.note_abandoned();
+            record.note_abandoned();
         }
-        Ok(session)
+        Ok(record)
+    }
+
+    pub(super) async fn in_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let store = self.store.clone();
+        spawn_blocking(move || work(&store)).await?
     }
 
     /// Removes attachments once they are older than `upload_ttl` and their turn is over.
@@ -92,44 +93,35 @@ impl Agent {
         key: Option<Fingerprint>,
         is_attended: bool,
     ) -> Result<Arc<Turn>, ApiError> {
-        let mut keys = self.starting.lock().await;
+        let _no_other_start = self.starting.lock().await;
         if let Some(key) = &key
-            && let Some(first) = self.turn_with_key(&mut keys, key).await?
+            && let Some(first) = self.turn_with_key(key.clone()).await?
         {
             return Ok(first);
         }
-        let (id, stored) = match draft.session_id.take() {
-            Some(id) => {
-                self.check_room(&id)?;
-                let stored = self.load(&id).await?;
-                (id, stored)
-            }
-            None => (SessionId::random(), None),
-        };
+        let id = draft.session_id.take().unwrap_or_else(SessionId::random);
         self.check_room(&id)?;
         let _saving = self.turns.saving(&id);
-        let store = self.store.clone();
-        let save = move || {
-            let history = std::mem::take(&mut draft.history);
+        let save = move |store: &Store| {
+            let stored = store.load(&id)?;
+            let messages = std::mem::take(&mut draft.history);
+            let lines = messages.iter().flat_map(|it| [it.as_json(), "\n"]);
+            let history = History::new(lines.collect::<String>(), messages.len());
             let input = draft.save()?;
-            let record = Record::running(input.prompt.clone(), input.attachments.clone(), key);
-            let session = Session::begin(id, stored, record, history);
-            store
-                .save(&session)
+            let record =
+                Record::running(Text::from(&*input.prompt), input.attachments.clone(), key);
+            let session = store
+                .begin(id, stored, record, history)
                 .inspect_err(|_| input::remove_all(&input.attachments))?;
-            Ok::<_, ApiError>((session, input))
+            Ok((session, input))
         };
-        let (session, input) = spawn_blocking(save).await??;
+        let (session, input) = self.in_store(save).await?;
         let turn = Turn::new(
             session.id.clone(),
             &session.latest,
             is_attended,
             self.bounds,
         );
-        if let (Some(key), Some(sessions)) = (&turn.key, &mut keys.sessions) {
-            sessions.insert(key.clone(), session.id.clone());
-            keys.added += 1;
-        }
         self.turns.add(turn.clone());
         tokio::spawn(self.clone().run(turn.clone(), session, input));
         Ok(turn)
@@ -151,37 +143,12 @@ impl Agent {
         Ok(())
     }
 
-    async fn turn_with_key(
-        &self,
-        keys: &mut Keys,
-        key: &Fingerprint,
-    ) -> Result<Option<Arc<Turn>>, ApiError> {
-        // Reading them again now and then forgets the keys of sessions that have been removed.
-        if keys.sessions.is_none() || keys.added > self.store.capacity() {
-            let store = self.store.clone();
-            *keys = Keys {
-                sessions: Some(spawn_blocking(move || store.keys()).await?),
-                added: 0,
-            };
-        }
-        let Some(id) = keys
-            .sessions
-            .as_ref()
-            .and_then(|sessions| sessions.get(key))
-        else {
-            return Ok(None);
-        };
-        if let Some(turn) = self
-            .turns
-            .find(id)
-            .filter(|turn| turn.key.as_ref() == Some(key))
-        {
+    async fn turn_with_key(&self, key: Fingerprint) -> Result<Option<Arc<Turn>>, ApiError> {
+        if let Some(turn) = self.turns.with_key(&key) {
             return Ok(Some(turn));
         }
-        Ok(self.load(id).await?.and_then(|session| {
-            let record = session.turn_with_key(key)?.clone();
-            Some(Turn::restore(session.id, &record, session.past.messages))
-        }))
+        let ended = self.in_store(move |store| store.find(&key)).await?;
+        Ok(ended.map(Turn::restore))
     }
 
     async fn run(self: Arc<Self>, turn: Arc<Turn>, mut session: Session, input: Input) {
@@ -206,12 +173,11 @@ impl Agent {
             warning: &mut session.latest.warning,
         };
         let outcome = self.runner.run(job, halt).await;
-        if let Ok(result) = &outcome {
-            session.remember([
-                input.as_message(&[]),
-                Message::new("assistant", result.clone().into()),
-            ]);
-        }
+        let outcome = outcome.map(|result| Text::from(&*result));
+        let exchange = outcome.as_ref().ok().map(|result| {
+            let answer = Object::of(json!({"role": "assistant"})).with("content", result.clone());
+            [Json::of(input.as_message(&[])), answer.into()]
+        });
         session.latest.end(outcome);
         session.latest.duration_ms = Some(started.elapsed().as_millis() as u64);
         session.latest.last_event = Some(turn.next_event());
@@ -220,13 +186,13 @@ impl Agent {
             // The agent has done its work, so a full disk must not cost the caller the answer too.
             let warning = self
                 .store
-                .save(&session)
+                .end(&mut session, exchange.into_iter().flatten())
                 .err()
                 .map(|error| error.to_string());
             if let Some(warning) = &warning {
                 tracing::warn!("{warning}");
             }
-            turn.end(&session.latest, session.past.messages, warning);
+            turn.end(&session.latest, session.past.history.to_json(), warning);
             self.turns.forget_old();
             let running = self.turns.running();
             self.store.prune(

@@ -24,6 +24,10 @@ impl Feature {
     pub const PARTIAL_ARCHIVES: Self = Self("partial_archives");
     /// Attaching to a process without taking its output.
     pub const INPUT_ONLY_ATTACH: Self = Self("input_only_attach");
+    /// A turn's output without its session's messages.
+    pub const OMIT_HISTORY: Self = Self("omit_history");
+    /// Listing sessions a page at a time.
+    pub const SESSION_PAGES: Self = Self("session_pages");
 
     /// All that an executor of this version has.
     pub const ALL: &[Self] = &[
@@ -35,6 +39,8 @@ impl Feature {
         Self::UPLOAD_CHECKS,
         Self::PARTIAL_ARCHIVES,
         Self::INPUT_ONLY_ATTACH,
+        Self::OMIT_HISTORY,
+        Self::SESSION_PAGES,
     ];
 
     pub fn name(self) -> &'static str {

@@ -82,6 +82,34 @@ async fn only_the_newest_sessions_are_kept() {
 }
 
 #[tokio::test]
+async fn pages_list_each_session_once_even_if_the_last_one_listed_has_a_turn() {
+    let stack = Stack::with_agent("sleep 0.02").await;
+    for session in ["a", "b", "c", "d"] {
+        say(&stack, session, "go").await.ok();
+    }
+    let page = async |limit, after: &Value| {
+        let call = stack.call(Method::GET, "/sessions").query("limit", limit);
+        let page = call.query("after", after.as_str().unwrap_or("")).await.ok();
+        let records = page["sessions"].as_array().unwrap().iter();
+        let ids = records.map(|record| record["session_id"].as_str().unwrap());
+        (ids.collect::<String>(), page.get("next").cloned())
+    };
+    let (first, next) = page("2", &Value::Null).await;
+    assert_eq!(first, "dc");
+    say(&stack, "c", "go").await.ok();
+    let next = next.unwrap();
+    for limit in ["2", "5000", ""] {
+        assert_eq!(page(limit, &next).await, ("ba".to_owned(), None));
+    }
+    assert_eq!(page("", &Value::Null).await, ("cdba".to_owned(), None));
+    for (name, value) in [("limit", "0"), ("limit", "x"), ("after", "x")] {
+        let call = stack.call(Method::GET, "/sessions").query(name, value);
+        let message = refusal(call.await, 400, "invalid_parameter");
+        assert!(message.contains(name), "{message}");
+    }
+}
+
+#[tokio::test]
 async fn a_session_may_be_named_by_any_text() {
     let stack = Stack::with_agent("cat").await;
     say(&stack, "../é x", "go").await.ok();

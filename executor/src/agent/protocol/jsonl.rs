@@ -27,7 +27,7 @@ type PendingAnswer = BoxFuture<'static, Option<Value>>;
 
 pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure> {
     let (mut output, mut stdin) = runner.spawn().await?;
-    let first = first_line(&job);
+    let first = first_line(&job, &job.messages().await);
     let (asked, mut answers) = mpsc::channel::<PendingAnswer>(MAX_UNREAD_ANSWERS);
     let feed = async move {
         let mut line = first;
@@ -58,11 +58,7 @@ pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure
     Ok(result)
 }
 
-fn first_line(
-    Job {
-        turn, input, past, ..
-    }: &Job<'_>,
-) -> Line {
+fn first_line(Job { turn, input, .. }: &Job<'_>, history: &[Message]) -> Line {
     let mut inserts = Inserts::default();
     let images = input.images().map(|image| {
         format!(
@@ -81,7 +77,7 @@ fn first_line(
 
     let rest = Messages {
         message: input.as_message(&images),
-        history: &past.messages,
+        history,
     };
     let first = json!({
         "session_id": turn.session_id,

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use tokio::net::unix::pipe::Sender;
 use tokio::task::spawn_blocking;
+use towline_shared::api::agent::Message;
 use towline_shared::limits::MB;
 use towline_shared::units::show_size;
 
@@ -63,6 +64,13 @@ pub(super) struct Job<'a> {
     pub(super) past: &'a mut Past,
     /// For what the caller should know of a result.
     pub(super) warning: &'a mut Option<String>,
+}
+
+impl Job<'_> {
+    async fn messages(&self) -> Vec<Message> {
+        let json = self.past.history.to_json().rope().fetch(0..u64::MAX).await;
+        serde_json::from_slice(&json.unwrap_or_default()).unwrap_or_default()
+    }
 }
 
 impl Runner {

@@ -1,37 +1,43 @@
-//! Sessions on disk, one file each, replaced whole. Everything here blocks.
-//!
-//! Format 1 is two lines of JSON: a [`Head`], which is all that a listing reads, and a [`Past`]. A
-//! file is named by the SHA-256 of its session's ID, since an ID may be any text.
+//! Sessions on disk, one file each. Everything here blocks.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
 use towline_shared::api::agent::SessionId;
 use towline_shared::{ApiError, Fingerprint};
 
-use super::{Past, Record, Session};
-use crate::files::{OnPath, Staged, is_missing, own_folder};
+use super::keys::Keys;
+use super::log::Log;
+use super::name::{Cursor, Name};
+use super::stored::{Ended, Stored};
+use super::{History, Record, Session};
+use crate::agent::text::Json;
+use crate::files::{OnPath, own_folder};
+use crate::memory::{Spool, Spooled};
 
-const FORMAT: u32 = 1;
-const EXTENSION: &str = "session";
+const EXTENSION: &str = ".session";
+const SAVE: &str = "save the session (see --data-dir) in";
 
-#[derive(Clone)]
 pub(in crate::agent) struct Store {
     directory: PathBuf,
     capacity: usize,
+    /// Read from the files when it is first needed.
+    keys: Mutex<Option<Keys>>,
+    /// Whether there may be more files than the capacity.
+    may_be_over: AtomicBool,
+    /// Held while all the names are in memory.
+    sorting: Mutex<()>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Head<R> {
-    format: u32,
-    session_id: SessionId,
-    /// Of every turn in the file that has one.
-    keys: Vec<Fingerprint>,
-    latest: R,
+/// The sessions that are still to be listed, newest first.
+pub(in crate::agent) struct Page {
+    names: Spooled,
+    /// Where the next page begins, if there is one.
+    pub(in crate::agent) next: Option<Cursor>,
 }
 
 impl Store {
@@ -39,185 +45,202 @@ impl Store {
         Self {
             directory,
             capacity,
+            keys: Mutex::default(),
+            may_be_over: AtomicBool::new(true),
+            sorting: Mutex::default(),
         }
     }
 
+    /// For the session's next turn.
     pub(in crate::agent) fn load(&self, id: &SessionId) -> Result<Option<Session>, ApiError> {
-        let path = self.path(id);
-        let load = || {
-            let mut file = BufReader::new(File::open(&path)?);
-            let (head, past): (_, Past) = (read_head(&mut file)?, parse(&read_line(&mut file)?)?);
-            io::Result::Ok(Session {
-                id: head.session_id,
-                latest: head.latest,
-                past,
-            })
-        };
-        match load() {
-            Err(error) if is_missing(&error) => Ok(None),
-            loaded => loaded.map(Some).on("read the session", &path),
+        self.read(Name::of(id), Stored::into_session)
+    }
+
+    pub(in crate::agent) fn latest(&self, id: &SessionId) -> Result<Option<Record>, ApiError> {
+        self.read(Name::of(id), |stored| stored.latest())
+    }
+
+    /// The latest turn of a session that has none running.
+    pub(in crate::agent) fn ended(&self, id: &SessionId) -> Result<Option<Ended>, ApiError> {
+        let ended = self.read(Name::of(id), |stored| stored.ended(None))?;
+        Ok(ended.flatten())
+    }
+
+    /// The turn that had `key`, which no running one has.
+    pub(in crate::agent) fn find(&self, key: &Fingerprint) -> Result<Option<Ended>, ApiError> {
+        for name in self.candidates(key) {
+            if let Some(Some(ended)) = self.read(name, |stored| stored.ended(Some(key)))? {
+                return Ok(Some(ended));
+            }
         }
+        Ok(None)
     }
 
-    pub(in crate::agent) fn save(&self, session: &Session) -> Result<(), ApiError> {
-        let head = Head {
-            format: FORMAT,
-            session_id: session.id.clone(),
-            keys: session
-                .keyed()
-                .filter_map(|turn| turn.key.clone())
-                .collect(),
-            latest: &session.latest,
-        };
-        let save = || {
-            own_folder::create(&self.directory)?;
-            let staged = Staged::new(&self.directory, 0o600)?;
-            let mut file = BufWriter::new(staged.file());
-            serde_json::to_writer(&mut file, &head)?;
-            file.write_all(b"\n")?;
-            serde_json::to_writer(&mut file, &session.past)?;
-            file.write_all(b"\n")?;
-            file.into_inner()?;
-            staged.replace(&self.path(&session.id))
-        };
-        save().on("save the session (see --data-dir) in", &self.directory)
+    /// Makes `turn` the session's latest, with the `history` that its caller sent, and returns once
+    /// that is on disk.
+    pub(in crate::agent) fn begin(
+        &self,
+        id: SessionId,
+        stored: Option<Session>,
+        turn: Record,
+        history: History,
+    ) -> Result<Session, ApiError> {
+        Session::begin(id, stored, turn, history)
+            .and_then(|session| self.save(&session))
+            .on(SAVE, &self.directory)
     }
 
-    /// The sessions' files, the one with the newest turn first.
-    pub(in crate::agent) fn files(&self) -> Vec<PathBuf> {
-        let dated = self
-            .names()
-            .filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)));
-        let mut dated: Vec<_> = dated.collect();
-        dated.sort_unstable_by(|a, b| b.cmp(a));
-        dated.into_iter().map(|(_, path)| path).collect()
+    /// Saves the end of the latest turn, and the `messages` that it adds to the history. `session`
+    /// has them even if that fails.
+    pub(in crate::agent) fn end(
+        &self,
+        session: &mut Session,
+        messages: impl IntoIterator<Item = Json>,
+    ) -> Result<(), ApiError> {
+        let saved = session.end(messages).and_then(|()| self.save(session));
+        *session = saved.on(SAVE, &self.directory)?;
+        Ok(())
     }
 
-    /// A file's session and its latest turn, unless it has gone or cannot be read.
-    pub(in crate::agent) fn summary(file: &Path) -> Option<(SessionId, Record)> {
-        Self::head(file).map(|head| (head.session_id, head.latest))
+    /// Up to `limit` of the sessions that are older than `after`.
+    pub(in crate::agent) fn page(
+        &self,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page, ApiError> {
+        let _sorting = self.sorting.lock();
+        let mut places = self.newest_first();
+        places.truncate(self.capacity);
+        places.retain(|place| after.is_none_or(|after| *place < after));
+        let (page, rest) = places.split_at(limit.min(places.len()));
+        let mut names = Spool::new();
+        let write = |place: &Cursor| names.write_all(&place.name.0);
+        page.iter()
+            .try_for_each(write)
+            .on("list", &self.directory)?;
+        Ok(Page {
+            names: names.finish(),
+            next: page.last().copied().filter(|_| !rest.is_empty()),
+        })
     }
 
-    /// The session of every stored `Idempotency-Key`.
-    pub(in crate::agent) fn keys(&self) -> HashMap<Fingerprint, SessionId> {
-        let heads = self.names().filter_map(|file| Self::head(&file));
-        heads
-            .flat_map(|head| {
-                head.keys
-                    .into_iter()
-                    .map(move |key| (key, head.session_id.clone()))
-            })
-            .collect()
+    /// The page's next session with its latest turn. One that has gone or cannot be read is passed over.
+    pub(in crate::agent) fn next_in(
+        &self,
+        page: &mut Page,
+    ) -> Result<Option<(SessionId, Record)>, ApiError> {
+        while page.names.len() > 0 {
+            let mut name = Name([0; 32]);
+            page.names
+                .read_exact(&mut name.0)
+                .on("list", &self.directory)?;
+            let latest = |stored: Stored| Ok((stored.id().clone(), stored.latest()?));
+            if let Some(found) = self.read_or_warn(name, latest) {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
     }
 
     /// Removes the oldest sessions beyond the capacity, but none that is `running`.
     pub(in crate::agent) fn prune(&self, running: &[SessionId]) {
-        if self.names().count() <= self.capacity {
+        if !self.may_be_over.swap(false, Relaxed) || self.names().count() <= self.capacity {
             return;
         }
-        let running: Vec<_> = running.iter().map(|id| self.path(id)).collect();
-        for file in self
-            .files()
-            .iter()
-            .skip(self.capacity)
-            .filter(|file| !running.contains(file))
-        {
-            let _ = fs::remove_file(file);
+        let running: Vec<_> = running.iter().map(Name::of).collect();
+        let _sorting = self.sorting.lock();
+        for &Cursor { name, .. } in self.newest_first().iter().skip(self.capacity) {
+            if running.contains(&name) || fs::remove_file(self.path(name)).is_err() {
+                self.may_be_over.store(true, Relaxed);
+            } else {
+                self.note_keys(name, &[]);
+            }
         }
     }
 
-    pub(in crate::agent) fn capacity(&self) -> usize {
-        self.capacity
+    /// What it returns reads its large parts from the file.
+    fn save(&self, session: &Session) -> io::Result<Session> {
+        let name = Name::of(&session.id);
+        let log = self.write(name, session)?;
+        self.note_keys(name, &log.keys());
+        log.into_session()
     }
 
-    fn head(file: &Path) -> Option<Head<Record>> {
-        let head = read_head(&mut BufReader::new(File::open(file).ok()?));
-        head.inspect_err(
-            |error| tracing::warn!(file = %file.display(), %error, "cannot read a session"),
-        )
-        .ok()
+    fn write(&self, name: Name, session: &Session) -> io::Result<Log> {
+        own_folder::create(&self.directory)?;
+        let path = self.path(name);
+        if let Some(log) = &session.log {
+            // A disk without room for a copy may still have room for a turn.
+            if log.is_wasteful_for(session)
+                && let Ok(compact) = Log::create(&path, session)
+            {
+                return Ok(compact);
+            }
+            if let Some(longer) = log.append(&path, session)? {
+                return Ok(longer);
+            }
+        }
+        Log::create(&path, session).inspect(|_| self.may_be_over.store(true, Relaxed))
     }
 
-    fn names(&self) -> impl Iterator<Item = PathBuf> {
-        let entries = fs::read_dir(&self.directory)
-            .into_iter()
-            .flatten()
-            .flatten();
-        entries
-            .map(|entry| entry.path())
-            .filter(|path| path.extension() == Some(EXTENSION.as_ref()))
+    fn note_keys(&self, name: Name, keys: &[Fingerprint]) {
+        let mut index = self.keys.lock();
+        // Reading them again forgets those of files that something else has removed.
+        let is_fresh = |index: &Keys| index.len() <= self.capacity.saturating_mul(2);
+        *index = (index.take().filter(is_fresh)).and_then(|index| index.with(name, keys));
     }
 
-    fn path(&self, id: &SessionId) -> PathBuf {
-        self.directory.join(format!(
-            "{}.{EXTENSION}",
-            Fingerprint::of(id.as_str().as_bytes())
-        ))
-    }
-}
-
-fn read_head(file: &mut impl BufRead) -> io::Result<Head<Record>> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
-
-    let line = read_line(file)?;
-    match parse(&line)? {
-        Version { format: FORMAT } => parse(&line),
-        Version { format } => Err(io::Error::other(format!(
-            "it has format {format}, from a newer executor"
-        ))),
-    }
-}
-
-fn read_line(file: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let mut line = Vec::new();
-    file.read_until(b'\n', &mut line).map(|_| line)
-}
-
-fn parse<T: DeserializeOwned>(line: &[u8]) -> io::Result<T> {
-    Ok(serde_json::from_slice(line)?)
-}
-
-#[cfg(test)]
-mod tests {
-    use towline_shared::api::agent::TurnStatus;
-
-    use super::*;
-
-    #[test]
-    fn format_1_stays_readable() {
-        let directory = tempfile::tempdir().unwrap();
-        let name = "ypeBEsobvcr6wjGzmiPcTaeG7_gUfE5yuYB3ha_uSLs.session";
-        let stored = concat!(
-            r#"{"format":1,"session_id":"a","keys":["k"],"latest":{"status":"failed","prompt":"p","#,
-            r#""files":[{"name":"n","path":"/n","size":1,"mime_type":"text/plain"}],"created":1.5,"#,
-            r#""key":"k","first_event":3,"last_event":4,"duration_ms":5,"result":null,"#,
-            r#""failure":{"kind":"agent","message":"m"}}}"#,
-            "\n",
-            r#"{"messages":[{"role":"user","content":"hi"}],"keyed_turns":[],"agent_session":"s"}"#,
-            "\n"
-        );
-        fs::write(directory.path().join(name), stored).unwrap();
-        let store = Store::new(directory.path().to_owned(), 10);
-        let session = store
-            .load(&"a".to_owned().try_into().unwrap())
-            .unwrap()
-            .unwrap();
-        assert_eq!(
-            (session.latest.status, session.past.messages[0].as_text()),
-            (TurnStatus::Failed, "user: hi".to_owned())
-        );
-        store.save(&session).unwrap();
-        let lines = |text: &str| {
-            text.lines()
-                .map(|line| line.parse().unwrap())
-                .collect::<Vec<serde_json::Value>>()
+    /// The sessions that may have `key`. While the budget has no room for an index, it reads them all.
+    fn candidates(&self, key: &Fingerprint) -> Vec<Name> {
+        let mut index = self.keys.lock();
+        if let Some(index) = &*index {
+            return index.candidates(key);
+        }
+        *index = Some(Keys::new());
+        let has_key = |&name: &Name| {
+            let keys = self.read_or_warn(name, |stored| Ok(stored.keys()));
+            let keys = keys.unwrap_or_default();
+            *index = index.take().and_then(|index| index.with(name, &keys));
+            keys.contains(key)
         };
-        assert_eq!(
-            lines(&fs::read_to_string(directory.path().join(name)).unwrap()),
-            lines(stored)
-        );
+        self.names().filter(has_key).collect()
+    }
+
+    fn read<T>(
+        &self,
+        name: Name,
+        part: impl FnOnce(Stored) -> io::Result<T>,
+    ) -> Result<Option<T>, ApiError> {
+        let path = self.path(name);
+        let read = Stored::open(&path).and_then(|stored| stored.map(part).transpose());
+        read.on("read the session", &path)
+    }
+
+    fn read_or_warn<T>(&self, name: Name, part: impl FnOnce(Stored) -> io::Result<T>) -> Option<T> {
+        let read = self.read(name, part);
+        read.inspect_err(|error| tracing::warn!("{error}")).ok()?
+    }
+
+    fn newest_first(&self) -> Vec<Cursor> {
+        let place = |name| {
+            let file = self.path(name).metadata().ok()?;
+            let seconds = file.mtime().saturating_mul(1_000_000_000);
+            let modified = seconds.saturating_add(file.mtime_nsec());
+            Some(Cursor { modified, name })
+        };
+        let mut places: Vec<_> = self.names().filter_map(place).collect();
+        places.sort_unstable_by(|a, b| b.cmp(a));
+        places
+    }
+
+    fn names(&self) -> impl Iterator<Item = Name> {
+        let entries = fs::read_dir(&self.directory).into_iter().flatten();
+        entries
+            .flatten()
+            .filter_map(|entry| Name::parse(entry.file_name().to_str()?.strip_suffix(EXTENSION)?))
+    }
+
+    fn path(&self, name: Name) -> PathBuf {
+        self.directory.join(format!("{name}{EXTENSION}"))
     }
 }

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 pub struct History {
     #[schemars(with = "Option<String>")]
     pub session_id: Option<SessionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Vec<Map<String, Value>>>")]
     pub messages: Option<Vec<Message>>,
 }

@@ -3,6 +3,7 @@
 mod history;
 mod input;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -46,7 +47,7 @@ const fn about(path: &'static str) -> Route {
 
 const LAST_EVENT: Header = Header::new(LAST_EVENT_ID, "Only the events after this number");
 
-pub const INPUT: Endpoint<(), Input<'static>, TurnDone> = input(Post, "/input")
+pub const INPUT: Endpoint<OutputOptions, Input<'static>, TurnDone> = input(Post, "/input")
     .body(RequestBody::Input)
     .reply(ReplyKind::Events)
     .statuses(&[200, 202])
@@ -63,11 +64,11 @@ pub const INPUT: Endpoint<(), Input<'static>, TurnDone> = input(Post, "/input")
     ])
     .named("send_input", "Run one turn of the agent");
 
-pub const SOCKET: Endpoint<(), (), ()> = input(Get, "/ws")
+pub const SOCKET: Endpoint<OutputOptions, (), ()> = input(Get, "/ws")
     .reply(ReplyKind::WebSocket)
     .named("agent_socket", "Talk to the agent on a WebSocket");
 
-pub const INPUT_SOCKET: Endpoint<(), (), ()> =
+pub const INPUT_SOCKET: Endpoint<OutputOptions, (), ()> =
     input(Get, "/ws/input").reply(ReplyKind::WebSocket).named(
         "agent_input_socket",
         "The agent's WebSocket, by its other name",
@@ -79,7 +80,7 @@ pub const INFO: Endpoint<(), (), Info> =
 pub const HEALTH: Endpoint<(), (), Health> =
     about("/health").named("get_agent_health", "Whether the executor answers");
 
-pub const LIST_SESSIONS: Endpoint<(), (), Sessions> = input(Get, "/sessions")
+pub const LIST_SESSIONS: Endpoint<SessionRange, (), Sessions> = input(Get, "/sessions")
     .transport(Transport::Tether)
     .named("list_sessions", "Each session's latest turn, newest first");
 
@@ -87,7 +88,7 @@ pub const GET_SESSION: Endpoint<(), (), Turn> = input(Get, "/sessions/{sid}")
     .transport(Transport::Tether)
     .named("get_session", "A session's latest turn");
 
-pub const EVENTS: Endpoint<(), (), ()> = input(Get, "/sessions/{sid}/events")
+pub const EVENTS: Endpoint<OutputOptions, (), ()> = input(Get, "/sessions/{sid}/events")
     .reply(ReplyKind::Events)
     .headers(&[LAST_EVENT])
     .named("follow_session", "The latest turn's events");
@@ -100,6 +101,24 @@ pub const ANSWER: Endpoint<(), QuestionAnswer, Success> = input(Post, "/sessions
     .body(RequestBody::Input)
     .transport(Transport::Urgent)
     .named("answer_question", "Answer the agent's question");
+
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct OutputOptions {
+    /// Leave `session.messages` out of a turn's output. The session keeps its history
+    #[serde(default)]
+    #[schemars(extend("x-since" = Feature::OMIT_HISTORY.name()))]
+    pub omit_history: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct SessionRange {
+    /// The size of a page, 1,000 at most. Without it, all sessions are listed
+    #[schemars(extend("x-since" = Feature::SESSION_PAGES.name()))]
+    pub limit: Option<NonZeroUsize>,
+    /// The previous page's `next`
+    #[schemars(extend("x-since" = Feature::SESSION_PAGES.name()))]
+    pub after: Option<String>,
+}
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TurnDone<Output = TurnOutput> {
@@ -163,6 +182,9 @@ pub enum TurnStatus {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Sessions {
     pub sessions: Vec<Turn>,
+    /// The `after` of the next page, if there is one
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -82,7 +82,7 @@ impl Client {
             )
             .await;
             // After a failure, the agent may not have kept the history that came with the prompt.
-            if outcome.is_ok() || job.past.messages.is_empty() {
+            if outcome.is_ok() || job.past.history.is_empty() {
                 job.past.agent_session = Some(session.to_string());
             }
             match outcome {

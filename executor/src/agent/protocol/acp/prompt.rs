@@ -25,8 +25,8 @@ pub(super) struct Prompt {
 pub(super) async fn build(job: &Job<'_>, peer: &Peer, knows_history: bool) -> Prompt {
     let takes = &peer.capabilities.prompt_capabilities;
     let (mut blocks, mut inserts) = (Vec::new(), Inserts::default());
-    if !knows_history && !job.past.messages.is_empty() {
-        blocks.push(transcript(&job.past.messages).into());
+    if !knows_history && !job.past.history.is_empty() {
+        blocks.push(transcript(&job.messages().await).into());
     }
     blocks.push(job.input.prompt.clone().into());
     let mut room = MAX_EMBEDDED;

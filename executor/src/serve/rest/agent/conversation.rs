@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
-use towline_shared::api::agent::SessionId;
+use towline_shared::api::agent::{OutputOptions, SessionId};
 use towline_shared::{ApiError, Reason, body};
 
 use crate::agent::{Agent, Event, Held, Turn, Watcher, event_number, no_question, signature};
@@ -30,14 +30,16 @@ struct Named {
 
 pub(super) struct Conversation {
     agent: Arc<Agent>,
+    options: OutputOptions,
     session_id: Option<SessionId>,
     watcher: Option<Watcher>,
 }
 
 impl Conversation {
-    pub(super) fn new(agent: Arc<Agent>) -> Self {
+    pub(super) fn new(agent: Arc<Agent>, options: OutputOptions) -> Self {
         Self {
             agent,
+            options,
             session_id: None,
             watcher: None,
         }
@@ -86,7 +88,7 @@ impl Conversation {
         // A client that connects for its next turn would take the last one's result for the answer.
         let seen = event_number(&request.last_msg_id);
         let missed = turn.filter(|turn| seen.is_some() || !turn.end_was_sent());
-        self.watcher = missed.map(|turn| turn.watch(seen));
+        self.watcher = missed.map(|turn| turn.watch(seen, self.options));
         let connected = json!({"type": "CONNECTED", "session_id": id, "status": status});
         self.session_id = Some(id);
         Ok(connected)
@@ -105,7 +107,7 @@ impl Conversation {
         }
         let turn = self.agent.start(draft, None, true).await?;
         self.session_id = Some(turn.session_id.clone());
-        self.watcher = Some(turn.watch(None));
+        self.watcher = Some(turn.watch(None, self.options));
         Ok(())
     }
 

@@ -5,21 +5,23 @@ mod input;
 mod metered;
 mod socket;
 
+use std::io;
 use std::sync::Arc;
 
+use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
-use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router};
-use futures_util::{StreamExt, stream};
-use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, StatusCode};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, StatusCode, Uri};
 use percent_encoding::utf8_percent_encode;
 use serde::Serialize;
+use serde_json::json;
+use tokio::time::timeout;
 use towline_shared::api::agent::{
-    ANSWER, CANCEL, EVENTS, GET_SESSION, HEALTH, INFO, INPUT, INPUT_SOCKET, LIST_SESSIONS, SOCKET,
-    Sessions, TurnDone, TurnStarted, TurnStatus,
+    ANSWER, CANCEL, EVENTS, GET_SESSION, HEALTH, INFO, INPUT, INPUT_SOCKET, LIST_SESSIONS,
+    OutputOptions, SOCKET, TurnStarted, TurnStatus,
 };
 use towline_shared::api::header::{
     LAST_EVENT_ID, PREFER, PREFERENCE_APPLIED, RESUME_AFTER, SESSION_ID,
@@ -31,9 +33,11 @@ use towline_shared::websocket::Upgrade;
 use towline_shared::{ApiError, body};
 
 use super::Serve;
-use crate::agent::{Agent, Turn};
+use crate::agent::text::{Json, Object, Rope};
+use crate::agent::{Agent, Event, Turn};
 use crate::request::{IdempotencyKey, Segment};
-use crate::sse;
+
+const JSON: [(HeaderName, &str); 1] = [(CONTENT_TYPE, "application/json")];
 
 type Shared = State<Arc<Agent>>;
 
@@ -58,9 +62,11 @@ pub(crate) fn routes(agent: Arc<Agent>) -> Router {
 async fn send_input(
     State(agent): Shared,
     IdempotencyKey(key): IdempotencyKey,
+    uri: Uri,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Refusal> {
+    let options = INPUT.query(&uri)?;
     agent.check_configured()?;
     let (is_async, is_streamed) = (
         mentions(&headers, PREFER, "respond-async"),
@@ -78,15 +84,17 @@ async fn send_input(
         return Ok((applied, coded(StatusCode::ACCEPTED, started)).into_response());
     }
     if is_streamed {
-        return Ok(event_stream(&agent, turn, &headers)?);
+        return Ok(event_stream(&agent, turn, options, &headers)?);
     }
-    // Borrowed, since a history can hold megabytes and the turn keeps it for other callers.
-    let (status, output) = (TurnStatus::Done, &*turn.outcome().await?);
-    Ok(coded(StatusCode::OK, TurnDone { status, output }))
+    let output = turn.outcome().await?.members(options);
+    Ok(ok(
+        Object::of(json!({"status": TurnStatus::Done})).and(output)
+    ))
 }
 
-async fn websocket(State(agent): Shared, upgrade: Upgrade) -> Response {
-    upgrade.then(|connection| socket::serve(agent, connection))
+async fn websocket(State(agent): Shared, uri: Uri, upgrade: Upgrade) -> Result<Response, Refusal> {
+    let options = SOCKET.query(&uri)?;
+    Ok(upgrade.then(move |connection| socket::serve(agent, connection, options)))
 }
 
 async fn info(State(agent): Shared) -> Result<Response, Refusal> {
@@ -97,40 +105,36 @@ async fn health(State(agent): Shared) -> Response {
     HEALTH.respond(agent.health())
 }
 
-/// The turns are streamed into the place of an empty answer's list.
-async fn sessions(State(agent): Shared) -> Result<Response, Refusal> {
-    let (code, answer) = (
-        StatusCode::OK.as_u16(),
-        Sessions {
-            sessions: Vec::new(),
-        },
-    );
-    let mut start = serde_json::to_vec(&Coded { code, answer }).map_err(ApiError::internal)?;
-    let end = start.split_off(start.len() - "]}".len());
-    let turns = agent.sessions().await?.enumerate().map(|(index, turn)| {
-        let mut json = Vec::from_iter((index > 0).then_some(b','));
-        serde_json::to_writer(&mut json, &turn).map(|()| json)
+async fn sessions(State(agent): Shared, uri: Uri) -> Result<Response, Refusal> {
+    let listing = agent.sessions(LIST_SESSIONS.query(&uri)?).await?;
+    let turns = listing.turns.enumerate().map(|(index, turn)| {
+        let comma = Rope::from(if index > 0 { "," } else { "" });
+        turn.map(|turn| comma.then(turn)).map_err(io::Error::other)
     });
-    let json = stream::iter([Ok(start)])
+    let end = match listing.next {
+        Some(next) => Rope::from(r#"],"next":"#).then(Json::of(next)).then("}"),
+        None => "]}".into(),
+    };
+    let parts = stream::iter([Ok(r#"{"code":200,"sessions":["#.into())])
         .chain(turns)
         .chain(stream::iter([Ok(end)]));
-    Ok((
-        [(CONTENT_TYPE, "application/json")],
-        Body::from_stream(json),
-    )
-        .into_response())
+    let json = parts.map_ok(Rope::chunks).try_flatten();
+    Ok((JSON, Body::from_stream(json)).into_response())
 }
 
 async fn session(State(agent): Shared, Segment(id): Segment) -> Result<Response, Refusal> {
-    Ok(GET_SESSION.respond(agent.session(&id).await?))
+    Ok(ok(agent.session(&id).await?))
 }
 
 async fn events(
     State(agent): Shared,
     Segment(id): Segment,
+    uri: Uri,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    Ok(event_stream(&agent, agent.turn_of(&id).await?, &headers)?)
+    let options = EVENTS.query(&uri)?;
+    let turn = agent.turn_of(&id).await?;
+    Ok(event_stream(&agent, turn, options, &headers)?)
 }
 
 async fn cancel(State(agent): Shared, Segment(id): Segment) -> Result<Response, Refusal> {
@@ -149,10 +153,22 @@ async fn answer(
 
 fn coded(status: StatusCode, answer: impl Serialize) -> Response {
     let code = status.as_u16();
-    (status, Json(Coded { code, answer })).into_response()
+    (status, axum::Json(Coded { code, answer })).into_response()
 }
 
-fn event_stream(agent: &Agent, turn: Arc<Turn>, headers: &HeaderMap) -> Result<Response, ApiError> {
+/// An answer of any size.
+fn ok(answer: Object) -> Response {
+    let json = Rope::from(Object::of(json!({"code": 200})).and(answer));
+    let length = [(CONTENT_LENGTH, json.len())];
+    (JSON, length, Body::from_stream(json.chunks())).into_response()
+}
+
+fn event_stream(
+    agent: &Agent,
+    turn: Arc<Turn>,
+    options: OutputOptions,
+    headers: &HeaderMap,
+) -> Result<Response, ApiError> {
     let after = headers
         .get(LAST_EVENT_ID)
         .filter(|id| !id.is_empty())
@@ -163,19 +179,26 @@ fn event_stream(agent: &Agent, turn: Arc<Turn>, headers: &HeaderMap) -> Result<R
             })
         });
     let session = utf8_percent_encode(turn.session_id.as_str(), ESCAPED).to_string();
-    let watcher = turn.watch(after.transpose()?);
+    let watcher = turn.watch(after.transpose()?, options);
     // With this, a caller who is cut off before any event can tell its turn from a later one.
     let place = watcher.place().to_string();
-    let events = stream::unfold(watcher, async |mut watcher| {
-        let event = watcher.next().await?;
-        let numbered = event
-            .id
-            .map_or_else(Event::default, |id| Event::default().id(id.to_string()));
-        Some((numbered.data(&*event.json), watcher))
+    let quiet = agent.ping_interval / 2;
+    let blocks = stream::unfold(watcher, move |mut watcher| async move {
+        // A comment after each silence keeps proxies from ending the stream.
+        let Ok(event) = timeout(quiet, watcher.next()).await else {
+            return Some((Rope::from(":\n\n"), watcher));
+        };
+        let Event { id, json } = event?;
+        let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
+        Some((Rope::from(id + "data: ").then(json).then("\n\n"), watcher))
     });
     Ok((
         [(SESSION_ID, session), (RESUME_AFTER, place)],
-        sse::respond(events, agent.ping_interval / 2),
+        [
+            (CONTENT_TYPE, "text/event-stream"),
+            (CACHE_CONTROL, "no-cache"),
+        ],
+        Body::from_stream(blocks.flat_map(Rope::chunks)),
     )
         .into_response())
 }

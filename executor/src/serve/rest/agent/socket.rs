@@ -10,6 +10,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
 use tokio_tungstenite::tungstenite::{Error, Message};
+use towline_shared::api::agent::OutputOptions;
 use towline_shared::limits::LINGER;
 use towline_shared::websocket::{self, Raw};
 use towline_shared::{ApiError, body};
@@ -18,7 +19,7 @@ use super::conversation::Conversation;
 use super::metered::Metered;
 use crate::agent::{Agent, error_fields};
 
-pub(super) async fn serve(agent: Arc<Agent>, connection: Raw) {
+pub(super) async fn serve(agent: Arc<Agent>, connection: Raw, options: OutputOptions) {
     let limit = agent.intake.budget.limit();
     let config = websocket::limited_to(limit as usize).read_buffer_size(16 * 1024);
     let open =
@@ -26,7 +27,7 @@ pub(super) async fn serve(agent: Arc<Agent>, connection: Raw) {
     let mut socket = open(Metered::new(connection, agent.intake.budget.clone())).await;
     let mut pings = interval_at(Instant::now() + agent.ping_interval, agent.ping_interval);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut conversation = Conversation::new(agent);
+    let mut conversation = Conversation::new(agent, options);
     loop {
         let reply = tokio::select! {
             message = socket.next() => match message {
@@ -55,7 +56,10 @@ pub(super) async fn serve(agent: Arc<Agent>, connection: Raw) {
                 }
                 Some(Err(_)) | None => break,
             },
-            Some(event) = conversation.next_event() => event.json.to_string(),
+            Some(event) = conversation.next_event() => match event.json.rope().fetch(0..u64::MAX).await {
+                Ok(json) => String::from_utf8_lossy(&json).into_owned(),
+                Err(_) => break,
+            },
             _ = pings.tick() => json!({"type": "PING"}).to_string(),
         };
         let idle_timeout = socket.get_ref().idle_timeout();
