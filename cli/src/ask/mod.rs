@@ -1,19 +1,22 @@
 //! `ask`: one turn of a sandbox's agent, followed to its end through any cut.
 
 mod question;
+mod sessions;
 mod tool;
 mod transcript;
 
 use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use reqwest::Response;
 use reqwest::header::ACCEPT;
 use reqwest::multipart::{Form, Part};
 use serde_json::Value;
 use tokio::signal::unix::SignalKind;
-use towline_shared::api::agent::{self, InputForm, QuestionAnswer};
+use towline_shared::api::agent::{self, History, InputForm, OutputOptions, QuestionAnswer};
 use towline_shared::api::header::{IDEMPOTENCY_KEY, LAST_EVENT_ID, RESUME_AFTER};
 use towline_shared::api::{Endpoint, ErrorBody, Reason};
 use uuid::Uuid;
@@ -37,6 +40,13 @@ pub(crate) struct Arguments {
     /// The conversation to start or continue [default: a new one]
     #[arg(short, long, value_name = "ID")]
     session: Option<String>,
+    /// With --json, leave the session's history out of the last event
+    #[arg(long)]
+    omit_history: bool,
+    /// Ask nothing, and list the N newest sessions
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "20")]
+    #[arg(conflicts_with_all = ["prompt", "file", "session", "omit_history"])]
+    list_sessions: Option<NonZeroUsize>,
     #[command(flatten)]
     retry_policy: RetryPolicy,
 }
@@ -50,6 +60,9 @@ struct TurnFollower {
     /// The `Idempotency-Key`, which makes sending the input twice safe.
     key: Uuid,
     has_started: bool,
+    wants_history: bool,
+    /// Whether the executor has refused `omit_history`.
+    is_executor_old: bool,
     /// A pipe cannot be read a second time.
     has_read_a_pipe: bool,
     /// The number that the turn's next event follows.
@@ -66,6 +79,10 @@ struct TurnFollower {
 impl Arguments {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<ExitCode> {
         let instance = client.instance(&self.name).await?;
+        if let Some(count) = self.list_sessions {
+            sessions::list(&instance, count, format).await?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let typed = self.prompt.filter(|prompt| prompt != "-");
         let mut turn = TurnFollower {
             instance,
@@ -78,6 +95,8 @@ impl Arguments {
             files: self.file,
             key: Uuid::new_v4(),
             has_started: false,
+            wants_history: format == Format::Json && !self.omit_history,
+            is_executor_old: false,
             has_read_a_pipe: false,
             last_event: None,
             dropped: 0,
@@ -121,24 +140,12 @@ impl Arguments {
 impl TurnFollower {
     async fn attempt(&mut self) -> anyhow::Result<()> {
         self.deliver_reply().await?;
-        let response = match self.last_event {
-            Some(last) => {
-                let call = self.call(agent::EVENTS);
-                call.header(LAST_EVENT_ID, last).send().await?
+        let response = match self.open().await {
+            Err(error) if has_reason(&error, Reason::ExecutorTooOld) && !self.has_read_a_pipe => {
+                self.is_executor_old = true;
+                self.open().await?
             }
-            // An older executor sends no `X-Resume-After`. The key then finds the same turn again.
-            None => {
-                let call = self
-                    .instance
-                    .call(agent::INPUT)
-                    .header(ACCEPT, "text/event-stream")
-                    .header(IDEMPOTENCY_KEY, self.key);
-                let form = self.form().await?;
-                let response = call.form(form).slow().send().await?;
-                let place = response.headers().get(RESUME_AFTER);
-                self.last_event = place.and_then(|place| place.to_str().ok()?.parse().ok());
-                response
-            }
+            response => response?,
         };
         self.has_started = true;
         self.dropped = 0;
@@ -146,7 +153,13 @@ impl TurnFollower {
         loop {
             let event = events.next().await;
             self.received += events.take_pings() + u64::from(event.is_ok());
-            let event = event?;
+            let mut event = event?;
+            if event["type"] == "OUTPUT"
+                && !self.wants_history
+                && let Some(session) = event["session"].as_object_mut()
+            {
+                session.shift_remove(field!(History.messages).name);
+            }
             self.check_sequence(&event)?;
             match &mut self.transcript {
                 Some(transcript) => transcript.show(&event)?,
@@ -176,6 +189,33 @@ impl TurnFollower {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// The turn's events from where they were left, or from the input that starts it.
+    async fn open(&mut self) -> anyhow::Result<Response> {
+        if let Some(last) = self.last_event {
+            let call = self.call(agent::EVENTS).query(&self.options());
+            return call.header(LAST_EVENT_ID, last).send().await;
+        }
+        // An older executor sends no `X-Resume-After`. The key then finds the same turn again.
+        let form = self.form().await?;
+        let call = self
+            .instance
+            .call(agent::INPUT)
+            .query(&self.options())
+            .header(ACCEPT, "text/event-stream")
+            .header(IDEMPOTENCY_KEY, self.key);
+        let response = call.form(form).slow().send().await?;
+        let place = response.headers().get(RESUME_AFTER);
+        self.last_event = place.and_then(|place| place.to_str().ok()?.parse().ok());
+        Ok(response)
+    }
+
+    /// An input with a pipe could not be sent again if its option were refused.
+    fn options(&self) -> OutputOptions {
+        OutputOptions {
+            omit_history: !(self.wants_history || self.is_executor_old || self.has_read_a_pipe),
         }
     }
 

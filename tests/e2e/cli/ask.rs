@@ -146,3 +146,21 @@ async fn a_quiet_turn_is_followed_through_cuts_that_lie_far_apart() {
     stack.disk().write("go", "");
     assert_eq!(ask.exit_code().await, Some(0));
 }
+
+#[tokio::test]
+async fn the_newest_sessions_are_listed_and_the_history_can_be_left_out() {
+    let stack = Stack::with_agent("sleep 0.02; cat").await;
+    let user = User::of(&stack);
+    for (flags, has_history) in [("-s a", true), ("-s b --omit-history", false)] {
+        let command = format!("printf 'one\\ntwo' | towline ask $BOX --json {flags}");
+        let events = user.runs(&command).await;
+        let output: Value = events.lines().last().unwrap().parse().unwrap();
+        assert_eq!(output["session"].get("messages").is_some(), has_history);
+    }
+    assert_eq!(
+        user.runs("towline ask $BOX --list-sessions").await,
+        "SESSION  STATUS  PROMPT\nb        done    one\na        done    one\n"
+    );
+    let newest = user.runs("towline ask $BOX --json --list-sessions 1").await;
+    assert_eq!(newest.parse::<Value>().unwrap()["session_id"], "b");
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use towline_tests::Build::{Released, Today};
-use towline_tests::{Folder, Frontend, MB, Relay, Stack, data_url, noise, until};
+use towline_tests::{Executor, Folder, Frontend, MB, Relay, Stack, data_url, noise, until};
 
 use super::{shell, stack};
 use crate::agent::turns::{in_session, restart, say, start};
@@ -72,6 +72,60 @@ async fn released_sessions_open_whole() {
     history.as_array_mut().unwrap().extend(turn);
     let answer = say(&stack, "talk", "three").await.ok();
     assert_keeps(&answer["session"]["messages"], &history);
+    restart(&mut stack, &["--agent=cat"]).await;
+    let replayed = keyed(&stack).await.ok();
+    assert_eq!(replayed["result"], first_answer["result"]);
+    assert_keeps(&replayed["session"]["messages"], &history);
+}
+
+#[tokio::test]
+#[ignore = "needs tests/released.sh"]
+async fn the_released_executor_refuses_todays_sessions_and_leaves_them_whole() {
+    let mut stack = stack(Today, Today).await;
+    say(&stack, "s", "one").await.ok();
+    stack.executor.process.stop().await;
+    stack.becomes("disconnected").await;
+    let released = Executor::program(&stack.join).of(Released);
+    let flags = ["--agent=cat", "--workspace", stack.disk().root()];
+    stack.executor.process = released.args(&flags).spawn();
+    stack.becomes("running").await;
+    for call in [say(&stack, "s", "lost"), in_session(&stack, "s", "")] {
+        let message = call.await.json(500)["message"].to_string();
+        assert!(message.contains("format 2, from a newer"), "{message}");
+    }
+    say(&stack, "other", "go").await.ok();
+
+    restart(&mut stack, &["--agent=cat"]).await;
+    let answer = say(&stack, "s", "two").await.ok();
+    assert_eq!(answer["session"]["messages"][1]["content"], "ONE");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/released.sh and Python with httpx"]
+async fn todays_clients_leave_out_histories_and_page_with_released_daemons() {
+    let package = r#"
+import os, towline
+box = towline.Client().instance(os.environ["BOX"])
+files = [{"name": "a", "data": bytes(9 << 20)}]
+reply = box.input("three", files=files, session_id="p", history=False)
+print(reply.files[0].size, reply.messages, box.sessions.wait("p", history=False).messages)
+print(len(list(box.sessions.newest(page_size=1))))"#;
+    let script = r#"
+        towline ask $BOX one -f big | sed -n 1p
+        towline ask $BOX two --json --omit-history | grep -c messages || true
+        towline ask $BOX --json --list-sessions 1 | wc -l
+        python3 -B -c "$PACKAGE""#;
+    for (frontend, executor) in [(Today, Released), (Released, Released), (Released, Today)] {
+        let (stack, home) = (stack(frontend, executor).await, Folder::empty());
+        home.write("big", noise(9 * MB));
+        let clients = shell(Today, &home, script)
+            .env("TOWLINE_URL", stack.api.url())
+            .env("TOWLINE_TOKEN", stack.api.token())
+            .env("BOX", &stack.id)
+            .env("PACKAGE", package)
+            .env("PYTHONPATH", Today.source().join("sdk/python/src"));
+        assert_eq!(clients.output().await, "ONE\n0\n1\n9437184 [] []\n3\n");
+    }
 }
 
 #[tokio::test]

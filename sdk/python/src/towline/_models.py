@@ -163,7 +163,7 @@ class Reply:
             SavedFile(file["name"], file["path"], file["size"], file.get("mime_type"))
             for file in data["files"]
         ]
-        messages = data["session"]["messages"] or []
+        messages = data["session"].get("messages") or []
         return cls(data["result"], data["session_id"], data["duration_ms"], files, messages)
 
 

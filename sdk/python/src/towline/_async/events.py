@@ -16,9 +16,10 @@ _STEADY = 1.0
 
 
 class AsyncFollower:
-    def __init__(self, http: AsyncHttp, base: str) -> None:
+    def __init__(self, http: AsyncHttp, base: str, history: bool) -> None:
         self._http = http
         self._base = base
+        self._history = history
         self._session_id = ""
         self._last_id: str | None = None
         self._has_opened = False
@@ -64,6 +65,7 @@ class AsyncFollower:
     async def _read(self, request: Request) -> AsyncGenerator[Event, None]:
         request.headers["Accept"] = "text/event-stream"
         request.min_timeout = SILENCE
+        request.optional = output_options(self._history)
         async with self._http.open(request) as response:
             if not response.headers.get("content-type", "").startswith("text/event-stream"):
                 await response.aread()
@@ -97,6 +99,8 @@ class AsyncFollower:
         self._ended = data["type"] in ("OUTPUT", "ERROR")
         if data["type"] == "ERROR":
             raise ApiError(data["message"], data["reason"], data["code"])
+        if data["type"] == "OUTPUT":
+            data = as_asked(data, self._history)
         return Event(data["type"], data.get("id"), self._session_id, data)
 
     def _check_number(self, data: Json, dropped: int) -> None:
@@ -127,6 +131,17 @@ class AsyncFollower:
 
     def _session(self) -> str:
         return f"{self._base}/sessions/{segment(self._session_id)}"
+
+
+def output_options(history: bool) -> dict[str, str]:
+    return {} if history else {"omit_history": "true"}
+
+
+def as_asked(output: Json, history: bool) -> Json:
+    """An older executor sends the history whether or not it is wanted."""
+    if not history:
+        output["session"].pop("messages", None)
+    return output
 
 
 def _superseded() -> TowlineError:

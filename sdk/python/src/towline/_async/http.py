@@ -17,7 +17,8 @@ from .._runtime import async_disk
 class Request:
     """`body` is sent piece after piece. A `patient` request waits for its answer without limit.
 
-    `optional` is more of the query, which is left out if the executor is too old for it.
+    `optional` is more of the query, which is left out if the executor is too old for it, or if
+    the body could not be sent again after that refusal.
     """
 
     method: str
@@ -48,13 +49,16 @@ class AsyncHttp:
     @asynccontextmanager
     async def open(self, request: Request) -> AsyncIterator[httpx.Response]:
         """A successful answer whose body is still to be read, or an upgrade."""
+        if _total(request.body) is None:
+            request = replace(request, optional={})
         async with AsyncExitStack() as stack:
             try:
                 response = await stack.enter_async_context(self._open(request))
             except ApiError as error:
                 if not (request.optional and error.reason == "executor_too_old"):
                     raise
-                plain = replace(request, optional={})
+                body = [source.after(0) for source in request.body]
+                plain = replace(request, optional={}, body=body)
                 response = await stack.enter_async_context(self._open(plain))
             yield response
 

@@ -9,7 +9,7 @@ from .._commands import Command, Completed, spec
 from .._errors import ApiError, TowlineError
 from .._models import Event, Info, InstanceRecord, Reply
 from .._runtime import async_shielded, async_sleep
-from .events import AsyncFollower
+from .events import AsyncFollower, as_asked, output_options
 from .files import AsyncFiles
 from .http import AsyncHttp, Request, idempotency
 from .processes import AsyncProcesses
@@ -39,11 +39,15 @@ class AsyncInstance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
+        history: bool = True,
     ) -> Reply:
-        """Runs one turn, however long it takes. The agent's questions are declined."""
+        """Runs one turn, however long it takes. The agent's questions are declined.
+
+        With `history=False` the reply has no `messages`, which a long session is slow to send.
+        """
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
-            request.patient = True
-            return Reply.parse(await self._http.json(request))
+            request.patient, request.optional = True, output_options(history)
+            return Reply.parse(as_asked(await self._http.json(request), history))
 
     async def stream(
         self,
@@ -53,13 +57,14 @@ class AsyncInstance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
+        history: bool = True,
     ) -> AsyncGenerator[Event, None]:
         """Runs one turn and yields its events, each once, across lost connections.
 
         The last one has the `reply`; a turn that fails raises. Leaving early does not cancel it.
         """
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
-            follower = AsyncFollower(self._http, self._base)
+            follower = AsyncFollower(self._http, self._base, history)
             async with aclosing(follower.start(request, prompt)) as events:
                 async for event in events:
                     yield event

@@ -1,6 +1,6 @@
 """An instance's sessions, and the turns running in them."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 from .._address import segment
@@ -19,15 +19,15 @@ class AsyncSessions:
         return Session.parse(await self._http.json(Request("GET", self._path(session_id))))
 
     def events(
-        self, session_id: str, *, after: str | int | None = None
+        self, session_id: str, *, after: str | int | None = None, history: bool = True
     ) -> AsyncGenerator[Event, None]:
         """The latest turn's events, from its start or after the event with that ID."""
         last_id = None if after is None else str(int(after))
-        return AsyncFollower(self._http, self._base).join(session_id, last_id)
+        return AsyncFollower(self._http, self._base, history).join(session_id, last_id)
 
-    async def wait(self, session_id: str) -> Reply:
+    async def wait(self, session_id: str, *, history: bool = True) -> Reply:
         """The latest turn's reply. A question holds it up until someone answers."""
-        async with aclosing(self.events(session_id)) as events:
+        async with aclosing(self.events(session_id, history=history)) as events:
             async for event in events:
                 if reply := event.reply:
                     return reply
@@ -43,6 +43,17 @@ class AsyncSessions:
     async def cancel(self, session_id: str) -> None:
         """Ends the running turn and what it started."""
         await self._http.json(Request("POST", f"{self._path(session_id)}/cancel"))
+
+    async def newest(self, *, page_size: int = 100) -> AsyncIterator[Session]:
+        """Each session, newest first, fetched a page at a time. An older executor has one page."""
+        paging = {"limit": str(page_size)}
+        while True:
+            page = await self._http.json(Request("GET", f"{self._base}/sessions", optional=paging))
+            for record in page["sessions"]:
+                yield Session.parse(record)
+            if (after := page.get("next")) is None:
+                return
+            paging["after"] = after
 
     async def list(self) -> list[Session]:
         answer = await self._http.json(Request("GET", f"{self._base}/sessions"))

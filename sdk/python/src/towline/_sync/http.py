@@ -18,7 +18,8 @@ from .._runtime import sync_disk
 class Request:
     """`body` is sent piece after piece. A `patient` request waits for its answer without limit.
 
-    `optional` is more of the query, which is left out if the executor is too old for it.
+    `optional` is more of the query, which is left out if the executor is too old for it, or if
+    the body could not be sent again after that refusal.
     """
 
     method: str
@@ -49,13 +50,16 @@ class Http:
     @contextmanager
     def open(self, request: Request) -> Iterator[httpx.Response]:
         """A successful answer whose body is still to be read, or an upgrade."""
+        if _total(request.body) is None:
+            request = replace(request, optional={})
         with ExitStack() as stack:
             try:
                 response = stack.enter_context(self._open(request))
             except ApiError as error:
                 if not (request.optional and error.reason == "executor_too_old"):
                     raise
-                plain = replace(request, optional={})
+                body = [source.after(0) for source in request.body]
+                plain = replace(request, optional={}, body=body)
                 response = stack.enter_context(self._open(plain))
             yield response
 

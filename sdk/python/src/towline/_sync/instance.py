@@ -10,7 +10,7 @@ from .._commands import Command, Completed, spec
 from .._errors import ApiError, TowlineError
 from .._models import Event, Info, InstanceRecord, Reply
 from .._runtime import sync_shielded, sync_sleep
-from .events import Follower
+from .events import Follower, as_asked, output_options
 from .files import Files
 from .http import Http, Request, idempotency
 from .processes import Processes
@@ -40,11 +40,15 @@ class Instance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
+        history: bool = True,
     ) -> Reply:
-        """Runs one turn, however long it takes. The agent's questions are declined."""
+        """Runs one turn, however long it takes. The agent's questions are declined.
+
+        With `history=False` the reply has no `messages`, which a long session is slow to send.
+        """
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
-            request.patient = True
-            return Reply.parse(self._http.json(request))
+            request.patient, request.optional = True, output_options(history)
+            return Reply.parse(as_asked(self._http.json(request), history))
 
     def stream(
         self,
@@ -54,13 +58,14 @@ class Instance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
+        history: bool = True,
     ) -> Generator[Event, None, None]:
         """Runs one turn and yields its events, each once, across lost connections.
 
         The last one has the `reply`; a turn that fails raises. Leaving early does not cancel it.
         """
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
-            follower = Follower(self._http, self._base)
+            follower = Follower(self._http, self._base, history)
             with closing(follower.start(request, prompt)) as events:
                 yield from events
 

@@ -1,7 +1,7 @@
 # Written by generate.py from _async/sessions.py. Edit that file.
 """An instance's sessions, and the turns running in them."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 
 from .._address import segment
@@ -20,15 +20,15 @@ class Sessions:
         return Session.parse(self._http.json(Request("GET", self._path(session_id))))
 
     def events(
-        self, session_id: str, *, after: str | int | None = None
+        self, session_id: str, *, after: str | int | None = None, history: bool = True
     ) -> Generator[Event, None, None]:
         """The latest turn's events, from its start or after the event with that ID."""
         last_id = None if after is None else str(int(after))
-        return Follower(self._http, self._base).join(session_id, last_id)
+        return Follower(self._http, self._base, history).join(session_id, last_id)
 
-    def wait(self, session_id: str) -> Reply:
+    def wait(self, session_id: str, *, history: bool = True) -> Reply:
         """The latest turn's reply. A question holds it up until someone answers."""
-        with closing(self.events(session_id)) as events:
+        with closing(self.events(session_id, history=history)) as events:
             for event in events:
                 if reply := event.reply:
                     return reply
@@ -42,6 +42,17 @@ class Sessions:
     def cancel(self, session_id: str) -> None:
         """Ends the running turn and what it started."""
         self._http.json(Request("POST", f"{self._path(session_id)}/cancel"))
+
+    def newest(self, *, page_size: int = 100) -> Iterator[Session]:
+        """Each session, newest first, fetched a page at a time. An older executor has one page."""
+        paging = {"limit": str(page_size)}
+        while True:
+            page = self._http.json(Request("GET", f"{self._base}/sessions", optional=paging))
+            for record in page["sessions"]:
+                yield Session.parse(record)
+            if (after := page.get("next")) is None:
+                return
+            paging["after"] = after
 
     def list(self) -> list[Session]:
         answer = self._http.json(Request("GET", f"{self._base}/sessions"))
