@@ -1,7 +1,6 @@
 //! One attempt at a tunnel: TCP, TLS and the handshake.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::{Context, anyhow};
 use axum::body::Body;
@@ -110,14 +109,12 @@ impl Dialer {
         };
         let socket = Socket::new(tcp).map_err(|e| self.unreachable(e))?;
         let pulse = socket.pulse();
-        let began = Instant::now();
         let tls = self
             .tls
             .connect_with(self.host.clone(), socket, |connection| {
                 connection.set_buffer_limit(Some(tls::SEND_BUFFER));
             });
         let tls = tls.await.map_err(|error| self.tls_failure(error))?;
-        let round_trip = began.elapsed();
 
         let handshake = hyper::client::conn::http1::handshake(TokioIo::new(tls)).await;
         let (mut sender, connection) = handshake.map_err(|e| self.unreachable(e))?;
@@ -135,9 +132,8 @@ impl Dialer {
                 .await
                 .map_err(|e| self.unreachable(e))?;
             Ok(match self.address.prefix {
-                None => Driver::new(io, pulse, welcome.timeout).within(round_trip),
-                // TLS may have ended at an ingress that is much nearer than the frontend.
-                Some(_) => Driver::in_websocket(io, Role::Client, welcome.timeout).await,
+                None => Driver::new(io, pulse, welcome),
+                Some(_) => Driver::in_websocket(io, Role::Client, welcome).await,
             })
         };
         tokio::join!(exchange, connection.with_upgrades()).0

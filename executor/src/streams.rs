@@ -10,10 +10,11 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use towline_shared::server;
-use towline_shared::tunnel::Stream;
+use towline_shared::server::{self, Buffer};
 use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
+use towline_shared::tunnel::{Buffers, Stream};
 
+use crate::memory;
 use crate::serve::rest::Routes;
 
 /// What a stopping executor gives a tether to deliver an answer that it has been handed.
@@ -22,6 +23,7 @@ const LAST_DELIVERY: Duration = Duration::from_millis(500);
 /// It outlives each tunnel, and so do the tethers in it.
 pub(crate) struct Streams {
     routes: Routes,
+    pub(crate) buffers: Buffers,
     stop: CancellationToken,
     requests: TaskTracker,
     /// Where to hand a stream that takes over from one that was cut.
@@ -32,6 +34,7 @@ impl Streams {
     pub(crate) fn new(routes: Routes, stop: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             routes,
+            buffers: Buffers::of_executor(memory::budget()),
             stop,
             requests: TaskTracker::new(),
             tethers: Mutex::default(),
@@ -51,7 +54,8 @@ impl Streams {
 
     async fn serve(self: Arc<Self>, mut stream: Stream) {
         if !matches!(stream.fill_buf().await, Ok([Opening::MARK, ..])) {
-            return server::serve(stream, self.routes.clone(), None, &self.stop).await;
+            return server::serve(stream, self.routes.clone(), Buffer::Small, None, &self.stop)
+                .await;
         }
         match Opening::read(&mut stream).await {
             Ok(opening) if opening.is_first => Box::pin(self.serve_tether(opening, stream)).await,
@@ -70,7 +74,7 @@ impl Streams {
     }
 
     async fn serve_tether(self: Arc<Self>, opening: Opening, stream: Stream) {
-        let (tether, carrier) = Tether::new();
+        let (tether, carrier) = Tether::new(opening.flow, &self.buffers);
         let (hand_over, successors) = mpsc::channel(1);
         self.tethers.lock().insert(opening.id, hand_over);
         let streams = self.clone();
@@ -78,7 +82,7 @@ impl Streams {
             carry(carrier, stream, successors, opening.resume_timeout).await;
             streams.tethers.lock().remove(&opening.id);
         });
-        server::serve(tether, self.routes.clone(), None, &self.stop).await;
+        server::serve(tether, self.routes.clone(), Buffer::Small, None, &self.stop).await;
         if self.stop.is_cancelled() {
             let _ = timeout(LAST_DELIVERY, carrying).await;
         }

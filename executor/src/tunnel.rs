@@ -33,7 +33,9 @@ pub(crate) async fn maintain(
                 supervisor::status("tunnel up");
                 let since = Instant::now();
                 let accept = |stream| streams.accept(stream);
-                let ending = driver.run_executor(accept, streams.drained(grace)).await;
+                let ending = driver
+                    .run_executor(streams.buffers.clone(), accept, streams.drained(grace))
+                    .await;
                 backoff.note_uptime(since.elapsed());
                 match ending {
                     // These outrank a stop, after which a supervisor may start the executor again.

@@ -22,11 +22,13 @@ mod sandbox;
 mod serve;
 mod settings;
 mod ssh_keys;
+mod threads;
 mod tunnels;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anyhow::Context;
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -47,6 +49,7 @@ use crate::serve::{Admission, Api, Doors, HttpServer, Listener, Ports, Ssh, Tls,
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
 use crate::ssh_keys::SshKeys;
+use crate::threads::Thread;
 use crate::tunnels::{Authority, Tunnels};
 
 /// A frontend whose registry is open and whose ports are bound.
@@ -92,6 +95,7 @@ impl Frontend {
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
         let limits = settings.limits;
         Gate::check_exposure(&settings)?;
+        threads::start().context("cannot start the threads that serve connections")?;
 
         let callers = Listener::bind(settings.listen, "--listen")?;
         let executors = Listener::bind(settings.tunnel_listen, "--tunnel-listen")?;
@@ -264,8 +268,10 @@ impl Frontend {
         } = &phases;
         let serve_callers = async {
             let (requests, logins) = tokio::join!(
-                callers.serve(closing, |tcp, peer| http.clone().serve(tcp, peer)),
-                ssh_clients.serve(closing, |tcp, peer| ssh.clone().serve(
+                callers.serve(closing, Thread::latest, |tcp, peer| http
+                    .clone()
+                    .serve(tcp, peer)),
+                ssh_clients.serve(closing, Thread::latest, |tcp, peer| ssh.clone().serve(
                     tcp,
                     peer,
                     closing.clone()
@@ -301,14 +307,18 @@ impl Frontend {
             } else {
                 drained
             };
-            executors.serve(until, admit).await.wait().await;
+            executors
+                .serve(until, Thread::next, admit)
+                .await
+                .wait()
+                .await;
             admission.websockets_ended().await;
         };
         // To the very end, so that a monitor sees the frontend drain.
         let serve_monitors = async {
             if let Some(monitors) = self.monitors {
                 let report = |tcp, _| api.clone().serve_monitor(tcp, over.clone());
-                monitors.serve(over, report).await;
+                monitors.serve(over, Thread::current, report).await;
             }
         };
         let be_a_node = async {
@@ -328,5 +338,6 @@ impl Frontend {
             over.run_until_cancelled(self.fleet.upkeep())
         );
         self.registry.close().await;
+        threads::stop().await;
     }
 }

@@ -62,7 +62,7 @@ fn run() -> anyhow::Result<ExitCode> {
         daemon,
         frontend,
     } = settings::load()?;
-    daemon::run(&daemon, Builder::new_multi_thread(), async |stop| {
+    daemon::run(&daemon, Builder::new_current_thread(), async |stop| {
         match command {
             Some(Command::Token {
                 tenant,

@@ -6,6 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, join, sink};
 use tokio_tungstenite::tungstenite::Message;
 use towline_shared::process::{Frame, split};
 use towline_shared::tunnel::tether::{Opening, Tether};
+use towline_shared::tunnel::{Buffers, Flow};
 
 pub async fn process(bytes: &[u8]) {
     let (_, mut receiver) = split(Cursor::new(bytes.to_vec()));
@@ -26,7 +27,8 @@ pub async fn process(bytes: &[u8]) {
 /// Each line is what one stream brings before it is cut.
 pub async fn tether(bytes: &[u8]) {
     let _ = Opening::read(&mut &bytes[..]).await;
-    let (mut tether, carrier) = Tether::new();
+    let flow = [Flow::Standard, Flow::Frugal][bytes.len() % 2];
+    let (mut tether, carrier) = Tether::new(flow, &Buffers::of_frontend());
     for (index, frames) in bytes.split(|&byte| byte == b'\n').enumerate() {
         let _ = tether.write(b"something for the peer to acknowledge").await;
         let (ours, mut theirs) = tokio::io::duplex(9);

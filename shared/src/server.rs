@@ -20,11 +20,20 @@ use tokio_util::sync::CancellationToken;
 
 use crate::limits::{LINGER, MAX_HEAD_SIZE};
 
+/// How much a connection reads at once, and how much of an answer it takes before it writes.
+#[derive(Debug, Clone, Copy)]
+pub enum Buffer {
+    /// As little as a head allows, where memory is scarce.
+    Small = MAX_HEAD_SIZE as isize,
+    Large = 2 * MAX_HEAD_SIZE as isize,
+}
+
 /// Answers requests on `io` until the peer leaves, or until `stop` and the end of the request under
 /// way. With `head_timeout`, a peer that takes longer to send the next request's head is dropped.
 pub async fn serve<S, B>(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     service: S,
+    buffer: Buffer,
     head_timeout: Option<Duration>,
     stop: &CancellationToken,
 ) where
@@ -51,6 +60,7 @@ pub async fn serve<S, B>(
         .timer(TokioTimer::new())
         .header_read_timeout(head_timeout)
         .max_header_size(MAX_HEAD_SIZE)
+        .max_buf_size(buffer as usize)
         .serve_connection(TokioIo::new(io), service)
         .with_upgrades();
     let mut connection = pin!(connection);

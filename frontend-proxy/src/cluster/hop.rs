@@ -1,7 +1,7 @@
 //! One stream, from the node that has the caller to the node that has the tunnel.
 //!
-//! It begins with the instance's ID as text, the tunnel's epoch in eight bytes and a [`Purpose`] in
-//! one. The holder answers with one byte once it has a stream on exactly that tunnel, and from then
+//! It begins with the instance's ID as text, the tunnel's epoch in eight bytes and a [`Purpose`] with
+//! its lane in one. The holder answers with one byte once it has a stream on exactly that tunnel, and from then
 //! on copies both ways. Until that byte nothing has been sent, so a failure costs only another try.
 //!
 //! With a node's ID and the purpose [`ROLL_CALL`], that byte says that the node has been forgotten.
@@ -19,13 +19,13 @@ use tokio::io::{AsyncBufRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::Feature;
-use towline_shared::tunnel::{Driver, SmallFrameBudget, Stream};
+use towline_shared::tunnel::{Buffers, Driver, Flow, Stream};
 use towline_shared::{ApiError, InstanceId};
 
 use super::Cluster;
 use super::link::Links;
 use crate::registry::{Node, Whereabouts};
-use crate::tunnels::{Opened, Priority, require};
+use crate::tunnels::{Lane, Opened, require};
 
 const ID_SIZE: usize = 36;
 const READY: u8 = 1;
@@ -45,11 +45,16 @@ const LOOK_BACK: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Request = 0,
-    UrgentRequest = 1,
     /// Once the executor has it, it can go on over the next tunnel. A node that is stopping waits
     /// only for that, which the executor's first bytes show.
     Tether = 2,
 }
+
+/// A request's purpose in the lane [`Lane::Control`].
+const URGENT_REQUEST: u8 = 1;
+
+/// Any other lane's number stands above the purpose's four bits.
+const LANE_SHIFT: u8 = 4;
 
 /// One tunnel on another node.
 pub(crate) struct RemoteTunnel {
@@ -80,8 +85,8 @@ impl RemoteTunnel {
     }
 
     /// A stream to the executor. `None` means that the tunnel should be looked for again.
-    pub(crate) async fn open(&self, purpose: Purpose) -> Option<Opened> {
-        let mut hop = pin!(self.abandoned.run_until_cancelled(self.hop(purpose)));
+    pub(crate) async fn open(&self, purpose: Purpose, lane: Lane) -> Option<Opened> {
+        let mut hop = pin!(self.abandoned.run_until_cancelled(self.hop(purpose, lane)));
         let opened = match timeout(SLOW, &mut hop).await {
             Ok(opened) => opened?,
             Err(_) => {
@@ -115,17 +120,25 @@ impl RemoteTunnel {
         self.abandoned.cancel();
     }
 
-    async fn hop(&self, purpose: Purpose) -> anyhow::Result<Opened> {
+    async fn hop(&self, purpose: Purpose, lane: Lane) -> anyhow::Result<Opened> {
         let link = timeout(SLOW, self.links.open(&self.to.node, &self.to.address));
         let (mut stream, permit) = link.await.context("there is no link yet")??;
         let (id, epoch) = (self.instance.to_string(), self.to.epoch);
-        begin(&mut stream, &id, epoch, purpose as u8)
+        let flow = Flow::of(&self.to.features);
+        let purpose = match (purpose, lane, flow) {
+            (Purpose::Request, Lane::Control, _) => URGENT_REQUEST,
+            // A node records only the features that it knows, and one that knows this knows lanes.
+            (.., Flow::Frugal) => purpose as u8 | (lane as u8) << LANE_SHIFT,
+            (.., Flow::Standard) => purpose as u8,
+        };
+        begin(&mut stream, &id, epoch, purpose)
             .await
             .context("that node no longer has the tunnel")?;
         Ok(Opened {
             stream,
             boot_id: self.to.boot_id.clone(),
-            permit,
+            flow,
+            permit: permit.into(),
         })
     }
 }
@@ -147,6 +160,7 @@ impl Cluster {
     /// Serves a link that another node has dialled.
     pub(crate) async fn serve_link(self: &Arc<Self>, link: Driver, stop: &CancellationToken) {
         link.run_executor(
+            Buffers::of_frontend(),
             |stream| drop(tokio::spawn(self.clone().serve_hop(stream))),
             stop.cancelled(),
         )
@@ -166,34 +180,31 @@ impl Cluster {
             .tunnels
             .get(id.parse().ok()?)
             .filter(|tunnel| tunnel.epoch() == epoch)?;
-        let is_request = purpose != Purpose::Tether as u8;
+        let is_request = purpose % (1 << LANE_SHIFT) != Purpose::Tether as u8;
         let mut guest = Some(tunnel.guests().token());
-        let priority = if purpose == Purpose::UrgentRequest as u8 {
-            Priority::Urgent
-        } else {
-            Priority::Ordinary
+        let lane = match purpose {
+            URGENT_REQUEST => Lane::Control,
+            _ => *Lane::ALL.get(usize::from(purpose >> LANE_SHIFT))?,
         };
         let Opened {
             stream: mut inner,
             permit: _permit,
             ..
-        } = timeout(self.limits.tunnel_wait, tunnel.open(priority))
+        } = timeout(self.limits.tunnel_wait, tunnel.open(lane))
             .await
             .ok()??;
         outer.write_u8(READY).await.ok()?;
-        // A tether is always being read, so it may trickle.
-        let mut budget = is_request.then(SmallFrameBudget::full);
         loop {
             // Whichever ends first has had all its bytes passed on, and dropping both resets the other.
             let copy = poll_fn(|cx| {
-                if pour(&mut outer, &mut inner, None, cx).is_ready() {
+                if pour(&mut outer, &mut inner, cx).is_ready() {
                     return Poll::Ready(());
                 }
                 if !is_request && guest.is_some() {
                     let _ = ready!(Pin::new(&mut inner).poll_fill_buf(cx));
                     guest = None;
                 }
-                pour(&mut inner, &mut outer, budget.as_mut(), cx)
+                pour(&mut inner, &mut outer, cx)
             });
             if timeout(LOOK_BACK, copy).await.is_ok() || outer.is_closed() {
                 return Some(());
@@ -202,14 +213,8 @@ impl Cluster {
     }
 }
 
-/// Ready at the end of `from` or of the budget. If `to` has ended, the other direction has its last
-/// bytes to deliver.
-fn pour(
-    from: &mut Stream,
-    to: &mut Stream,
-    mut budget: Option<&mut SmallFrameBudget>,
-    cx: &mut Context<'_>,
-) -> Poll<()> {
+/// Ready at the end of `from`. If `to` has ended, the other direction has its last bytes to deliver.
+fn pour(from: &mut Stream, to: &mut Stream, cx: &mut Context<'_>) -> Poll<()> {
     loop {
         let coop = ready!(tokio::task::coop::poll_proceed(cx));
         let Ok(bytes @ [_, ..]) = ready!(Pin::new(&mut *from).poll_fill_buf(cx)) else {
@@ -218,12 +223,6 @@ fn pour(
         let Ok(count) = ready!(Pin::new(&mut *to).poll_write(cx, bytes)) else {
             return Poll::Pending;
         };
-        if budget
-            .as_mut()
-            .is_some_and(|budget| budget.spend(count).is_none())
-        {
-            return Poll::Ready(());
-        }
         Pin::new(&mut *from).consume(count);
         coop.made_progress();
     }

@@ -20,6 +20,7 @@ use towline_shared::tunnel::{Driver, MAX_STREAMS, Opener, Socket, Stream, tls};
 use towline_shared::{ApiError, Reason, Secret};
 
 use super::Cluster;
+use crate::threads::Thread;
 use crate::tunnels::Authority;
 
 /// No executor's handshake is read for it, and no node's for anything else.
@@ -45,6 +46,8 @@ struct Peer {
 struct Link {
     opener: Opener,
     room: Arc<Semaphore>,
+    /// Where its driver runs.
+    thread: Thread,
 }
 
 /// Whether a handshake on the tunnel port claims to be a node's.
@@ -113,10 +116,8 @@ impl Links {
             peer = tokio::spawn(self.clone().add_link(peer, address.to_owned())).await??;
         };
         drop(peer);
-        Ok((
-            link.opener.open().await.context("the link was lost")?,
-            permit,
-        ))
+        link.thread.join().await;
+        Ok((link.opener.open().context("the link was lost")?, permit))
     }
 
     /// Forgets the nodes to which no link is left.
@@ -175,12 +176,11 @@ impl Links {
             Ok(Driver::new(
                 hyper::upgrade::on(response).await?,
                 pulse,
-                welcome.timeout,
+                welcome,
             ))
         };
         let (opener, run) = tokio::join!(exchange, connection.with_upgrades())
             .0?
-            .with_small_frame_budget()
             .into_frontend();
         let address = address.to_owned();
         // It ends when the opener is dropped.
@@ -192,6 +192,7 @@ impl Links {
         Ok(Link {
             opener,
             room: Arc::new(Semaphore::new(MAX_STREAMS)),
+            thread: Thread::current(),
         })
     }
 }

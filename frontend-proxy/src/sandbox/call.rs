@@ -17,7 +17,7 @@ use towline_shared::{ApiError, Reason, body};
 
 use super::fault::{explain, unacceptable};
 use super::{Sandbox, SandboxRequest, vet};
-use crate::tunnels::upgraded;
+use crate::tunnels::{Lane, upgraded};
 
 /// The most JSON that a sandbox can make the frontend hold for one call.
 const MAX_ANSWER: u64 = MAX_HEAD_SIZE as u64;
@@ -26,7 +26,9 @@ impl Sandbox {
     /// Returns once the sandbox has an executor that serves `route`.
     pub(crate) async fn wait_for(&self, route: &Route) -> Result<(), ApiError> {
         let needs: Vec<_> = feature_of(route).into_iter().collect();
-        self.stream(Transport::Stream, &needs).await.map(drop)
+        self.stream(Transport::Stream, Lane::of(route), &needs)
+            .await
+            .map(drop)
     }
 
     /// Calls a JSON endpoint, with `values` in its path's placeholders. The inner error is the

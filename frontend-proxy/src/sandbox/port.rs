@@ -11,7 +11,7 @@ use towline_shared::websocket::{self, Raw};
 use super::Sandbox;
 use super::call::feature_of;
 use super::fault::{explain, unacceptable};
-use crate::tunnels::upgraded;
+use crate::tunnels::{Lane, upgraded};
 
 impl Sandbox {
     /// Sends `request` once, to `target` at `port`. `target` is a path and query without the first
@@ -27,7 +27,9 @@ impl Sandbox {
         *request.uri_mut() = target.try_into().map_err(ApiError::internal)?;
         let asks_for_upgrade = websocket::is_asked_for(request.headers());
         let needs = feature_of(&PROXY);
-        let stream = self.stream(Transport::Tether, needs.as_slice()).await?;
+        let stream = self
+            .stream(Transport::Tether, Lane::Ports, needs.as_slice())
+            .await?;
         let mut answer = stream.send(request).await.map_err(explain)?;
 
         let mut response = Response::new(Body::empty());

@@ -14,7 +14,7 @@ use crate::auth::Caller;
 use crate::cluster::{Purpose, RemoteTunnel};
 use crate::ownership::{self, not_found};
 use crate::registry::Phase;
-use crate::tunnels::{BorrowedStream, Opened, Priority, Tunnel};
+use crate::tunnels::{BorrowedStream, Lane, Opened, Tunnel};
 
 /// How often a node that waits for a tunnel looks for it, in case it has missed the news.
 pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -33,25 +33,23 @@ impl AnyTunnel {
         })
     }
 
-    pub(super) async fn borrow_stream(self, priority: Priority) -> Option<BorrowedStream> {
-        let purpose = if priority == Priority::Urgent {
-            Purpose::UrgentRequest
-        } else {
-            Purpose::Request
-        };
+    pub(super) async fn borrow_stream(self, lane: Lane) -> Option<BorrowedStream> {
         match self {
-            Self::Local(tunnel) => tunnel.borrow_stream(priority).await,
+            Self::Local(tunnel) => tunnel.borrow_stream(lane).await,
             Self::Remote(remote) => {
-                Box::pin(async { BorrowedStream::once(remote.open(purpose).await?).await }).await
+                Box::pin(async {
+                    BorrowedStream::once(remote.open(Purpose::Request, lane).await?).await
+                })
+                .await
             }
         }
     }
 
     /// A stream for a tether.
-    pub(super) async fn open(&self) -> Option<Opened> {
+    pub(super) async fn open(&self, lane: Lane) -> Option<Opened> {
         match self {
-            Self::Local(tunnel) => tunnel.open(Priority::Ordinary).await,
-            Self::Remote(remote) => remote.open(Purpose::Tether).await,
+            Self::Local(tunnel) => tunnel.open(lane).await,
+            Self::Remote(remote) => Box::pin(remote.open(Purpose::Tether, lane)).await,
         }
     }
 }

@@ -12,7 +12,7 @@ use towline_shared::{ApiError, Reason};
 
 use super::fault::explain;
 use super::{Sandbox, expect, resume, vet};
-use crate::tunnels::{BorrowedStream, ExecutorBody, Priority, upgraded};
+use crate::tunnels::{BorrowedStream, ExecutorBody, Lane, upgraded};
 
 /// How often a request that changes nothing is sent before a lost tunnel is the answer. Each try
 /// has its own wait for a tunnel.
@@ -86,7 +86,7 @@ impl SandboxRequest {
     pub(super) async fn send_once(&self, body: Body) -> Result<Response<ExecutorBody>, ApiError> {
         let stream = self
             .sandbox
-            .stream(self.route.transport, &self.needs)
+            .stream(self.route.transport, Lane::of(self.route), &self.needs)
             .await?;
         let mut request = Request::new(body);
         *request.method_mut() = self.method.clone();
@@ -104,6 +104,7 @@ impl Sandbox {
     pub(super) async fn stream(
         &self,
         transport: Transport,
+        lane: Lane,
         needs: &[Feature],
     ) -> Result<BorrowedStream, ApiError> {
         let Self {
@@ -111,14 +112,12 @@ impl Sandbox {
             caller,
             instance,
         } = self;
-        let priority = match transport {
-            Transport::Stream => Priority::Ordinary,
-            Transport::Urgent => Priority::Urgent,
-            Transport::Tether => return Box::pin(sandboxes.tether(caller, *instance, needs)).await,
-        };
+        if transport == Transport::Tether {
+            return Box::pin(sandboxes.tether(caller, *instance, lane, needs)).await;
+        }
         let borrowed = sandboxes.reach(caller, *instance, |tunnel| async move {
             tunnel.require(needs)?;
-            Ok(tunnel.borrow_stream(priority).await)
+            Ok(tunnel.borrow_stream(lane).await)
         });
         borrowed.await
     }

@@ -9,24 +9,51 @@ use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
 use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::Sandboxes;
-use super::reach::LOOK_AGAIN;
+use super::reach::{AnyTunnel, LOOK_AGAIN};
 use crate::auth::Caller;
-use crate::tunnels::{BorrowedStream, Opened};
+use crate::tunnels::{BorrowedStream, Lane, Opened, Shelf};
 
 impl Sandboxes {
-    /// A new tether for one request. It goes on over the executor's next tunnel if that
-    /// comes within the wait.
+    /// A tether for one request. It goes on over the executor's next tunnel if that comes within
+    /// the wait. Requests to ports are many and small, so their tethers are kept for the next.
     pub(super) async fn tether(
         self: &Arc<Self>,
         caller: &Arc<Caller>,
         id: InstanceId,
+        lane: Lane,
         needs: &[Feature],
     ) -> Result<BorrowedStream, ApiError> {
-        let first = self.reach(caller, id, |tunnel| async move {
+        let borrowed = self.reach(caller, id, |tunnel| async move {
             tunnel.require(needs)?;
-            Ok(tunnel.open().await)
+            let home = match &tunnel {
+                AnyTunnel::Local(tunnel) if lane == Lane::Ports => Some(tunnel),
+                _ => None,
+            };
+            if let Some(home) = home
+                && let Some(kept) = home.borrow_tether().await
+            {
+                return Ok(Some(kept));
+            }
+            let Some(first) = tunnel.open(lane).await else {
+                return Ok(None);
+            };
+            let tether = self.start_tether(first, caller, id, lane).await?;
+            Ok(Some(match home {
+                Some(home) => tether.kept_in(home.clone(), Shelf::Tethers),
+                None => tether,
+            }))
         });
-        let (first, (tether, carrier)) = (first.await?, Tether::new());
+        borrowed.await
+    }
+
+    async fn start_tether(
+        self: &Arc<Self>,
+        first: Opened,
+        caller: &Arc<Caller>,
+        id: InstanceId,
+        lane: Lane,
+    ) -> Result<BorrowedStream, ApiError> {
+        let (tether, carrier) = Tether::new(first.flow, &first.stream.buffers());
         let (sandboxes, caller) = (self.clone(), caller.clone());
         tokio::spawn(async move {
             // An executor that never confirms the end must not keep the stream and its buffers.
@@ -36,7 +63,7 @@ impl Sandboxes {
             };
             tokio::select! {
                 biased;
-                () = sandboxes.carry(&carrier, first, caller, id) => {}
+                () = sandboxes.carry(&carrier, first, caller, id, lane) => {}
                 () = overdue => {}
             }
         });
@@ -51,14 +78,17 @@ impl Sandboxes {
         mut opened: Opened,
         caller: Arc<Caller>,
         id: InstanceId,
+        lane: Lane,
     ) {
         // The executor may notice a cut a whole timeout before the frontend does.
-        let mut opening = Opening::new(self.limits.tunnel_timeout + self.limits.tunnel_wait);
+        let patience = self.limits.tunnel_timeout + self.limits.tunnel_wait;
+        let mut opening = Opening::new(opened.flow, patience);
         loop {
             let Opened {
                 stream,
                 boot_id,
                 permit,
+                ..
             } = opened;
             if carrier
                 .carry(stream, opening.is_first, opening.encode())
@@ -72,7 +102,11 @@ impl Sandboxes {
             let cut = Instant::now();
             opened = loop {
                 match self
-                    .reach(&caller, id, |tunnel| async move { Ok(tunnel.open().await) })
+                    .reach(
+                        &caller,
+                        id,
+                        |tunnel| async move { Ok(tunnel.open(lane).await) },
+                    )
                     .await
                 {
                     Ok(next) if next.boot_id == boot_id => break next,

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::pending_connections;
+use crate::threads::Thread;
 
 /// A whole fleet dials at once after a restart. The kernel caps this at `somaxconn`.
 const BACKLOG: u32 = 65535;
@@ -76,10 +77,12 @@ impl Listener {
         )
     }
 
-    /// Gives each connection a task until `stop`, then closes the port. Returns the tasks left.
+    /// Gives each connection a task on the thread that `place` names, until `stop`, and then closes
+    /// the port. Returns the tasks left.
     pub(crate) async fn serve<F>(
         self,
         stop: &CancellationToken,
+        place: fn() -> Thread,
         handle: impl Fn(TcpStream, SocketAddr) -> F,
     ) -> TaskTracker
     where
@@ -89,7 +92,18 @@ impl Listener {
         while let Some(accepted) = stop.run_until_cancelled(self.tcp.accept()).await {
             match accepted {
                 Ok((tcp, peer)) => {
-                    drop(connections.spawn(pending_connections::watch(handle(tcp, peer))))
+                    let thread = place();
+                    let tcp = match thread == Thread::current() {
+                        true => Ok(tcp),
+                        false => thread.adopt(tcp),
+                    };
+                    match tcp {
+                        Ok(tcp) => {
+                            let connection = pending_connections::watch(handle(tcp, peer));
+                            thread.spawn(Box::pin(connections.track_future(connection)));
+                        }
+                        Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+                    }
                 }
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(error) => {

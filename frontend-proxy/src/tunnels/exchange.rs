@@ -17,12 +17,12 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::OwnedSemaphorePermit;
 use towline_shared::limits::MAX_HEAD_SIZE;
+use towline_shared::server::Buffer;
 use towline_shared::tunnel::tether::Tether;
 use towline_shared::websocket::Raw;
 
-use super::{Opened, Tunnel};
+use super::{Opened, Permit, Tunnel};
 
 /// A stream that has moved more than this at once may have grown its window and its buffers, and
 /// would keep them. It is not used again.
@@ -38,9 +38,17 @@ pub(super) struct HttpStream {
 /// A stream that is held for one request and its answer.
 pub(crate) struct BorrowedStream {
     http: HttpStream,
-    /// Where the stream goes back to. A tether or a hop is used once.
-    home: Option<Arc<Tunnel>>,
-    permit: Option<OwnedSemaphorePermit>,
+    /// Where the stream goes back to, unless it is used once.
+    home: Option<(Arc<Tunnel>, Shelf)>,
+    /// A tether's is held by its carrier.
+    permit: Option<Permit>,
+}
+
+/// Which of a tunnel's kept streams one belongs with.
+#[derive(Clone, Copy)]
+pub(crate) enum Shelf {
+    Streams,
+    Tethers,
 }
 
 /// The body of an executor's answer. Read to its end, it gives the stream back to the tunnel.
@@ -57,6 +65,7 @@ impl HttpStream {
     ) -> Option<Self> {
         let handshake = http1::Builder::new()
             .max_header_size(MAX_HEAD_SIZE)
+            .max_buf_size(Buffer::Large as usize)
             .handshake(TokioIo::new(stream));
         let (sender, connection) = handshake.await.ok()?;
         Self {
@@ -81,28 +90,25 @@ impl HttpStream {
 }
 
 impl BorrowedStream {
-    pub(super) fn new(http: HttpStream, tunnel: Arc<Tunnel>, permit: OwnedSemaphorePermit) -> Self {
+    pub(super) fn new(http: HttpStream, permit: Option<Permit>) -> Self {
         Self {
             http,
-            home: Some(tunnel),
-            permit: Some(permit),
+            home: None,
+            permit,
         }
     }
 
     pub(crate) async fn once(Opened { stream, permit, .. }: Opened) -> Option<Self> {
-        Some(Self {
-            http: HttpStream::new(stream).await?,
-            home: None,
-            permit: Some(permit),
-        })
+        Some(Self::new(HttpStream::new(stream).await?, Some(permit)))
     }
 
     pub(crate) async fn on(tether: Tether) -> Option<Self> {
-        Some(Self {
-            http: HttpStream::new(tether).await?,
-            home: None,
-            permit: None,
-        })
+        Some(Self::new(HttpStream::new(tether).await?, None))
+    }
+
+    pub(crate) fn kept_in(mut self, tunnel: Arc<Tunnel>, shelf: Shelf) -> Self {
+        self.home = Some((tunnel, shelf));
+        self
     }
 
     pub(crate) async fn send(
@@ -184,12 +190,12 @@ impl Drop for ExecutorBody {
             (self.finished || self.body.is_end_stream()) && self.moved <= MAX_KEPT_TRANSFER;
         if let Some(BorrowedStream {
             http,
-            home: Some(tunnel),
+            home: Some((tunnel, shelf)),
             permit,
         }) = self.borrowed.take().filter(|_| reusable)
         {
             if let Some(http) = http.if_ready() {
-                tunnel.keep(http);
+                tunnel.keep(http, shelf);
             }
             // Only now, so that the next in line finds the stream that was kept.
             drop(permit);

@@ -3,10 +3,12 @@
 mod authority;
 mod drain;
 mod exchange;
+mod room;
 mod table;
 mod tunnel;
 
 pub(crate) use authority::Authority;
-pub(crate) use exchange::{BorrowedStream, ExecutorBody, upgraded};
+pub(crate) use exchange::{BorrowedStream, ExecutorBody, Shelf, upgraded};
+pub(crate) use room::{Lane, Permit};
 pub(crate) use table::{Trust, Tunnels};
-pub(crate) use tunnel::{Opened, Priority, Tunnel, require};
+pub(crate) use tunnel::{Opened, Tunnel, require};

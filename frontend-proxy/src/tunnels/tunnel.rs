@@ -5,35 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::TaskTracker;
 use towline_shared::api::Feature;
 use towline_shared::tunnel::handshake::Hello;
-use towline_shared::tunnel::{Goodbye, Opener, Pulse, Stream};
+use towline_shared::tunnel::{Flow, Goodbye, Opener, Pulse, Stream};
 use towline_shared::{ApiError, InstanceId, Reason};
 
-use super::exchange::{BorrowedStream, HttpStream};
+use super::exchange::{BorrowedStream, HttpStream, Shelf};
+use super::room::{Lane, Permit, Room};
+use crate::threads::Thread;
 
 /// Each kept stream holds buffers at both ends.
 const MAX_IDLE: usize = 64;
 const RETIRE_EVERY: Duration = Duration::from_secs(10);
 
-/// Streams beyond the cap that only requests to stop work may use, so that they never queue behind
-/// the work that they would stop.
-const RESERVED_STREAMS: usize = 4;
-
-/// Which streams a request may use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Priority {
-    Ordinary,
-    Urgent,
-}
-
 /// A new stream, with nothing on it.
 pub(crate) struct Opened {
     pub(crate) stream: Stream,
     pub(crate) boot_id: String,
-    pub(crate) permit: OwnedSemaphorePermit,
+    pub(crate) flow: Flow,
+    pub(crate) permit: Permit,
 }
 
 pub(crate) struct Tunnel {
@@ -48,11 +39,18 @@ pub(crate) struct Tunnel {
     guests: TaskTracker,
     opener: Opener,
     pulse: Pulse,
-    /// A permit for each request. With the idle ones, this caps the streams.
-    room: Arc<Semaphore>,
-    reserve: Arc<Semaphore>,
-    permits: usize,
-    idle: Mutex<Vec<HttpStream>>,
+    /// Where its driver runs.
+    thread: Thread,
+    room: Room,
+    idle: Mutex<Idle>,
+}
+
+/// What is kept for the next request.
+#[derive(Default)]
+struct Idle {
+    streams: Vec<HttpStream>,
+    /// Those that have served a port. Each still holds its place in the room.
+    tethers: Vec<HttpStream>,
 }
 
 impl Tunnel {
@@ -74,9 +72,8 @@ impl Tunnel {
             guests: TaskTracker::new(),
             opener,
             pulse,
-            room: Arc::new(Semaphore::new(max_streams.into())),
-            reserve: Arc::new(Semaphore::new(RESERVED_STREAMS)),
-            permits: usize::from(max_streams) + RESERVED_STREAMS,
+            thread: Thread::current(),
+            room: Room::new(max_streams.into()),
             idle: Mutex::default(),
         })
     }
@@ -99,35 +96,41 @@ impl Tunnel {
     }
 
     /// Waits its turn for a stream. `None` means that the tunnel has ended.
-    pub(crate) async fn borrow_stream(
-        self: Arc<Self>,
-        priority: Priority,
-    ) -> Option<BorrowedStream> {
-        let permit = self.permit(priority).await?;
-        let mut kept = std::iter::from_fn(|| self.idle.lock().pop());
+    pub(crate) async fn borrow_stream(self: Arc<Self>, lane: Lane) -> Option<BorrowedStream> {
+        let permit = self.permit(lane).await?;
+        let mut kept = std::iter::from_fn(|| self.idle.lock().streams.pop());
         let stream = match kept.find_map(HttpStream::if_ready) {
             Some(stream) => stream,
-            None => HttpStream::new(self.opener.open().await?).await?,
+            None => HttpStream::new(self.opener.open()?).await?,
         };
-        Some(BorrowedStream::new(stream, self, permit))
+        Some(BorrowedStream::new(stream, Some(permit)).kept_in(self, Shelf::Streams))
     }
 
-    /// The same for a stream that will not be kept.
-    pub(crate) async fn open(&self, priority: Priority) -> Option<Opened> {
-        let permit = self.permit(priority).await?;
+    /// A tether that has served a port, if one is kept.
+    pub(crate) async fn borrow_tether(self: &Arc<Self>) -> Option<BorrowedStream> {
+        self.thread.join().await;
+        let mut kept = std::iter::from_fn(|| self.idle.lock().tethers.pop());
+        let tether = kept.find_map(HttpStream::if_ready)?;
+        Some(BorrowedStream::new(tether, None).kept_in(self.clone(), Shelf::Tethers))
+    }
+
+    /// Waits its turn for a stream with nothing on it.
+    pub(crate) async fn open(&self, lane: Lane) -> Option<Opened> {
+        let permit = self.permit(lane).await?;
         Some(Opened {
-            stream: self.opener.open().await?,
+            stream: self.opener.open()?,
             boot_id: self.boot_id.clone(),
+            flow: Flow::of(&self.features),
             permit,
         })
     }
 
-    async fn permit(&self, priority: Priority) -> Option<OwnedSemaphorePermit> {
-        tokio::select! {
-            biased;
-            permit = self.room.clone().acquire_owned() => permit.ok(),
-            permit = self.reserve.clone().acquire_owned(), if priority == Priority::Urgent => permit.ok(),
+    async fn permit(&self, lane: Lane) -> Option<Permit> {
+        self.thread.join().await;
+        if self.room.is_full() {
+            let _let_go = std::mem::take(&mut self.idle.lock().tethers);
         }
+        self.room.enter(lane).await
     }
 
     pub(crate) fn epoch(&self) -> i64 {
@@ -143,10 +146,15 @@ impl Tunnel {
         self.room.close();
     }
 
-    pub(super) fn keep(&self, stream: HttpStream) {
-        let mut idle = self.idle.lock();
-        if idle.len() < MAX_IDLE {
-            idle.push(stream);
+    pub(super) fn keep(&self, stream: HttpStream, shelf: Shelf) {
+        let idle = &mut *self.idle.lock();
+        let kept = match shelf {
+            Shelf::Streams => &mut idle.streams,
+            Shelf::Tethers if self.room.is_full() => return,
+            Shelf::Tethers => &mut idle.tethers,
+        };
+        if kept.len() < MAX_IDLE && !self.is_closed() {
+            kept.push(stream);
         }
     }
 
@@ -160,7 +168,8 @@ impl Tunnel {
     }
 
     pub(super) fn streams_in_use(&self) -> usize {
-        self.permits - self.room.available_permits() - self.reserve.available_permits()
+        let idle = self.idle.lock().tethers.len();
+        self.room.in_use().saturating_sub(idle)
     }
 
     pub(crate) fn instance(&self) -> InstanceId {
@@ -175,6 +184,7 @@ impl Tunnel {
     pub(crate) fn close(&self, goodbye: Option<Goodbye>) {
         self.room.close();
         self.opener.close(goodbye);
+        let _let_go = std::mem::take(&mut *self.idle.lock());
     }
 
     pub(super) fn is_closed(&self) -> bool {

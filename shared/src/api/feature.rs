@@ -29,12 +29,16 @@ impl Feature {
     /// Listing sessions a page at a time.
     pub const SESSION_PAGES: Self = Self("session_pages");
 
+    /// Windows that begin narrow and grow, on streams and on tethers.
+    pub const FRUGAL_FLOW: Self = Self("frugal_flow");
+
     /// All that an executor of this version has.
     pub const ALL: &[Self] = &[
         Self::FILES,
         Self::INPUT,
         Self::EXEC,
         Self::PORTS,
+        Self::FRUGAL_FLOW,
         Self::IN_PLACE,
         Self::UPLOAD_CHECKS,
         Self::PARTIAL_ARCHIVES,

@@ -10,10 +10,11 @@ use axum::body::Body;
 use http::header::{
     AUTHORIZATION, CONNECTION, HOST, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
-use http::{HeaderMap, HeaderName, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 
+use super::Flow;
 use crate::api::Feature;
 use crate::api::frontend::TUNNEL;
 use crate::{ApiError, InstanceId, Reason, Secret, TunnelAddress};
@@ -27,7 +28,10 @@ const FEATURES: HeaderName = HeaderName::from_static("towline-features");
 const BOOT_ID: HeaderName = HeaderName::from_static("towline-boot-id");
 const JOIN_KEY: HeaderName = HeaderName::from_static("towline-join-key");
 const HOST_NAME: HeaderName = HeaderName::from_static("towline-host-name");
+const FLOW: HeaderName = HeaderName::from_static("towline-flow");
 const TIMEOUT: HeaderName = HeaderName::from_static("towline-timeout-ms");
+
+const FRUGAL: &str = "frugal";
 
 /// The frontend stores and shows what an executor says of itself, and does not trust it.
 const MAX_WORD: usize = 64;
@@ -135,6 +139,7 @@ pub struct Welcome {
     /// The silence after which either end drops the tunnel. The frontend decides, so that the two
     /// ends' heartbeats and timeouts cannot disagree.
     pub timeout: Duration,
+    pub flow: Flow,
 }
 
 impl Welcome {
@@ -151,6 +156,10 @@ impl Welcome {
         response
             .headers_mut()
             .insert(TIMEOUT, (self.timeout.as_millis().max(1) as u64).into());
+        if self.flow == Flow::Frugal {
+            let frugal = HeaderValue::from_static(FRUGAL);
+            response.headers_mut().insert(FLOW, frugal);
+        }
         response
     }
 
@@ -158,6 +167,10 @@ impl Welcome {
         let millis = text(headers, &TIMEOUT)?.parse().ok().filter(|&ms| ms > 0)?;
         Some(Self {
             timeout: Duration::from_millis(millis),
+            flow: match text(headers, &FLOW) {
+                Some(FRUGAL) => Flow::Frugal,
+                _ => Flow::Standard,
+            },
         })
     }
 }

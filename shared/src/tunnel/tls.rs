@@ -13,9 +13,8 @@ pub const SERVER_NAME: &str = "towline-frontend";
 /// What to do about an operator's certificate that is not trusted.
 pub const CERTIFICATE_HINT: &str = "name a private authority's certificate in SSL_CERT_FILE; a self-signed one also needs CA:FALSE";
 
-/// What rustls may hold unsent: enough for a full frame and what gathered ahead of it to leave in
-/// one system call.
-pub const SEND_BUFFER: usize = 2 * super::FRAME_SIZE;
+/// What rustls may hold unsent: enough for a batch of frames to leave in one system call.
+pub const SEND_BUFFER: usize = super::wire::BATCH + 2 * super::FRAME_SIZE;
 
 /// aws-lc-rs with TLS 1.3 only, and the fastest cipher first.
 pub fn provider() -> Arc<CryptoProvider> {

@@ -15,7 +15,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use super::Pulse;
 use crate::websocket::{Raw, limited_to};
 
-/// Well above a frame and what gathers ahead of it, which is the most that one write holds.
+/// Above a batch of frames, which is the most that one write holds.
 const MAX_MESSAGE: usize = 256 * 1024;
 
 /// Bytes as binary messages.

@@ -158,8 +158,8 @@ async fn a_turn_past_its_time_is_504_and_ends_what_the_agent_started() {
 async fn a_turn_goes_on_when_its_caller_leaves() {
     let stack = Stack::with(&["--max-streams=1"], &["--agent", WAITING_AGENT]).await;
     drop(begin_turn(&stack).await);
-    // This gets the only stream, so the frontend has seen the caller leave.
-    stack.info().await.ok();
+    // This gets the agent's only stream, so the frontend has seen the caller leave.
+    stack.call(Method::GET, "/sessions").await.ok();
     std::fs::remove_file(stack.path("begun")).unwrap();
     until("the agent finishes", async || stack.disk().has("ended")).await;
 }

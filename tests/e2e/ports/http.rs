@@ -1,8 +1,10 @@
 //! HTTP and WebSockets to a port in the sandbox.
 
+use std::collections::HashSet;
+
 use futures_util::{SinkExt, StreamExt};
 use reqwest::Method;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 use towline_tests::{Call, MB, Reply, Stack, in_time, noise};
@@ -306,5 +308,81 @@ async fn a_websocket_passes_with_its_subprotocol_and_without_its_token() {
         assert_eq!(outer.message().await.unwrap().into_data(), "hello");
         drop(inner);
         assert_eq!(outer.close_code().await, None);
+    }
+}
+
+/// Serves one connection at a time, until it closes or has had `answers`. It then takes one more
+/// request and hangs up. Each answer's body is the number of its connection.
+async fn one_at_a_time(server: &Server, answers: usize) {
+    for number in 0.. {
+        let mut tcp = BufReader::new(server.accept().await);
+        let (mut line, mut left) = (String::new(), answers);
+        while tcp.read_line(&mut line).await.is_ok_and(|size| size > 0) {
+            if std::mem::take(&mut line) != "\r\n" {
+                continue;
+            }
+            let Some(fewer) = left.checked_sub(1) else {
+                break;
+            };
+            left = fewer;
+            let answer = format!("HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\n{number:04}");
+            tcp.write_all(answer.as_bytes()).await.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_connection_is_kept_only_for_requests_that_can_be_sent_again() {
+    let (stack, server) = (Stack::start().await, Server::start().await);
+    let connections_for = async |method: Method| {
+        let mut seen = HashSet::new();
+        for _ in 0..12 {
+            let answer = call(&stack, &server, method.clone(), "/").stream().await;
+            assert_eq!(answer.status(), 200);
+            seen.insert(answer.text().await.unwrap());
+        }
+        seen.len()
+    };
+    let counts = async {
+        [
+            connections_for(Method::GET).await,
+            connections_for(Method::POST).await,
+        ]
+    };
+    tokio::select! {
+        [reading, changing] = counts => assert!((4..12).contains(&reading) && changing == 12),
+        () = one_at_a_time(&server, 3) => unreachable!(),
+    }
+}
+
+#[tokio::test]
+async fn a_kept_connection_does_not_starve_callers_of_a_server_that_takes_only_one() {
+    let (stack, server) = (Stack::start().await, Server::start().await);
+    let busy = async {
+        loop {
+            assert_eq!(
+                call(&stack, &server, Method::GET, "/")
+                    .stream()
+                    .await
+                    .status(),
+                200
+            );
+        }
+    };
+    let others = async {
+        for _ in 0..5 {
+            assert_eq!(
+                call(&stack, &server, Method::POST, "/")
+                    .stream()
+                    .await
+                    .status(),
+                200
+            );
+        }
+    };
+    tokio::select! {
+        () = others => {}
+        () = busy => unreachable!(),
+        () = one_at_a_time(&server, usize::MAX) => unreachable!(),
     }
 }

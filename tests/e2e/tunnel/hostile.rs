@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use reqwest::{Method, Response};
-use tokio::time::timeout;
 use towline_tests::{Call, FakeExecutor, Frame, Instance, KB, MB, Stack, in_time};
 
 /// What the manual allows a tunnel with a few streams.
-const BOUND: usize = 256 * MB;
+const BOUND: usize = 128 * MB;
 
 /// The fake executor sends no heartbeats. With this, its silence does not end its tunnel.
 const PATIENT: &str = "--tunnel-timeout=1h";
@@ -25,10 +24,7 @@ struct Scene {
 
 impl Scene {
     async fn start(flags: &[&str]) -> Self {
-        Self::beside(Stack::with(flags, &[]).await).await
-    }
-
-    async fn beside(mut neighbour: Stack) -> Self {
+        let mut neighbour = Stack::with(flags, &[]).await;
         for process in neighbour.frontend.processes() {
             process.cap_memory(BOUND);
         }
@@ -174,8 +170,7 @@ async fn an_endless_body_is_never_held_and_ends_with_its_caller() {
 
 #[tokio::test]
 async fn an_answer_in_one_byte_and_empty_frames_arrives_whole() {
-    // A hop cuts such an answer off, since other sandboxes share its link.
-    let mut scene = Scene::beside(Stack::alone(&[PATIENT]).await).await;
+    let mut scene = Scene::start(&[PATIENT]).await;
     let (stream, mut answer) = scene
         .begin(scene.instance.download("/a"), ENDLESS_FILE)
         .await;
@@ -189,54 +184,38 @@ async fn an_answer_in_one_byte_and_empty_frames_arrives_whole() {
 }
 
 #[tokio::test]
-async fn one_byte_frames_for_a_stalled_caller_end_the_tunnel() {
-    let mut scene = Scene::start(&["--tunnel-timeout=4s"]).await;
+async fn sending_past_the_window_of_a_stalled_caller_ends_the_tunnel() {
+    let mut scene = Scene::start(&[PATIENT]).await;
     let (stream, _unread) = scene
         .begin(scene.instance.download("/a"), ENDLESS_FILE)
         .await;
-    let mut fake = scene.fake;
-    unnoticed(&scene.neighbour, async {
-        // Fills the caller's socket, and leaves some of the window.
-        let pause = Duration::from_secs(1);
-        while timeout(pause, fake.has_room(stream, 96 * KB)).await.is_ok() {
-            fake.send(stream, &[0; 32 * KB]).await;
-        }
-        let small_frames = Frame::data(stream, b"x").repeat(KB);
-        let pour = async {
-            while fake.write(&small_frames).await.is_ok() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        in_time("the frontend drops the tunnel", pour).await;
-    })
-    .await;
+    let frames = [
+        Frame::data(stream, b"x").repeat(100),
+        Frame::data(stream, &[0; 32 * KB]),
+    ];
+    is_dropped_for(scene, &frames.concat(), "overran a stream's window").await;
 }
 
 #[tokio::test]
 async fn sending_without_ever_reading_ends_the_tunnel() {
-    let Scene {
-        neighbour,
-        mut fake,
-        ..
-    } = Scene::start(&[PATIENT]).await;
-    // Each ping earns a reply, so the frontend's writes block and it has to read ahead.
-    let pings = Frame::header(Frame::PING, Frame::SYN, 0, 0).repeat(32 * KB);
-    let flood = [pings, Frame::data(0, &vec![0; MB])].concat();
-    // Behind a balancer, a peer that never reads does not hear that it was dropped.
-    let is_dropped = neighbour.frontend.holder().logs("overran");
-    unnoticed(&neighbour, async {
-        let send = async { while fake.write(&flood).await.is_ok() {} };
+    // Each ping and each probe earns a reply.
+    let ping = Frame::header(Frame::PING, Frame::SYN, 0, 0);
+    let probe = Frame::data(1, &[2; 9]);
+    let (scene, flood) = (Scene::start(&[PATIENT]).await, [ping, probe].concat());
+    is_dropped_for(scene, &flood.repeat(KB), "overran").await;
+}
+
+/// Sends `frames` over and over, until the frontend logs `cause`.
+async fn is_dropped_for(mut scene: Scene, frames: &[u8], cause: &str) {
+    let holder = scene.neighbour.frontend.holder();
+    unnoticed(&scene.neighbour, async {
+        let send = async { while scene.fake.write(frames).await.is_ok() {} };
+        // Behind a balancer, a peer that never reads does not hear that it was dropped.
+        let is_dropped = holder.logs(cause);
         futures_util::future::select(std::pin::pin!(send), std::pin::pin!(is_dropped)).await;
     })
     .await;
-    assert!(
-        neighbour
-            .frontend
-            .holder()
-            .logs("overran")
-            .await
-            .contains("tunnel down")
-    );
+    assert!(holder.logs(cause).await.contains("tunnel down"));
 }
 
 #[tokio::test]

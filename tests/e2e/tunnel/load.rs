@@ -3,6 +3,8 @@
 use futures_util::future::{join, join_all, select};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SIGCONT, SIGSTOP};
+use reqwest::Method;
+use serde_json::json;
 use towline_tests::{MB, Stack, in_time, noise};
 
 use crate::operations::monitoring::{MONITORED, monitor, reports};
@@ -110,4 +112,28 @@ async fn a_request_past_the_stream_cap_waits_its_turn_and_then_gets_503() {
     drop(busy);
     stack.mkdir(&stack.path("served")).await.ok();
     assert!(stack.disk().has("served") && !stack.disk().has("refused"));
+}
+
+#[tokio::test]
+async fn idle_streams_to_a_port_leave_room_for_every_other_kind() {
+    let stack = Stack::with(&["--tunnel-wait=1h"], &["--agent", "cat"]).await;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let path = format!("/ports/{}/", listener.local_addr().unwrap().port());
+    let (mut callers, mut unanswered) = (Vec::new(), Vec::new());
+    for count in 0..600 {
+        callers.push(stack.call(Method::GET, &path).begin().await);
+        if count < 512 {
+            unanswered.push(in_time("a request", listener.accept()).await.unwrap());
+        }
+    }
+    stack.put(&stack.path("a"), "file").await.ok();
+    stack.call(Method::GET, "/health").await.ok();
+    let exec = stack.call(Method::POST, "/exec");
+    let ran = exec.json(json!({"command": "echo ran"})).await;
+    assert_eq!(ran.ok()["stdout"], "ran\n");
+    let input = stack.call(Method::POST, "/input");
+    assert_eq!(
+        input.json(json!({"prompt": "hi"})).await.ok()["result"],
+        "hi"
+    );
 }

@@ -6,7 +6,6 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
-use std::time::Instant;
 
 use anyhow::Context;
 use axum::response::{IntoResponse, Response};
@@ -24,9 +23,10 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use towline_shared::ApiError;
+use towline_shared::api::Feature;
 use towline_shared::limits::{HANDSHAKE_TIMEOUT, MAX_HEAD_SIZE};
 use towline_shared::tunnel::handshake::{Hello, Welcome};
-use towline_shared::tunnel::{Driver, Ending, Socket, tls};
+use towline_shared::tunnel::{Driver, Ending, Flow, Socket, tls};
 use towline_shared::websocket::Upgrade;
 
 use self::pass::Pass;
@@ -35,6 +35,7 @@ use crate::cluster::{Cluster, is_node};
 use crate::metrics::METRICS;
 use crate::registry::Registry;
 use crate::settings::Limits;
+use crate::threads::Thread;
 use crate::tunnels::{Authority, Tunnel, Tunnels};
 
 pub(crate) struct Admission {
@@ -109,20 +110,28 @@ impl Admission {
     ) -> Result<Response, ApiError> {
         let upgrade = Upgrade::of(&mut request)?;
         let pass = self.greet(&request.headers, peer).await?;
-        let (timeout, stop) = (self.limits.tunnel_timeout, self.stop.child_token());
+        let (terms, stop) = (self.terms(&pass.hello.features), self.stop.child_token());
+        Thread::next().join().await;
         let tracked = self.websockets.token();
         let response = upgrade.then(move |connection| async move {
             let _tracked = tracked;
-            let driver = Driver::in_websocket(connection.into_inner(), Role::Server, timeout).await;
+            let driver = Driver::in_websocket(connection.into_inner(), Role::Server, terms).await;
             self.run(pass, driver, peer, &stop).await;
         });
-        Ok(Welcome { timeout }.add_to(response))
+        Ok(terms.add_to(response))
     }
 
     /// Returns once the tunnels in WebSockets have ended, and noted when they were last seen.
     pub(crate) async fn websockets_ended(&self) {
         self.websockets.close();
         self.websockets.wait().await;
+    }
+
+    fn terms(&self, features: &[Feature]) -> Welcome {
+        Welcome {
+            timeout: self.limits.tunnel_timeout,
+            flow: Flow::of(features),
+        }
     }
 
     async fn handshake(
@@ -136,9 +145,7 @@ impl Admission {
         let tls = acceptor.accept_with(socket, |connection| {
             connection.set_buffer_limit(Some(tls::SEND_BUFFER));
         });
-        let began = Instant::now();
         let tls = tls.await?;
-        let round_trip = began.elapsed();
         let passed = Mutex::new(None);
         let answer = service_fn(|request| {
             let passed = &passed;
@@ -155,11 +162,12 @@ impl Admission {
                 };
                 Ok::<_, Infallible>(match greet.await {
                     Ok(pass) => {
-                        *passed.lock() = Some((pass, hyper::upgrade::on(request)));
-                        Welcome {
-                            timeout: self.limits.tunnel_timeout,
-                        }
-                        .to_response()
+                        let terms = match &pass {
+                            Visitor::Executor(pass) => self.terms(&pass.hello.features),
+                            Visitor::Node(_) => self.terms(&[]),
+                        };
+                        *passed.lock() = Some((pass, terms, hyper::upgrade::on(request)));
+                        terms.to_response()
                     }
                     Err(error) => error.into_response(),
                 })
@@ -170,11 +178,8 @@ impl Admission {
             .serve_connection(TokioIo::new(tls), answer)
             .with_upgrades()
             .await?;
-        let (pass, upgrade) = passed.into_inner().context("it was refused")?;
-        Ok((
-            pass,
-            Driver::new(upgrade.await?, pulse, self.limits.tunnel_timeout).within(round_trip),
-        ))
+        let (pass, terms, upgrade) = passed.into_inner().context("it was refused")?;
+        Ok((pass, Driver::new(upgrade.await?, pulse, terms)))
     }
 
     async fn run(

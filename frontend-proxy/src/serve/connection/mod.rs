@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use towline_shared::limits::HANDSHAKE_TIMEOUT;
-use towline_shared::server;
+use towline_shared::server::{self, Buffer};
 
 use super::audit::{Audit, Counted, Received};
 use super::doors::Doors;
@@ -108,7 +108,7 @@ impl HttpServer {
                 answer
             })
         });
-        server::serve(io, service, head_timeout, &stop).await;
+        server::serve(io, service, Buffer::Large, head_timeout, &stop).await;
     }
 
     async fn answer<B: Received>(

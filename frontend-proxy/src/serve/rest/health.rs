@@ -50,7 +50,7 @@ impl Api {
         let service = service_fn(move |request| {
             ready(Ok::<_, Infallible>(self.report(&request).into_response()))
         });
-        server::serve(tcp, service, head_timeout, &stop).await;
+        server::serve(tcp, service, server::Buffer::Small, head_timeout, &stop).await;
     }
 
     fn report<B>(&self, request: &Request<B>) -> Result<Response, ApiError> {

@@ -11,10 +11,14 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
 use super::StallTimer;
+use crate::threads::Thread;
 
 /// Fails a write that has been blocked for the limit.
 pub(in crate::serve) struct Socket {
-    tcp: TcpStream,
+    /// `None` only after a move has failed.
+    tcp: Option<TcpStream>,
+    /// The one that hears when it is ready.
+    thread: Thread,
     stall: StallTimer,
     /// Set once it is a WebSocket, which may be held up for as long as someone looks at a pager.
     exempt: Arc<AtomicBool>,
@@ -23,7 +27,8 @@ pub(in crate::serve) struct Socket {
 impl Socket {
     pub(in crate::serve) fn new(tcp: TcpStream, limit: Duration) -> Self {
         Self {
-            tcp,
+            tcp: Some(tcp),
+            thread: Thread::current(),
             stall: StallTimer::new(limit),
             exempt: Arc::default(),
         }
@@ -31,6 +36,20 @@ impl Socket {
 
     pub(in crate::serve) fn exemption(&self) -> Arc<AtomicBool> {
         self.exempt.clone()
+    }
+
+    /// It follows its task to another thread.
+    fn tcp(&mut self) -> io::Result<Pin<&mut TcpStream>> {
+        if self.thread != Thread::current() {
+            self.thread = Thread::current();
+            self.tcp = self
+                .tcp
+                .take()
+                .map(|tcp| self.thread.adopt(tcp))
+                .transpose()?;
+        }
+        let tcp = self.tcp.as_mut().ok_or(io::ErrorKind::NotConnected)?;
+        Ok(Pin::new(tcp))
     }
 
     fn watch(
@@ -51,7 +70,7 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_read(cx, buf)
+        self.tcp()?.poll_read(cx, buf)
     }
 }
 
@@ -61,7 +80,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.tcp).poll_write(cx, buf);
+        let written = self.tcp()?.poll_write(cx, buf);
         self.watch(cx, written)
     }
 
@@ -70,7 +89,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.tcp).poll_write_vectored(cx, bufs);
+        let written = self.tcp()?.poll_write_vectored(cx, bufs);
         self.watch(cx, written)
     }
 
@@ -79,10 +98,10 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_flush(cx)
+        self.tcp()?.poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_shutdown(cx)
+        self.tcp()?.poll_shutdown(cx)
     }
 }

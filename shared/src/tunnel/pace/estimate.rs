@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::tunnel::WINDOW_GROWTH;
+use crate::tunnel::window::MAX_WINDOW;
 
 const MIN_ALLOWANCE: u64 = 32 * 1024;
 const INITIAL_ALLOWANCE: u64 = 128 * 1024;
@@ -69,10 +69,6 @@ impl Estimate {
         }
     }
 
-    pub(super) fn is_short(&self) -> bool {
-        self.is_short
-    }
-
     pub(super) fn note_interactive_write(&mut self, now: Instant) {
         self.interactive_until = now + INTERACTIVE_PERIOD;
     }
@@ -116,7 +112,7 @@ impl Estimate {
         if fitting > self.allowance || !was_lightly_loaded {
             self.allowance = fitting
                 .min(2 * self.allowance)
-                .clamp(MIN_ALLOWANCE, WINDOW_GROWTH as u64);
+                .clamp(MIN_ALLOWANCE, MAX_WINDOW as u64);
         }
     }
 }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio_util::io::poll_write_buf;
 
 use super::state::{Breach, DATA, GONE, HEADER_SIZE, State, header};
+use crate::tunnel::queue::Queue;
 
 /// The tunnel's side of a tether. Dropping it tells the application that the tether is cut.
 pub struct Carrier(Arc<Mutex<State>>);
@@ -31,23 +33,23 @@ impl Carrier {
     where
         S: AsyncBufRead + AsyncWrite + Unpin,
     {
-        let mut frames = opening;
+        let mut frames = Queue::default();
+        frames.push_small(&opening);
         self.0.lock().begin(is_first, &mut frames);
         // Both directions run in this task, and neither holds the lock across a wait.
         let stream = Mutex::new(stream);
         let send = async {
             loop {
                 poll_fn(|cx| self.0.lock().poll_frames(cx, &mut frames)).await;
-                let mut rest = &frames[..];
-                while !rest.is_empty() {
-                    let write = poll_fn(|cx| std::pin::pin!(stream.lock().write(rest)).poll(cx));
-                    match write.await {
-                        Ok(count @ 1..) => rest = &rest[count..],
+                while !frames.is_empty() {
+                    let write = poll_fn(|cx| {
+                        poll_write_buf(std::pin::Pin::new(&mut *stream.lock()), cx, &mut frames)
+                    });
+                    if !matches!(write.await, Ok(1..)) {
                         // What the peer sent before it went is still to be read.
-                        _ => return std::future::pending().await,
+                        return std::future::pending().await;
                     }
                 }
-                frames.clear();
                 tokio::task::consume_budget().await;
             }
         };

@@ -2,7 +2,7 @@
 //!
 //! A yamux stream cannot tell a cut from an end, cannot be half-closed, and dies with its tunnel. A
 //! [`Tether`] marks its own end in each direction, and keeps what it has written until the peer has
-//! read it. When a tunnel drops, the frontend opens a stream on the next one and both ends go on
+//! it. When a tunnel drops, the frontend opens a stream on the next one and both ends go on
 //! from the byte that the other has, so nothing is lost, repeated or run twice. Like any other
 //! stream, a tether carries HTTP/1.1.
 
@@ -18,6 +18,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
+use super::{Buffers, Flow};
 pub use carrier::{Carried, Carrier};
 use state::State;
 
@@ -31,13 +32,15 @@ pub struct Opening {
     pub id: u128,
     /// Whether this stream starts the tether, or takes over from one that was cut.
     pub is_first: bool,
+    /// Only a first stream says it.
+    pub flow: Flow,
     /// How long the executor should wait for the next stream after a cut.
     pub resume_timeout: Duration,
 }
 
 impl Tether {
-    pub fn new() -> (Self, Carrier) {
-        let state = Arc::<Mutex<State>>::default();
+    pub fn new(flow: Flow, buffers: &Buffers) -> (Self, Carrier) {
+        let state = Arc::new(Mutex::new(State::new(flow, buffers)));
         (Self(state.clone()), Carrier::new(state))
     }
 }
@@ -46,18 +49,26 @@ impl Opening {
     /// No HTTP request begins with this byte.
     pub const MARK: u8 = 0;
 
-    pub fn new(resume_timeout: Duration) -> Self {
+    const FIRST_FRUGAL: u8 = 2;
+
+    pub fn new(flow: Flow, resume_timeout: Duration) -> Self {
         Self {
             id: rand::random(),
             is_first: true,
+            flow,
             resume_timeout,
         }
     }
 
     pub fn encode(&self) -> Vec<u8> {
         let resume_timeout = self.resume_timeout.as_millis() as u64;
+        let kind = match (self.is_first, self.flow) {
+            (false, _) => 0,
+            (true, Flow::Standard) => 1,
+            (true, Flow::Frugal) => Self::FIRST_FRUGAL,
+        };
         [
-            &[Self::MARK, self.is_first.into()][..],
+            &[Self::MARK, kind][..],
             &self.id.to_be_bytes(),
             &resume_timeout.to_be_bytes(),
         ]
@@ -65,9 +76,13 @@ impl Opening {
     }
 
     pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Self> {
-        let [_mark, is_first] = stream.read_u16().await?.to_be_bytes();
+        let [_mark, kind] = stream.read_u16().await?.to_be_bytes();
         Ok(Self {
-            is_first: is_first != 0,
+            is_first: kind != 0,
+            flow: match kind {
+                Self::FIRST_FRUGAL => Flow::Frugal,
+                _ => Flow::Standard,
+            },
             id: stream.read_u128().await?,
             resume_timeout: Duration::from_millis(stream.read_u64().await?),
         })

@@ -1,24 +1,40 @@
 //! What one end of a tether knows, and the frames that keep the two ends in step.
 //!
 //! A frame is one byte for its kind and eight for a big-endian value. Only data has more after it.
+//! The peer always has room for what it allows, so a stalled reader never holds up the frames that
+//! end a tether.
 
-use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice};
 use std::task::{Context, Poll, Waker};
 
+use bytes::{Buf, Bytes};
 use tokio::io::ReadBuf;
 
-use crate::tunnel::FRAME_SIZE;
+use crate::budget::{Budget, Share};
+use crate::tunnel::queue::{Queue, total};
+use crate::tunnel::window::{NARROW, Window};
+use crate::tunnel::{Buffers, FRAME_SIZE, Flow, wake};
 
-/// What one end may have written that the other's application has not read. Since the peer always
-/// has room for that much, a stalled reader never holds up the frames that end a tether.
-const WINDOW: usize = 2 * 1024 * 1024;
+/// The window under [`Flow::Standard`].
+const FIXED_WINDOW: usize = 2 * 1024 * 1024;
+
+/// Data is reported as received in steps of this size, or with data that goes the other way.
+const REPORT_STEP: u64 = 8 * 1024;
+
+/// What may be kept for sending again without drawing on the budget. It is more than a step.
+const FREELY_KEPT: usize = 32 * 1024;
+
+/// The same under [`Flow::Standard`], whose step is a quarter of its window.
+const FREELY_KEPT_FIXED: usize = FIXED_WINDOW / 4 + FREELY_KEPT;
+
+/// What may be written ahead of the stream.
+const MAX_UNSENT: usize = 4 * FRAME_SIZE;
 
 pub(super) const HEADER_SIZE: usize = 9;
 
 /// That many bytes follow.
 pub(super) const DATA: u8 = 0;
-/// The sender's application has read that many bytes in all.
+/// Under [`Flow::Standard`]: the sender's application has read that many bytes in all.
 const READ: u8 = 1;
 /// First on a stream that takes over: that many bytes have reached the sender in all.
 const RESUME: u8 = 2;
@@ -26,19 +42,26 @@ const RESUME: u8 = 2;
 const END: u8 = 3;
 /// The sender will neither write nor read any more.
 pub(super) const GONE: u8 = 4;
+/// Under [`Flow::Frugal`]: that many bytes have reached the sender in all, and need not be kept.
+const RECEIVED: u8 = 5;
+/// Under [`Flow::Frugal`]: the sender allows that many bytes in all.
+const LIMIT: u8 = 6;
 
-#[derive(Default)]
 pub(super) struct State {
-    /// Written here and not yet read by the peer. It starts at the offset `peer_read`.
-    outgoing: VecDeque<u8>,
-    peer_read: u64,
-    /// Received and not yet read here. It starts at the offset `read`.
-    incoming: VecDeque<u8>,
-    read: u64,
+    flow: Flow,
+    /// How many bytes are known to have arrived. Those in `in_flight` and then `unsent` follow them.
+    confirmed: u64,
+    in_flight: Queue,
+    unsent: Queue,
+    /// Covers both queues.
+    kept: Share,
+    peer_limit: u64,
+    incoming: Queue,
+    window: Window,
     ours: Side,
     theirs: Side,
     is_cut: bool,
-    progress: Progress,
+    told: Told,
     reader: Option<Waker>,
     writer: Option<Waker>,
     carrier: Option<Waker>,
@@ -51,16 +74,48 @@ struct Side {
     gone: bool,
 }
 
-/// What has been sent on the stream that carries the tether at present.
+/// What has been said on the stream that carries the tether at present.
 #[derive(Default)]
-struct Progress {
-    /// `None` until the peer has said where to go on from.
-    sent: Option<u64>,
-    read: u64,
+struct Told {
+    /// False until the peer has said where to go on from.
+    is_in_step: bool,
+    received: u64,
+    limit: u64,
     side: Side,
 }
 
+/// The peer sent what no tether sends.
+pub(super) struct Breach;
+
 impl State {
+    pub(super) fn new(flow: Flow, buffers: &Buffers) -> Self {
+        let (window, peer_limit) = match flow {
+            Flow::Standard => (Window::new(FIXED_WINDOW, &Budget::new(0)), FIXED_WINDOW),
+            Flow::Frugal => (
+                Window::new(buffers.least_window, &buffers.receiving),
+                NARROW,
+            ),
+        };
+        Self {
+            flow,
+            confirmed: 0,
+            in_flight: Queue::default(),
+            unsent: Queue::default(),
+            kept: buffers.sending.nothing(),
+            peer_limit: peer_limit as u64,
+            incoming: Queue::default(),
+            window,
+            ours: Side::default(),
+            theirs: Side::default(),
+            is_cut: false,
+            told: Told::default(),
+            reader: None,
+            writer: None,
+            carrier: None,
+            watcher: None,
+        }
+    }
+
     pub(super) fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
@@ -71,13 +126,11 @@ impl State {
             self.reader = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        let (front, _) = self.incoming.as_slices();
-        let count = front.len().min(buf.remaining());
-        buf.put_slice(&front[..count]);
-        self.incoming.drain(..count);
-        self.read += count as u64;
-        if self.owes_report() {
-            wake(&mut self.carrier);
+        for chunk in self.incoming.drain(buf.remaining()) {
+            buf.put_slice(&chunk);
+            if self.window.note_read(chunk.len()) {
+                wake(&mut self.carrier);
+            }
         }
         Poll::Ready(Ok(()))
     }
@@ -91,17 +144,20 @@ impl State {
         if self.ours.ended {
             return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
         }
-        let before = self.outgoing.len();
-        if before == WINDOW {
+        let held = self.in_flight.len() + self.unsent.len();
+        let allowed = self.peer_limit - self.confirmed - held as u64;
+        let ahead = MAX_UNSENT.saturating_sub(self.unsent.len());
+        let mut count = allowed.min(total(bufs).min(ahead) as u64) as usize;
+        // With the budget spent, room comes from the peer's reports and from no one else.
+        if !self.cover(held + count) {
+            count = (self.freely_kept() + self.kept.size()).saturating_sub(held);
+        }
+        if count == 0 && total(bufs) > 0 {
             self.writer = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        for buf in bufs {
-            self.outgoing
-                .extend(&buf[..buf.len().min(WINDOW - self.outgoing.len())]);
-        }
         wake(&mut self.carrier);
-        Poll::Ready(Ok(self.outgoing.len() - before))
+        Poll::Ready(Ok(self.unsent.push_copy(bufs, count)))
     }
 
     pub(super) fn end(&mut self) {
@@ -111,6 +167,7 @@ impl State {
 
     pub(super) fn leave(&mut self) {
         self.ours.gone = true;
+        self.incoming = Queue::default();
         wake(&mut self.carrier);
         wake(&mut self.watcher);
     }
@@ -126,41 +183,45 @@ impl State {
     /// There will be no other stream.
     pub(super) fn cut(&mut self) {
         self.is_cut = true;
-        self.outgoing = VecDeque::new();
+        (self.in_flight, self.unsent) = Default::default();
+        self.cover(0);
         wake(&mut self.reader);
         wake(&mut self.writer);
     }
 
     /// Starts afresh on a new stream, and adds what must be said first to `frames`.
-    pub(super) fn begin(&mut self, is_first: bool, frames: &mut Vec<u8>) {
-        self.progress = Progress {
-            sent: is_first.then_some(0),
-            ..Progress::default()
+    pub(super) fn begin(&mut self, is_first: bool, frames: &mut Queue) {
+        self.told = Told {
+            is_in_step: is_first,
+            received: self.window.received(),
+            ..Told::default()
         };
-        // A first stream also begins with a frame, so that a relaying node learns that the tether exists.
-        let kind = if is_first { READ } else { RESUME };
-        frames.extend(header(kind, self.read + self.incoming.len() as u64));
+        // A first stream begins with the limit, by which a relaying node learns that the tether exists.
+        if !is_first {
+            frames.push_small(&header(RESUME, self.told.received));
+        }
     }
 
     /// Adds the next frames to send. Ready once `frames` holds any.
-    pub(super) fn poll_frames(&mut self, cx: &mut Context<'_>, frames: &mut Vec<u8>) -> Poll<()> {
-        if let Some(sent) = self.progress.sent {
-            let start = (sent - self.peer_read) as usize;
-            let count = (self.outgoing.len() - start).min(FRAME_SIZE - 4 * HEADER_SIZE);
-            if self.owes_report() || (count > 0 && self.read > self.progress.read) {
-                frames.extend(header(READ, self.read));
-                self.progress.read = self.read;
+    pub(super) fn poll_frames(&mut self, cx: &mut Context<'_>, frames: &mut Queue) -> Poll<()> {
+        if self.told.is_in_step {
+            self.add_reports(frames);
+            if !self.unsent.is_empty() {
+                let count = self.unsent.len().min(MAX_UNSENT - 4 * HEADER_SIZE);
+                frames.push_small(&header(DATA, count as u64));
+                for chunk in self.unsent.drain(count) {
+                    self.in_flight.push(chunk.clone());
+                    frames.push(chunk);
+                }
+                wake(&mut self.writer);
             }
-            if count > 0 {
-                frames.extend(header(DATA, count as u64));
-                copy_out(&self.outgoing, start, count, frames);
-                self.progress.sent = Some(sent + count as u64);
-            }
-            if start + count == self.outgoing.len() && self.progress.side != self.ours {
-                self.progress.side = self.ours;
-                let marks = [(END, self.ours.ended), (GONE, self.ours.gone)];
-                let marks = marks.into_iter().filter(|&(_, applies)| applies);
-                frames.extend(marks.flat_map(|(kind, _)| header(kind, 0)));
+            if self.unsent.is_empty() && self.told.side != self.ours {
+                self.told.side = self.ours;
+                for (kind, applies) in [(END, self.ours.ended), (GONE, self.ours.gone)] {
+                    if applies {
+                        frames.push_small(&header(kind, 0));
+                    }
+                }
             }
         }
         if frames.is_empty() {
@@ -171,39 +232,83 @@ impl State {
     }
 
     pub(super) fn receive_data(&mut self, data: &[u8]) -> Result<(), Breach> {
-        if self.incoming.len() + data.len() > WINDOW {
-            return Err(Breach);
+        self.window.note_received(data.len()).map_err(|_| Breach)?;
+        if !self.ours.gone {
+            self.incoming.push(Bytes::copy_from_slice(data));
         }
-        self.incoming.extend(data);
         wake(&mut self.reader);
         Ok(())
     }
 
     /// Any frame but data.
     pub(super) fn receive(&mut self, kind: u8, value: u64) -> Result<(), Breach> {
-        let written = self.peer_read + self.outgoing.len() as u64;
-        match (kind, self.progress.sent) {
-            (READ, Some(sent)) if (self.peer_read..=sent).contains(&value) => {
-                self.outgoing.drain(..(value - self.peer_read) as usize);
-                self.peer_read = value;
-                wake(&mut self.writer);
+        match (kind, self.flow, self.told.is_in_step) {
+            (READ, Flow::Standard, true) => {
+                self.confirm(value)?;
+                self.peer_limit = self.peer_limit.max(value + FIXED_WINDOW as u64);
             }
-            (RESUME, None) if (self.peer_read..=written).contains(&value) => {
-                self.progress.sent = Some(value);
-                wake(&mut self.carrier);
+            (RECEIVED, Flow::Frugal, true) => self.confirm(value)?,
+            (LIMIT, Flow::Frugal, true) => self.peer_limit = self.peer_limit.max(value),
+            (RESUME, _, false) if value >= self.confirmed => {
+                self.confirm(value)?;
+                self.in_flight.extend(self.unsent.drain(usize::MAX));
+                self.unsent = std::mem::take(&mut self.in_flight);
+                self.told.is_in_step = true;
             }
-            (END, _) => {
+            (END, ..) => {
                 self.theirs.ended = true;
                 wake(&mut self.reader);
             }
-            (GONE, _) => self.theirs.gone = true,
+            (GONE, ..) => self.theirs.gone = true,
             _ => return Err(Breach),
         }
+        wake(&mut self.writer);
         Ok(())
     }
 
-    fn owes_report(&self) -> bool {
-        self.read - self.progress.read >= WINDOW as u64 / 4
+    fn add_reports(&mut self, frames: &mut Queue) {
+        let (received, limit) = (self.window.received(), self.window.limit());
+        let step = if self.unsent.is_empty() {
+            REPORT_STEP
+        } else {
+            1
+        };
+        if self.flow == Flow::Frugal && received - self.told.received >= step {
+            self.told.received = received;
+            frames.push_small(&header(RECEIVED, received));
+        }
+        if limit > self.told.limit {
+            self.told.limit = limit;
+            frames.push_small(&match self.flow {
+                Flow::Standard => header(READ, limit - FIXED_WINDOW as u64),
+                Flow::Frugal => header(LIMIT, limit),
+            });
+        }
+    }
+
+    /// The peer has the first `count` bytes.
+    fn confirm(&mut self, count: u64) -> Result<(), Breach> {
+        let more = count.saturating_sub(self.confirmed);
+        if more > self.in_flight.len() as u64 {
+            return Err(Breach);
+        }
+        self.in_flight.advance(more as usize);
+        self.confirmed += more;
+        self.cover(self.in_flight.len() + self.unsent.len());
+        Ok(())
+    }
+
+    /// Whether the budget allows keeping `size` bytes.
+    fn cover(&mut self, size: usize) -> bool {
+        let drawn = size.saturating_sub(self.freely_kept());
+        self.kept.try_resize(drawn)
+    }
+
+    fn freely_kept(&self) -> usize {
+        match self.flow {
+            Flow::Standard => FREELY_KEPT_FIXED,
+            Flow::Frugal => FREELY_KEPT,
+        }
     }
 
     fn check_peer(&self) -> io::Result<()> {
@@ -221,24 +326,8 @@ impl State {
     }
 }
 
-/// The peer sent what no tether sends.
-pub(super) struct Breach;
-
 pub(super) fn header(kind: u8, value: u64) -> [u8; HEADER_SIZE] {
     let mut header = [kind; HEADER_SIZE];
     header[1..].copy_from_slice(&value.to_be_bytes());
     header
-}
-
-fn copy_out(ring: &VecDeque<u8>, start: usize, count: usize, to: &mut Vec<u8>) {
-    let (front, back) = ring.as_slices();
-    let (end, seam) = (start + count, front.len());
-    to.extend_from_slice(&front[start.min(seam)..end.min(seam)]);
-    to.extend_from_slice(&back[start.saturating_sub(seam)..end.saturating_sub(seam)]);
-}
-
-fn wake(waker: &mut Option<Waker>) {
-    if let Some(waker) = waker.take() {
-        waker.wake();
-    }
 }

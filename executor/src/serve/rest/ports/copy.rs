@@ -2,7 +2,7 @@
 
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 
-pub(super) const COPY_SIZE: usize = 64 * 1024;
+pub(super) const COPY_SIZE: usize = 32 * 1024;
 
 /// Copies both ways until both have ended. `false` means that one side broke off.
 pub(super) async fn join(

@@ -2,6 +2,7 @@
 
 mod copy;
 mod http;
+mod kept;
 mod tcp;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ use super::Serve;
 pub(crate) fn routes(ping_interval: Duration) -> Router {
     Router::new()
         .serve(&PROXY, http::proxy)
+        .with_state(kept::Kept::default())
         .serve(&TCP, tcp::in_websocket)
         .serve(&RAW_TCP, tcp::raw)
         .with_state(ping_interval)

@@ -3,6 +3,8 @@
 //! Both daemons log every request. A write for each line would cost a system call on the request's
 //! path, and a blocked standard error would stall the tunnel.
 
+mod line;
+
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -30,11 +32,8 @@ struct Backlog {
 }
 
 pub(crate) fn start(level: LevelFilter) -> io::Result<()> {
-    tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_target(false)
-        .with_writer(|| Line)
-        .init();
+    let lines = line::Lines { level, write: add };
+    tracing::subscriber::set_global_default(lines).map_err(io::Error::other)?;
     let writer = || {
         loop {
             ARRIVED.wait_while(&mut BACKLOG.lock(), |backlog| backlog.lines.is_empty());
@@ -79,22 +78,12 @@ fn flush() {
     }
 }
 
-/// Takes one whole line in each write, which is how the formatter hands them over.
-struct Line;
-
-impl Write for Line {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut backlog = BACKLOG.lock();
-        if backlog.lines.len() < MAX_BACKLOG {
-            backlog.lines.extend_from_slice(line);
-        } else {
-            backlog.dropped += 1;
-        }
-        ARRIVED.notify_one();
-        Ok(line.len())
+fn add(line: &str) {
+    let mut backlog = BACKLOG.lock();
+    if backlog.lines.len() < MAX_BACKLOG {
+        backlog.lines.extend_from_slice(line.as_bytes());
+    } else {
+        backlog.dropped += 1;
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    ARRIVED.notify_one();
 }
