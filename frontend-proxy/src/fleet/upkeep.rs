@@ -12,10 +12,24 @@ use super::Fleet;
 use crate::registry::End;
 
 const TICK: Duration = Duration::from_millis(500);
+const PRUNING_PERIOD: Duration = Duration::from_secs(3600);
 
 impl Fleet {
     /// A failure of the registry is logged there, and the next round tries again.
     pub(crate) async fn upkeep(&self) -> Infallible {
+        let prune = async {
+            loop {
+                let _ = self.registry.prune().await;
+                sleep(PRUNING_PERIOD).await;
+            }
+        };
+        tokio::select! {
+            never = self.follow_lifetimes() => never,
+            never = prune => never,
+        }
+    }
+
+    async fn follow_lifetimes(&self) -> Infallible {
         let absence = self.limits.join_key_absence;
         // Absence counts only while this frontend is up.
         let mut next_roll_call = Instant::now() + absence;

@@ -118,6 +118,19 @@ impl Registry {
             secret,
         )
         .await?;
+        // Another attempt may have made it since the handshake looked, and a caller deleted it. The
+        // insert has waited for that deletion.
+        let tombstone = query("SELECT id FROM tombstones WHERE id = $1");
+        let tombstone = tombstone.bind(secret.instance().to_string());
+        if tombstone
+            .fetch_optional(&mut *transaction)
+            .answered()
+            .await?
+            .is_some()
+        {
+            let message = "the instance was deleted during the handshake";
+            return Err(ApiError::new(Reason::InstanceChanged, message));
+        }
         transaction.commit().answered().await
     }
 }

@@ -2,10 +2,20 @@
 
 use jiff::Timestamp;
 use sqlx::any::AnyRow;
-use sqlx::query;
+use sqlx::{query, query_scalar};
 use towline_shared::{ApiError, InstanceId};
 
 use super::{Pending, Registry, columns, now};
+
+macro_rules! delete {
+    ($condition:literal) => {
+        concat!(
+            "DELETE FROM instances WHERE id = $1 ",
+            $condition,
+            " RETURNING COALESCE(join_key, '')"
+        )
+    };
+}
 
 /// Why an instance is deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,28 +34,32 @@ impl Registry {
         let delete = async {
             let mut transaction = self.pool.begin().await?;
             let delete = match end {
-                End::Expired => query("DELETE FROM instances WHERE id = $1 AND expires_at <= $2")
+                End::Expired => query_scalar(delete!("AND expires_at <= $2"))
                     .bind(id.to_string())
                     .bind(now()),
                 End::Lapsed => {
                     // Locked first, so that the next statement sees any claim that came before.
                     let lock = query("UPDATE instances SET last_seen = last_seen WHERE id = $1");
                     lock.bind(id.to_string()).execute(&mut *transaction).await?;
-                    let unheld = "DELETE FROM instances WHERE id = $1
-                        AND NOT EXISTS (SELECT 1 FROM tunnels JOIN nodes ON nodes.id = node WHERE instance_id = $1)";
-                    query(unheld).bind(id.to_string())
+                    let unheld = delete!(
+                        "AND NOT EXISTS (SELECT 1 FROM tunnels JOIN nodes ON nodes.id = node WHERE instance_id = $1)"
+                    );
+                    query_scalar(unheld).bind(id.to_string())
                 }
-                End::Asked => query("DELETE FROM instances WHERE id = $1").bind(id.to_string()),
+                End::Asked => query_scalar(delete!("")).bind(id.to_string()),
             };
-            if delete.execute(&mut *transaction).await?.rows_affected() == 0 {
+            let Some::<String>(join_key) = delete.fetch_all(&mut *transaction).await?.pop() else {
                 return Ok(false);
-            }
-            query("INSERT INTO tombstones (id, deleted_at, lapsed) VALUES ($1, $2, $3)")
-                .bind(id.to_string())
-                .bind(now())
-                .bind(i64::from(end == End::Lapsed))
-                .execute(&mut *transaction)
-                .await?;
+            };
+            query(
+                "INSERT INTO tombstones (id, deleted_at, lapsed, join_key) VALUES ($1, $2, $3, $4)",
+            )
+            .bind(id.to_string())
+            .bind(now())
+            .bind(i64::from(end == End::Lapsed))
+            .bind(join_key)
+            .execute(&mut *transaction)
+            .await?;
             transaction.commit().await.map(|()| true)
         };
         delete.answered().await

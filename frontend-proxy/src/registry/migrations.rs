@@ -28,6 +28,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
         include_str!("../../migrations/0005_revocations.sql"),
     ),
     ("nodes", include_str!("../../migrations/0006_nodes.sql")),
+    ("pruning", include_str!("../../migrations/0007_pruning.sql")),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

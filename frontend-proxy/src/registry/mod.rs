@@ -15,6 +15,7 @@ mod migrations;
 mod news;
 mod nodes;
 mod postgres;
+mod pruning;
 mod quota;
 mod revocations;
 mod sqlite;
@@ -51,6 +52,9 @@ pub(crate) const MAX_TEXT: usize = 253;
 
 /// The executors that one instance remembers.
 pub(crate) const MAX_BOOTS: usize = 8;
+
+/// In microseconds. A row outlasts its use by this much, since clocks differ.
+const CLOCK_MARGIN: i64 = 300_000_000;
 
 #[derive(Clone)]
 pub(crate) struct Registry {

@@ -5,13 +5,10 @@ use std::collections::{HashMap, HashSet};
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
 use towline_shared::{ApiError, Reason};
 
-use super::{Pending, Registry, now};
+use super::{CLOCK_MARGIN, Pending, Registry, now};
 
 /// The most revoked IDs that one tenant may have. Every frontend holds them all in memory.
 const MAX_IDS: i64 = 10_000;
-
-/// In microseconds. A row outlasts its use by this much, since clocks differ.
-const MARGIN: i64 = 300_000_000;
 
 /// Stands for every tenant. No tenant's name is empty.
 const ANY_TENANT: &str = "";
@@ -110,7 +107,7 @@ impl Registry {
             let prune = query("DELETE FROM revoked_tokens WHERE tenant = $1 AND revoked_at < $2");
             prune
                 .bind(tenant)
-                .bind(time - MARGIN)
+                .bind(time - CLOCK_MARGIN)
                 .execute(&mut *change)
                 .await?;
             change.commit().await
@@ -123,7 +120,8 @@ impl Registry {
         let mut change = self.pool.begin().await?;
         let count = query("UPDATE revocation_edition SET edition = edition + 1");
         count.execute(&mut *change).await?;
-        let prune = query("DELETE FROM revoked_tokens WHERE expires_at < $1").bind(now() - MARGIN);
+        let prune =
+            query("DELETE FROM revoked_tokens WHERE expires_at < $1").bind(now() - CLOCK_MARGIN);
         prune.execute(&mut *change).await?;
         Ok(change)
     }

@@ -5,3 +5,4 @@ mod instances;
 mod join_keys;
 mod lifetimes;
 mod podman;
+mod pruning;
