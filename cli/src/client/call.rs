@@ -1,7 +1,7 @@
 //! One request to one of the contract's endpoints.
 
 use std::marker::PhantomData;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::header::{CONNECTION, LOCATION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
 use reqwest::multipart::Form;
@@ -19,6 +19,7 @@ use towline_shared::websocket;
 use super::error::{ConnectionError, Refusal};
 use super::received::Received;
 use super::response::{DISK_TIMEOUT, READ_TIMEOUT, header, read_json, within};
+use super::round_trip::RoundTrip;
 
 pub(crate) type Socket = WebSocketStream<Upgraded>;
 
@@ -27,6 +28,7 @@ pub(crate) type Socket = WebSocketStream<Upgraded>;
 pub(crate) struct Call<Q, B, A> {
     request: RequestBuilder,
     timeout: Duration,
+    round_trip: Option<RoundTrip>,
     types: PhantomData<fn(Q, B) -> A>,
 }
 
@@ -35,8 +37,15 @@ impl<Q, B, A> Call<Q, B, A> {
         Self {
             request,
             timeout: READ_TIMEOUT,
+            round_trip: None,
             types: PhantomData,
         }
+    }
+
+    /// Notes in `round_trip` how soon its answer begins.
+    pub(super) fn timed(self, round_trip: &RoundTrip) -> Self {
+        let round_trip = Some(round_trip.clone());
+        Self { round_trip, ..self }
     }
 
     pub(crate) fn query(self, query: &Q) -> Self
@@ -93,8 +102,14 @@ impl<Q, B, A> Call<Q, B, A> {
     }
 
     pub(crate) async fn send_without_deadline(self) -> anyhow::Result<Response> {
+        let began = Instant::now();
         let response = self.request.send().await.map_err(not_answered)?;
         let status = response.status();
+        // With other statuses the frontend may have answered for the sandbox.
+        let is_sandboxs = status.is_success() || status == StatusCode::NOT_FOUND;
+        if let Some(round_trip) = self.round_trip.filter(|_| is_sandboxs) {
+            round_trip.note(began.elapsed());
+        }
         if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }

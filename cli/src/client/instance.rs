@@ -1,5 +1,7 @@
 //! One instance, found by its name or ID, and the routes into its sandbox.
 
+use std::time::Duration;
+
 use anyhow::bail;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -12,12 +14,14 @@ use super::Client;
 use super::call::Call;
 use super::error::has_reason;
 use super::received::{Received, field};
+use super::round_trip::RoundTrip;
 use crate::server::discovery;
 
 #[derive(Clone)]
 pub(crate) struct InstanceClient {
     pub(crate) client: Client,
     pub(crate) id: InstanceId,
+    round_trip: RoundTrip,
 }
 
 impl Client {
@@ -31,6 +35,7 @@ impl Client {
         Ok(InstanceClient {
             client: self.clone(),
             id,
+            round_trip: RoundTrip::unknown(),
         })
     }
 
@@ -107,6 +112,11 @@ impl Client {
 }
 
 impl InstanceClient {
+    /// The time of the sandbox's quickest answer, once it has given one.
+    pub(crate) fn round_trip(&self) -> Option<Duration> {
+        self.round_trip.get()
+    }
+
     pub(crate) fn call<Q, B, A>(&self, endpoint: Endpoint<Q, B, A>) -> Call<Q, B, A> {
         self.call_at(endpoint, &[])
     }
@@ -117,10 +127,14 @@ impl InstanceClient {
         endpoint: Endpoint<Q, B, A>,
         values: &[&str],
     ) -> Call<Q, B, A> {
-        let path = match endpoint.server {
-            api::Server::Executor(_) => endpoint.path_in(self.id, values),
-            _ => endpoint.path_with(&[&[&*self.id.to_string()], values].concat()),
-        };
-        self.client.call_path(endpoint, &path)
+        if let api::Server::Executor(_) = endpoint.server {
+            let path = endpoint.path_in(self.id, values);
+            return self
+                .client
+                .call_path(endpoint, &path)
+                .timed(&self.round_trip);
+        }
+        self.client
+            .call_at(endpoint, &[&[&*self.id.to_string()], values].concat())
     }
 }

@@ -7,13 +7,14 @@ mod instance;
 mod received;
 mod response;
 mod retry;
+mod round_trip;
 
 use std::time::Duration;
 
 use anyhow::Context;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::redirect;
-use towline_shared::api::Endpoint;
+use towline_shared::api::{Endpoint, frontend};
 
 pub(crate) use self::call::{Call, Socket};
 pub(crate) use self::error::{ConnectionError, Refusal, has_reason, is_transient};
@@ -62,6 +63,13 @@ impl Client {
             http: http.build().context("cannot set up HTTPS")?,
             server,
         })
+    }
+
+    /// Opens `count` connections in the background, so that as many requests can later start at once.
+    pub(crate) fn open_connections(&self, count: usize) {
+        for _ in 0..count {
+            tokio::spawn(self.call(frontend::LIVENESS).answer());
+        }
     }
 
     pub(crate) fn call<Q, B, A>(&self, endpoint: Endpoint<Q, B, A>) -> Call<Q, B, A> {

@@ -28,7 +28,6 @@ pub(super) struct Outgoing {
 pub(super) struct Incoming {
     response: Response,
     piece: Bytes,
-    bar: ProgressBar,
     error: Option<ConnectionError>,
 }
 
@@ -74,13 +73,11 @@ pub(super) async fn send<Q, B, A>(
 /// Hands the body of `response` to `consume`. If the connection breaks, that is the error.
 pub(super) async fn receive<T: Send + 'static>(
     response: Response,
-    bar: &ProgressBar,
     consume: impl FnOnce(&mut Incoming) -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
     let mut body = Incoming {
         response,
         piece: Bytes::new(),
-        bar: bar.clone(),
         error: None,
     };
     spawn_blocking(move || consume(&mut body).map_err(|error| body.error.map_or(error, Into::into)))
@@ -150,7 +147,6 @@ impl Read for Incoming {
                 Ok(None) => return Ok(0),
                 Err(cause) => return Err(io::Error::other(self.error.insert(cause).to_string())),
             }
-            self.bar.inc(self.piece.len() as u64);
         }
         let count = buffer.len().min(self.piece.len());
         self.piece.copy_to_slice(&mut buffer[..count]);

@@ -18,10 +18,12 @@ use super::progress::{Progress, set_total};
 use crate::client::{Received, field, header, next_chunk};
 use crate::remote::Remote;
 
-/// `target` is absolute, and `item` describes `source` if the token may ask for that.
+/// `target` is absolute, and `item` describes `source` if the token may ask for that. `content` is
+/// all of the file, if that has been fetched already.
 pub(super) async fn file(
     source: &Remote,
     item: Option<&Received<Item>>,
+    content: Option<&[u8]>,
     target: &Path,
     progress: &Progress,
 ) -> anyhow::Result<()> {
@@ -64,9 +66,13 @@ pub(super) async fn file(
         etag,
         bookmark,
     };
-    progress
-        .with_retries(async || download.attempt(progress).await)
-        .await?;
+    match content {
+        Some(content) => download.write(content, progress)?,
+        None => {
+            let attempt = async || download.attempt(progress).await;
+            progress.with_retries(attempt).await?
+        }
+    }
     let bookmark = download.bookmark;
     if let Some(bookmark) = &bookmark {
         // A lost write is reported to one sync only, so the next run must not resume these bytes.
@@ -172,10 +178,15 @@ impl Download<'_> {
         }
         progress.start_at(self.offset);
         while let Some(piece) = next_chunk(&mut response).await? {
-            self.out.write_all(&piece).context("cannot write it here")?;
-            self.offset += piece.len() as u64;
-            progress.bar.set_position(self.offset);
+            self.write(&piece, progress)?;
         }
+        Ok(())
+    }
+
+    fn write(&mut self, piece: &[u8], progress: &Progress) -> anyhow::Result<()> {
+        self.out.write_all(piece).context("cannot write it here")?;
+        self.offset += piece.len() as u64;
+        progress.bar.set_position(self.offset);
         Ok(())
     }
 

@@ -1,37 +1,36 @@
 //! `cp`: what goes where, by the habits of `scp`.
 
+mod batch;
 mod body;
 mod bookmark;
 mod download;
+mod from_sandbox;
+mod into_sandbox;
+mod place;
 mod progress;
 mod tree;
 mod upload;
 
 use std::cell::Cell;
-use std::fs::File;
-use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde_json::{Value, json};
-use towline_shared::Reason;
-use towline_shared::api::files::Item;
 use towline_shared::limits::MB;
 use towline_shared::units::parse_size;
 
+use self::batch::Batch;
 use self::bookmark::Bookmark;
+use self::from_sandbox::Found;
+use self::place::{Finder, Place, place};
 use self::progress::Progress;
-use crate::client::{Client, Received, RetryPolicy, field, has_reason, is_transient};
+use self::tree::Compress;
+use crate::client::{Client, RetryPolicy, is_transient};
 use crate::output::{self, Format};
-use crate::remote::{Address, Remote, last_name, local_path};
+use crate::remote::last_name;
 
 /// From this size on, a file is worth the extra steps that let it resume.
 const LARGE: u64 = 8 * MB;
-
-const NO_TREE_IN_PLACE: &str = "--in-place is for files, and not for a directory or a tar";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -44,6 +43,9 @@ pub(crate) struct Arguments {
     /// Write over a sandbox's file, which keeps its mounts and hard links, instead of replacing it
     #[arg(long)]
     in_place: bool,
+    /// When a directory travels gzipped. auto is unless the sandbox answers within 5 ms
+    #[arg(long, value_enum, default_value = "auto", value_name = "WHEN")]
+    compress: Compress,
     /// The most that a directory from a sandbox may unpack to
     #[arg(long, default_value = "64GB", value_parser = parse_size, value_name = "SIZE")]
     max_size: u64,
@@ -57,13 +59,15 @@ pub(crate) struct Arguments {
     target: Place,
     #[arg(skip)]
     has_reached_sandbox: Cell<bool>,
-}
-
-#[derive(Clone)]
-enum Place {
-    Standard,
-    Local(PathBuf),
-    Sandbox(Address),
+    #[arg(skip)]
+    is_target_a_directory: Cell<bool>,
+    #[arg(skip)]
+    finder: Box<Finder>,
+    /// The sizes of the files that have been sent before their turn.
+    #[arg(skip)]
+    sent: Box<Batch<u64>>,
+    #[arg(skip)]
+    fetched: Box<Batch<Found>>,
 }
 
 impl Arguments {
@@ -85,6 +89,7 @@ impl Arguments {
             is_upload || !self.in_place,
             "--in-place is only for copying into a sandbox"
         );
+        client.open_connections(self.connections_wanted());
         let remote = match &self.target {
             Place::Sandbox(address) => Some(address.find(client).await?),
             _ => None,
@@ -93,10 +98,10 @@ impl Arguments {
         for (index, source) in self.sources.iter().enumerate() {
             let copied = match (source, &remote, &self.target) {
                 (Place::Sandbox(source), _, Place::Local(target)) => {
-                    self.download(client, source, target).await
+                    self.download(client, index, source, target).await
                 }
                 (Place::Sandbox(source), ..) => self.download_to_stdout(client, source).await,
-                (Place::Local(source), Some(target), _) => self.upload(source, target).await,
+                (Place::Local(source), Some(target), _) => self.upload(index, source, target).await,
                 (_, target, _) => {
                     self.upload_stdin(target.as_ref().context("the target is not in a sandbox")?)
                         .await
@@ -113,7 +118,9 @@ impl Arguments {
                     output::failure(&error.context(format!("cannot copy {}", source.name())));
                     code = ExitCode::FAILURE;
                     if is_unreachable {
-                        if index + 1 < self.sources.len() {
+                        if self.sent.has_tried(index + 1) {
+                            output::note("The sources after it may not have been copied.");
+                        } else if index + 1 < self.sources.len() {
                             output::note("The sources after it were not tried.");
                         }
                         break;
@@ -124,140 +131,13 @@ impl Arguments {
         Ok(code)
     }
 
-    async fn upload(&self, source: &Path, given: &Remote) -> anyhow::Result<Value> {
-        let is_tree = source.metadata()?.is_dir();
-        ensure!(self.recursive || !is_tree, "it is a directory; add -r");
-        ensure!(!(is_tree && self.in_place), NO_TREE_IN_PLACE);
-        let typed = source.to_string_lossy();
-        let found = self.look_up(async || given.is_directory().await).await?;
-        let bookmark =
-            is_tree.then(|| Bookmark::of((std::path::absolute(source).ok(), given.identity())));
-        let goes_inside = self.goes_inside(found, given.path.ends_with('/'), bookmark.as_ref())?;
-        let (target, found) = match last_name(&typed).filter(|_| goes_inside) {
-            Some(name) => {
-                ensure!(
-                    source.file_name().is_some_and(|own| own == name),
-                    "its name is not UTF-8; give the name that it should have in the sandbox"
-                );
-                let target = given.join(name);
-                let found = if found.is_some() {
-                    self.look_up(async || target.is_directory().await).await?
-                } else {
-                    None
-                };
-                (target, found)
-            }
-            None => (given.clone(), found),
-        };
-        let progress = self.progress(&typed);
-        let copied = match is_tree {
-            true => tree::upload(source, &target, &progress).await,
-            false => upload::file(source, &target, found.is_none(), self.in_place, &progress).await,
-        };
-        let is_absent = async || matches!(given.is_directory().await, Ok(None));
-        settle_bookmark(copied, bookmark, is_absent).await?;
-        Ok(finish(progress, &typed, &target.path))
-    }
-
-    async fn download(
-        &self,
-        client: &Client,
-        address: &Address,
-        given: &Path,
-    ) -> anyhow::Result<Value> {
-        let (source, item) = self.find(client, address).await?;
-        let (is_tree, mut target) = (is_directory(item.as_ref()), std::path::absolute(given)?);
-        let bookmark = is_tree.then(|| Bookmark::of((source.identity(), &target)));
-        let found = target.metadata().ok().map(|it| it.is_dir());
-        // The name is the one that was typed. A sandbox has no say in it.
-        if self.goes_inside(
-            found,
-            given.to_string_lossy().ends_with('/'),
-            bookmark.as_ref(),
-        )? {
-            target.extend(address.name());
+    /// Beside the one that finds the instance. Their handshakes pass while it does.
+    fn connections_wanted(&self) -> usize {
+        match (&self.target, self.sources.len()) {
+            (Place::Local(_), 1) => self.recursive.into(),
+            (Place::Standard, _) | (_, 1) => 0,
+            (_, sources) => batch::requests_for(sources),
         }
-        let progress = self.progress(&address.to_string());
-        let copied = match is_tree {
-            true => tree::download(&source, &target, self.max_size, &progress).await,
-            false => download::file(&source, item.as_ref(), &target, &progress).await,
-        };
-        settle_bookmark(copied, bookmark, async || !given.exists()).await?;
-        Ok(finish(progress, &source.path, &target.to_string_lossy()))
-    }
-
-    async fn upload_stdin(&self, target: &Remote) -> anyhow::Result<Value> {
-        ensure!(
-            self.recursive || !target.path.ends_with('/'),
-            "it has no name, so end the target with one"
-        );
-        ensure!(!(self.recursive && self.in_place), NO_TREE_IN_PLACE);
-        let progress = Progress::new(
-            "standard input",
-            self.quiet || io::stdin().is_terminal(),
-            self.retry_policy,
-        );
-        if self.recursive {
-            upload::stream(io::stdin(), tree::unpack_call(target), &progress).await?;
-        } else {
-            let call = upload::call(target, None, self.in_place);
-            upload::stream(io::stdin(), call, &progress).await?;
-        }
-        Ok(finish(progress, "-", &target.path))
-    }
-
-    async fn download_to_stdout(
-        &self,
-        client: &Client,
-        address: &Address,
-    ) -> anyhow::Result<Value> {
-        let (source, item) = self.find(client, address).await?;
-        let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        // Whatever reads a pipe may be writing to the terminal that the bar would be on.
-        let progress = Progress::new(
-            &address.to_string(),
-            self.quiet || !out.metadata()?.is_file(),
-            self.retry_policy,
-        );
-        if is_directory(item.as_ref()) {
-            ensure!(
-                !out.is_terminal(),
-                "a tar is not for a terminal; send it to a file or a pipe"
-            );
-            tree::stream(&source, out, &progress).await?;
-        } else {
-            download::stream(&source, &out, &progress).await?;
-        }
-        Ok(finish(progress, &source.path, "-"))
-    }
-
-    async fn find(
-        &self,
-        client: &Client,
-        address: &Address,
-    ) -> anyhow::Result<(Remote, Option<Received<Item>>)> {
-        let find = async || {
-            let source = address.find(client).await?;
-            match source.stat().await {
-                // A token for one file may download it, and nothing else.
-                Err(error) if has_reason(&error, Reason::InsufficientScope) => Ok((source, None)),
-                Err(error)
-                    if has_reason(&error, Reason::PathNotFound)
-                        && address.path.contains(['*', '?']) =>
-                {
-                    bail!(
-                        "{error}. Wildcards are not expanded in a sandbox; copy the directory with -r, or name each file"
-                    )
-                }
-                item => Ok((source, Some(item?))),
-            }
-        };
-        let (source, item) = self.look_up(find).await?;
-        ensure!(
-            self.recursive || !is_directory(item.as_ref()),
-            "it is a directory; add -r"
-        );
-        Ok((source, item))
     }
 
     /// Makes a call between transfers, with retries. The first is not retried, so that a wrong URL is
@@ -324,38 +204,7 @@ async fn settle_bookmark(
     copied
 }
 
-fn is_directory(item: Option<&Received<Item>>) -> bool {
-    item.is_some_and(|item| item.get(field!(Item.is_directory)).unwrap_or(false))
-}
-
 fn finish(progress: Progress, source: &str, target: &str) -> Value {
     progress.finish();
     json!({"source": source, "target": target, "bytes": progress.bar.position()})
-}
-
-impl Place {
-    fn name(&self) -> String {
-        output::clean(&match self {
-            Self::Standard => "standard input".to_owned(),
-            Self::Local(path) => path.display().to_string(),
-            Self::Sandbox(address) => address.to_string(),
-        })
-    }
-}
-
-/// As in `scp`, a colon before any slash marks the other side.
-fn place() -> impl TypedValueParser<Value = Place> {
-    OsStringValueParser::new().try_map(|word| {
-        let text = word.to_string_lossy();
-        match text.split_once(':') {
-            _ if text == "-" => Ok(Place::Standard),
-            _ if text.is_empty() => Err("the path is empty"),
-            Some((name, _)) if !name.is_empty() && !name.contains('/') => word
-                .to_str()
-                .ok_or("a path in a sandbox must be UTF-8")?
-                .parse()
-                .map(Place::Sandbox),
-            _ => local_path(word.into()).map(Place::Local),
-        }
-    })
 }

@@ -2,13 +2,15 @@
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
+use indicatif::ProgressBar;
 use reqwest::Response;
 use tokio::sync::oneshot;
 use towline_shared::Reason;
 use towline_shared::api::files::{self, Pack, Unpack, Unpacked};
-use towline_shared::archive::{self, ReportTo, Rules};
+use towline_shared::archive::{self, Compressor, ReportTo, Rules};
 use walkdir::WalkDir;
 
 use super::body;
@@ -20,9 +22,31 @@ use crate::remote::Remote;
 const BLOCK: u64 = 512;
 const TEE_BUFFER: usize = 128 * 1024;
 
+/// A sandbox that answers sooner is on a local network, which carries bytes faster than gzip
+/// shrinks them.
+const NEAR: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Compress {
+    Auto,
+    Always,
+    Never,
+}
+
+impl Compress {
+    fn applies_to(self, remote: &Remote) -> bool {
+        match self {
+            Self::Auto => remote.instance.round_trip().is_none_or(|time| time >= NEAR),
+            Self::Always => true,
+            Self::Never => false,
+        }
+    }
+}
+
 pub(super) async fn upload(
     source: &Path,
     target: &Remote,
+    compress: Compress,
     progress: &Progress,
 ) -> anyhow::Result<()> {
     if !progress.bar.is_hidden() {
@@ -32,12 +56,26 @@ pub(super) async fn upload(
     let attempt = async || {
         progress.start_at(0);
         let (root, (packed, report)) = (source.to_owned(), oneshot::channel());
-        let response = body::send(unpack_call(target), &progress.bar, move |body| {
-            let _ = packed.send(archive::pack(&root, body, ReportTo::Caller)?);
+        let (bar, is_gzip) = (progress.bar.clone(), compress.applies_to(target));
+        let produce = move |body: &mut body::Outgoing| {
+            let pack = |out: &mut dyn Write| archive::pack(&root, out, ReportTo::Caller);
+            let report = if is_gzip {
+                let mut gzip = Compressor::new(body)?;
+                let report = pack(&mut bar.wrap_write(&mut gzip))?;
+                gzip.finish()?;
+                report
+            } else {
+                pack(body)?
+            };
+            let _ = packed.send(report);
             Ok(())
-        })
-        .await?;
-        read_json(response).await?;
+        };
+        // The bar counts the tar's bytes, and not what they shrink to.
+        let sent = match is_gzip {
+            true => ProgressBar::hidden(),
+            false => progress.bar.clone(),
+        };
+        read_json(body::send(unpack_call(target), &sent, produce).await?).await?;
         report.await.context("the sandbox answered before the end")
     };
     let report = progress.with_retries(attempt).await?;
@@ -55,15 +93,22 @@ pub(super) fn unpack_call(target: &Remote) -> Call<Unpack, (), Unpacked> {
     })
 }
 
+/// `begun` is the answer of a [`request_archive`] that has been made already.
 pub(super) async fn download(
     source: &Remote,
+    mut begun: Option<Response>,
+    compress: Compress,
     target: &Path,
     max_size: u64,
     progress: &Progress,
 ) -> anyhow::Result<()> {
     let attempt = async || {
-        let response = request_archive(source).await?;
+        let response = match begun.take() {
+            Some(response) => response,
+            None => request_archive(source, compress).await?,
+        };
         progress.start_at(0);
+        let bar = progress.bar.clone();
         let (target, rules) = (
             target.to_owned(),
             Rules {
@@ -71,8 +116,9 @@ pub(super) async fn download(
                 keeps_special_bits: false,
             },
         );
-        body::receive(response, &progress.bar, move |body| {
-            Ok(archive::unpack(body, &target, rules)?)
+        body::receive(response, move |body| {
+            let tar = bar.wrap_read(archive::decompressed(body)?);
+            Ok(archive::unpack(tar, &target, rules)?)
         })
         .await
     };
@@ -83,11 +129,14 @@ pub(super) async fn download(
 /// The archive itself. It is read on its way through, for what its packer reports.
 pub(super) async fn stream(
     source: &Remote,
+    compress: Compress,
     out: impl Write + Send + 'static,
     progress: &Progress,
 ) -> anyhow::Result<()> {
-    let response = request_archive(source).await?;
-    let warnings = body::receive(response, &progress.bar, move |input| {
+    let response = request_archive(source, compress).await?;
+    let bar = progress.bar.clone();
+    let warnings = body::receive(response, move |body| {
+        let input = bar.wrap_read(archive::decompressed(body)?);
         let mut tee = BufReader::with_capacity(TEE_BUFFER, Tee { input, out });
         let checked = match archive::check(&mut tee) {
             Err(archive::Error::Invalid(cause)) if cause.kind() == ErrorKind::BrokenPipe => {
@@ -105,12 +154,15 @@ pub(super) async fn stream(
 }
 
 /// With `partial`, what cannot be read is named in the archive, and the connection stays whole.
-async fn request_archive(source: &Remote) -> anyhow::Result<Response> {
+pub(super) async fn request_archive(
+    source: &Remote,
+    compress: Compress,
+) -> anyhow::Result<Response> {
     let request = |partial| {
         source.instance.call(files::PACK).query(&Pack {
             path: source.path_text(),
+            gzip: compress.applies_to(source),
             partial,
-            ..Default::default()
         })
     };
     match request(true).send().await {

@@ -33,8 +33,7 @@ pub(super) async fn file(
     if !metadata.is_file() {
         return stream(file, call(target, None, in_place), progress).await;
     }
-    // As with scp, a file that is replaced keeps its mode.
-    let mode = is_new.then(|| format!("{:03o}", metadata.mode() & 0o755));
+    let mode = is_new.then(|| mode_if_new(&metadata));
     set_total(&progress.bar, metadata.len());
     if metadata.len() < LARGE {
         return progress
@@ -63,6 +62,11 @@ pub(super) async fn file(
         .await?;
     upload.bookmark.remove();
     Ok(())
+}
+
+/// As with scp, a file that is replaced keeps its mode.
+pub(super) fn mode_if_new(source: &Metadata) -> String {
+    format!("{:03o}", source.mode() & 0o755)
 }
 
 /// An upload in one piece.

@@ -1,3 +1,4 @@
+import gzip
 import io
 import os
 import random
@@ -247,3 +248,29 @@ def test_a_local_folder_called_tilde_is_not_the_home(launch, workspace, tmp_path
     monkeypatch.chdir(tmp_path / "project")
     files.upload_tree("~", "up")
     assert os.listdir(workspace / "up") == ["junk"]
+
+
+def test_a_compressed_tree_moves_fewer_bytes_and_keeps_its_limit(launch, workspace, tmp_path):
+    files, tree, moved = launch().files, tmp_path / "tree", []
+    tree.mkdir()
+    (tree / "text").write_text("a line of text\n" * MB)
+    (tree / "noise").write_bytes(random.Random(4).randbytes(100_000))
+    options = {"compress": True, "progress": lambda done, _: moved.append(done)}
+    assert files.upload_tree(tree, "d", **options).files == 2
+    assert files.download_tree("d", tmp_path / "back", **options).files == 2
+    assert describe(tree) == describe(workspace / "d") == describe(tmp_path / "back")
+    assert 100_000 < max(moved) < MB
+    with pytest.raises(TowlineError, match="max_size"):
+        files.download_tree("d", tmp_path / "small", max_size=MB, compress=True)
+
+
+def test_a_damaged_gzip_changes_nothing(tmp_path):
+    whole = gzip.compress(archive((REGTYPE, "a", "text")))
+    for data in (whole[:-1], whole[:-8] + bytes(8)):
+        with (
+            Unpacker(tmp_path, MB, is_gzip=True) as unpacker,
+            pytest.raises(TowlineError, match="not a whole tar"),
+        ):
+            unpacker.write(data)
+            unpacker.commit()
+    assert not list(tmp_path.iterdir())

@@ -1,17 +1,28 @@
 //! Reading gzip as `gzip` does: member after member, up to the zeros that bsdtar pads a pipe with.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::GzDecoder;
 
-pub(super) fn begins(input: &mut impl BufRead) -> io::Result<bool> {
+const BUFFER: usize = 128 * 1024;
+
+/// The plain tar, whether or not `input` is gzipped.
+pub fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut input = BufReader::with_capacity(BUFFER, input);
+    Ok(match begins(&mut input)? {
+        true => Box::new(BufReader::with_capacity(BUFFER, Members::new(input))),
+        false => Box::new(input),
+    })
+}
+
+fn begins(input: &mut impl BufRead) -> io::Result<bool> {
     Ok(input.fill_buf()?.starts_with(&[0x1f]))
 }
 
-pub(super) struct Members<R>(Option<GzDecoder<R>>);
+struct Members<R>(Option<GzDecoder<R>>);
 
 impl<R: BufRead> Members<R> {
-    pub(super) fn new(input: R) -> Self {
+    fn new(input: R) -> Self {
         Self(Some(GzDecoder::new(input)))
     }
 }

@@ -1,5 +1,6 @@
 //! A directory as a streamed tar, for the executor and the command alike. Everything here blocks.
 
+mod compress;
 mod gzip;
 mod pack;
 mod pax;
@@ -10,6 +11,8 @@ mod unpack;
 use std::path::PathBuf;
 use std::{fmt, io};
 
+pub use compress::Compressor;
+pub use gzip::decompressed;
 pub use pack::{ReportTo, find_unreadable, pack};
 pub use report::Report;
 pub use unpack::{Rules, Unpacked, check, unpack};

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -45,11 +45,7 @@ pub struct Unpacked {
 /// Merges a plain or gzipped tar into `target`, and returns once that is on disk. Whatever goes
 /// wrong, each file is either whole or as it was.
 pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked, Error> {
-    let mut input = BufReader::with_capacity(BUFFER, input);
-    let input: Box<dyn Read> = match gzip::begins(&mut input).map_err(Error::Invalid)? {
-        true => Box::new(BufReader::with_capacity(BUFFER, gzip::Members::new(input))),
-        false => Box::new(input),
-    };
+    let input = gzip::decompressed(input).map_err(Error::Invalid)?;
     let (allowed, ran_out) = (Cell::new(MAX_HEADERS), Cell::new(false));
     let mut archive = Archive::new(Limited {
         input,

@@ -193,10 +193,12 @@ async fn an_interrupted_tree_is_finished_in_the_same_place() {
     let stack = Stack::start().await;
     let (user, relay) = far_from(&stack).await;
     stack.disk().write("src/big", noise(LARGE));
-    let mut copy = user.starts("towline cp -r $BOX:src new");
+    // Plain, so that enough crosses the relay to be cut.
+    let command = "towline cp -r --compress=never $BOX:src new";
+    let mut copy = user.starts(command);
     until("it has begun", async || user.home.has("new")).await;
     copy.kill().await;
-    let mut copy = under_way(&user, &relay, "towline cp -r $BOX:src new", 2 * MB).await;
+    let mut copy = under_way(&user, &relay, command, 2 * MB).await;
     relay.cut();
     relay.throttle(Duration::ZERO);
     assert_eq!(copy.exit_code().await, Some(0));

@@ -1,6 +1,8 @@
 //! The `towline` command, as it is typed into a shell.
 
 mod ask;
+mod batches;
+mod compression;
 mod copy;
 mod dev;
 mod exec;

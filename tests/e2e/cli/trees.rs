@@ -92,8 +92,16 @@ async fn a_tree_in_use_is_copied_with_warnings() {
         let stack = Stack::start().await;
         let (user, relay) = User::relayed(&stack).await;
         let (command, from, to) = match is_upload {
-            true => ("towline cp -r tree $BOX:", &user.home, stack.disk()),
-            false => ("towline cp -r $BOX:tree .", stack.disk(), &user.home),
+            true => (
+                "towline cp -r --compress=never tree $BOX:",
+                &user.home,
+                stack.disk(),
+            ),
+            false => (
+                "towline cp -r --compress=never $BOX:tree .",
+                stack.disk(),
+                &user.home,
+            ),
         };
         from.sparse("tree/a", SIZE);
         from.sparse("tree/b", SIZE);

@@ -5,8 +5,9 @@ import io
 import os
 import stat
 import tarfile
+import zlib
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -15,6 +16,8 @@ from ._local import CHUNK_SIZE
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
+# As `wbits`, it asks zlib for the gzip format.
+GZIP_WINDOW = 16 + zlib.MAX_WBITS
 # How often a large file is packed if it shrinks each time. The last entry of a name wins.
 _MAX_TRIES = 3
 # What the directory listed is gone, or something of another kind has taken its name.
@@ -29,11 +32,11 @@ class Packer(io.RawIOBase):
     `warnings` names the files that vanished or changed, and `errors` those that cannot be read.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, compress: bool = False) -> None:
         self.warnings: list[str] = []
         self.errors: list[OSError] = []
         self._root = root
-        self._pieces = self._walk()
+        self._pieces = _gzipped(self._walk()) if compress else self._walk()
         self._piece = memoryview(b"")
 
     def readable(self) -> bool:
@@ -135,3 +138,10 @@ def _open(path: str, flags: int) -> int:
 
 def _naming(path: Path, error: OSError) -> OSError:
     return OSError(error.errno, error.strerror, str(path))
+
+
+def _gzipped(pieces: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
+    gzip = zlib.compressobj(wbits=GZIP_WINDOW)
+    with closing(pieces):
+        yield from map(gzip.compress, pieces)
+    yield gzip.flush()

@@ -7,6 +7,7 @@ import shutil
 import stat
 import tarfile
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -15,6 +16,7 @@ from typing import IO
 from ._errors import ApiError, TowlineError
 from ._local import CHUNK_SIZE, temporary_beside
 from ._models import Unpacked
+from ._packing import GZIP_WINDOW
 
 # The keys of the global pax header in which the sandbox's packer reports.
 _CHANGED_KEY = "TOWLINE.changed"
@@ -26,7 +28,8 @@ _DAMAGED_KEY = "TOWLINE.damaged"
 class Unpacker:
     """Keeps an archive in an unnamed file, so that a cut transfer changes nothing in `target`."""
 
-    def __init__(self, target: Path, max_size: int) -> None:
+    def __init__(self, target: Path, max_size: int, is_gzip: bool = False) -> None:
+        self._gzip = zlib.decompressobj(GZIP_WINDOW) if is_gzip else None
         self._root = Path(os.path.realpath(target))
         self._max_size = max_size
 
@@ -40,10 +43,13 @@ class Unpacker:
         self._spool.close()
 
     def write(self, chunk: bytes) -> None:
-        self._check_size(self._spool.tell() + len(chunk))
-        self._spool.write(chunk)
+        for piece in _inflated(self._gzip, chunk) if self._gzip else [chunk]:
+            self._check_size(self._spool.tell() + len(piece))
+            self._spool.write(piece)
 
     def commit(self) -> Unpacked:
+        if self._gzip and not self._gzip.eof:
+            raise _not_whole("it is cut short")
         self._spool.flush()
         self._spool.seek(0)
         try:
@@ -59,8 +65,7 @@ class Unpacker:
                     raise tarfile.ReadError("it is cut short")
                 return unpacked
         except (tarfile.TarError, ValueError, TypeError, OverflowError, RecursionError) as cause:
-            message = f"the archive is not a whole tar: {cause}"
-            raise TowlineError(message, "invalid_archive") from cause
+            raise _not_whole(cause) from cause
 
     def _unpack(self, archive: tarfile.TarFile) -> Unpacked:
         is_new, files, size = not self._root.exists(), 0, 0
@@ -178,3 +183,17 @@ def _put(path: Path, entry: tarfile.TarInfo, content: IO[bytes] | None) -> None:
 def _describe(path: Path, mode: int, mtime: float) -> None:
     os.utime(path, (mtime, mtime))
     path.chmod(mode & 0o777)
+
+
+def _inflated(gzip: "zlib._Decompress", chunk: bytes) -> Iterator[bytes]:
+    """A piece at a time, since a chunk may grow a thousandfold."""
+    try:
+        while not gzip.eof and (piece := gzip.decompress(chunk, CHUNK_SIZE)):
+            yield piece
+            chunk = gzip.unconsumed_tail
+    except zlib.error as cause:
+        raise _not_whole(cause) from cause
+
+
+def _not_whole(cause: object) -> TowlineError:
+    return TowlineError(f"the archive is not a whole tar: {cause}", "invalid_archive")

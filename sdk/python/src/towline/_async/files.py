@@ -98,7 +98,12 @@ class AsyncFiles:
         return target
 
     async def upload_tree(
-        self, source: LocalPath, path: RemotePath, *, progress: Progress | None = None
+        self,
+        source: LocalPath,
+        path: RemotePath,
+        *,
+        compress: bool = False,
+        progress: Progress | None = None,
     ) -> Unpacked:
         """Merges what is in the directory `source` into `path`, as one archive.
 
@@ -107,7 +112,7 @@ class AsyncFiles:
         if not local_path(source).is_dir():
             raise NotADirectoryError(f"{os.fspath(source)} is not a directory")
         request = await self._request("PUT", "archive", path)
-        packer = Packer(local_path(source))
+        packer = Packer(local_path(source), compress)
         with io.BufferedReader(packer) as archive:
             request.body, request.progress = [Source(archive, None)], progress
             request.min_timeout = COMMIT_TIMEOUT
@@ -123,6 +128,7 @@ class AsyncFiles:
         to: LocalPath,
         *,
         max_size: int = 64 * 1024**3,
+        compress: bool = False,
         progress: Progress | None = None,
     ) -> Unpacked:
         """Merges what is in the directory `path` into `to`, and writes nothing outside it.
@@ -130,10 +136,10 @@ class AsyncFiles:
         If the sandbox cannot read a file, the rest is merged and then an `ApiError` names it.
         """
         received = 0
-        request = await self._request("GET", "archive", path)
+        request = await self._request("GET", "archive", path, gzip=compress or None)
         # The archive then names what cannot be read, and the connection stays whole.
         request.optional = {"partial": "true"}
-        with Unpacker(local_path(to), max_size) as unpacker:
+        with Unpacker(local_path(to), max_size, compress) as unpacker:
             async with self._http.open(request) as response:
                 async for chunk in response.aiter_bytes(CHUNK_SIZE):
                     await async_disk(unpacker.write, chunk)

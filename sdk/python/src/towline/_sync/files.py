@@ -99,7 +99,12 @@ class Files:
         return target
 
     def upload_tree(
-        self, source: LocalPath, path: RemotePath, *, progress: Progress | None = None
+        self,
+        source: LocalPath,
+        path: RemotePath,
+        *,
+        compress: bool = False,
+        progress: Progress | None = None,
     ) -> Unpacked:
         """Merges what is in the directory `source` into `path`, as one archive.
 
@@ -108,7 +113,7 @@ class Files:
         if not local_path(source).is_dir():
             raise NotADirectoryError(f"{os.fspath(source)} is not a directory")
         request = self._request("PUT", "archive", path)
-        packer = Packer(local_path(source))
+        packer = Packer(local_path(source), compress)
         with io.BufferedReader(packer) as archive:
             request.body, request.progress = [Source(archive, None)], progress
             request.min_timeout = COMMIT_TIMEOUT
@@ -124,6 +129,7 @@ class Files:
         to: LocalPath,
         *,
         max_size: int = 64 * 1024**3,
+        compress: bool = False,
         progress: Progress | None = None,
     ) -> Unpacked:
         """Merges what is in the directory `path` into `to`, and writes nothing outside it.
@@ -131,10 +137,10 @@ class Files:
         If the sandbox cannot read a file, the rest is merged and then an `ApiError` names it.
         """
         received = 0
-        request = self._request("GET", "archive", path)
+        request = self._request("GET", "archive", path, gzip=compress or None)
         # The archive then names what cannot be read, and the connection stays whole.
         request.optional = {"partial": "true"}
-        with Unpacker(local_path(to), max_size) as unpacker:
+        with Unpacker(local_path(to), max_size, compress) as unpacker:
             with self._http.open(request) as response:
                 for chunk in response.iter_bytes(CHUNK_SIZE):
                     sync_disk(unpacker.write, chunk)
