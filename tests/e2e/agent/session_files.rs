@@ -108,6 +108,22 @@ async fn a_file_that_is_removed_during_a_turn_is_written_again_whole() {
 }
 
 #[tokio::test]
+#[ignore = "needs unshare, mount and user namespaces"]
+async fn a_turn_that_the_disk_has_no_room_for_is_answered_and_gives_the_room_back() {
+    let agent = "--agent=read -r size; head -c $size /dev/zero | tr '\\0' x";
+    let stack = Stack::with_small_disk(&[agent]).await;
+    say(&stack, "s", "1").await.ok();
+    let output = say(&stack, "s", "600000").await.ok();
+    let warning = output["warning"].as_str().unwrap();
+    assert!(warning.contains("save the session"), "{warning}");
+    assert!(contents(&output) == ["1", "x", "600000", &"x".repeat(600_000)]);
+    let room = vec![0; 900 * KB];
+    stack.put(&stack.path("room"), room).await.ok();
+    let output = say(&stack, "s", "2").await.ok();
+    assert_eq!(contents(&output), ["1", "x", "2", "xx"]);
+}
+
+#[tokio::test]
 async fn format_1_opens_whole_and_becomes_format_2_at_its_next_turn() {
     let mut stack = Stack::with_agent("cat").await;
     let attachment = json!({"name": "n", "path": "/n", "size": 1, "mime_type": "text/plain"});
