@@ -23,7 +23,7 @@ const LAST_DELIVERY: Duration = Duration::from_millis(500);
 /// It outlives each tunnel, and so do the tethers in it.
 pub(crate) struct Streams {
     routes: Routes,
-    pub(crate) buffers: Buffers,
+    pub(crate) buffers: Arc<Buffers>,
     stop: CancellationToken,
     requests: TaskTracker,
     /// Where to hand a stream that takes over from one that was cut.

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use towline_shared::limits::HANDSHAKE_TIMEOUT;
 use towline_shared::tunnel::handshake::{self, Welcome};
-use towline_shared::tunnel::{Driver, MAX_STREAMS, Opener, Socket, Stream, tls};
+use towline_shared::tunnel::{Buffers, Driver, MAX_STREAMS, Opener, Socket, Stream, tls};
 use towline_shared::{ApiError, Reason, Secret};
 
 use super::Cluster;
@@ -181,7 +181,7 @@ impl Links {
         };
         let (opener, run) = tokio::join!(exchange, connection.with_upgrades())
             .0?
-            .into_frontend();
+            .into_frontend(Buffers::of_frontend());
         let address = address.to_owned();
         // It ends when the opener is dropped.
         tokio::spawn(async move {

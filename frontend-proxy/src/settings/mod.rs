@@ -99,7 +99,7 @@ pub(crate) struct Limits {
     /// How long a frontend of a cluster may go unheard before the others forget it and its tunnels
     #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) node_lease: Duration,
-    /// The requests that one tunnel carries at once
+    /// The requests that one tunnel carries at once. Each kind can have a few even when others fill it
     #[arg(long, default_value_t = MAX_STREAMS as u16, value_parser = value_parser!(u16).range(1..=MAX_STREAMS as i64), value_name = "N")]
     pub(crate) max_streams: u16,
     /// The instances that one tenant may have [default: no limit]

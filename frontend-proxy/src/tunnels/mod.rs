@@ -1,6 +1,7 @@
 //! The executors' tunnels that end at this frontend: finding them, and borrowing their streams.
 
 mod authority;
+mod buffers;
 mod drain;
 mod exchange;
 mod room;
@@ -8,6 +9,7 @@ mod table;
 mod tunnel;
 
 pub(crate) use authority::Authority;
+pub(crate) use buffers::InstanceBuffers;
 pub(crate) use exchange::{BorrowedStream, ExecutorBody, Shelf, upgraded};
 pub(crate) use room::{Lane, Permit};
 pub(crate) use table::{Trust, Tunnels};

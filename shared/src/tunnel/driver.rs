@@ -72,9 +72,9 @@ impl Driver {
     }
 
     /// The frontend's end, and the future that runs it. Dropping that ends every stream.
-    pub fn into_frontend(self) -> (Opener, impl Future<Output = Ending>) {
+    pub fn into_frontend(self, buffers: Arc<Buffers>) -> (Opener, impl Future<Output = Ending>) {
         let Self { io, pulse, terms } = self;
-        let mux = Mux::new(Role::Opens, terms.flow, Buffers::of_frontend());
+        let mux = Mux::new(Role::Opens, terms.flow, buffers);
         let mut wire = Wire::new(io, mux);
         let (goodbyes, mut farewell) = mpsc::channel(1);
         let mux = wire.mux.clone();
@@ -101,7 +101,7 @@ impl Driver {
     /// `hang_up` is ready, sends what the streams have written and closes.
     pub async fn run_executor(
         self,
-        buffers: Buffers,
+        buffers: Arc<Buffers>,
         accept: impl FnMut(Stream),
         hang_up: impl Future<Output = ()>,
     ) -> Ending {

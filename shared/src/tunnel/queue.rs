@@ -77,7 +77,8 @@ impl Queue {
 
     fn seal(&mut self) {
         if !self.tail.is_empty() {
-            self.chunks.push_back(std::mem::take(&mut self.tail).into());
+            let exact = std::mem::take(&mut self.tail).into_boxed_slice();
+            self.chunks.push_back(exact.into());
         }
     }
 }

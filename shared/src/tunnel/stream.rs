@@ -38,7 +38,7 @@ impl Stream {
     }
 
     /// Its tunnel's.
-    pub fn buffers(&self) -> Buffers {
+    pub fn buffers(&self) -> Arc<Buffers> {
         self.mux.lock().buffers().clone()
     }
 }

@@ -70,7 +70,7 @@ impl Tunnel {
     }
 
     fn within((near, far): (DuplexStream, DuplexStream), budget: &Budget) -> Self {
-        let (opener, run) = driver(near, Flow::Frugal).into_frontend();
+        let (opener, run) = driver(near, Flow::Frugal).into_frontend(Buffers::of_frontend());
         Self {
             opener,
             accepted: accept_on(far, Flow::Frugal, budget),
@@ -274,7 +274,7 @@ async fn the_yamux_crate_can_open_the_streams() {
 #[tokio::test(start_paused = true)]
 async fn the_yamux_crate_can_accept_the_streams() {
     let (near, far) = duplex(16 * MB);
-    let (opener, run) = driver(near, Flow::Standard).into_frontend();
+    let (opener, run) = driver(near, Flow::Standard).into_frontend(Buffers::of_frontend());
     tokio::spawn(run);
     let mut peer = yamux::Connection::new(far.compat(), Default::default(), yamux::Mode::Server);
     let (hand_over, mut accepted) = mpsc::unbounded_channel();

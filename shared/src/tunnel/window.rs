@@ -1,5 +1,6 @@
 //! How much a peer may send that has not been read here. Streams and tethers both use it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -29,7 +30,7 @@ pub enum Flow {
 }
 
 /// The memory for data on its way, beyond the little that each stream may always hold.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Buffers {
     /// What a window may have without drawing on `receiving`.
     pub(super) least_window: usize,
@@ -69,21 +70,21 @@ impl Flow {
 }
 
 impl Buffers {
-    /// For one of a frontend's tunnels, or for a link between nodes.
-    pub fn of_frontend() -> Self {
-        Self {
+    /// For one of a frontend's instances, or for a link between nodes.
+    pub fn of_frontend() -> Arc<Self> {
+        Arc::new(Self {
             least_window: WIDE,
             receiving: Budget::new(2 * MAX_WINDOW),
             sending: Budget::new(MAX_WINDOW),
-        }
+        })
     }
 
-    pub fn of_executor(budget: &Budget) -> Self {
-        Self {
+    pub fn of_executor(budget: &Budget) -> Arc<Self> {
+        Arc::new(Self {
             least_window: NARROW,
             receiving: budget.part(budget.size() / 2),
             sending: budget.part(budget.size() / 2),
-        }
+        })
     }
 }
 

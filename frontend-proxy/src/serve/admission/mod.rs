@@ -36,12 +36,13 @@ use crate::metrics::METRICS;
 use crate::registry::Registry;
 use crate::settings::Limits;
 use crate::threads::Thread;
-use crate::tunnels::{Authority, Tunnel, Tunnels};
+use crate::tunnels::{Authority, InstanceBuffers, Tunnel, Tunnels};
 
 pub(crate) struct Admission {
     tls: Mutex<TlsAcceptor>,
     registry: Registry,
     tunnels: Arc<Tunnels>,
+    buffers: InstanceBuffers,
     cluster: Option<Arc<Cluster>>,
     /// The next tunnel's epoch, where no cluster gives one.
     next_epoch: AtomicI64,
@@ -70,6 +71,7 @@ impl Admission {
             tls: Mutex::new(authority.acceptor()?),
             registry,
             tunnels,
+            buffers: InstanceBuffers::default(),
             cluster,
             next_epoch: AtomicI64::new(0),
             limits,
@@ -192,7 +194,7 @@ impl Admission {
         pending_connections::establish();
         let epoch = pass.epoch;
         let pulse = driver.pulse();
-        let (opener, driver) = driver.into_frontend();
+        let (opener, driver) = driver.into_frontend(self.buffers.of(pass.hello.instance));
         let tunnel = Tunnel::new(
             &pass.hello,
             pass.tenant,

@@ -9,6 +9,7 @@ mod sending;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IoSlice};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
@@ -39,7 +40,7 @@ pub(super) struct Mux {
     /// What a new stream may receive, and what it may send.
     first_window: usize,
     first_credit: usize,
-    buffers: Buffers,
+    buffers: Arc<Buffers>,
     slots: BTreeMap<u32, Box<Slot>>,
     /// The newest stream that was opened here.
     newest: u32,
@@ -77,7 +78,7 @@ struct Slot {
 }
 
 impl Mux {
-    pub(super) fn new(role: Role, flow: Flow, buffers: Buffers) -> Self {
+    pub(super) fn new(role: Role, flow: Flow, buffers: Arc<Buffers>) -> Self {
         let of_acceptor = if flow == Flow::Frugal { NARROW } else { WIDE };
         let (first_window, first_credit) = match role {
             Role::Opens => (WIDE, of_acceptor),
@@ -105,7 +106,7 @@ impl Mux {
         mux
     }
 
-    pub(super) fn buffers(&self) -> &Buffers {
+    pub(super) fn buffers(&self) -> &Arc<Buffers> {
         &self.buffers
     }
 

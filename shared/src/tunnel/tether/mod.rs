@@ -39,7 +39,7 @@ pub struct Opening {
 }
 
 impl Tether {
-    pub fn new(flow: Flow, buffers: &Buffers) -> (Self, Carrier) {
+    pub fn new(flow: Flow, buffers: &Arc<Buffers>) -> (Self, Carrier) {
         let state = Arc::new(Mutex::new(State::new(flow, buffers)));
         (Self(state.clone()), Carrier::new(state))
     }

@@ -5,6 +5,7 @@
 //! end a tether.
 
 use std::io::{self, ErrorKind, IoSlice};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::{Buf, Bytes};
@@ -49,6 +50,8 @@ const LIMIT: u8 = 6;
 
 pub(super) struct State {
     flow: Flow,
+    /// Held, so that the next tunnel finds them in use.
+    _buffers: Arc<Buffers>,
     /// How many bytes are known to have arrived. Those in `in_flight` and then `unsent` follow them.
     confirmed: u64,
     in_flight: Queue,
@@ -88,7 +91,7 @@ struct Told {
 pub(super) struct Breach;
 
 impl State {
-    pub(super) fn new(flow: Flow, buffers: &Buffers) -> Self {
+    pub(super) fn new(flow: Flow, buffers: &Arc<Buffers>) -> Self {
         let (window, peer_limit) = match flow {
             Flow::Standard => (Window::new(FIXED_WINDOW, &Budget::new(0)), FIXED_WINDOW),
             Flow::Frugal => (
@@ -98,6 +101,7 @@ impl State {
         };
         Self {
             flow,
+            _buffers: buffers.clone(),
             confirmed: 0,
             in_flight: Queue::default(),
             unsent: Queue::default(),
