@@ -71,6 +71,7 @@ pub struct Frontend {
     registry: Registry,
     limits: Limits,
     phases: Phases,
+    _threads: threads::Running,
 }
 
 /// Signs a token with the key in `storage`, whether or not a frontend is running on it.
@@ -95,7 +96,8 @@ impl Frontend {
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
         let limits = settings.limits;
         Gate::check_exposure(&settings)?;
-        threads::start().context("cannot start the threads that serve connections")?;
+        let threads =
+            threads::start().context("cannot start the threads that serve connections")?;
 
         let callers = Listener::bind(settings.listen, "--listen")?;
         let executors = Listener::bind(settings.tunnel_listen, "--tunnel-listen")?;
@@ -207,6 +209,7 @@ impl Frontend {
             registry,
             limits,
             phases,
+            _threads: threads,
         })
     }
 
@@ -338,6 +341,5 @@ impl Frontend {
             over.run_until_cancelled(self.fleet.upkeep())
         );
         self.registry.close().await;
-        threads::stop().await;
     }
 }

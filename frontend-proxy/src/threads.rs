@@ -4,20 +4,22 @@
 //! on one thread, and a caller's connection moves to the thread of the tunnel that it uses.
 
 use std::cell::Cell;
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Barrier, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-/// What a thread that is stuck on a dead disk may add to a stop.
+/// What a thread that is stuck may add to a stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 static POOL: OnceLock<Pool> = OnceLock::new();
@@ -33,48 +35,58 @@ struct Pool {
     runtimes: Vec<Handle>,
     turn: AtomicUsize,
     latest: AtomicUsize,
+}
+
+/// Dropping it drops the tasks that are left on the other threads, so that their requests are logged.
+pub(crate) struct Running {
     stop: CancellationToken,
-    running: TaskTracker,
+    /// Ends when every thread has.
+    threads: Mutex<Receiver<Infallible>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Thread(usize);
 
 /// Once in a process. Until then the current runtime is the only one.
-pub(crate) fn start() -> io::Result<()> {
-    let (stop, running) = (CancellationToken::new(), TaskTracker::new());
+pub(crate) fn start() -> io::Result<Running> {
+    let count = std::thread::available_parallelism().map_or(1, usize::from);
+    let (stop, (is_running, threads)) = (CancellationToken::new(), channel());
+    let all_stopped = Arc::new(Barrier::new(count - 1));
     let mut runtimes = vec![Handle::current()];
-    for index in 1..std::thread::available_parallelism().map_or(1, usize::from) {
+    for index in 1..count {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         runtimes.push(runtime.handle().clone());
-        let (stop, running) = (stop.clone(), running.token());
+        let (stop, all_stopped, is_running) =
+            (stop.clone(), all_stopped.clone(), is_running.clone());
         let serve = move || {
             CURRENT.set(Thread(index));
             runtime.block_on(stop.cancelled());
-            runtime.shutdown_timeout(STOP_TIMEOUT);
-            drop(running);
+            // A task that has moved may have a timer on this runtime.
+            all_stopped.wait();
+            runtime.shutdown_background();
+            drop(is_running);
         };
         std::thread::Builder::new()
             .name("serve".into())
             .spawn(serve)?;
     }
-    running.close();
     let pool = Pool {
         runtimes,
         turn: AtomicUsize::new(0),
         latest: AtomicUsize::new(0),
-        stop,
-        running,
     };
     POOL.set(pool)
-        .map_err(|_| io::Error::other("a process can run only one frontend"))
+        .map_err(|_| io::Error::other("a process can run only one frontend"))?;
+    Ok(Running {
+        stop,
+        threads: threads.into(),
+    })
 }
 
-/// Drops the tasks that are left on the other threads, so that their requests are still logged.
-pub(crate) async fn stop() {
-    if let Some(pool) = POOL.get() {
-        pool.stop.cancel();
-        pool.running.wait().await;
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        let _ = self.threads.get_mut().recv_timeout(STOP_TIMEOUT);
     }
 }
 

@@ -24,6 +24,7 @@ use towline_shared::{ApiError, InstanceId};
 
 use super::Cluster;
 use super::link::Links;
+use super::ration::Ration;
 use crate::registry::{Node, Whereabouts};
 use crate::tunnels::{Lane, Opened, require};
 
@@ -122,12 +123,11 @@ impl RemoteTunnel {
 
     async fn hop(&self, purpose: Purpose, lane: Lane) -> anyhow::Result<Opened> {
         let link = timeout(SLOW, self.links.open(&self.to.node, &self.to.address));
-        let (mut stream, permit) = link.await.context("there is no link yet")??;
+        let (mut stream, permit, link_flow) = link.await.context("there is no link yet")??;
         let (id, epoch) = (self.instance.to_string(), self.to.epoch);
-        let flow = Flow::of(&self.to.features);
-        let purpose = match (purpose, lane, flow) {
+        let purpose = match (purpose, lane, link_flow) {
             (Purpose::Request, Lane::Control, _) => URGENT_REQUEST,
-            // A node records only the features that it knows, and one that knows this knows lanes.
+            // A node that knows this flow knows lanes.
             (.., Flow::Frugal) => purpose as u8 | (lane as u8) << LANE_SHIFT,
             (.., Flow::Standard) => purpose as u8,
         };
@@ -137,7 +137,7 @@ impl RemoteTunnel {
         Ok(Opened {
             stream,
             boot_id: self.to.boot_id.clone(),
-            flow,
+            flow: Flow::of(&self.to.features),
             permit: permit.into(),
         })
     }
@@ -153,21 +153,22 @@ async fn begin(stream: &mut Stream, id: &str, epoch: i64, purpose: u8) -> io::Re
 impl Cluster {
     /// `None` unless `peer` reads in the database that this node has been forgotten.
     pub(super) async fn hear_of_being_forgotten(&self, peer: &Node) -> Option<()> {
-        let (mut stream, _permit) = self.links.open(&peer.id, &peer.address).await.ok()?;
+        let (mut stream, _permit, _) = self.links.open(&peer.id, &peer.address).await.ok()?;
         begin(&mut stream, &self.id, 0, ROLL_CALL).await.ok()
     }
 
     /// Serves a link that another node has dialled.
     pub(crate) async fn serve_link(self: &Arc<Self>, link: Driver, stop: &CancellationToken) {
+        let flow = link.flow();
         link.run_executor(
             Buffers::of_frontend(),
-            |stream| drop(tokio::spawn(self.clone().serve_hop(stream))),
+            |stream| drop(tokio::spawn(self.clone().serve_hop(stream, flow))),
             stop.cancelled(),
         )
         .await;
     }
 
-    async fn serve_hop(self: Arc<Self>, mut outer: Stream) -> Option<()> {
+    async fn serve_hop(self: Arc<Self>, mut outer: Stream, flow: Flow) -> Option<()> {
         let mut id = [0; ID_SIZE];
         outer.read_exact(&mut id).await.ok()?;
         let (epoch, purpose) = (outer.read_i64().await.ok()?, outer.read_u8().await.ok()?);
@@ -194,17 +195,19 @@ impl Cluster {
             .await
             .ok()??;
         outer.write_u8(READY).await.ok()?;
+        // A tether is always being read, so it may trickle.
+        let mut ration = (is_request && flow == Flow::Standard).then(Ration::full);
         loop {
             // Whichever ends first has had all its bytes passed on, and dropping both resets the other.
             let copy = poll_fn(|cx| {
-                if pour(&mut outer, &mut inner, cx).is_ready() {
+                if pour(&mut outer, &mut inner, None, cx).is_ready() {
                     return Poll::Ready(());
                 }
                 if !is_request && guest.is_some() {
                     let _ = ready!(Pin::new(&mut inner).poll_fill_buf(cx));
                     guest = None;
                 }
-                pour(&mut inner, &mut outer, cx)
+                pour(&mut inner, &mut outer, ration.as_mut(), cx)
             });
             if timeout(LOOK_BACK, copy).await.is_ok() || outer.is_closed() {
                 return Some(());
@@ -213,8 +216,14 @@ impl Cluster {
     }
 }
 
-/// Ready at the end of `from`. If `to` has ended, the other direction has its last bytes to deliver.
-fn pour(from: &mut Stream, to: &mut Stream, cx: &mut Context<'_>) -> Poll<()> {
+/// Ready at the end of `from` or of the ration. If `to` has ended, the other direction has its last
+/// bytes to deliver.
+fn pour(
+    from: &mut Stream,
+    to: &mut Stream,
+    mut ration: Option<&mut Ration>,
+    cx: &mut Context<'_>,
+) -> Poll<()> {
     loop {
         let coop = ready!(tokio::task::coop::poll_proceed(cx));
         let Ok(bytes @ [_, ..]) = ready!(Pin::new(&mut *from).poll_fill_buf(cx)) else {
@@ -223,6 +232,12 @@ fn pour(from: &mut Stream, to: &mut Stream, cx: &mut Context<'_>) -> Poll<()> {
         let Ok(count) = ready!(Pin::new(&mut *to).poll_write(cx, bytes)) else {
             return Poll::Pending;
         };
+        if ration
+            .as_mut()
+            .is_some_and(|ration| ration.spend(count).is_none())
+        {
+            return Poll::Ready(());
+        }
         Pin::new(&mut *from).consume(count);
         coop.made_progress();
     }

@@ -14,9 +14,10 @@ use tokio::net::TcpStream;
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
+use towline_shared::api::Feature;
 use towline_shared::limits::HANDSHAKE_TIMEOUT;
 use towline_shared::tunnel::handshake::{self, Welcome};
-use towline_shared::tunnel::{Buffers, Driver, MAX_STREAMS, Opener, Socket, Stream, tls};
+use towline_shared::tunnel::{Buffers, Driver, Flow, MAX_STREAMS, Opener, Socket, Stream, tls};
 use towline_shared::{ApiError, Reason, Secret};
 
 use super::Cluster;
@@ -46,6 +47,7 @@ struct Peer {
 struct Link {
     opener: Opener,
     room: Arc<Semaphore>,
+    flow: Flow,
     /// Where its driver runs.
     thread: Thread,
 }
@@ -95,12 +97,12 @@ impl Links {
         })
     }
 
-    /// A new stream to the node, and its share of a link.
+    /// A new stream to the node, its share of a link, and that link's flow.
     pub(super) async fn open(
         self: &Arc<Self>,
         node: &str,
         address: &str,
-    ) -> anyhow::Result<(Stream, OwnedSemaphorePermit)> {
+    ) -> anyhow::Result<(Stream, OwnedSemaphorePermit, Flow)> {
         let node = self
             .nodes
             .lock()
@@ -117,7 +119,11 @@ impl Links {
         };
         drop(peer);
         link.thread.join().await;
-        Ok((link.opener.open().context("the link was lost")?, permit))
+        Ok((
+            link.opener.open().context("the link was lost")?,
+            permit,
+            link.flow,
+        ))
     }
 
     /// Forgets the nodes to which no link is left.
@@ -163,6 +169,7 @@ impl Links {
             .header(HOST, address)
             .header(CONNECTION, "upgrade")
             .header(UPGRADE, handshake::PROTOCOL)
+            .header(handshake::FEATURES, Feature::FRUGAL_FLOW.name())
             .header(NODE_SECRET, self.secret.expose())
             .body(Body::empty())?;
         let exchange = async move {
@@ -179,9 +186,9 @@ impl Links {
                 welcome,
             ))
         };
-        let (opener, run) = tokio::join!(exchange, connection.with_upgrades())
-            .0?
-            .into_frontend(Buffers::of_frontend());
+        let driver = tokio::join!(exchange, connection.with_upgrades()).0?;
+        let flow = driver.flow();
+        let (opener, run) = driver.into_frontend(Buffers::of_frontend());
         let address = address.to_owned();
         // It ends when the opener is dropped.
         tokio::spawn(async move {
@@ -192,6 +199,7 @@ impl Links {
         Ok(Link {
             opener,
             room: Arc::new(Semaphore::new(MAX_STREAMS)),
+            flow,
             thread: Thread::current(),
         })
     }

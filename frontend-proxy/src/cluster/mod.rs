@@ -8,6 +8,7 @@ mod claim;
 mod hop;
 mod lease;
 mod link;
+mod ration;
 mod upkeep;
 
 use std::collections::HashMap;

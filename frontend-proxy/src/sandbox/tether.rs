@@ -53,7 +53,7 @@ impl Sandboxes {
         id: InstanceId,
         lane: Lane,
     ) -> Result<BorrowedStream, ApiError> {
-        let (tether, carrier) = Tether::new(first.flow, &first.stream.buffers());
+        let (tether, carrier) = Tether::new(first.flow, &self.tunnels.buffers.of(id));
         let (sandboxes, caller) = (self.clone(), caller.clone());
         tokio::spawn(async move {
             // An executor that never confirms the end must not keep the stream and its buffers.

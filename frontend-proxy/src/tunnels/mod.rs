@@ -9,7 +9,6 @@ mod table;
 mod tunnel;
 
 pub(crate) use authority::Authority;
-pub(crate) use buffers::InstanceBuffers;
 pub(crate) use exchange::{BorrowedStream, ExecutorBody, Shelf, upgraded};
 pub(crate) use room::{Lane, Permit};
 pub(crate) use table::{Trust, Tunnels};

@@ -19,6 +19,8 @@ pub(crate) enum Lane {
     Ports = 4,
 }
 
+/// A lane fills its own places and then the shared ones, which makes `max_streams` for a lane alone.
+/// What fits does not depend on the order of arrival, so all tethers fit again after a cut.
 pub(super) struct Room {
     shared: Arc<Semaphore>,
     lanes: [Arc<Semaphore>; Lane::ALL.len()],
@@ -26,10 +28,9 @@ pub(super) struct Room {
     in_use: Arc<()>,
 }
 
-/// A stream's place. It holds a shared one and one of its lane's where it can, so that a lane's own
-/// add to the total only once other lanes have filled the tunnel.
+/// A stream's place.
 pub(crate) struct Permit {
-    _places: [Option<OwnedSemaphorePermit>; 2],
+    _place: OwnedSemaphorePermit,
     _counted: Option<Arc<()>>,
 }
 
@@ -61,7 +62,7 @@ impl Room {
             _ => KEPT_BACK.min(max_streams),
         };
         Self {
-            shared: Arc::new(Semaphore::new(max_streams)),
+            shared: Arc::new(Semaphore::new(max_streams.saturating_sub(KEPT_BACK))),
             lanes: Lane::ALL.map(|lane| Arc::new(Semaphore::new(of_lane(lane)))),
             in_use: Arc::default(),
         }
@@ -69,14 +70,13 @@ impl Room {
 
     /// Waits its turn. `None` means that the room is closed.
     pub(super) async fn enter(&self, lane: Lane) -> Option<Permit> {
-        let (shared, own) = (&self.shared, &self.lanes[lane as usize]);
-        let (first, other) = tokio::select! {
+        let place = tokio::select! {
             biased;
-            permit = shared.clone().acquire_owned() => (permit.ok()?, own),
-            permit = own.clone().acquire_owned() => (permit.ok()?, shared),
+            own = self.lanes[lane as usize].clone().acquire_owned() => own,
+            shared = self.shared.clone().acquire_owned() => shared,
         };
         Some(Permit {
-            _places: [Some(first), other.clone().try_acquire_owned().ok()],
+            _place: place.ok()?,
             _counted: Some(self.in_use.clone()),
         })
     }
@@ -91,6 +91,7 @@ impl Room {
 
     /// Turns away those who wait, and all who come.
     pub(super) fn close(&self) {
+        self.lanes.iter().for_each(|lane| lane.close());
         self.shared.close();
     }
 
@@ -103,8 +104,29 @@ impl Room {
 impl From<OwnedSemaphorePermit> for Permit {
     fn from(permit: OwnedSemaphorePermit) -> Self {
         Self {
-            _places: [Some(permit), None],
+            _place: permit,
             _counted: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn the_same_requests_fit_in_any_order() {
+        for order in [[Lane::Agent, Lane::Ports], [Lane::Ports, Lane::Agent]] {
+            let room = Room::new(20);
+            let fill = |lane| {
+                let wanted = if lane == Lane::Agent { KEPT_BACK } else { 30 };
+                let permits = std::iter::from_fn(|| room.enter(lane).now_or_never().flatten());
+                permits.take(wanted).collect::<Vec<_>>()
+            };
+            let _held = order.map(fill);
+            assert_eq!(room.in_use(), 20 + KEPT_BACK);
         }
     }
 }

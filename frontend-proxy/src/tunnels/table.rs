@@ -10,11 +10,15 @@ use towline_shared::InstanceId;
 use towline_shared::tunnel::Goodbye;
 
 use super::Tunnel;
+use super::buffers::InstanceBuffers;
 use crate::metrics::Census;
 use crate::registry::MAX_BOOTS;
 
 #[derive(Default)]
-pub(crate) struct Tunnels(Mutex<Table>);
+pub(crate) struct Tunnels {
+    table: Mutex<Table>,
+    pub(crate) buffers: InstanceBuffers,
+}
 
 #[derive(Default)]
 struct Table {
@@ -59,17 +63,17 @@ pub(crate) struct Absence<'a> {
 
 impl Tunnels {
     pub(crate) fn get(&self, id: InstanceId) -> Option<Arc<Tunnel>> {
-        self.0.lock().open_tunnel(id)
+        self.table.lock().open_tunnel(id)
     }
 
     /// Also true of a tunnel that has ended, until its `last_seen` has been noted.
     pub(crate) fn lists(&self, id: InstanceId) -> bool {
-        self.0.lock().live.contains_key(&id)
+        self.table.lock().live.contains_key(&id)
     }
 
     /// The instance's tunnel, or the means to wait for one.
     pub(crate) fn find(&self, id: InstanceId) -> Result<Arc<Tunnel>, Absence<'_>> {
-        let mut table = self.0.lock();
+        let mut table = self.table.lock();
         table.open_tunnel(id).ok_or_else(|| {
             let news = table.awaited.entry(id).or_default().subscribe();
             Absence {
@@ -83,7 +87,7 @@ impl Tunnels {
     /// Ends the instance's tunnel, after a change in the registry that keeps it from coming back.
     pub(crate) async fn dismiss(&self, id: InstanceId, goodbye: Option<Goodbye>) {
         let tunnel = {
-            let mut table = self.0.lock();
+            let mut table = self.table.lock();
             table.distrust(id);
             table.awaited.remove(&id);
             table.live.remove(&id)
@@ -96,11 +100,11 @@ impl Tunnels {
 
     /// Forgets the instance's executors, and has those who are joining checked again.
     pub(crate) fn distrust(&self, id: InstanceId) {
-        self.0.lock().distrust(id);
+        self.table.lock().distrust(id);
     }
 
     pub(crate) fn census(&self) -> Census {
-        let live = &self.0.lock().live;
+        let live = &self.table.lock().live;
         Census {
             tunnels: live.len(),
             streams: live.values().map(|tunnel| tunnel.streams_in_use()).sum(),
@@ -109,24 +113,24 @@ impl Tunnels {
 
     /// Makes those who wait for the instance's tunnel look at the registry again.
     pub(crate) fn wake(&self, id: InstanceId) {
-        self.0.lock().awaited.remove(&id);
+        self.table.lock().awaited.remove(&id);
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Tunnel>> {
-        self.0.lock().live.values().cloned().collect()
+        self.table.lock().live.values().cloned().collect()
     }
 
     /// Lists no more tunnels, for a frontend that is about to let go of those that it has.
     pub(crate) fn seal(&self) {
-        self.0.lock().is_sealed = true;
+        self.table.lock().is_sealed = true;
     }
 
     pub(crate) fn is_sealed(&self) -> bool {
-        self.0.lock().is_sealed
+        self.table.lock().is_sealed
     }
 
     pub(crate) fn trust(self: &Arc<Self>, id: InstanceId) -> Trust {
-        let mut table = self.0.lock();
+        let mut table = self.table.lock();
         let joining = table.joining.entry(id).or_default();
         joining.handshakes += 1;
         Trust {
@@ -137,7 +141,7 @@ impl Tunnels {
     }
 
     pub(crate) fn has_replaced(&self, id: InstanceId, boot_id: &str) -> bool {
-        self.0.lock().has_replaced(id, boot_id)
+        self.table.lock().has_replaced(id, boot_id)
     }
 
     /// Makes `tunnel` the instance's, and ends the one before it. Refuses once sealed, if `trust`
@@ -147,7 +151,7 @@ impl Tunnels {
         tunnel: &'a Arc<Tunnel>,
         trust: &Trust,
     ) -> Option<Registration<'a>> {
-        let mut table = self.0.lock();
+        let mut table = self.table.lock();
         let (id, boot_id) = (tunnel.instance(), tunnel.boot_id());
         let is_late = table
             .open_tunnel(id)
@@ -203,7 +207,7 @@ impl Table {
 
 impl Drop for Trust {
     fn drop(&mut self) {
-        let mut table = self.tunnels.0.lock();
+        let mut table = self.tunnels.table.lock();
         if let Entry::Occupied(mut joining) = table.joining.entry(self.id) {
             joining.get_mut().handshakes -= 1;
             if joining.get().handshakes == 0 {
@@ -216,7 +220,7 @@ impl Drop for Trust {
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
         self.tunnel.close(None);
-        let (id, mut table) = (self.tunnel.instance(), self.tunnels.0.lock());
+        let (id, mut table) = (self.tunnel.instance(), self.tunnels.table.lock());
         if table
             .live
             .get(&id)
@@ -236,7 +240,7 @@ impl Absence<'_> {
 
 impl Drop for Absence<'_> {
     fn drop(&mut self) {
-        let mut table = self.tunnels.0.lock();
+        let mut table = self.tunnels.table.lock();
         // Leave the channel under the lock, so that the last to go sees that no one is left.
         self.news = watch::channel(()).1;
         if table
@@ -256,7 +260,7 @@ mod tests {
     #[tokio::test]
     async fn a_dismissal_ends_only_its_own_instances_earlier_trust_and_leaves_nothing() {
         let tunnels = Arc::new(Tunnels::default());
-        let holds = |trust: &Trust| tunnels.0.lock().upholds(trust);
+        let holds = |trust: &Trust| tunnels.table.lock().upholds(trust);
         let [one, other, absent] = [(); 3].map(|()| InstanceId::random());
         let (early, bystander) = (tunnels.trust(one), tunnels.trust(other));
         tunnels.dismiss(one, None).await;
@@ -269,6 +273,6 @@ mod tests {
         tunnels.distrust(other);
         assert!(!holds(&bystander));
         drop((early, bystander));
-        assert!(tunnels.0.lock().joining.is_empty());
+        assert!(tunnels.table.lock().joining.is_empty());
     }
 }

@@ -18,7 +18,7 @@ use super::handshake::Welcome;
 use super::mux::{Mux, Role};
 use super::wire::{Io, Wire};
 use super::wrapped::Wrapped;
-use super::{Buffers, Goodbye, Pulse, Stream};
+use super::{Buffers, Flow, Goodbye, Pulse, Stream};
 
 /// Heartbeats in one timeout: two in a row may be lost.
 const HEARTBEATS: u32 = 3;
@@ -65,6 +65,10 @@ impl Driver {
     pub(super) fn on(io: impl Io + 'static, pulse: Pulse, terms: Welcome) -> Self {
         let io = Box::new(io);
         Self { io, pulse, terms }
+    }
+
+    pub fn flow(&self) -> Flow {
+        self.terms.flow
     }
 
     pub fn pulse(&self) -> Pulse {

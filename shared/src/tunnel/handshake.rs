@@ -24,7 +24,7 @@ pub const PROTOCOL: &str = "towline/1";
 
 const INSTANCE: HeaderName = HeaderName::from_static("towline-instance");
 const VERSION: HeaderName = HeaderName::from_static("towline-version");
-const FEATURES: HeaderName = HeaderName::from_static("towline-features");
+pub const FEATURES: HeaderName = HeaderName::from_static("towline-features");
 const BOOT_ID: HeaderName = HeaderName::from_static("towline-boot-id");
 const JOIN_KEY: HeaderName = HeaderName::from_static("towline-join-key");
 const HOST_NAME: HeaderName = HeaderName::from_static("towline-host-name");
@@ -84,6 +84,11 @@ impl Hello {
             .body(Body::empty())
     }
 
+    /// Those that an executor or another node names.
+    pub fn features_in(headers: &HeaderMap) -> Vec<Feature> {
+        Feature::split(text(headers, &FEATURES).unwrap_or_default())
+    }
+
     /// For a request to the tunnel listener.
     pub fn check_protocol(headers: &HeaderMap) -> Result<(), ApiError> {
         if text(headers, &UPGRADE) != Some(PROTOCOL) {
@@ -127,7 +132,7 @@ impl Hello {
             instance: word(&INSTANCE)?.parse().map_err(|_| invalid(&INSTANCE))?,
             secret: Secret::new(secret.ok_or_else(|| invalid(&AUTHORIZATION))?),
             version: word(&VERSION)?.to_owned(),
-            features: Feature::split(text(headers, &FEATURES).unwrap_or_default()),
+            features: Self::features_in(headers),
             boot_id: word(&BOOT_ID)?.to_owned(),
         })
     }

@@ -9,7 +9,6 @@ use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
-use super::Buffers;
 use super::mux::Mux;
 
 /// A stream that ends only by being dropped, which resets it.
@@ -35,11 +34,6 @@ impl Stream {
     /// Whether it was reset or its tunnel has ended, even if bytes are left to read.
     pub fn is_closed(&self) -> bool {
         self.mux.lock().is_reset(self.id)
-    }
-
-    /// Its tunnel's.
-    pub fn buffers(&self) -> Arc<Buffers> {
-        self.mux.lock().buffers().clone()
     }
 }
 

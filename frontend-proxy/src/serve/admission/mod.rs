@@ -36,13 +36,12 @@ use crate::metrics::METRICS;
 use crate::registry::Registry;
 use crate::settings::Limits;
 use crate::threads::Thread;
-use crate::tunnels::{Authority, InstanceBuffers, Tunnel, Tunnels};
+use crate::tunnels::{Authority, Tunnel, Tunnels};
 
 pub(crate) struct Admission {
     tls: Mutex<TlsAcceptor>,
     registry: Registry,
     tunnels: Arc<Tunnels>,
-    buffers: InstanceBuffers,
     cluster: Option<Arc<Cluster>>,
     /// The next tunnel's epoch, where no cluster gives one.
     next_epoch: AtomicI64,
@@ -71,7 +70,6 @@ impl Admission {
             tls: Mutex::new(authority.acceptor()?),
             registry,
             tunnels,
-            buffers: InstanceBuffers::default(),
             cluster,
             next_epoch: AtomicI64::new(0),
             limits,
@@ -164,10 +162,7 @@ impl Admission {
                 };
                 Ok::<_, Infallible>(match greet.await {
                     Ok(pass) => {
-                        let terms = match &pass {
-                            Visitor::Executor(pass) => self.terms(&pass.hello.features),
-                            Visitor::Node(_) => self.terms(&[]),
-                        };
+                        let terms = self.terms(&Hello::features_in(request.headers()));
                         *passed.lock() = Some((pass, terms, hyper::upgrade::on(request)));
                         terms.to_response()
                     }
@@ -194,7 +189,7 @@ impl Admission {
         pending_connections::establish();
         let epoch = pass.epoch;
         let pulse = driver.pulse();
-        let (opener, driver) = driver.into_frontend(self.buffers.of(pass.hello.instance));
+        let (opener, driver) = driver.into_frontend(self.tunnels.buffers.of(pass.hello.instance));
         let tunnel = Tunnel::new(
             &pass.hello,
             pass.tenant,

@@ -106,10 +106,6 @@ impl Mux {
         mux
     }
 
-    pub(super) fn buffers(&self) -> &Arc<Buffers> {
-        &self.buffers
-    }
-
     /// The ID of a new stream, which the peer hears of with its first bytes.
     pub(super) fn open(&mut self) -> Option<u32> {
         match self.newest.checked_add(2) {
