@@ -2,11 +2,12 @@
 
 mod accounts;
 mod agent;
+mod answer;
+mod chunks;
 mod dial;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-#[allow(dead_code, unused_imports, reason = "its users are on their way")]
 mod memory;
 mod multipart;
 mod ports;
@@ -34,9 +35,6 @@ use crate::files::resumable::ResumableUploads;
 use crate::process::Processes;
 use crate::serve::rest::{self, Routes};
 use crate::streams::Streams;
-
-/// The threads that may wait on the disk at once. Further file work queues behind them.
-pub const DISK_THREADS: usize = 64;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -104,7 +102,7 @@ impl Executor {
                 .data_dir
                 .unwrap_or(workspace.join(own_folder::DATA)),
         )?;
-        memory::set_up(&settings.memory, data.join("spill"));
+        memory::set_up(&settings.memory, data.clone());
         // An older executor may have made them.
         for folder in [
             workspace.join(".co/uploads"),

@@ -1,6 +1,7 @@
 mod init;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod nss;
+mod threads;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -48,12 +49,11 @@ fn run() -> anyhow::Result<ExitCode> {
     let arguments: Arguments = settings::load()?;
     let join = read_join(arguments.join_file)?;
     towline_shared::memory::use_one_arena();
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.max_blocking_threads(towline_executor::DISK_THREADS);
     let is_supervised = has_init || arguments.supervised;
     // A second signal drops the work before it returns.
     let mut was_cut_short = true;
-    let code = daemon::run(&arguments.daemon, runtime, async |stop| {
+    let code = daemon::run(&arguments.daemon, threads::runtime(), async |stop| {
+        tokio::spawn(threads::reserve());
         let executor = Executor::new(arguments.executor)?;
         // Ready without a frontend, so that a boot never waits for the network.
         daemon::supervisor::status("connecting");

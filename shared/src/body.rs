@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use axum::body::Body;
-use futures_util::StreamExt;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
 use http_body::Body as _;
-use http_body_util::BodyExt;
 use serde::Deserialize;
 
 use crate::text::strip_bom;
@@ -15,22 +15,33 @@ use crate::{ApiError, Reason};
 const BREAK_DELAY: Duration = Duration::from_secs(1);
 
 /// The whole body. One that declares more than `limit` bytes is refused unread.
-pub async fn read(mut body: Body, limit: u64) -> Result<Vec<u8>, ApiError> {
+pub async fn read(body: Body, limit: u64) -> Result<Vec<u8>, ApiError> {
     let declared = body.size_hint().lower();
-    if declared > limit {
-        return Err(too_large(limit));
-    }
+    let mut chunks = chunks(body, limit)?;
     let mut bytes = Vec::with_capacity(declared as usize);
-    while let Some(frame) = body.frame().await {
-        let Ok(data) = frame.map_err(incomplete)?.into_data() else {
-            continue;
-        };
-        if (bytes.len() + data.len()) as u64 > limit {
-            return Err(too_large(limit));
-        }
-        bytes.extend_from_slice(&data);
+    while let Some(chunk) = chunks.next().await {
+        bytes.extend_from_slice(&chunk?);
     }
     Ok(bytes)
+}
+
+/// The same as it arrives.
+pub fn chunks(
+    body: Body,
+    limit: u64,
+) -> Result<impl Stream<Item = Result<Bytes, ApiError>> + Unpin, ApiError> {
+    if body.size_hint().lower() > limit {
+        return Err(too_large(limit));
+    }
+    let mut size = 0;
+    Ok(body.into_data_stream().map(move |chunk| {
+        let chunk = chunk.map_err(incomplete)?;
+        size += chunk.len() as u64;
+        match size > limit {
+            true => Err(too_large(limit)),
+            false => Ok(chunk),
+        }
+    }))
 }
 
 pub fn too_large(limit: u64) -> ApiError {

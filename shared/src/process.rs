@@ -19,7 +19,8 @@ use crate::{ApiError, Reason};
 /// One frame or WebSocket message. The kernel's own limit on a command and its environment is 2 MB.
 pub const MAX_FRAME: usize = 4 * 1024 * 1024;
 
-const STDIN: u8 = 0;
+/// The channel of input.
+pub const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const CONTROL: u8 = 3;

@@ -1,5 +1,7 @@
 //! Upgraded connections: WebSockets, and the raw streams that the frontend opens for SSH.
 
+mod pieces;
+
 use axum::body::Body;
 use axum::extract::FromRequestParts;
 use axum::response::{IntoResponse, Response};
@@ -15,6 +17,8 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
 use crate::{ApiError, Reason};
+
+pub use pieces::{InPieces, Piece};
 
 /// A connection after its upgrade.
 pub type Raw = TokioIo<Upgraded>;
@@ -115,8 +119,22 @@ pub async fn server<T: AsyncRead + AsyncWrite + Unpin>(
     WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await
 }
 
+/// As [`server`], holding little whatever the peer sends: each binary message that it gives is a
+/// [`Piece`], and it gives no text.
+pub async fn server_in_pieces<T: AsyncRead + AsyncWrite + Unpin>(
+    connection: T,
+    limit: usize,
+) -> WebSocketStream<InPieces<T>> {
+    let config = limited_to(pieces::PIECE_SIZE).read_buffer_size(pieces::PIECE_SIZE);
+    let connection = InPieces::new(connection, limit);
+    WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await
+}
+
 /// Sends `frame`, waits for the peer's, and ends the connection.
-pub async fn close(mut socket: WebSocketStream<Raw>, frame: CloseFrame) {
+pub async fn close(
+    mut socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
+    frame: CloseFrame,
+) {
     let _ = socket.close(Some(frame)).await;
     while let Some(Ok(_)) = socket.next().await {}
     let _ = socket.get_mut().shutdown().await;

@@ -2,9 +2,28 @@
 
 use std::fs;
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, geteuid, prlimit};
 
-use crate::{KB, Process};
+use crate::{KB, Process, Program};
+
+/// Another user, who can still reach the tests' files.
+const AS_NOBODY: [&str; 5] = [
+    "setpriv",
+    "--reuid=65534",
+    "--inh-caps=+dac_override",
+    "--ambient-caps=+dac_override",
+    "--pdeathsig=KILL",
+];
+
+impl Program {
+    /// For [`Process::cap_processes`], since root is held to no such limit.
+    pub fn not_as_root(self) -> Self {
+        match geteuid().is_root() {
+            true => self.under(&AS_NOBODY),
+            false => self,
+        }
+    }
+}
 
 impl Process {
     /// An allocation past this ends the process.
@@ -18,6 +37,14 @@ impl Process {
     pub fn cap_descriptors(&self, more: usize) {
         let used = fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap();
         self.cap(Resource::Nofile, used.count() + more);
+    }
+
+    /// From here on it can start no process and no thread.
+    pub async fn cap_processes(&self) {
+        // Only a process of the same user is sure to be allowed to.
+        let limit = ["--nproc=0:0", "--pid", &self.id().to_string()];
+        let prlimit = Program::system("prlimit").args(&limit);
+        prlimit.not_as_root().output().await;
     }
 
     fn cap(&self, resource: Resource, limit: usize) {

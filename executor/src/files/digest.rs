@@ -73,7 +73,7 @@ impl Digest {
 
     fn compute(&self, file: &File) -> io::Result<aws_lc_rs::digest::Digest> {
         let mut digest = Context::new(self.algorithm.hash);
-        let (mut buffer, mut position) = (vec![0; 256 * 1024], 0);
+        let (mut buffer, mut position) = (vec![0; 64 * 1024], 0);
         loop {
             match file.read_at(&mut buffer, position)? {
                 0 => return Ok(digest.finish()),

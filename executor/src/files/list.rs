@@ -1,9 +1,13 @@
 //! Listing a directory, a page at a time and within a deadline.
 
+use std::cell::Cell;
+use std::io::{self, Write};
+
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use towline_shared::api::files::{Depth, List, Listing};
+use towline_shared::api::files::{Depth, Item, List, Listing};
 use towline_shared::units::show_duration;
 use towline_shared::{ApiError, Reason};
 
@@ -11,36 +15,81 @@ use super::os_error::OnPath;
 use super::path::AbsolutePath;
 use super::settings::Settings;
 use super::walk::{self, Bounds, Cursor};
+use crate::memory::{Spool, Spooled};
 
-/// A page can be megabytes, so the caller's `encode` runs on the blocking thread too.
-pub(crate) async fn list<T: Send + 'static>(
-    settings: &Settings,
-    request: List,
-    encode: impl FnOnce(Listing) -> T + Send + 'static,
-) -> Result<T, ApiError> {
+/// A listing that reads and describes more names than this starts again, as a long one.
+const SHORT: usize = 2000;
+
+/// Sorting a large directory's names takes megabytes, so long listings take turns.
+static LONG: Semaphore = Semaphore::const_new(2);
+
+/// A page can be megabytes, so its items are beside the `outline`, as JSON.
+pub(crate) struct Listed {
+    pub(crate) outline: Listing,
+    pub(crate) items: Spooled,
+}
+
+pub(crate) async fn list(settings: &Settings, request: List) -> Result<Listed, ApiError> {
     let path = AbsolutePath::resolve(&request.path.0).await?;
     let after = request.after.as_deref().map(cursor).transpose()?;
-    let abandoned = CancellationToken::new();
+    let depth = match request.max_depth {
+        _ if !request.recursive => 1,
+        None | Some(Depth(0)) => settings.max_list_depth,
+        Some(Depth(depth)) => depth.min(settings.max_list_depth),
+    };
+    if after.is_none()
+        && let Some(listed) = attempt(settings, &path, Cursor::default(), depth, SHORT).await?
+    {
+        return Ok(listed);
+    }
+    let _turn = LONG.acquire().await;
+    let listed = attempt(
+        settings,
+        &path,
+        after.unwrap_or_default(),
+        depth,
+        usize::MAX,
+    )
+    .await?;
+    listed.ok_or_else(|| ApiError::internal("a listing without a bound was given up"))
+}
+
+/// `None` if it takes more than `steps`.
+async fn attempt(
+    settings: &Settings,
+    path: &AbsolutePath,
+    after: Cursor,
+    depth: usize,
+    steps: usize,
+) -> Result<Option<Listed>, ApiError> {
     let bounds = Bounds {
-        depth: match request.max_depth {
-            _ if !request.recursive => 1,
-            None | Some(Depth(0)) => settings.max_list_depth,
-            Some(Depth(depth)) => depth.min(settings.max_list_depth),
-        },
+        depth,
         items: settings.max_list_items,
-        abandoned: abandoned.clone(),
+        steps: Cell::new(steps),
+        abandoned: CancellationToken::new(),
     };
     // The walk stops on a timeout, and when the caller leaves.
-    let _guard = abandoned.drop_guard();
+    let _guard = bounds.abandoned.clone().drop_guard();
     let root = path.clone();
     let walking = spawn_blocking(move || {
-        let after = after.unwrap_or_default();
-        let page = walk::page(&root, &after, &bounds).on_existing("list", &root)?;
-        Ok(encode(Listing {
-            truncated: page.next.is_some(),
-            next: page.next.map(|cursor| cursor.to_string()),
-            unreadable: page.unreadable,
-            items: page.items,
+        let mut items = Ok(Spool::new());
+        let page = walk::page(&root, &after, &bounds, &mut |item| {
+            if let Ok(Err(cause)) = items.as_mut().map(|items| add(items, &item)) {
+                items = Err(cause);
+            }
+        });
+        if bounds.steps.get() == 0 {
+            return Ok(None);
+        }
+        let page = page.on_existing("list", &root)?;
+        Ok(Some(Listed {
+            outline: Listing {
+                truncated: page.next.is_some(),
+                next: page.next.map(|cursor| cursor.to_string()),
+                unreadable: page.unreadable,
+                items: Vec::new(),
+            },
+            items: items.and_then(close).map_err(Spool::failure)?,
         }))
     });
     timeout(settings.list_timeout, walking)
@@ -50,6 +99,16 @@ pub(crate) async fn list<T: Send + 'static>(
             let message = format!("listing {path} took over {limit}; try a lower max_depth");
             ApiError::new(Reason::ListTimeout, message)
         })??
+}
+
+fn add(items: &mut Spool, item: &Item) -> io::Result<()> {
+    items.write_all(if items.len() == 0 { b"[" } else { b"," })?;
+    items.write_all(&serde_json::to_vec(item)?)
+}
+
+fn close(mut items: Spool) -> io::Result<Spooled> {
+    items.write_all(if items.len() == 0 { b"[]" } else { b"]" })?;
+    Ok(items.finish())
 }
 
 fn cursor(text: &str) -> Result<Cursor, ApiError> {

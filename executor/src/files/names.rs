@@ -15,8 +15,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::fs::{Dir, Stat, fstat};
-use rustix::io::{Errno, Result};
-use tokio_util::sync::CancellationToken;
+use rustix::io::Result;
 use tokio_util::task::AbortOnDropHandle;
 
 /// The names that are sorted in memory at once. A directory with fewer gets no index.
@@ -56,12 +55,12 @@ struct Lowest<'a> {
     names: BinaryHeap<OsString>,
 }
 
-/// The first `count` names above `floor`, in order.
+/// The first `count` names above `floor`, in order. `go_on` is asked before each name is read.
 pub(super) fn first(
     directory: &OwnedFd,
     floor: &OsStr,
     count: usize,
-    abandoned: &CancellationToken,
+    go_on: impl Fn() -> Result<()>,
 ) -> Result<Vec<OsString>> {
     let stat = fstat(directory)?;
     // A listing never starts from an index, since some file systems' times are coarse or fixed.
@@ -77,9 +76,7 @@ pub(super) fn first(
     // A sandbox may have no room for temporary files. Its listings are then only slower.
     let mut index: Option<io::Result<Index>> = None;
     for entry in Dir::read_from(directory)? {
-        if abandoned.is_cancelled() {
-            return Err(Errno::CANCELED);
-        }
+        go_on()?;
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
         if name == "." || name == ".." {
@@ -204,6 +201,8 @@ impl<'a> Lowest<'a> {
 
 #[cfg(test)]
 mod tests {
+    use rustix::io::Errno;
+
     use super::*;
 
     #[tokio::test]
@@ -215,14 +214,14 @@ mod tests {
         }
         all.sort();
         let directory = File::open(root.path()).unwrap().into();
-        let (wanted, abandoned) = (CancellationToken::new(), CancellationToken::new());
+        let wanted = || Ok(());
         // With this, only an index can answer.
-        abandoned.cancel();
+        let abandoned = || Err(Errno::CANCELED);
 
         for count in [1, BLOCK, RUN + 1, all.len()] {
-            let mut paged = first(&directory, "".as_ref(), count, &wanted).unwrap();
+            let mut paged = first(&directory, "".as_ref(), count, wanted).unwrap();
             while paged.len() < all.len() {
-                let page = first(&directory, paged.last().unwrap(), count, &abandoned).unwrap();
+                let page = first(&directory, paged.last().unwrap(), count, abandoned).unwrap();
                 assert_eq!(page.len(), count.min(all.len() - paged.len()));
                 paged.extend(page);
             }
@@ -234,10 +233,10 @@ mod tests {
             let _ = std::fs::remove_file(root.path().join("ü"));
             File::create(root.path().join("ü")).unwrap();
         }
-        let rest = first(&directory, all.last().unwrap(), 9, &wanted).unwrap();
+        let rest = first(&directory, all.last().unwrap(), 9, wanted).unwrap();
         assert_eq!(rest, ["ü"]);
         assert_eq!(
-            first(&directory, "".as_ref(), 1, &abandoned),
+            first(&directory, "".as_ref(), 1, abandoned),
             Err(Errno::CANCELED)
         );
     }

@@ -7,12 +7,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use futures_util::Stream;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, Stream};
 use rustix::buffer::spare_capacity;
 use tokio::task::{JoinHandle, spawn_blocking};
 use towline_shared::tunnel::FRAME_SIZE;
 
 use super::cached::{self, Medium};
+use crate::chunks::{Allowance, Room, SMALL};
 
 /// A read from the disk changes threads twice, so it is large.
 const DISK_CHUNK: u64 = 512 * 1024;
@@ -21,7 +23,8 @@ const DISK_CHUNK: u64 = 512 * 1024;
 /// fills its frames exactly.
 const CACHED_CHUNK: u64 = 4 * FRAME_SIZE as u64;
 
-/// Takes what is in memory as it is needed. From the disk it reads one chunk ahead.
+/// Takes what is in memory as it is needed. From the disk it reads one chunk ahead. Its chunks
+/// are small while the budget is spent.
 pub(crate) struct Reader {
     state: State,
     remaining: Option<u64>,
@@ -31,6 +34,8 @@ enum State {
     Holding(Bytes, Option<Unread>),
     Ready(Unread),
     Reading(JoinHandle<io::Result<State>>),
+    /// For the reader to be done with the last small chunk.
+    Waiting(BoxFuture<'static, Unread>),
     Done,
 }
 
@@ -40,6 +45,7 @@ pub(super) struct Unread {
     medium: Option<Medium>,
     position: u64,
     end: Option<u64>,
+    allowance: Allowance,
 }
 
 impl Unread {
@@ -51,6 +57,7 @@ impl Unread {
             medium,
             position,
             end,
+            allowance: Allowance::new(),
         }
     }
 
@@ -82,34 +89,45 @@ impl Unread {
         if wanted == 0 {
             return Ok(State::Done);
         }
-        let mut chunk = Vec::with_capacity(wanted);
+        let Some(room) = self.allowance.try_room(wanted) else {
+            return Ok(self.wait());
+        };
+        let mut chunk = Vec::with_capacity(room.size());
         rustix::io::pread(&self.file, spare_capacity(&mut chunk), self.position)?;
-        chunk.truncate(wanted);
+        chunk.truncate(room.size());
         match (chunk.is_empty(), self.end) {
             (true, None) => Ok(State::Done),
             (true, Some(_)) => Err(io::Error::other("the file shrank while it was read")),
-            (false, _) => Ok(self.past(chunk)),
+            (false, _) => Ok(self.past(room, chunk)),
         }
     }
 
     fn read_cached(self) -> Result<State, Self> {
-        let read = |(medium, left): (Medium, u64)| {
-            cached::read(
-                &self.file,
-                medium,
-                self.position,
-                left.min(CACHED_CHUNK) as usize,
-            )
+        let Some((medium, left)) = self.medium.zip(self.remaining()) else {
+            return Err(self);
         };
-        match self.medium.zip(self.remaining()).and_then(read) {
-            Some(chunk) => Ok(self.past(chunk)),
+        let Some(room) = self.allowance.try_room(left.min(CACHED_CHUNK) as usize) else {
+            return Ok(self.wait());
+        };
+        match cached::read(&self.file, medium, self.position, room.size()) {
+            Some(chunk) => Ok(self.past(room, chunk)),
             None => Err(self),
         }
     }
 
-    fn past(mut self, chunk: Vec<u8>) -> State {
+    fn wait(self) -> State {
+        State::Waiting(Box::pin(async move {
+            self.allowance.room(SMALL).await;
+            self
+        }))
+    }
+
+    fn past(mut self, room: Room, chunk: Vec<u8>) -> State {
         self.position += chunk.len() as u64;
-        State::Holding(chunk.into(), (self.remaining() != Some(0)).then_some(self))
+        State::Holding(
+            room.fill(chunk),
+            (self.remaining() != Some(0)).then_some(self),
+        )
     }
 
     fn read_elsewhere(self) -> State {
@@ -134,6 +152,9 @@ impl Stream for Reader {
                 self.state = State::Done;
                 self.state = read.map_err(io::Error::from).flatten()?;
             }
+            if let State::Waiting(waiting) = &mut self.state {
+                self.state = State::Ready(ready!(waiting.poll_unpin(cx)));
+            }
             match std::mem::replace(&mut self.state, State::Done) {
                 State::Ready(unread) => {
                     self.state = unread.read_cached().unwrap_or_else(Unread::read_elsewhere)
@@ -148,7 +169,7 @@ impl Stream for Reader {
                     self.remaining = self.remaining.map(|left| left - chunk.len() as u64);
                     return Poll::Ready(Some(Ok(chunk)));
                 }
-                State::Reading(_) | State::Done => return Poll::Ready(None),
+                State::Reading(_) | State::Waiting(_) | State::Done => return Poll::Ready(None),
             }
         }
     }

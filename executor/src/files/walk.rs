@@ -4,6 +4,7 @@
 //! once whatever comes and goes around it. Memory grows with the page, not with the directory.
 //! Everything here blocks.
 
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::fd::{AsFd, OwnedFd};
@@ -24,13 +25,14 @@ use super::names;
 pub(super) struct Bounds {
     pub(super) depth: usize,
     pub(super) items: usize,
+    /// How many more names may be read or described. At 0, the page is not to be used.
+    pub(super) steps: Cell<usize>,
     pub(super) abandoned: CancellationToken,
 }
 
 #[derive(Default)]
 pub(super) struct Page {
-    pub(super) items: Vec<Item>,
-    /// The directories among `items` that could not be entered.
+    /// The directories among the items that could not be entered.
     pub(super) unreadable: Vec<String>,
     pub(super) next: Option<Cursor>,
 }
@@ -40,10 +42,18 @@ pub(super) struct Page {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Cursor(Vec<OsString>);
 
-pub(super) fn page(root: &Path, after: &Cursor, bounds: &Bounds) -> Result<Page> {
+/// Hands each of the page's items to `add`.
+pub(super) fn page(
+    root: &Path,
+    after: &Cursor,
+    bounds: &Bounds,
+    add: &mut dyn FnMut(Item),
+) -> Result<Page> {
     let item = describe(CWD, root, root)?;
     let mut walk = Walk {
         bounds,
+        add,
+        count: 0,
         path: root.components().collect(),
         trail: Vec::new(),
         last: Cursor::default(),
@@ -52,13 +62,15 @@ pub(super) fn page(root: &Path, after: &Cursor, bounds: &Bounds) -> Result<Page>
     if item.is_directory {
         walk.directory(&open(CWD, root, OFlags::empty())?, &after.0)?;
     } else {
-        walk.page.items.push(item);
+        (walk.add)(item);
     }
     Ok(walk.page)
 }
 
 struct Walk<'a> {
     bounds: &'a Bounds,
+    add: &'a mut dyn FnMut(Item),
+    count: usize,
     /// The entry in hand, as a full path and as the names below the root.
     path: PathBuf,
     trail: Vec<OsString>,
@@ -79,8 +91,8 @@ impl Walk<'_> {
         // A second round is needed only if entries vanished from the first.
         while self.page.next.is_none() {
             // One more than fits, to learn whether more follow.
-            let wanted = self.bounds.items - self.page.items.len() + 1;
-            let mut names = names::first(directory, &floor, wanted, &self.bounds.abandoned)?;
+            let wanted = self.bounds.items - self.count + 1;
+            let mut names = names::first(directory, &floor, wanted, || self.bounds.step())?;
             for name in &names {
                 self.at(name, |walk| walk.entry(directory, name))?;
                 if self.page.next.is_some() {
@@ -96,21 +108,22 @@ impl Walk<'_> {
     }
 
     fn entry(&mut self, directory: &OwnedFd, name: &OsStr) -> Result<()> {
-        self.check_wanted()?;
+        self.bounds.step()?;
         let item = match describe(directory, name.as_ref(), &self.path) {
             Ok(item) => item,
             Err(error @ Errno::ACCESS) => return Err(error),
             // It vanished, or is the mount point of a file system that has died.
             Err(_) => return Ok(()),
         };
-        if self.page.items.len() == self.bounds.items {
+        if self.count == self.bounds.items {
             self.page.next = Some(self.last.clone());
             return Ok(());
         }
         let subdirectory =
             (item.is_directory && item.link_target.is_none()).then(|| item.path.clone());
-        self.page.items.push(item);
-        if self.page.items.len() == self.bounds.items {
+        (self.add)(item);
+        self.count += 1;
+        if self.count == self.bounds.items {
             self.last = Cursor(self.trail.clone());
         }
         if let Some(path) = subdirectory {
@@ -138,9 +151,12 @@ impl Walk<'_> {
         self.path.pop();
         result
     }
+}
 
-    fn check_wanted(&self) -> Result<()> {
-        match self.bounds.abandoned.is_cancelled() {
+impl Bounds {
+    fn step(&self) -> Result<()> {
+        self.steps.update(|steps| steps.saturating_sub(1));
+        match self.steps.get() == 0 || self.abandoned.is_cancelled() {
             true => Err(Errno::CANCELED),
             false => Ok(()),
         }

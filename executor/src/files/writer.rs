@@ -7,6 +7,9 @@ use bytes::Bytes;
 use rustix::fs::{Advice, fadvise};
 use tokio::task::{JoinHandle, spawn_blocking};
 use towline_shared::atomic::Staged;
+use towline_shared::budget::Share;
+
+use crate::chunks;
 
 /// Chunks go to the disk in batches of about this size, to spread the cost of changing threads.
 const BATCH_SIZE: usize = 512 * 1024;
@@ -20,12 +23,14 @@ const WRITE_BACK: u64 = 4 * 1024 * 1024;
 /// Write-back ends in the disk's own cache, which can hold most of a file. A sync empties that too.
 const SYNC_EVERY: u64 = 16 * 1024 * 1024;
 
-/// At most one batch is being written while the next one gathers.
+/// At most one batch is being written while the next one gathers. A chunk for which the budget has no
+/// room is written before the next is taken.
 pub(crate) struct Writer {
     /// `None` only once it has been given back, or lost to an error.
     file: Option<Holder>,
     batch: Vec<Bytes>,
     batch_size: usize,
+    share: Share,
     size: u64,
     written_back: u64,
     syncs: Option<Syncs>,
@@ -51,6 +56,7 @@ impl Writer {
             file: Some(Holder::Ours(file)),
             batch: Vec::new(),
             batch_size: 0,
+            share: chunks::budget().nothing(),
             size: 0,
             written_back: 0,
             syncs: None,
@@ -80,7 +86,10 @@ impl Writer {
         self.size += chunk.len() as u64;
         self.batch_size += chunk.len();
         self.batch.push(chunk);
-        if self.batch_size >= BATCH_SIZE || self.batch.len() >= BATCH_CHUNKS {
+        if !self.share.try_resize(self.batch_size) {
+            self.hand_over().await?;
+            self.file = Some(Holder::Ours(self.take_back().await?));
+        } else if self.batch_size >= BATCH_SIZE || self.batch.len() >= BATCH_CHUNKS {
             self.hand_over().await?;
         }
         Ok(())
@@ -103,12 +112,14 @@ impl Writer {
             syncs.keep_up(&file, self.size).await?;
         }
         let batch = std::mem::take(&mut self.batch);
+        let share = std::mem::replace(&mut self.share, chunks::budget().nothing());
         self.batch_size = 0;
         let (start, end) = (self.written_back, self.size);
         let due = NonZeroU64::new(end - start).filter(|length| length.get() >= WRITE_BACK);
         self.written_back += due.map_or(0, NonZeroU64::get);
         self.file = Some(Holder::Disk(spawn_blocking(move || {
             write_all(&file, &batch)?;
+            drop((batch, share));
             if due.is_some() {
                 // On pages that are not yet written, all that this does is to start writing them.
                 let _ = fadvise(file.file(), start, due, Advice::DontNeed);

@@ -1,8 +1,9 @@
 //! Bytes that stay in memory while they are few and the budget has room, and otherwise go to a file
-//! without a name.
+//! without a name. On a disk that is full or read-only they stay in memory for as long as the budget
+//! allows, and only then is that an error.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -10,11 +11,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::Stream;
 use futures_util::stream::try_unfold;
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 use towline_shared::budget::Share;
+use towline_shared::{ApiError, Reason};
 
 use super::{Memory, budget};
-use crate::files::own_folder;
 
 /// What a spool may hold without drawing on the budget.
 const FREE_SIZE: usize = 16 * 1024;
@@ -23,11 +25,11 @@ const FREE_SIZE: usize = 16 * 1024;
 const MAX_IN_MEMORY: usize = 1024 * 1024;
 
 /// What a reader is given at once.
-const CHUNK_SIZE: usize = 64 * 1024;
+const CHUNK_SIZE: usize = 32 * 1024;
 
 /// Being written. Async code calls [`Spool::push`], and blocking code uses it as a [`Write`].
 pub(crate) struct Spool {
-    file: Option<Arc<File>>,
+    file: Option<File>,
     in_file: u64,
     /// What follows the file's bytes.
     tail: Vec<u8>,
@@ -57,7 +59,7 @@ impl Spool {
 
     /// After an error, or if it is cancelled, the spool must not be used.
     pub(crate) async fn push(&mut self, bytes: Bytes) -> io::Result<()> {
-        if self.try_hold(&bytes) {
+        if self.try_hold(&bytes, MAX_IN_MEMORY) {
             return Ok(());
         }
         let mut spool = std::mem::replace(self, Self::new());
@@ -72,12 +74,33 @@ impl Spool {
         }
     }
 
-    fn try_hold(&mut self, bytes: &[u8]) -> bool {
+    /// The answer to a request whose bytes could not be kept.
+    pub(crate) fn failure(cause: io::Error) -> ApiError {
+        let reason = match cause.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Reason::NoSpace,
+            ErrorKind::ReadOnlyFilesystem => Reason::ReadOnly,
+            _ => Reason::IoError,
+        };
+        ApiError::new(reason, cause.to_string())
+    }
+
+    /// Beside the executor's data if it can be, since a temporary directory is often memory itself.
+    /// It makes no folder, which a caller who only reads would find in the workspace. It blocks.
+    pub(crate) fn create_file() -> io::Result<File> {
+        let folder = &Memory::get().spill_folder;
+        let nearest = folder.ancestors().find(|folder| folder.is_dir());
+        let beside_data = tempfile::tempfile_in(nearest.unwrap_or(folder));
+        beside_data.or_else(|cause| tempfile::tempfile().map_err(|_| cause))
+    }
+
+    /// It grows no further than `most`, but uses what it already has.
+    fn try_hold(&mut self, bytes: &[u8], most: usize) -> bool {
         let needed = self.tail.len() + bytes.len();
         if needed > self.tail.capacity() {
-            let capacity = needed.next_power_of_two();
+            let doubled = needed.next_power_of_two();
+            let capacity = doubled.min(needed.next_multiple_of(MAX_IN_MEMORY));
             let drawn = capacity.saturating_sub(FREE_SIZE);
-            if capacity > MAX_IN_MEMORY || !self.share.try_resize(drawn) {
+            if capacity > most || !self.share.try_resize(drawn) {
                 return false;
             }
             self.tail.reserve_exact(capacity - self.tail.len());
@@ -88,23 +111,51 @@ impl Spool {
 
     /// Moves the tail to the file, and `bytes` after it. It blocks.
     fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self.write_out(bytes) {
+            Ok(()) => Ok(()),
+            Err(_) if self.try_hold(bytes, usize::MAX) => Ok(()),
+            Err(cause) => {
+                let folder = Memory::get().spill_folder.display();
+                let message = format!(
+                    "the memory budget is spent, and the disk of {folder} takes no more: {cause}"
+                );
+                Err(io::Error::new(cause.kind(), message))
+            }
+        }
+    }
+
+    fn write_out(&mut self, bytes: &[u8]) -> io::Result<()> {
         let file = match &self.file {
             Some(file) => file,
-            None => self.file.insert(Arc::new(create_file()?)),
+            None => self.file.insert(Self::create_file()?),
         };
-        for part in [&self.tail, bytes] {
-            file.write_all_at(part, self.in_file)?;
-            self.in_file += part.len() as u64;
-        }
+        let middle = self.in_file + self.tail.len() as u64;
+        let written = file
+            .write_all_at(&self.tail, self.in_file)
+            .and_then(|()| file.write_all_at(bytes, middle));
+        // A write that failed must not keep the last of the disk.
+        written.inspect_err(|_| drop(file.set_len(self.in_file)))?;
+        self.in_file = middle + bytes.len() as u64;
         self.tail = Vec::new();
         self.share.try_resize(0);
         Ok(())
     }
 }
 
+impl Drop for Spool {
+    /// Freeing a large file's blocks takes a while, so that is kept off the tunnel's thread.
+    fn drop(&mut self) {
+        if self.in_file > MAX_IN_MEMORY as u64
+            && let (file, Ok(runtime)) = (self.file.take(), Handle::try_current())
+        {
+            runtime.spawn_blocking(move || drop(file));
+        }
+    }
+}
+
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !self.try_hold(bytes) {
+        if !self.try_hold(bytes, MAX_IN_MEMORY) {
             self.spill(bytes)?;
         }
         Ok(bytes.len())
@@ -171,14 +222,73 @@ impl Read for Spooled {
     }
 }
 
-/// In the data directory, since a temporary one is often memory itself.
-fn create_file() -> io::Result<File> {
-    let folder = &Memory::get().spill_folder;
-    let beside_data = own_folder::create(folder).and_then(|()| tempfile::tempfile_in(folder));
-    beside_data.or_else(|cause| {
-        tempfile::tempfile().map_err(|_| {
-            let message = format!("cannot spill to {}: {cause}", folder.display());
-            io::Error::new(cause.kind(), message)
-        })
-    })
+#[cfg(test)]
+mod tests {
+    use futures_util::TryStreamExt;
+    use towline_shared::budget::Budget;
+
+    use super::*;
+
+    fn spool_in(budget: &Budget, file: Option<File>) -> Spool {
+        let mut spool = Spool::new();
+        (spool.share, spool.file) = (budget.nothing(), file);
+        spool
+    }
+
+    fn content(size: usize) -> Bytes {
+        (0..size).map(|n| (n % 251) as u8).collect()
+    }
+
+    async fn fill(spool: &mut Spool, content: &Bytes) -> io::Result<()> {
+        for chunk in content.chunks(7001) {
+            spool.push(content.slice_ref(chunk)).await?;
+        }
+        Ok(())
+    }
+
+    async fn assert_holds(spooled: Spooled, expected: &[u8]) {
+        let mut read = Vec::new();
+        spooled.clone().read_to_end(&mut read).unwrap();
+        let chunks: Vec<_> = spooled.chunks().try_collect().await.unwrap();
+        assert!(read == expected && chunks.concat() == expected);
+    }
+
+    #[tokio::test]
+    async fn it_goes_to_disk_when_it_is_large_or_the_budget_is_spent() {
+        let cases = [
+            (0, FREE_SIZE, false),
+            (0, 100_000, true),
+            (1 << 30, MAX_IN_MEMORY, false),
+            (1 << 30, MAX_IN_MEMORY + 20_000, true),
+        ];
+        for (room, size, is_on_disk) in cases {
+            let (budget, content) = (Budget::new(room), content(size));
+            let mut spool = spool_in(&budget, None);
+            fill(&mut spool, &content).await.unwrap();
+            let spooled = spool.finish();
+            assert_eq!(spooled.is_on_disk(), is_on_disk, "{room} {size}");
+            for (start, end) in [(0, size), (1, size - 1), (size - 9, size), (size, size)] {
+                let part = spooled.slice(start as u64..end as u64);
+                assert_holds(part, &content[start..end]).await;
+            }
+            assert_holds(spooled.slice(9..u64::MAX).slice(1..3), &content[10..12]).await;
+            drop(spooled);
+            assert_eq!(budget.free(), room);
+        }
+    }
+
+    #[tokio::test]
+    async fn on_a_full_disk_it_stays_in_memory_until_the_budget_is_spent() {
+        let full = File::options().write(true).open("/dev/full").unwrap();
+        let (budget, content) = (Budget::new(3 * MAX_IN_MEMORY), content(2_500_000));
+        let mut spool = spool_in(&budget, Some(full.try_clone().unwrap()));
+        fill(&mut spool, &content).await.unwrap();
+        let spooled = spool.finish();
+
+        let error = fill(&mut spool_in(&budget, Some(full)), &content).await;
+        let error = Spool::failure(error.unwrap_err());
+        assert_eq!(error.reason(), Reason::NoSpace);
+        assert!(error.message().contains("memory budget"), "{error}");
+        assert_holds(spooled, &content).await;
+    }
 }

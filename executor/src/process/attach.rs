@@ -1,15 +1,16 @@
 //! Following a process of the table, and typing into it.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::sync::watch;
 use towline_shared::ApiError;
 use towline_shared::api::process::Attach;
 use towline_shared::process::{Control, Frame};
 
-use super::log::{Log, Stream};
+use super::blocks::{Pieces, Stream};
+use super::log::Log;
 use super::peer::{Inlet, Outlet, Source, obey, relay};
 use super::table::Process;
 
@@ -19,6 +20,8 @@ pub(crate) struct Reader {
     log: watch::Receiver<Log>,
     /// `None` for a caller who takes no output, and so sets no pace.
     position: Option<u64>,
+    /// What follows the position, as far as it has been taken from the log.
+    pieces: Pieces,
 }
 
 impl Process {
@@ -44,6 +47,7 @@ impl Reader {
             log: process.log.subscribe(),
             process,
             position,
+            pieces: Pieces::default(),
         }
     }
 
@@ -60,44 +64,53 @@ impl Reader {
             outcome = obey(inlet, &process.input, &process.controls) => outcome,
         }
     }
+
+    fn skip(&mut self, lost: Range<u64>) -> Frame {
+        self.move_to(lost.end);
+        let bytes = lost.end - lost.start;
+        Control::Dropped { bytes }.into()
+    }
+
+    fn move_to(&mut self, position: u64) {
+        self.position = Some(position);
+        self.process
+            .readers
+            .send_modify(|readers| readers.furthest = readers.furthest.max(position));
+    }
 }
 
 impl Source for Reader {
     async fn next_frame(&mut self) -> Frame {
-        let position = self.position.unwrap_or(u64::MAX);
-        let log = self
-            .log
-            .wait_for(|log| log.end > position || log.exit.is_some())
-            .await;
-        let log = log.expect("the process, which this holds, holds the sender");
-        let (position, frame) = match log.pieces(position).next() {
-            None => (position, Control::Exit(log.exit.unwrap_or_default()).into()),
-            Some((start, ..)) if start > position => (
-                start,
-                Control::Dropped {
-                    bytes: start - position,
-                }
-                .into(),
-            ),
-            Some((start, stream, bytes)) => {
-                let frame = if stream == Stream::Stdout {
-                    Frame::Stdout
-                } else {
-                    Frame::Stderr
+        loop {
+            if let Some((start, stream, bytes)) = self.pieces.next() {
+                self.move_to(start + bytes.len() as u64);
+                return match stream {
+                    Stream::Stdout => Frame::Stdout(bytes),
+                    Stream::Stderr => Frame::Stderr(bytes),
                 };
-                (
-                    start + bytes.len() as u64,
-                    frame(Bytes::copy_from_slice(bytes)),
-                )
             }
-        };
-        if let Some(own) = &mut self.position {
-            *own = position;
-            self.process
-                .readers
-                .send_modify(|readers| readers.furthest = readers.furthest.max(position));
+            let position = self.position.unwrap_or(u64::MAX);
+            let has_news = |log: &Log| log.end() > position || log.exit.is_some();
+            let (block, exit) = {
+                let log = self.log.wait_for(has_news).await;
+                let log = log.expect("the process, which this holds, holds the sender");
+                (log.blocks(position).next(), log.exit)
+            };
+            let Some(block) = block else {
+                return Control::Exit(exit.unwrap_or_default()).into();
+            };
+            let Range { start, end } = block.numbers;
+            if start > position {
+                return self.skip(position..start);
+            }
+            match block.pieces(position..end).await {
+                Ok(pieces) => self.pieces = pieces,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot read a process's kept output");
+                    return self.skip(position..end);
+                }
+            }
         }
-        frame
     }
 }
 

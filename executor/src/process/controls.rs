@@ -5,6 +5,7 @@ use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use towline_shared::ApiError;
+use towline_shared::text::one_line;
 
 use super::session;
 use super::terminal::Terminal;
@@ -86,6 +87,7 @@ pub(super) fn parse_signal(text: &str) -> Result<Signal, ApiError> {
         Err(_) => format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse(),
     };
     signal.map_err(|_| {
+        let text = one_line(text, 100);
         ApiError::invalid_parameter(format!(
             "invalid signal: {text:?}: expected a name such as TERM, or a number"
         ))

@@ -15,6 +15,12 @@ use super::terminal::Terminal;
 use super::{Caller, login, script};
 use crate::files::{OnPath, expand_home};
 
+pub(super) const LIMITS: &str = "; Linux allows 128 KB in one argument or variable, and usually \
+    2 MB in a whole command. Upload a file, or use standard input";
+
+const NO_MORE_PROCESSES: &str = "; the sandbox is at its own limit on processes and threads. End \
+    some, or raise that limit";
+
 /// `/bin/sh -c script` in the workspace.
 pub(crate) fn shell(script: &str, workspace: &Path) -> OsCommand {
     // If this fails, so does the start.
@@ -142,11 +148,10 @@ fn spawn(
 }
 
 fn refuse<T>(name: &str, cause: io::Error) -> Result<T, ApiError> {
-    const LIMITS: &str = "; Linux allows 128 KB in one argument or variable, and usually 2 MB in \
-        a whole command. Upload a file, or use standard input";
     let (reason, advice) = match cause.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => (Reason::ProgramNotFound, ""),
         ErrorKind::ArgumentListTooLong => (Reason::InvalidCommand, LIMITS),
+        ErrorKind::WouldBlock => (Reason::TooManyProcesses, NO_MORE_PROCESSES),
         ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::InvalidFilename => {
             (Reason::InvalidCommand, "")
         }

@@ -1,170 +1,206 @@
 //! The newest output of a process. Its bytes are numbered from 0, across both streams together.
 
 use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
 
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::sync::watch;
 use towline_shared::api::process::{Exit, OutputPage};
 
+use super::Printed;
+use super::blocks::{Block, OpenBlock, Shelf, Stream};
 use super::text::{leading_fragment, whole_characters};
-
-/// Short writes to one stream are joined up to this size.
-const JOIN_SIZE: usize = 16 * 1024;
-
-/// What a chunk costs beyond its bytes, so that writes of one byte are bounded too.
-const CHUNK_COST: usize = 64;
 
 /// The most that waits behind an unfinished character, which may never be finished.
 const MAX_HELD: u64 = 64 * 1024;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stream {
-    Stdout,
-    Stderr,
-}
+/// The full blocks that are kept even if neither the budget nor the disk has room. With the open one
+/// they hold any one write, so a reader who keeps up loses nothing.
+const MAX_LOOSE: usize = 3;
 
 pub(super) struct Log {
-    chunks: VecDeque<Chunk>,
-    capacity: usize,
-    size: usize,
-    /// The number of the next byte.
-    pub(super) end: u64,
+    /// Oldest first: those that are drawn from the budget or on the disk, then those that are not yet.
+    placed: VecDeque<Block>,
+    loose: VecDeque<Block>,
+    open: OpenBlock,
+    capacity: u64,
+    /// The start of a character that each stream has not finished.
+    unfinished: [Vec<u8>; 2],
+    /// The latest number at which neither was inside a character.
+    settled: u64,
     pub(super) exit: Option<Exit>,
 }
 
-struct Chunk {
-    start: u64,
+/// Adds to `log`. If there is no room anywhere, its oldest output goes early.
+pub(super) async fn append(
+    log: &watch::Sender<Log>,
+    shelf: &mut Shelf,
     stream: Stream,
-    bytes: Vec<u8>,
+    bytes: Bytes,
+) {
+    log.send_modify(|log| log.push(stream, &bytes));
+    drop(bytes);
+    let oldest_loose = || log.borrow().loose.front().cloned();
+    while let Some(block) = oldest_loose() {
+        let placed = shelf.place(block).await;
+        if placed.is_err() && log.borrow().loose.len() <= MAX_LOOSE {
+            return;
+        }
+        log.send_if_modified(|log| {
+            match placed {
+                Ok(block) => {
+                    log.loose.pop_front();
+                    log.placed.push_back(block);
+                }
+                Err(_) => log.drop_oldest(),
+            }
+            false
+        });
+    }
 }
 
 impl Log {
-    pub(super) fn new(capacity: usize) -> Self {
+    pub(super) fn new(capacity: u64) -> Self {
         Self {
-            chunks: VecDeque::new(),
+            placed: VecDeque::new(),
+            loose: VecDeque::new(),
+            open: OpenBlock::default(),
             capacity,
-            size: 0,
-            end: 0,
+            unfinished: Default::default(),
+            settled: 0,
             exit: None,
         }
     }
 
-    pub(super) fn push(&mut self, stream: Stream, bytes: &[u8]) {
-        match self.chunks.back_mut() {
-            Some(last) if last.stream == stream && last.bytes.len() + bytes.len() <= JOIN_SIZE => {
-                last.bytes.extend_from_slice(bytes)
-            }
-            _ => {
-                self.chunks.push_back(Chunk {
-                    start: self.end,
-                    stream,
-                    bytes: bytes.to_vec(),
-                });
-                self.size += CHUNK_COST;
-            }
-        }
-        self.size += bytes.len();
-        self.end += bytes.len() as u64;
-        // A chunk goes only when the rest fill the capacity without it.
-        while let Some(oldest) = self
-            .chunks
-            .pop_front_if(|oldest| self.size - oldest.cost() > self.capacity)
-        {
-            self.size -= oldest.cost();
-        }
+    /// The number of the next byte.
+    pub(super) fn end(&self) -> u64 {
+        self.open.numbers.end
     }
 
     /// The number of the oldest byte that is kept.
     pub(super) fn start(&self) -> u64 {
-        self.chunks.front().map_or(self.end, |oldest| oldest.start)
+        let oldest = self.oldest().map(|block| &block.numbers);
+        oldest.unwrap_or(&self.open.numbers).start
     }
 
-    /// What is kept from the byte `from` on, each piece with its number.
-    pub(super) fn pieces(&self, from: u64) -> impl Iterator<Item = (u64, Stream, &[u8])> {
-        let first = self
-            .chunks
-            .partition_point(|chunk| chunk.start + chunk.bytes.len() as u64 <= from);
-        self.chunks.range(first..).map(move |chunk| {
-            let skipped = from.saturating_sub(chunk.start);
-            (
-                chunk.start + skipped,
-                chunk.stream,
-                &chunk.bytes[skipped as usize..],
-            )
-        })
+    /// The blocks that hold the byte `from` or a later one.
+    pub(super) fn blocks(&self, from: u64) -> impl Iterator<Item = Block> {
+        let is_past = move |block: &Block| block.numbers.end <= from;
+        let placed = self.placed.range(self.placed.partition_point(is_past)..);
+        let full = placed.chain(&self.loose).cloned();
+        let all = full.chain(std::iter::once_with(|| self.open.copy()));
+        all.filter(move |block| !is_past(block))
     }
 
-    /// Output as text, for a caller who polls. It never ends inside a character that may yet be finished.
-    pub(super) fn page(&self, after: u64) -> OutputPage {
+    /// Where a page ends: never inside a character that may yet be finished.
+    pub(super) fn page_end(&self) -> u64 {
+        match self.exit {
+            Some(_) => self.end(),
+            None => self.settled.max(self.start()),
+        }
+    }
+
+    /// Output for a caller who polls.
+    pub(super) fn page(&self, after: u64) -> Printed<OutputPage> {
         let dropped = self.start().saturating_sub(after);
-        let mut next = self.end;
-        while self.exit.is_none() {
-            let unfinished = [Stream::Stdout, Stream::Stderr]
-                .into_iter()
-                .filter_map(|stream| self.unfinished(stream, after, next));
-            match unfinished.min() {
-                Some(start) if self.end - start <= MAX_HELD => next = start,
-                _ => break,
-            }
+        let next = self.page_end().max(after);
+        let blocks = Vec::from_iter(self.blocks(after));
+        Printed {
+            stdout: text(blocks.clone(), Stream::Stdout, after..next, dropped > 0),
+            stderr: text(blocks, Stream::Stderr, after..next, dropped > 0),
+            outline: OutputPage {
+                stdout: String::new(),
+                stderr: String::new(),
+                next,
+                dropped,
+                returncode: self.exit.map(|exit| exit.returncode),
+                incomplete: self.exit.is_some_and(|exit| exit.incomplete),
+            },
         }
-        let text = |stream| {
-            let bytes = self
-                .numbered(stream, after, next)
-                .map(|(_, piece)| piece)
-                .collect::<Vec<_>>()
-                .concat();
-            let orphaned = if dropped > 0 {
-                leading_fragment(&bytes)
-            } else {
-                0
-            };
-            String::from_utf8_lossy(&bytes[orphaned..]).into_owned()
+    }
+
+    fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        let (mut rest, before) = (bytes, self.end());
+        while !rest.is_empty() {
+            self.loose.extend(self.open.push(stream, &mut rest));
+        }
+        self.settle(stream, bytes);
+        // A block goes only when the rest fill the capacity without it, and never with this write.
+        let spare = self.end().saturating_sub(self.capacity).min(before);
+        while self.oldest().is_some_and(|it| it.numbers.end <= spare) {
+            self.drop_oldest();
+        }
+    }
+
+    /// Follows the characters in `bytes`, which have just been added.
+    fn settle(&mut self, stream: Stream, bytes: &[u8]) {
+        let end = self.end();
+        let [stdout, stderr] = &mut self.unfinished;
+        let (own, other) = match stream {
+            Stream::Stdout => (stdout, stderr),
+            Stream::Stderr => (stderr, stdout),
         };
-        OutputPage {
-            stdout: text(Stream::Stdout),
-            stderr: text(Stream::Stderr),
-            next,
-            dropped,
-            returncode: self.exit.map(|exit| exit.returncode),
-            incomplete: self.exit.is_some_and(|exit| exit.incomplete),
+        own.extend_from_slice(&bytes[bytes.len().saturating_sub(3)..]);
+        own.drain(..whole_characters(own));
+        if end - self.settled > MAX_HELD {
+            other.clear();
+        }
+        if other.is_empty() && own.len() <= bytes.len() {
+            self.settled = end - own.len() as u64;
         }
     }
 
-    /// Where a character starts that `stream` has not finished by the byte `to`.
-    fn unfinished(&self, stream: Stream, from: u64, to: u64) -> Option<u64> {
-        let pieces: Vec<_> = self.numbered(stream, from, to).collect();
-        let backwards = pieces.iter().rev().flat_map(|&(start, piece)| {
-            piece
-                .iter()
-                .enumerate()
-                .rev()
-                .map(move |(at, &byte)| (start + at as u64, byte))
-        });
-        let (mut numbers, mut bytes): (Vec<_>, Vec<_>) = backwards.take(3).unzip();
-        numbers.reverse();
-        bytes.reverse();
-        numbers.get(whole_characters(&bytes)).copied()
+    fn oldest(&self) -> Option<&Block> {
+        self.placed.front().or(self.loose.front())
     }
 
-    fn numbered(&self, stream: Stream, from: u64, to: u64) -> impl Iterator<Item = (u64, &[u8])> {
-        let pieces = self.pieces(from).take_while(move |&(start, ..)| start < to);
-        let pieces = pieces.filter(move |&(_, of, _)| of == stream);
-        pieces
-            .map(move |(start, _, piece)| (start, &piece[..piece.len().min((to - start) as usize)]))
+    fn drop_oldest(&mut self) {
+        self.placed.pop_front().or_else(|| self.loose.pop_front());
     }
 }
 
-impl Chunk {
-    fn cost(&self) -> usize {
-        self.bytes.len() + CHUNK_COST
-    }
+/// One stream's bytes. After a gap they begin with a whole character.
+fn text(
+    blocks: Vec<Block>,
+    stream: Stream,
+    wanted: Range<u64>,
+    is_after_gap: bool,
+) -> BoxStream<'static, io::Result<Bytes>> {
+    let mut may_skip = if is_after_gap { 3 } else { 0 };
+    let pieces = stream::iter(blocks).then(move |block| block.pieces(wanted.clone()));
+    let chunks = pieces.map_ok(move |pieces| {
+        let own = pieces.filter_map(|(_, of, bytes)| (of == stream).then_some(bytes));
+        let mut bytes = Bytes::from(Vec::from_iter(own).concat());
+        let rest = bytes.split_off(leading_fragment(&bytes).min(may_skip));
+        may_skip = match rest.is_empty() {
+            true => may_skip - bytes.len(),
+            false => 0,
+        };
+        rest
+    });
+    chunks.boxed()
 }
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+
+    fn read(page: Printed<OutputPage>) -> [Vec<u8>; 2] {
+        [page.stdout, page.stderr].map(|text| {
+            let chunks = text.try_collect::<Vec<_>>().now_or_never();
+            chunks.unwrap().unwrap().concat()
+        })
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
@@ -175,14 +211,46 @@ mod tests {
             writes in vec((0..2usize, 1..6usize), 0..60),
         ) {
             let (mut log, mut rest) = (Log::new(1 << 20), texts.each_ref().map(|text| text.as_bytes()));
-            let (mut read, mut after) = ([String::new(), String::new()], 0);
+            let (mut seen, mut after) = ([String::new(), String::new()], 0);
             for (side, count) in writes.into_iter().chain([(0, 99), (1, 99)]) {
                 let bytes = rest[side].split_off(..count.min(rest[side].len())).unwrap();
-                log.push([Stream::Stdout, Stream::Stderr][side], bytes);
+                log.push(STREAMS[side], bytes);
                 let page = log.page(after);
-                (read[0], read[1], after) = (read[0].clone() + &page.stdout, read[1].clone() + &page.stderr, page.next);
+                after = page.outline.next;
+                for (seen, bytes) in seen.iter_mut().zip(read(page)) {
+                    *seen += &String::from_utf8_lossy(&bytes);
+                }
             }
-            prop_assert_eq!(read, texts);
+            prop_assert_eq!(seen, texts);
         }
+
+        #[test]
+        fn the_newest_output_is_kept_across_blocks(
+            writes in vec((0..2usize, prop_oneof![1..5usize, 32_755..32_770usize, 1..65_537usize]), 1..12),
+            capacity in 0..200_000u64,
+        ) {
+            let (mut log, mut all) = (Log::new(capacity), Vec::new());
+            for (letter, (side, count)) in (b'a'..).zip(writes) {
+                all.push((log.end(), side, vec![letter; count]));
+                log.push(STREAMS[side], &vec![letter; count]);
+                prop_assert!(log.end() - log.start() >= capacity.min(log.end()).max(count as u64));
+            }
+            let (page, mut expected) = (log.page(0), [Vec::new(), Vec::new()]);
+            for (start, side, bytes) in all {
+                let gone = page.outline.dropped.saturating_sub(start) as usize;
+                expected[side].extend_from_slice(&bytes[gone.min(bytes.len())..]);
+            }
+            prop_assert!(read(page) == expected);
+        }
+    }
+
+    #[test]
+    fn a_character_that_is_never_finished_holds_back_only_so_much() {
+        let mut log = Log::new(1 << 20);
+        log.push(Stream::Stderr, b"a\xe5");
+        log.push(Stream::Stdout, b"b");
+        assert_eq!(log.page_end(), 1);
+        log.push(Stream::Stdout, &[b'b'; MAX_HELD as usize]);
+        assert_eq!(log.page_end(), log.end());
     }
 }

@@ -3,7 +3,10 @@
 //! A [`Child`] is one process and what it starts. [`exec`] runs one for an answer, [`live`] runs one
 //! for as long as its caller stays, and [`table`] keeps those that outlive their callers.
 
+mod arriving;
 mod attach;
+mod blocks;
+mod capture;
 mod child;
 mod controls;
 mod environment;
@@ -22,10 +25,13 @@ mod table;
 mod terminal;
 mod text;
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use towline_shared::process::Spec;
@@ -33,6 +39,7 @@ use towline_shared::settings::at_least_one;
 use towline_shared::units::parse_size;
 use towline_shared::{ApiError, Reason};
 
+pub(crate) use arriving::{Arriving, Turn};
 pub(crate) use child::{Child, Output};
 pub(crate) use launch::shell;
 pub(crate) use peer::{Inlet, Outlet};
@@ -63,6 +70,13 @@ pub(crate) struct Processes {
 pub(crate) enum Caller {
     Api,
     Ssh,
+}
+
+/// An answer with output in it. That may be long, so it is beside the `outline` and empty there.
+pub(crate) struct Printed<T> {
+    pub(crate) outline: T,
+    pub(crate) stdout: BoxStream<'static, io::Result<Bytes>>,
+    pub(crate) stderr: BoxStream<'static, io::Result<Bytes>>,
 }
 
 /// A child that counts against the limit until this is dropped.

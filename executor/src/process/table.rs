@@ -9,14 +9,16 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use towline_shared::api::process::{
-    self as api, Command, OutputPage, ProcessStatus, ReadOutput, SendSignal, Spec, Started,
+    self as api, OutputPage, ProcessStatus, ReadOutput, SendSignal, Spec, Started,
 };
 use towline_shared::{ApiError, Fingerprint, Reason};
 
+use super::blocks::{Shelf, Stream};
 use super::controls::{Controls, parse_signal};
-use super::log::{Log, Stream};
+use super::log::{self, Log};
 use super::pipe::Input;
-use super::{Caller, Launched, Output, Processes};
+use super::{Caller, Launched, Output, Printed, Processes, Turn};
+use crate::memory::{Spool, Spooled};
 
 /// The processes that are remembered after their exit. Those that exited earlier are forgotten.
 const MAX_EXITED: usize = 64;
@@ -44,7 +46,8 @@ pub(super) struct Table {
 pub(crate) struct Process {
     id: String,
     key: Option<Fingerprint>,
-    command: Option<Command>,
+    /// As JSON.
+    command: Spooled,
     pub(super) controls: Arc<Controls>,
     pub(super) input: tokio::sync::Mutex<Input>,
     pub(super) log: watch::Sender<Log>,
@@ -67,15 +70,16 @@ impl Processes {
         self: Arc<Self>,
         spec: Spec,
         key: Option<Fingerprint>,
+        turn: Turn,
     ) -> Result<Started, ApiError> {
         // In a task of its own, so that a process that has started is always listed.
-        let process = tokio::spawn(self.create_in_order(spec, key)).await??;
+        let process = tokio::spawn(self.create_in_order(spec, key, turn)).await??;
         let process_id = process.id.clone();
         Ok(Started { process_id })
     }
 
     /// Oldest first.
-    pub(crate) fn list(&self) -> Vec<api::Process> {
+    pub(crate) fn list(&self) -> Vec<(api::Process, Spooled)> {
         self.table
             .all()
             .iter()
@@ -116,6 +120,7 @@ impl Processes {
         self: Arc<Self>,
         spec: Spec,
         key: Option<Fingerprint>,
+        _turn: Turn,
     ) -> Result<Arc<Process>, ApiError> {
         let _one_at_a_time = self.table.starting.lock().await;
         if let Some(first) = self
@@ -126,7 +131,9 @@ impl Processes {
         {
             return Ok(first);
         }
-        let command = spec.command.clone();
+        let json = serde_json::to_vec(&spec.command).map_err(ApiError::internal)?;
+        let mut command = Spool::new();
+        command.push(json.into()).await.map_err(Spool::failure)?;
         let Launched {
             mut child,
             input,
@@ -136,16 +143,16 @@ impl Processes {
         let process = Arc::new(Process {
             id: uuid::Uuid::new_v4().to_string(),
             key,
-            command,
+            command: command.finish(),
             controls: child.controls(),
             input: input.into(),
-            log: watch::Sender::new(Log::new(capacity as usize)),
+            log: watch::Sender::new(Log::new(capacity)),
             readers: watch::Sender::default(),
         });
         self.table.processes.lock().push(process.clone());
         let (processes, running) = (self.clone(), process.clone());
         tokio::spawn(async move {
-            let mut left_behind = None;
+            let (mut shelf, mut left_behind) = (Shelf::default(), None);
             let first_reader_due = Instant::now() + FIRST_READER_WAIT;
             let exit = loop {
                 let (stream, bytes) = match child.next().await {
@@ -157,7 +164,7 @@ impl Processes {
                     }
                     Output::End(exit) => break exit,
                 };
-                running.log.send_modify(|log| log.push(stream, &bytes));
+                log::append(&running.log, &mut shelf, stream, bytes).await;
                 running.await_reader(capacity / 2, first_reader_due).await;
                 running.keep_pace(capacity / 2, &mut left_behind).await;
             };
@@ -193,17 +200,19 @@ impl Table {
 }
 
 impl Process {
-    pub(crate) fn summary(&self) -> api::Process {
+    /// The command may be long, so it is left out of the summary and given beside it, as JSON.
+    pub(crate) fn summary(&self) -> (api::Process, Spooled) {
         let returncode = self.log.borrow().exit.map(|exit| exit.returncode);
-        api::Process {
+        let summary = api::Process {
             process_id: self.id.clone(),
-            command: self.command.clone(),
+            command: None,
             status: returncode.map_or(ProcessStatus::Running, |_| ProcessStatus::Exited),
             returncode,
-        }
+        };
+        (summary, self.command.clone())
     }
 
-    pub(crate) async fn read(&self, request: ReadOutput) -> Result<OutputPage, ApiError> {
+    pub(crate) async fn read(&self, request: ReadOutput) -> Result<Printed<OutputPage>, ApiError> {
         let after = self.position(request.after)?;
         let wait = Duration::try_from_secs_f64(request.wait.unwrap_or(0.0)).map_err(|_| {
             ApiError::invalid_parameter("invalid wait: expected a number of seconds")
@@ -211,14 +220,14 @@ impl Process {
         self.readers
             .send_if_modified(|readers| !std::mem::replace(&mut readers.has_been_read, true));
         let mut log = self.log.subscribe();
-        let has_news = |log: &Log| log.exit.is_some() || log.page(after).next > after;
+        let has_news = |log: &Log| log.exit.is_some() || log.page_end() > after;
         let _ = timeout(wait, log.wait_for(has_news)).await;
         Ok(log.borrow().page(after))
     }
 
     /// Checks `after`, the bytes of output that a caller says it already has.
     pub(super) fn position(&self, after: Option<u64>) -> Result<u64, ApiError> {
-        let (after, end) = (after.unwrap_or(0), self.log.borrow().end);
+        let (after, end) = (after.unwrap_or(0), self.log.borrow().end());
         match after <= end {
             true => Ok(after),
             false => Err(ApiError::invalid_parameter(format!(
@@ -229,7 +238,7 @@ impl Process {
 
     /// Waits until `deadline` if there is over `lead` of output and nobody has asked for any.
     async fn await_reader(&self, lead: u64, deadline: Instant) {
-        if self.log.borrow().end > lead && Instant::now() < deadline {
+        if self.log.borrow().end() > lead && Instant::now() < deadline {
             let mut readers = self.readers.subscribe();
             let _ = timeout_at(deadline, readers.wait_for(|it| it.has_been_read)).await;
         }
@@ -238,7 +247,7 @@ impl Process {
     /// Waits while even the fastest attached reader is over `lead` behind, so that one who keeps
     /// reading loses nothing. `left_behind` is where they stood when that wait last timed out.
     async fn keep_pace(&self, lead: u64, left_behind: &mut Option<u64>) {
-        let (end, mut readers) = (self.log.borrow().end, self.readers.subscribe());
+        let (end, mut readers) = (self.log.borrow().end(), self.readers.subscribe());
         loop {
             let Readers {
                 count, furthest, ..

@@ -1,6 +1,7 @@
 //! Files in a sandbox: moving them in and out, managing them and watching them.
 
 mod archives;
+mod budget;
 mod conditions;
 mod download;
 mod failing_disk;

@@ -1,4 +1,4 @@
-//! Connections that get nowhere, descriptors that run out, and input past its limits.
+//! Connections that get nowhere, descriptors and processes that run out, and input past its limits.
 
 use std::time::Duration;
 
@@ -7,8 +7,13 @@ use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use towline_tests::{Call, Exchange, Executor, KB, MB, Stack, in_time, multipart, until};
+use towline_tests::{
+    Call, Exchange, Executor, Frontend, KB, MB, Relay, Stack, Workstation, in_time, multipart,
+    noise, until,
+};
 
+use crate::process::background::start;
+use crate::process::exec::{WITH_CHILD, child_ends, child_starts, exec};
 use crate::ssh::library::log_in;
 
 fn listeners(stack: &Stack) -> [&str; 3] {
@@ -104,11 +109,7 @@ async fn an_executor_out_of_descriptors_names_the_cause_and_recovers() {
     {
         held.push(download);
     }
-    let exec = || {
-        stack
-            .call(Method::POST, "/exec")
-            .json(json!({"command": "true"}))
-    };
+    let exec = || exec(&stack, json!({"command": "true"}));
     for call in [
         stack.put(&stack.path("a"), "a"),
         stack.download(&large),
@@ -120,6 +121,62 @@ async fn an_executor_out_of_descriptors_names_the_cause_and_recovers() {
     }
     drop(held);
     until("a command runs", async || exec().await.status == 200).await;
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSSH, prlimit and setpriv"]
+async fn at_the_limit_on_processes_all_works_but_starting_one() {
+    /// Longer than the executor keeps a thread that has nothing to do.
+    const QUIET: Duration = Duration::from_secs(12);
+
+    let relay = Relay::start().await;
+    let by_name = relay.address().replace("127.0.0.1", "localhost");
+    let frontend = Frontend::start(&["--advertise", &by_name]).await;
+    relay.forward_to(&frontend.tunnel);
+    relay.stop_recording();
+    let stack = Stack::on(frontend, |program, _| program.not_as_root()).await;
+    let process = start(&stack, json!({"command": WITH_CHILD})).await;
+    child_starts(&stack).await;
+    stack.executor.process.cap_processes().await;
+    tokio::time::sleep(QUIET).await;
+
+    relay.cut();
+    until("the tunnel is back", async || {
+        stack.executor.process.log().matches("tunnel up").count() > 1
+    })
+    .await;
+    stack.answers().await;
+    let refusal = exec(&stack, json!({"command": "true"})).await;
+    let message = refusal.error(429, "too_many_processes");
+    assert!(message.contains("limit on processes"), "{message}");
+
+    let on = |method, route, name| stack.call(method, route).query("path", &stack.path(name));
+    let (path, content) = (stack.path("d/a"), noise(24 * MB));
+    stack.mkdir(&stack.path("d")).await.ok();
+    let mut changes = on(Method::GET, "/files/watch", "d").events().await;
+    stack.put(&path, content.clone()).await.ok();
+    assert_eq!(changes.next().await.unwrap()["path"], path);
+    // Neither of these keeps the last thread from other work.
+    let archive = on(Method::GET, "/files/archive", "d").stream().await;
+    let _stalled = on(Method::PUT, "/files/archive", "e").announce(MB).await;
+    stack.download(&path).await.holds(200, &content);
+    let archive = archive.bytes().await.unwrap();
+    let unpack = on(Method::PUT, "/files/archive", "copy").body(archive);
+    unpack.await.ok();
+    assert!(stack.disk().read("copy/a") == content);
+    let listing = stack.list(&stack.path("copy")).await.ok();
+    assert_eq!(listing["items"][0]["name"], "a");
+
+    let workstation = Workstation::of(&stack).await;
+    workstation.folder.write("out", "there and back");
+    workstation.run("scp out box:b; scp box:b back").await;
+    assert_eq!(workstation.folder.text("back"), "there and back");
+
+    // Its child is in another group, so this takes a search of the session.
+    stack.call(Method::DELETE, &process).await.ok();
+    child_ends(&stack).await;
+    stack.executor.process.logs("method=DELETE").await;
+    assert!(!stack.executor.process.log().contains("panicked"));
 }
 
 /// Announces `length` bytes, and sends `start` and then filler until there is an answer.

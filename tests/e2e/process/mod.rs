@@ -1,7 +1,8 @@
 //! Commands and processes, and a sandbox as the programs in it expect a machine to be.
 
 mod attach;
-mod background;
+pub(crate) mod background;
+mod budget;
 mod environment;
 pub(crate) mod exec;
 pub(crate) mod output;

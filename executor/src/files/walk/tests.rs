@@ -24,8 +24,15 @@ fn bounds(depth: usize, items: usize) -> Bounds {
     Bounds {
         depth,
         items,
+        steps: Cell::new(usize::MAX),
         abandoned,
     }
+}
+
+fn page(root: &Path, after: &Cursor, bounds: &Bounds) -> Result<(Page, Vec<Item>)> {
+    let mut items = Vec::new();
+    let page = super::page(root, after, bounds, &mut |item| items.push(item))?;
+    Ok((page, items))
 }
 
 /// Later entries that collide with earlier ones are left out.
@@ -60,10 +67,10 @@ proptest! {
 
         let (mut paged, mut after) = (Vec::new(), Cursor::default());
         loop {
-            let page = page(root.path(), &after, &bounds(depth, items)).unwrap();
-            prop_assert!(!page.items.is_empty() || paged.is_empty(), "a page was promised in vain");
-            let count = page.items.len();
-            paged.extend(page.items.into_iter().map(|item| item.path));
+            let (page, found) = page(root.path(), &after, &bounds(depth, items)).unwrap();
+            prop_assert!(!found.is_empty() || paged.is_empty(), "a page was promised in vain");
+            let count = found.len();
+            paged.extend(found.into_iter().map(|item| item.path));
             let Some(next) = page.next else { break };
             prop_assert_eq!(count, items);
             after = next.to_string().parse().unwrap();
@@ -77,10 +84,10 @@ fn a_page_resumes_after_its_last_item_is_gone() {
     let root = tempfile::tempdir().unwrap();
     fs::create_dir_all(root.path().join("a/b/c")).unwrap();
     fs::write(root.path().join("z"), "").unwrap();
-    let first = page(root.path(), &Cursor::default(), &bounds(5, 2)).unwrap();
+    let (first, _) = page(root.path(), &Cursor::default(), &bounds(5, 2)).unwrap();
     fs::remove_dir_all(root.path().join("a")).unwrap();
-    let second = page(root.path(), &first.next.unwrap(), &bounds(5, 2)).unwrap();
-    assert!(matches!(&second.items[..], [only] if only.path.ends_with("/z")));
+    let (_, second) = page(root.path(), &first.next.unwrap(), &bounds(5, 2)).unwrap();
+    assert!(matches!(&second[..], [only] if only.path.ends_with("/z")));
 }
 
 #[test]

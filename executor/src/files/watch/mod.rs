@@ -1,6 +1,7 @@
 //! Following the changes to a directory or a file. They are read only as fast as the caller takes
 //! them, so the kernel's own queue is the bound, and its overflow is passed on.
 
+mod shared_path;
 mod tree;
 
 use futures_util::{Stream, StreamExt, stream};
@@ -41,6 +42,7 @@ pub(crate) async fn watch(
 
 /// `None` once the watched directory is gone.
 async fn next_changes(mut tree: Tree, readiness: &Receiver) -> Option<(Vec<Change>, Tree)> {
+    tree.release_changes();
     while !tree.is_over() {
         readiness.readable().await.ok()?;
         if let Ok(notices) = readiness.try_io(|| tree.read()) {

@@ -12,8 +12,13 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 use towline_shared::api::files::ChangeType;
 use towline_shared::atomic::is_passing_name;
+use towline_shared::budget::Share;
 
-/// What is reported of a tree that arrives at once. Beyond it the caller is told to look for itself.
+use super::shared_path::SharedPath;
+use crate::chunks::{self, SMALL};
+
+/// What is reported of a tree that arrives at once. Beyond it, or beyond what the budget has room for,
+/// the caller is told to look for itself.
 const MAX_FOUND: usize = 10_000;
 
 pub(super) struct Tree {
@@ -25,9 +30,16 @@ pub(super) struct Tree {
     /// Where that leads if it is a link, and what the caller called it.
     target: Option<PathBuf>,
     given: PathBuf,
-    directories: HashMap<i32, PathBuf>,
+    directories: HashMap<i32, SharedPath>,
     /// The rename by which an upload is replacing a file.
     replacing: Option<u32>,
+    /// For the changes that were found in new directories, until the caller has taken them.
+    found: Found,
+}
+
+struct Found {
+    size: usize,
+    share: Share,
 }
 
 pub(super) struct Notice {
@@ -68,6 +80,7 @@ impl Tree {
             given: path,
             directories: HashMap::new(),
             replacing: None,
+            found: Found::new(),
         };
         tree.add(&root)?;
         tree.follow_link();
@@ -81,6 +94,10 @@ impl Tree {
 
     pub(super) fn is_over(&self) -> bool {
         self.directories.is_empty()
+    }
+
+    pub(super) fn release_changes(&mut self) {
+        self.found = Found::new();
     }
 
     /// What the kernel has queued, or `WouldBlock`.
@@ -156,7 +173,7 @@ impl Tree {
             let _ = self.add_below(&root, |_| {});
             return report(ChangeType::Overflow, self.only.as_ref().unwrap_or(&root));
         }
-        let Some(directory) = self.directories.get(&watch).cloned() else {
+        let Some(directory) = self.directories.get(&watch).map(|it| it.to_path_buf()) else {
             return;
         };
         let (path, is_directory) = (directory.join(&name), flags.contains(ReadFlags::ISDIR));
@@ -190,19 +207,19 @@ impl Tree {
             report(ChangeType::Created, &path);
             if is_directory && self.is_recursive {
                 // What was put in it before its watch was set has no event of its own.
-                let mut count = 0;
+                let (mut count, mut is_whole) = (0, true);
+                let mut held = std::mem::replace(&mut self.found, Found::new());
                 let found = |path: &Path| {
                     count += 1;
-                    if count <= MAX_FOUND {
+                    is_whole = is_whole && count <= MAX_FOUND && held.try_add(path);
+                    if is_whole {
                         report(ChangeType::Created, path);
                     }
                 };
-                if self
-                    .add_if_possible(&path)
-                    .and_then(|()| self.add_below(&path, found))
-                    .is_err()
-                    || count > MAX_FOUND
-                {
+                let added = self.add_if_possible(&path);
+                let added = added.and_then(|()| self.add_below(&path, found));
+                self.found = held;
+                if added.is_err() || !is_whole {
                     report(ChangeType::Overflow, &path);
                 }
             }
@@ -258,7 +275,7 @@ impl Tree {
             ),
             other => other.into(),
         })?;
-        self.directories.insert(watch, directory.to_owned());
+        self.directories.insert(watch, SharedPath::new(directory));
         Ok(())
     }
 
@@ -269,6 +286,20 @@ impl Tree {
         {
             let _ = inotify::remove_watch(&self.inotify, watch);
         }
+    }
+}
+
+impl Found {
+    fn new() -> Self {
+        Self {
+            size: 0,
+            share: chunks::budget().nothing(),
+        }
+    }
+
+    fn try_add(&mut self, path: &Path) -> bool {
+        self.size += 2 * size_of::<Change>() + path.as_os_str().len();
+        self.share.try_resize(self.size.saturating_sub(SMALL))
     }
 }
 

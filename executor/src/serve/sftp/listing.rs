@@ -7,11 +7,16 @@ use std::mem::take;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
+use towline_shared::budget::Share;
+
 use super::attributes;
 use crate::accounts::Names;
 
 /// With the longest names, this many still fit in a packet.
 const ENTRIES_AT_ONCE: usize = 256;
+
+/// What the C library holds for an open directory.
+pub(super) const READER_SIZE: usize = 32 * 1024;
 
 pub(super) struct Entry {
     pub(super) name: OsString,
@@ -24,14 +29,15 @@ pub(super) struct DirectoryReader {
     /// `.` and `..`, which OpenSSH lists and `ReadDir` leaves out.
     dots: Vec<(OsString, Option<Metadata>)>,
     rest: ReadDir,
+    _share: Share,
 }
 
 impl DirectoryReader {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(super) fn open(path: &Path, _share: Share) -> io::Result<Self> {
         let rest = fs::read_dir(path)?;
         let dots = [".", ".."].map(|name| (name.into(), path.join(name).metadata().ok()));
         let dots = dots.into();
-        Ok(Self { dots, rest })
+        Ok(Self { dots, rest, _share })
     }
 
     /// An entry that cannot be examined is still named, so that a copy does not skip it in silence.

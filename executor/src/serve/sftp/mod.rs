@@ -2,7 +2,7 @@
 //!
 //! All the requests that have arrived go to a blocking thread in one hop, and the thread is given
 //! back when they are answered. Meanwhile the stream's own buffers fill and drain, so the network
-//! and the disk work at once.
+//! and the disk work at once. While the budget is spent, long packets pass through spools.
 
 mod attributes;
 mod copy;
@@ -10,6 +10,7 @@ mod fields;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod handles;
+mod inbox;
 mod listing;
 mod paths;
 mod reply;
@@ -18,19 +19,24 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use axum::Router;
-use bytes::BytesMut;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use towline_shared::api::process::RAW_SFTP;
 use towline_shared::websocket::RawUpgrade;
 
 use self::handles::HandleBudget;
+use self::inbox::Inbox;
 use self::reply::Replies;
 use self::session::Session;
 use super::rest::Serve;
+use crate::chunks::{self, Room};
+use crate::memory::Spool;
 
 /// The longest packet in either direction. OpenSSH's client takes no more.
 const MAX_PACKET: usize = 256 * 1024;
@@ -58,29 +64,38 @@ async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     mut session: Session,
 ) -> io::Result<()> {
-    let (mut input, mut replies) = (BytesMut::new(), Replies::default());
-    loop {
-        while request::whole_packet(&input)?.is_none() {
-            if input.capacity() - input.len() < MAX_PACKET {
-                input.reserve(BATCH);
-            }
-            match stream.read_buf(&mut input).await? {
-                0 if input.is_empty() => return stream.shutdown().await,
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                _ => {}
-            }
+    let mut inbox = Inbox::new();
+    while inbox.fill(&mut stream).await? {
+        let batch = move || (answer(&mut session, &mut inbox), session, inbox);
+        let replies;
+        (replies, session, inbox) = tokio::task::spawn_blocking(batch).await?;
+        let mut replies = replies?;
+        while let Some(bytes) = replies.try_next().await? {
+            stream.write_all(&bytes).await?;
         }
-        let batch = move || {
-            while replies.bytes().len() < BATCH
-                && let Ok(Some(length)) = request::whole_packet(&input)
-            {
-                session.answer(&input.split_to(length), &mut replies);
-            }
-            (session, input, replies)
-        };
-        (session, input, replies) = tokio::task::spawn_blocking(batch).await?;
-        stream.write_all(replies.bytes()).await?;
         stream.flush().await?;
-        replies.clear();
     }
+    stream.shutdown().await
+}
+
+/// The replies to one batch. It blocks.
+fn answer(
+    session: &mut Session,
+    inbox: &mut Inbox,
+) -> io::Result<BoxStream<'static, io::Result<Bytes>>> {
+    let room = Room::try_large(BATCH + MAX_PACKET);
+    let (mut replies, enough) = match &room {
+        Some(room) => (Replies::with_capacity(room.size()), BATCH),
+        None => (Replies::default(), chunks::SMALL),
+    };
+    inbox.take(|packet| {
+        session.answer(packet, &mut replies);
+        replies.bytes().len() < enough
+    })?;
+    if let Some(room) = room {
+        return Ok(stream::iter([Ok(room.fill(replies.into_bytes()))]).boxed());
+    }
+    let mut spool = Spool::new();
+    spool.write_all(replies.bytes())?;
+    Ok(spool.finish().chunks().boxed())
 }

@@ -49,12 +49,17 @@ pub(super) enum Reply<'a> {
 pub(super) struct Replies(Vec<u8>);
 
 impl Replies {
+    pub(super) fn with_capacity(capacity: usize) -> Self {
+        Self(Vec::with_capacity(capacity))
+    }
+
     pub(super) fn bytes(&self) -> &[u8] {
         &self.0
     }
 
-    pub(super) fn clear(&mut self) {
-        self.0.clear();
+    pub(super) fn into_bytes(mut self) -> Vec<u8> {
+        self.0.shrink_to_fit();
+        self.0
     }
 
     pub(super) fn push(&mut self, id: u32, reply: io::Result<Reply>) {

@@ -69,6 +69,11 @@ pub(super) enum Request<'a> {
 
 /// The size of the first packet in `input`, if all of it is there.
 pub(super) fn whole_packet(input: &[u8]) -> io::Result<Option<usize>> {
+    Ok(packet_size(input)?.filter(|&size| size <= input.len()))
+}
+
+/// The same, if its length is there.
+pub(super) fn packet_size(input: &[u8]) -> io::Result<Option<usize>> {
     let Some(length) = Fields(input).u32() else {
         return Ok(None);
     };
@@ -77,7 +82,7 @@ pub(super) fn whole_packet(input: &[u8]) -> io::Result<Option<usize>> {
         let message = format!("a packet of {length} bytes is not allowed");
         return Err(io::Error::new(io::ErrorKind::InvalidData, message));
     }
-    Ok((size <= input.len()).then_some(size))
+    Ok(Some(size))
 }
 
 /// The packet's ID, and its request unless a field is cut short.

@@ -57,9 +57,11 @@ impl Session {
             Request::Open(path, flags, changes) => handles
                 .add(|| open(&at(path), flags, changes.mode).map(Open::File))
                 .map(Reply::Handle),
-            Request::OpenDirectory(path) => handles
-                .add(|| DirectoryReader::open(&workspace.join(path)).map(Open::Directory))
-                .map(Reply::Handle),
+            Request::OpenDirectory(path) => {
+                let (path, share) = (workspace.join(path), handles.room_for_directory()?);
+                let open = || DirectoryReader::open(&path, share).map(Open::Directory);
+                handles.add(open).map(Reply::Handle)
+            }
             Request::Close(handle) => done(handles.close(handle)),
             Request::Read(handle, offset, length) => {
                 Ok(Reply::Content(handles.file(handle)?, offset, length))

@@ -22,6 +22,7 @@ use towline_shared::ApiError;
 use towline_shared::api::files as api;
 
 use super::Serve;
+use crate::answer::{self, Value};
 use crate::files::resumable::ResumableUploads;
 use crate::files::{self, Settings, manage, mkdir};
 use crate::sse;
@@ -50,7 +51,9 @@ pub(crate) fn routes(
 
 async fn list(State(settings): State<Arc<Settings>>, uri: Uri) -> Result<Response, ApiError> {
     let query = api::LIST.query(&uri)?;
-    files::list::list(&settings, query, |page| api::LIST.respond(page)).await
+    let listed = files::list::list(&settings, query).await?;
+    let items = vec![("items", Value::Json(listed.items))];
+    answer::fill(api::LIST.respond(listed.outline), items).await
 }
 
 async fn watch(uri: Uri, ping_interval: Duration) -> Result<Response, ApiError> {

@@ -8,21 +8,23 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
+use futures_util::StreamExt;
 use http::Uri;
-use tokio::task::spawn_blocking;
+use serde::Serialize;
 use tokio::time::timeout;
 use towline_shared::api::process::{
     self as api, ATTACH, DELETE, GET, LIST, OUTPUT, OneProcess, RAW_EXEC, RUN, RUN_LIVE, SIGNAL,
     START, Spec,
 };
-use towline_shared::api::{Deleted, Success};
+use towline_shared::api::{Deleted, Endpoint, Success};
 use towline_shared::limits::{LINGER, MB};
 use towline_shared::process::{self, MAX_FRAME};
 use towline_shared::websocket::{RawUpgrade, Upgrade};
 use towline_shared::{ApiError, body};
 
 use super::Serve;
-use crate::process::{Caller, Processes};
+use crate::answer::{self, Value};
+use crate::process::{Arriving, Caller, Printed, Processes};
 use crate::request::{IdempotencyKey, Segment};
 use frames::{close_socket, open_socket};
 
@@ -47,9 +49,9 @@ pub(crate) fn routes(processes: Processes) -> Router {
 }
 
 async fn run(State(processes): Shared, body: Body) -> Result<Response, ApiError> {
-    let request = body::parse_json(&body::read(body, MAX_EXEC_BODY).await?)?;
-    let finished = processes.run(request).await?;
-    Ok(spawn_blocking(|| RUN.respond(finished)).await?)
+    let request = receive(body, MAX_EXEC_BODY, Arriving::with_stdin()).await?;
+    let (request, stdin, turn) = request.parse().await?;
+    respond(&RUN, processes.run(request, stdin, turn).await?).await
 }
 
 async fn run_live(State(processes): Shared, upgrade: Upgrade) -> Response {
@@ -84,21 +86,29 @@ async fn start(
     IdempotencyKey(key): IdempotencyKey,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let spec = match body::read(body, MAX_FRAME as u64).await?.trim_ascii() {
-        [] => Spec::default(),
-        json => body::parse_json(json)?,
+    let request = receive(body, MAX_FRAME as u64, Arriving::new()).await?;
+    let parse = |json: &[u8]| match json.trim_ascii() {
+        [] => Ok(Spec::default()),
+        json => body::parse_json(json),
     };
-    Ok(START.respond(processes.create(spec, key).await?))
+    let (spec, _, turn) = request.parse_with(parse).await?;
+    Ok(START.respond(processes.create(spec, key, turn).await?))
 }
 
-async fn list(State(processes): Shared) -> Response {
-    let processes = processes.list();
-    LIST.respond(api::Processes { processes })
+async fn list(State(processes): Shared) -> Result<Response, ApiError> {
+    let (processes, commands): (_, Vec<_>) = processes.list().into_iter().unzip();
+    let commands = commands.into_iter().map(|it| ("command", Value::Json(it)));
+    answer::fill(
+        LIST.respond(api::Processes { processes }),
+        commands.collect(),
+    )
+    .await
 }
 
 async fn get(State(processes): Shared, Segment(id): Segment) -> Result<Response, ApiError> {
-    let process = processes.find(&id)?.summary();
-    Ok(GET.respond(OneProcess { process }))
+    let (process, command) = processes.find(&id)?.summary();
+    let outline = GET.respond(OneProcess { process });
+    answer::fill(outline, vec![("command", Value::Json(command))]).await
 }
 
 async fn delete(State(processes): Shared, Segment(id): Segment) -> Result<Response, ApiError> {
@@ -112,7 +122,7 @@ async fn output(
     uri: Uri,
 ) -> Result<Response, ApiError> {
     let process = processes.find(&id)?;
-    Ok(OUTPUT.respond(process.read(OUTPUT.query(&uri)?).await?))
+    respond(&OUTPUT, process.read(OUTPUT.query(&uri)?).await?).await
 }
 
 async fn attach(
@@ -138,4 +148,23 @@ async fn signal(
 ) -> Result<Response, ApiError> {
     processes.signal(&id, SIGNAL.query(&uri)?).await?;
     Ok(SIGNAL.respond(Success { success: true }))
+}
+
+async fn receive(body: Body, limit: u64, mut request: Arriving) -> Result<Arriving, ApiError> {
+    let mut chunks = body::chunks(body, limit)?;
+    while let Some(chunk) = chunks.next().await {
+        request.push(chunk?).await?;
+    }
+    Ok(request)
+}
+
+async fn respond<Q, B, A: Serialize>(
+    endpoint: &Endpoint<Q, B, A>,
+    printed: Printed<A>,
+) -> Result<Response, ApiError> {
+    let output = vec![
+        ("stdout", Value::Text(printed.stdout)),
+        ("stderr", Value::Text(printed.stderr)),
+    ];
+    answer::fill(endpoint.respond(printed.outline), output).await
 }
