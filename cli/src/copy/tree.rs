@@ -1,6 +1,7 @@
 //! A directory, as one archive. After a cut it is sent again, over what has arrived.
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -26,6 +27,10 @@ const TEE_BUFFER: usize = 128 * 1024;
 /// shrinks them.
 const NEAR: Duration = Duration::from_millis(5);
 
+/// A near sandbox may take this long once if a machine is busy, so it gets a few more chances.
+const DOUBTFUL: Range<Duration> = NEAR..Duration::from_millis(25);
+const CHANCES: usize = 3;
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Compress {
     Auto,
@@ -34,13 +39,23 @@ pub(super) enum Compress {
 }
 
 impl Compress {
-    fn applies_to(self, remote: &Remote) -> bool {
+    async fn applies_to(self, remote: &Remote) -> bool {
         match self {
-            Self::Auto => remote.instance.round_trip().is_none_or(|time| time >= NEAR),
+            Self::Auto => !is_near(remote).await,
             Self::Always => true,
             Self::Never => false,
         }
     }
+}
+
+async fn is_near(remote: &Remote) -> bool {
+    let quickest = || remote.instance.round_trip().unwrap_or(Duration::MAX);
+    for _ in 0..CHANCES {
+        if !DOUBTFUL.contains(&quickest()) || remote.is_directory().await.is_err() {
+            break;
+        }
+    }
+    quickest() < NEAR
 }
 
 pub(super) async fn upload(
@@ -53,10 +68,11 @@ pub(super) async fn upload(
         let (root, bar) = (source.to_owned(), progress.bar.clone());
         std::thread::spawn(move || set_total(&bar, packed_size(&root)));
     }
+    let is_gzip = compress.applies_to(target).await;
     let attempt = async || {
         progress.start_at(0);
         let (root, (packed, report)) = (source.to_owned(), oneshot::channel());
-        let (bar, is_gzip) = (progress.bar.clone(), compress.applies_to(target));
+        let bar = progress.bar.clone();
         let produce = move |body: &mut body::Outgoing| {
             let pack = |out: &mut dyn Write| archive::pack(&root, out, ReportTo::Caller);
             let report = if is_gzip {
@@ -158,10 +174,11 @@ pub(super) async fn request_archive(
     source: &Remote,
     compress: Compress,
 ) -> anyhow::Result<Response> {
+    let gzip = compress.applies_to(source).await;
     let request = |partial| {
         source.instance.call(files::PACK).query(&Pack {
             path: source.path_text(),
-            gzip: compress.applies_to(source),
+            gzip,
             partial,
         })
     };

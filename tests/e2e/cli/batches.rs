@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use serde_json::Value;
+use towline_tests::Build::Released;
 use towline_tests::{Frontend, KB, Stack, noise};
 
 use super::User;
@@ -41,6 +42,14 @@ async fn go_both_ways(stack: &Stack, user: &User) {
 #[tokio::test]
 async fn many_files_keep_their_order_content_and_modes() {
     let stack = Stack::start().await;
+    go_both_ways(&stack, &User::of(&stack)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/released.sh"]
+async fn many_files_do_the_same_with_the_released_daemons() {
+    let frontend = Frontend::alone_of(Released, &[]).await;
+    let stack = Stack::on(frontend, |program, _| program.of(Released)).await;
     go_both_ways(&stack, &User::of(&stack)).await;
 }
 

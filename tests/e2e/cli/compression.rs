@@ -3,13 +3,24 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use towline_tests::{KB, MB, Stack, noise};
+use towline_tests::Build::Released;
+use towline_tests::{Frontend, KB, MB, Stack, noise};
 
 use super::User;
 
 #[tokio::test]
 async fn a_tree_is_gzipped_for_a_distant_sandbox_or_on_request_and_arrives_the_same() {
-    let stack = Stack::start().await;
+    each_choice_holds(Stack::start().await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/released.sh"]
+async fn a_tree_is_gzipped_with_the_released_daemons_too() {
+    let frontend = Frontend::alone_of(Released, &[]).await;
+    each_choice_holds(Stack::on(frontend, |program, _| program.of(Released)).await).await;
+}
+
+async fn each_choice_holds(stack: Stack) {
     let (user, relay) = User::relayed(&stack).await;
     let (text, noise) = ("a line of text\n".repeat(100 * KB), noise(200 * KB));
     user.home.write("tree/text", &text);
