@@ -57,7 +57,7 @@ impl Memory {
     }
 }
 
-/// `spill_folder` is made when it is first needed.
+/// While `spill_folder` does not exist, the nearest folder above it is used.
 pub(crate) fn set_up(settings: &Settings, spill_folder: PathBuf) {
     MEMORY.get_or_init(|| Memory::new(settings, spill_folder));
 }

@@ -13,7 +13,7 @@ use std::{fmt, io};
 
 pub use compress::Compressor;
 pub use gzip::decompressed;
-pub use pack::{ReportTo, find_unreadable, pack};
+pub use pack::{READ_SIZE, ReportTo, find_unreadable, pack, pack_within};
 pub use report::Report;
 pub use unpack::{Rules, Unpacked, check, unpack};
 

@@ -16,7 +16,7 @@ use super::report::{self, Report};
 const BLOCK: u64 = 512;
 
 /// A file up to this size is read before its header is written, so the header has its true size.
-const READ_SIZE: u64 = 256 * 1024;
+pub const READ_SIZE: usize = 256 * 1024;
 
 /// How often a larger file is packed if it shrinks each time. The last entry of a name wins.
 const MAX_TRIES: usize = 3;
@@ -34,11 +34,21 @@ pub enum ReportTo {
 /// out. So is whatever vanishes or cannot be read, which the report names. After an error the output
 /// has no end marker.
 pub fn pack(root: &Path, out: impl Write, report_to: ReportTo) -> io::Result<Report> {
+    pack_within(READ_SIZE, root, out, report_to)
+}
+
+/// The same with a buffer of `read_size` in place of [`READ_SIZE`].
+pub fn pack_within(
+    read_size: usize,
+    root: &Path,
+    out: impl Write,
+    report_to: ReportTo,
+) -> io::Result<Report> {
     let mut packer = Packer {
         tar: Builder::new(Breakable(Some(out))),
         root,
         report: Report::default(),
-        buffer: vec![0; READ_SIZE as usize],
+        buffer: vec![0; read_size],
     };
     let walked = packer.walk();
     let ended = packer.end(walked, report_to);
@@ -201,7 +211,7 @@ impl<W: Write> Packer<'_, W> {
         file: &File,
         mut count: u64,
     ) -> Result<u64, Stop> {
-        let size = if count < READ_SIZE {
+        let size = if count < self.buffer.len() as u64 {
             count
         } else {
             metadata.len()
@@ -235,7 +245,7 @@ impl<W: Write> Packer<'_, W> {
 
     /// Fills the buffer with the next piece, of no more than `left` bytes.
     fn read(&mut self, mut file: &File, left: u64) -> io::Result<u64> {
-        let (mut count, wanted) = (0, left.min(READ_SIZE) as usize);
+        let (mut count, wanted) = (0, left.min(self.buffer.len() as u64) as usize);
         while count < wanted {
             match file.read(&mut self.buffer[count..wanted]) {
                 Ok(0) => break,

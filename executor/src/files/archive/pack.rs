@@ -120,7 +120,10 @@ impl Job {
 
     /// Returns what the archive lacks, unless that is allowed.
     fn write(&self, mut out: impl Write) -> io::Result<Option<io::Error>> {
-        let pack = |out: &mut dyn Write| archive::pack(&self.root, out, ReportTo::Reader);
+        let room = Room::try_large(archive::READ_SIZE);
+        let size = room.as_ref().map_or(chunks::SMALL, Room::size);
+        let pack =
+            |out: &mut dyn Write| archive::pack_within(size, &self.root, out, ReportTo::Reader);
         let report = if !self.is_gzip {
             pack(&mut out)?
         } else if let Some(_share) = COMPRESSORS.try_take(COMPRESSOR_SIZE) {
