@@ -1,30 +1,57 @@
 //! `multipart/form-data`, streamed, with the bounds that multer does not have.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
-use axum::body::Body;
+use axum::body::{Body, BodyDataStream};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
+use towline_shared::budget::Share;
 use towline_shared::units::show_size;
 use towline_shared::{ApiError, Reason, body};
+
+use crate::memory::budget;
 
 /// What multer may take in without giving anything out. It holds a preamble or a part's headers
 /// until they end, however long they are.
 const MAX_HELD: usize = 1024 * 1024;
 
+/// What multer is given at a time.
+const PORTION: usize = 64 * 1024;
+
+/// The body as multer gets it.
+struct Feed {
+    body: BodyDataStream,
+    rest: Bytes,
+    total: u64,
+    limit: u64,
+    valve: Arc<Valve>,
+    /// For as much as multer has ever held beyond two portions, since its buffer does not shrink.
+    share: Share,
+}
+
+/// multer takes all that is ready whenever it is polled. This lets it have more only once it can do
+/// nothing with what it has.
+#[derive(Default)]
+struct Valve {
+    allowed: AtomicUsize,
+    /// What it has taken since it last gave anything out.
+    held: AtomicUsize,
+}
+
 pub(crate) struct Form {
     parts: multer::Multipart<'static>,
-    held: Arc<AtomicUsize>,
+    valve: Arc<Valve>,
 }
 
 pub(crate) struct Part {
     field: multer::Field<'static>,
-    held: Arc<AtomicUsize>,
+    valve: Arc<Valve>,
 }
 
 impl Form {
@@ -35,33 +62,76 @@ impl Form {
             .and_then(|value| value.to_str().ok());
         let boundary = multer::parse_boundary(content_type.unwrap_or_default())
             .map_err(|_| invalid("Content-Type must be multipart/form-data, with a boundary"))?;
-        let held = Arc::new(AtomicUsize::new(0));
-        let taken_in = held.clone();
-        let mut total = 0;
-        let source = body.into_data_stream().map(move |chunk| {
-            let chunk = chunk.map_err(body::incomplete)?;
-            total += chunk.len() as u64;
-            if total > limit {
-                return Err(body::too_large(limit));
-            }
-            if taken_in.fetch_add(chunk.len(), Relaxed) > MAX_HELD {
-                return Err(invalid("no boundary, or no end to a part's headers"));
-            }
-            Ok(chunk)
-        });
+        let valve = Arc::<Valve>::default();
+        let source = Feed {
+            body: body.into_data_stream(),
+            rest: Bytes::new(),
+            total: 0,
+            limit,
+            valve: valve.clone(),
+            share: budget().nothing(),
+        };
         let parts = multer::Multipart::new(source, boundary);
-        Ok(Self { parts, held })
+        Ok(Self { parts, valve })
     }
 
     /// The next part, or `None` at the closing boundary. Drop the previous part first.
     pub(crate) async fn next(&mut self) -> Result<Option<Part>, ApiError> {
-        let field = self.parts.next_field().await.map_err(explain)?;
-        self.held.store(0, Relaxed);
+        let field = poll_fn(|cx| self.valve.drive(|| self.parts.poll_next_field(cx)));
+        let field = field.await.map_err(explain)?;
         field
             .iter()
             .try_for_each(|field| check_is_plain(field.headers()))?;
-        let held = self.held.clone();
-        Ok(field.map(|field| Part { field, held }))
+        let valve = self.valve.clone();
+        Ok(field.map(|field| Part { field, valve }))
+    }
+}
+
+impl Valve {
+    fn drive<T>(&self, mut multer: impl FnMut() -> Poll<T>) -> Poll<T> {
+        loop {
+            if let Poll::Ready(output) = multer() {
+                self.allowed.store(0, Relaxed);
+                self.held.store(0, Relaxed);
+                return Poll::Ready(output);
+            }
+            // With some of its portion left, it is the body that it waits for.
+            if self.allowed.load(Relaxed) > 0 {
+                return Poll::Pending;
+            }
+            self.allowed.store(PORTION, Relaxed);
+        }
+    }
+}
+
+impl Stream for Feed {
+    type Item = Result<Bytes, ApiError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let allowed = self.valve.allowed.load(Relaxed);
+        if allowed == 0 {
+            return Poll::Pending;
+        }
+        if self.rest.is_empty() {
+            let Some(chunk) = ready!(self.body.poll_next_unpin(cx)) else {
+                return Poll::Ready(None);
+            };
+            self.rest = chunk.map_err(body::incomplete)?;
+            self.total += self.rest.len() as u64;
+            if self.total > self.limit {
+                return Poll::Ready(Some(Err(body::too_large(self.limit))));
+            }
+        }
+        let size = self.rest.len().min(allowed);
+        self.valve.allowed.store(allowed - size, Relaxed);
+        let held = self.valve.held.fetch_add(size, Relaxed);
+        let drawn = held.saturating_sub(2 * PORTION).max(self.share.size());
+        if held > MAX_HELD || !self.share.try_resize(drawn) {
+            return Poll::Ready(Some(Err(invalid(
+                "no boundary, or no end to a part's headers",
+            ))));
+        }
+        Poll::Ready(Some(Ok(self.rest.split_to(size))))
     }
 }
 
@@ -88,13 +158,21 @@ impl Part {
         let mut bytes = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             bytes.extend_from_slice(&chunk);
-            if bytes.len() as u64 > limit {
-                let (name, limit) = (self.name(), show_size(limit));
-                return Err(invalid(format_args!("the field {name} is over {limit}")));
-            }
+            self.check_size(bytes.len() as u64, limit)?;
         }
-        String::from_utf8(bytes)
-            .map_err(|_| invalid(format_args!("the field {} is not UTF-8", self.name())))
+        String::from_utf8(bytes).map_err(|_| self.not_utf8())
+    }
+
+    pub(crate) fn check_size(&self, size: u64, limit: u64) -> Result<(), ApiError> {
+        if size > limit {
+            let (name, limit) = (self.name(), show_size(limit));
+            return Err(invalid(format_args!("the field {name} is over {limit}")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn not_utf8(&self) -> ApiError {
+        invalid(format_args!("the field {} is not UTF-8", self.name()))
     }
 
     /// Discards the rest, and returns how much that was.
@@ -111,8 +189,8 @@ impl Stream for Part {
     type Item = Result<Bytes, ApiError>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let chunk = ready!(self.field.poll_next_unpin(cx));
-        self.held.store(0, Relaxed);
+        let Self { field, valve } = &mut *self;
+        let chunk = ready!(valve.drive(|| field.poll_next_unpin(cx)));
         Poll::Ready(chunk.map(|chunk| chunk.map_err(explain)))
     }
 }

@@ -2,38 +2,39 @@
 
 use std::fmt::Write;
 
-use serde_json::{Value, json};
-use towline_shared::api::agent::{Attachment, Message};
+use serde_json::json;
+use towline_shared::api::agent::Attachment;
 
 use super::input::Input;
+use super::text::{Json, Object, Text};
 
 impl Input {
     /// The prompt, and then the saved files' paths, one to a line.
-    pub(super) fn as_text(&self) -> String {
-        let mut text = self.prompt.clone();
+    pub(super) fn as_text(&self) -> Text {
+        let mut list = String::new();
         if !self.attachments.is_empty() {
-            text.push_str("\n\nAttached files:\n");
+            list.push_str("\n\nAttached files:\n");
         }
         for attachment in &self.attachments {
-            let _ = writeln!(text, "{}", attachment.path.display());
+            let _ = writeln!(list, "{}", attachment.path.display());
         }
-        text
+        self.prompt.clone().then(&*list)
     }
 
     /// The one user message of the turn, showing the images at `image_urls`.
-    pub(super) fn as_message(&self, image_urls: &[String]) -> Message {
+    pub(super) fn as_message(&self, image_urls: &[Text]) -> Json {
         let Some(reminder) = self.reminder() else {
-            return Message::new("user", self.prompt.clone().into());
+            return message("user", self.prompt.clone());
         };
-        let text = |text| json!({"type": "text", "text": text});
-        let images = image_urls
-            .iter()
-            .map(|url| json!({"type": "image_url", "image_url": {"url": url}}));
-        let parts = [text(&self.prompt)]
+        let images = image_urls.iter().map(|url| {
+            let url = Object::default().with("url", url.clone());
+            typed("image_url").with("image_url", url)
+        });
+        let parts = [text_part(self.prompt.clone())]
             .into_iter()
             .chain(images)
-            .chain([text(&reminder)]);
-        Message::new("user", Value::Array(parts.collect()))
+            .chain([text_part(reminder)]);
+        message("user", Json::array(parts))
     }
 
     pub(super) fn images(&self) -> impl Iterator<Item = &Attachment> {
@@ -47,11 +48,26 @@ impl Input {
     }
 
     /// A saved name holds no line break and no tag, so it cannot end this list.
-    pub(super) fn reminder(&self) -> Option<String> {
+    pub(super) fn reminder(&self) -> Option<Text> {
         let mut text = "<system-reminder>\nThe user attached these files. Read them with your tools before you answer.\n".to_owned();
         for attachment in &self.attachments {
             let _ = writeln!(text, "- {}", attachment.path.display());
         }
-        (!self.attachments.is_empty()).then(|| text + "</system-reminder>")
+        (!self.attachments.is_empty()).then(|| Text::from(&*(text + "</system-reminder>")))
     }
+}
+
+pub(super) fn message(role: &str, content: impl Into<Json>) -> Json {
+    let message = Object::of(json!({"role": role}));
+    message.with("content", content).into()
+}
+
+/// The start of an event, or of a part of a message.
+pub(super) fn typed(kind: &str) -> Object {
+    Object::of(json!({"type": kind}))
+}
+
+/// Chat messages and ACP prompts have the same form for it.
+pub(super) fn text_part(text: Text) -> Object {
+    typed("text").with("text", text)
 }

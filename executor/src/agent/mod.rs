@@ -3,6 +3,7 @@
 //! [`input`] takes a request in, [`turns`] starts its turn and records it in a [`session`], a
 //! [`protocol`] talks to the agent, and callers watch the [`turn`] or look it up in [`sessions`].
 
+mod events;
 mod input;
 mod message;
 mod output;
@@ -10,7 +11,6 @@ mod protocol;
 mod session;
 mod sessions;
 mod table;
-#[allow(dead_code, unused_imports, reason = "its users are on their way")]
 pub(crate) mod text;
 mod turn;
 mod turns;
@@ -30,12 +30,12 @@ use towline_shared::settings::at_least_one;
 use towline_shared::units::{parse_duration, parse_size};
 use towline_shared::{ApiError, Reason, VERSION, daemon};
 
-pub(crate) use input::{Budget, Draft, FREE, Held, Intake, Kind, signature};
+pub(crate) use input::{Draft, Incoming, Intake, Kind, cannot_hold, parse, signature};
 use protocol::Runner;
 use session::Store;
 use table::Turns;
 use turn::Bounds;
-pub(crate) use turn::{Event, Turn, Watcher, error_fields, event_number, no_question};
+pub(crate) use turn::{Event, Turn, Watcher, error_event, event_number, no_question};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use futures_util::Stream;
 use futures_util::stream::try_unfold;
-use towline_shared::api::agent::{Cancelled, QuestionAnswer, SessionId, SessionRange};
+use towline_shared::api::agent::{Cancelled, SessionId, SessionRange};
 use towline_shared::{ApiError, Reason};
 
 use super::Agent;
 use super::session::{Cursor, Page, Store};
 use super::text::Object;
-use super::turn::{Turn, event_number};
+use super::turn::Turn;
 
 const MAX_PAGE: usize = 1000;
 
@@ -58,11 +58,6 @@ impl Agent {
             session_id: turn.session_id.to_string(),
             status: record.map(|record| record.status),
         })
-    }
-
-    pub(crate) async fn answer(&self, id: &str, reply: QuestionAnswer) -> Result<(), ApiError> {
-        let turn = self.turn_of(id).await?;
-        turn.answer(event_number(&reply.request_id), reply.answer)
     }
 
     async fn next_in(self: Arc<Self>, mut page: Page) -> Result<Option<(Object, Page)>, ApiError> {

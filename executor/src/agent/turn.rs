@@ -1,24 +1,30 @@
 //! One turn as its watchers see it: numbered events, open questions, and its end.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use tokio::sync::{oneshot, watch};
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::agent::{Attachment, OutputOptions, SessionId};
 use towline_shared::units::show_size;
 use towline_shared::{ApiError, Fingerprint, Reason};
 
+use super::events::{Closed, Events, Stretch};
+use super::message::typed;
 use super::output::Output;
 use super::session::{Ended, Failure, Record};
-use super::text::Json;
+use super::text::{Json, MaybeNode, Node, Object};
 
 /// Questions that may wait at once. An agent that asks more is not waiting for answers.
 const MAX_QUESTIONS: usize = 64;
+
+/// What an ended turn's events may hold outside the budget.
+const MAX_HELD_AFTER_END: u64 = 16 * 1024;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Bounds {
@@ -37,27 +43,18 @@ pub(crate) struct Turn {
     is_attended: bool,
     bounds: Bounds,
     log: watch::Sender<Log>,
-    questions: Mutex<VecDeque<(u64, oneshot::Sender<Value>)>>,
+    questions: Mutex<VecDeque<(u64, oneshot::Sender<Json>)>>,
     end_was_sent: AtomicBool,
 }
 
 struct Log {
-    /// The number of the turn's first event, and that of the next.
+    /// The number of the turn's first event.
     first: u64,
-    next: u64,
-    events: VecDeque<Event>,
-    kept: u64,
+    /// All but the last, which is made from the outcome.
+    events: Events,
     total: u64,
+    last_size: u64,
     outcome: Option<Result<Arc<Output>, Failure>>,
-}
-
-/// The members of two objects as one.
-#[derive(Serialize)]
-pub(super) struct Merged<A, B> {
-    #[serde(flatten)]
-    pub(super) first: A,
-    #[serde(flatten)]
-    pub(super) rest: B,
 }
 
 #[derive(Clone)]
@@ -72,6 +69,8 @@ pub(crate) struct Watcher {
     turn: Arc<Turn>,
     log: watch::Receiver<Log>,
     next: u64,
+    /// The events from `next` on that have been read already.
+    ahead: Stretch,
     options: OutputOptions,
 }
 
@@ -92,10 +91,9 @@ impl Turn {
             bounds,
             log: watch::Sender::new(Log {
                 first,
-                next: first,
-                events: VecDeque::new(),
-                kept: 0,
+                events: Events::starting_at(first),
                 total: 0,
+                last_size: 0,
                 outcome: None,
             }),
             questions: Mutex::default(),
@@ -113,57 +111,49 @@ impl Turn {
     ) -> Arc<Self> {
         let turn = Self::new(id, &record, false, Bounds::default());
         turn.log.send_modify(|log| {
-            log.next = record.final_event();
+            log.events = Events::starting_at(record.final_event());
             // How many events an interrupted turn had is not known.
-            log.first = record.last_event.map_or(log.next, |_| log.first);
+            log.first = record.last_event.map_or(log.events.next, |_| log.first);
         });
         turn.end(&record, history, None);
         turn.end_was_sent.store(true, Relaxed);
         turn
     }
 
-    /// Adds one of the agent's events, and returns its number.
-    pub(super) fn emit(&self, fields: Map<String, Value>) -> Result<u64, Failure> {
-        let (mut id, mut total) = (0, 0);
-        self.log.send_modify(|log| {
-            (id, total) = (self.append(log, self.number(log, fields)), log.total)
-        });
-        if total > self.bounds.total {
-            let limit = show_size(self.bounds.total);
-            return Err(Failure::Agent(format!(
-                "the agent sent over {limit} of events in one turn"
-            )));
-        }
-        Ok(id)
+    /// Adds one of the agent's events, which has no `id` or `session_id`.
+    pub(super) async fn emit(&self, event: Object) -> Result<(), Failure> {
+        self.add(event)?;
+        self.store_full_batch().await;
+        Ok(())
     }
 
     /// Emits a question. What it returns gives the answer, or `None` where no one can give one.
-    pub(super) fn ask(
+    pub(super) async fn ask(
         &self,
-        mut fields: Map<String, Value>,
-    ) -> Result<impl Future<Output = Option<Value>> + use<>, Failure> {
+        event: Object,
+        question: Json,
+    ) -> Result<impl Future<Output = Option<Json>> + use<>, Failure> {
         // ConnectOnion's clients differ in which of the two they read.
-        let question = fields
-            .get("question")
-            .or(fields.get("text"))
-            .cloned()
-            .unwrap_or_default();
-        fields.insert("question".to_owned(), question.clone());
-        fields.insert("text".to_owned(), question);
+        let event = event
+            .with("question", question.clone())
+            .with("text", question);
         let (answer, answered) = oneshot::channel();
-        let mut questions = self.questions.lock();
-        if questions.len() == MAX_QUESTIONS {
-            return Err(Failure::Agent(format!(
-                "the agent asked over {MAX_QUESTIONS} questions at once"
-            )));
+        {
+            let mut questions = self.questions.lock();
+            if questions.len() == MAX_QUESTIONS {
+                return Err(Failure::Agent(format!(
+                    "the agent asked over {MAX_QUESTIONS} questions at once"
+                )));
+            }
+            let id = self.add(event)?;
+            questions.extend(self.is_attended.then_some((id, answer)));
         }
-        let id = self.emit(fields)?;
-        questions.extend(self.is_attended.then_some((id, answer)));
+        self.store_full_batch().await;
         Ok(async { answered.await.ok() })
     }
 
     /// Answers the question with that number, or without one the oldest.
-    pub(crate) fn answer(&self, question: Option<u64>, answer: Value) -> Result<(), ApiError> {
+    pub(crate) fn answer(&self, question: Option<u64>, answer: Json) -> Result<(), ApiError> {
         let mut questions = self.questions.lock();
         let place = questions
             .iter()
@@ -176,24 +166,25 @@ impl Turn {
 
     /// The number that the next event will get.
     pub(super) fn next_event(&self) -> u64 {
-        self.log.borrow().next
+        self.log.borrow().events.next
     }
 
-    /// Adds the last event, from the turn's final `record`.
+    /// Adds the last event, from the turn's final `record`. It blocks if there were others.
     pub(super) fn end(&self, record: &Record, history: Json, warning: Option<String>) {
         self.questions.lock().clear();
         let outcome = record.failure.clone().map_or(Ok(()), Err);
         let outcome =
             outcome.map(|()| Arc::new(Output::new(&self.session_id, record, history, warning)));
+        let mut closed = None;
         self.log.send_modify(|log| {
-            let last = match &outcome {
-                // Each watcher has its own options. The history is on disk, and no part of the log.
-                Ok(output) => output.event(log.next, OutputOptions { omit_history: true }),
-                Err(failure) => self.number(log, error_fields(failure.clone().into())),
-            };
-            self.append(log, last);
+            log.events.trim(self.bounds.kept);
             log.outcome = Some(outcome);
+            // The history is on disk, and is the session's.
+            let last = self.last_event(log, OutputOptions { omit_history: true });
+            log.last_size = last.map_or(0, |last| last.rope().len());
+            closed = log.events.close_if_over(MAX_HELD_AFTER_END);
         });
+        closed.into_iter().for_each(|batch| store(batch, &self.log));
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -205,10 +196,10 @@ impl Turn {
         self.end_was_sent.load(Relaxed)
     }
 
-    /// What its events take up, and its output, which is as large as the last of them.
+    /// What its events take up.
     pub(super) fn size(&self) -> u64 {
         let log = self.log.borrow();
-        log.kept + log.events.back().map_or(0, |last| last.json.rope().len())
+        log.events.kept + log.last_size
     }
 
     pub(super) async fn ended(&self) {
@@ -230,66 +221,111 @@ impl Turn {
     /// Watches the events that follow the number `after`.
     pub(crate) fn watch(self: Arc<Self>, after: Option<u64>, options: OutputOptions) -> Watcher {
         let log = self.log.subscribe();
-        // One borrow: a writer that queued between two would wait for the first, and the second for it.
-        let Log { first, next, .. } = *log.borrow();
+        let (first, next) = {
+            let log = log.borrow();
+            (
+                log.first,
+                log.events.next + u64::from(log.outcome.is_some()),
+            )
+        };
         // A number that this turn has not reached is from a session that was since forgotten.
         let after = after.filter(|&after| after < next);
         Watcher {
             turn: self,
             log,
             next: after.map_or(first, |after| first.max(after + 1)),
+            ahead: Stretch::default(),
             options,
         }
     }
 
-    /// `fields` as the next event.
-    fn number(&self, log: &Log, mut fields: Map<String, Value>) -> Json {
-        // ConnectOnion's clients remember an ID only if it is a string.
-        fields.insert("id".to_owned(), log.next.to_string().into());
-        fields.insert("session_id".to_owned(), self.session_id.to_string().into());
-        Json::of(fields)
+    /// Returns its number.
+    fn add(&self, event: Object) -> Result<u64, Failure> {
+        let (mut id, mut total) = (0, 0);
+        self.log.send_modify(|log| {
+            id = log.events.next;
+            let event = self.numbered(event, id);
+            log.total += event.rope().len();
+            total = log.total;
+            log.events.trim(self.bounds.kept);
+            log.events.push(event);
+        });
+        if total > self.bounds.total {
+            let limit = show_size(self.bounds.total);
+            return Err(Failure::Agent(format!(
+                "the agent sent over {limit} of events in one turn"
+            )));
+        }
+        Ok(id)
     }
 
-    fn append(&self, log: &mut Log, json: Json) -> u64 {
-        let id = log.next;
-        while let Some(oldest) = log.events.pop_front_if(|_| log.kept > self.bounds.kept) {
-            log.kept -= oldest.json.rope().len();
+    async fn store_full_batch(&self) {
+        if let Some(batch) = quietly(&self.log, Events::close_if_full) {
+            let log = self.log.clone();
+            let _ = spawn_blocking(move || store(batch, &log)).await;
         }
-        log.next += 1;
-        log.kept += json.rope().len();
-        log.total += json.rope().len();
-        log.events.push_back(Event { id: Some(id), json });
-        id
     }
+
+    fn numbered(&self, event: Object, id: u64) -> Json {
+        // ConnectOnion's clients remember an ID only if it is a string.
+        let number = json!({"id": id.to_string(), "session_id": self.session_id});
+        event.and(Object::of(number)).into()
+    }
+
+    fn last_event(&self, log: &Log, options: OutputOptions) -> Option<Json> {
+        Some(match log.outcome.as_ref()? {
+            Ok(output) => output.event(log.events.next, options),
+            Err(failure) => self.numbered(error_event(failure.clone().into()), log.events.next),
+        })
+    }
+}
+
+/// Blocks. On a full disk the batch stays as it is, within the bound on what is kept.
+fn store(batch: Closed, log: &watch::Sender<Log>) {
+    if let Ok(stored) = batch.store() {
+        quietly(log, |events| events.put_back(stored));
+    }
+}
+
+/// Makes a change that no watcher need wake for.
+fn quietly<T: Default>(log: &watch::Sender<Log>, change: impl FnOnce(&mut Events) -> T) -> T {
+    let mut outcome = T::default();
+    log.send_if_modified(|log| {
+        outcome = change(&mut log.events);
+        false
+    });
+    outcome
 }
 
 impl Watcher {
     /// The next event, or `None` after the last. Safe to cancel.
     pub(crate) async fn next(&mut self) -> Option<Event> {
-        let next = self.next;
-        let log = self
-            .log
-            .wait_for(|log| log.next > next || log.outcome.is_some())
-            .await
-            .ok()?;
-        let oldest = log.next - log.events.len() as u64;
-        if next < oldest {
-            self.next = oldest;
-            let notice = json!({"type": "dropped", "count": oldest - next, "session_id": self.turn.session_id});
-            return Some(Event {
-                id: None,
-                json: Json::of(notice),
-            });
+        let id = Some(self.next);
+        if self.ahead.is_empty() {
+            let next = self.next;
+            let has_come = |log: &Log| log.events.next > next || log.outcome.is_some();
+            let stretch = {
+                let log = self.log.wait_for(has_come).await.ok()?;
+                let oldest = log.events.oldest;
+                if next < oldest {
+                    self.next = oldest;
+                    let notice = json!({"type": "dropped", "count": oldest - next, "session_id": self.turn.session_id});
+                    let json = Json::of(notice);
+                    return Some(Event { id: None, json });
+                }
+                if next == log.events.next {
+                    let json = self.turn.last_event(&log, self.options)?;
+                    self.turn.end_was_sent.store(true, Relaxed);
+                    self.next += 1;
+                    return Some(Event { id, json });
+                }
+                log.events.starting_with(next)?
+            };
+            self.ahead = stretch.load().await;
         }
-        let mut event = log.events.get((next - oldest) as usize)?.clone();
+        let json = self.ahead.pop()?;
         self.next += 1;
-        if self.next == log.next && log.outcome.is_some() {
-            self.turn.end_was_sent.store(true, Relaxed);
-            if let Some(Ok(output)) = &log.outcome {
-                event.json = output.event(next, self.options);
-            }
-        }
-        Some(event)
+        Some(Event { id, json })
     }
 
     /// The number that the first event from here follows.
@@ -302,18 +338,8 @@ impl Watcher {
     }
 }
 
-/// An event of the type `kind`, with the members of the object `rest`.
-pub(super) fn fields(kind: &str, rest: Value) -> Map<String, Value> {
-    let mut fields = match rest {
-        Value::Object(fields) => fields,
-        _ => Map::new(),
-    };
-    fields.insert("type".to_owned(), kind.into());
-    fields
-}
-
-pub(crate) fn error_fields(error: ApiError) -> Map<String, Value> {
-    fields("ERROR", json!(error.with_error_key().body()))
+pub(crate) fn error_event(error: ApiError) -> Object {
+    typed("ERROR").and(Object::of(error.with_error_key().body()))
 }
 
 pub(crate) fn no_question() -> ApiError {
@@ -324,6 +350,6 @@ pub(crate) fn no_question() -> ApiError {
 }
 
 /// An event's number as clients send it back: a string or a number.
-pub(crate) fn event_number(id: &Value) -> Option<u64> {
-    id.as_u64().or_else(|| id.as_str()?.parse().ok())
+pub(crate) fn event_number(id: &Option<Node>) -> io::Result<Option<u64>> {
+    Ok(id.parse()?.or(id.string()?.and_then(|id| id.parse().ok())))
 }

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use towline_shared::api::agent::SessionId;
@@ -13,9 +12,9 @@ use towline_shared::{ApiError, Fingerprint, Reason};
 
 use super::Agent;
 use super::input::{self, Draft, Input};
+use super::message::message;
 use super::protocol::Job;
 use super::session::{Failure, History, Record, Session, Store};
-use super::text::{Json, Object, Text};
 use super::turn::Turn;
 
 impl Agent {
@@ -105,11 +104,9 @@ impl Agent {
         let save = move |store: &Store| {
             let stored = store.load(&id)?;
             let messages = std::mem::take(&mut draft.history);
-            let lines = messages.iter().flat_map(|it| [it.as_json(), "\n"]);
-            let history = History::new(lines.collect::<String>(), messages.len());
+            let history = History::new(messages.lines, messages.count);
             let input = draft.save()?;
-            let record =
-                Record::running(Text::from(&*input.prompt), input.attachments.clone(), key);
+            let record = Record::running(input.prompt.clone(), input.attachments.clone(), key);
             let session = store
                 .begin(id, stored, record, history)
                 .inspect_err(|_| input::remove_all(&input.attachments))?;
@@ -173,11 +170,10 @@ impl Agent {
             warning: &mut session.latest.warning,
         };
         let outcome = self.runner.run(job, halt).await;
-        let outcome = outcome.map(|result| Text::from(&*result));
-        let exchange = outcome.as_ref().ok().map(|result| {
-            let answer = Object::of(json!({"role": "assistant"})).with("content", result.clone());
-            [Json::of(input.as_message(&[])), answer.into()]
-        });
+        let exchange = outcome
+            .as_ref()
+            .ok()
+            .map(|result| [input.as_message(&[]), message("assistant", result.clone())]);
         session.latest.end(outcome);
         session.latest.duration_ms = Some(started.elapsed().as_millis() as u64);
         session.latest.last_event = Some(turn.next_event());

@@ -15,7 +15,7 @@ const RESULT: &str = r#"echo '{"type":"result","result":"fine"}'"#;
 const ECHO: &str = r#"read -r line; printf '{"type":"result","result":%s}\n' "$line""#;
 
 /// The agent is the file `agent.sh`, which a test may replace between turns.
-async fn with_script(script: &str, flags: &[&str]) -> Stack {
+pub(super) async fn with_script(script: &str, flags: &[&str]) -> Stack {
     let flags = [&["--agent=. ./agent.sh", "--agent-protocol=jsonl"], flags].concat();
     let stack = Stack::with(&[], &flags).await;
     stack.disk().write("agent.sh", script);

@@ -10,6 +10,7 @@ mod foreign_clients;
 mod history;
 pub(crate) mod input;
 mod jsonl;
+mod large;
 mod multipart_input;
 mod real;
 mod sandbox;

@@ -11,7 +11,7 @@ use super::jsonl::{echoed, echoing};
 use super::websocket::open;
 
 /// An input whose payload is the JSON `text`, signed as it is written.
-fn signed(text: &str) -> Value {
+pub(super) fn signed(text: &str) -> Value {
     let key = Ed25519KeyPair::generate().unwrap();
     json!({
         "from": format!("0x{}", hex::encode(key.public_key())),

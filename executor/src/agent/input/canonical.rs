@@ -1,14 +1,17 @@
 //! A payload as the compact JSON that a client signed. Numbers stay as they were written.
 
-use std::fmt;
-use std::io::Write;
+use std::io::{self, Error};
 
-use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
-use serde_json::Error;
-use serde_json::value::RawValue;
+use crate::agent::text::{Node, Text};
 
 /// Each level reads its part of the text again.
 const MAX_DEPTH: usize = 32;
+
+/// What the keys may take that wait to be sorted, which is enough for some 200,000.
+const MAX_KEYS_SIZE: u64 = 16 * 1024 * 1024;
+
+/// What a waiting key takes beside its own bytes.
+const KEY_COST: u64 = 72;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Style {
@@ -24,88 +27,97 @@ impl Style {
     pub(super) const ALL: [Self; 3] = [Self::Escaped, Self::Sorted, Self::TopSorted];
 }
 
-pub(super) fn write(payload: &RawValue, style: Style) -> Result<Vec<u8>, Error> {
-    let mut out = Vec::with_capacity(payload.get().len());
-    write_value(payload.get(), style, 0, &mut out)?;
-    Ok(out)
+struct Writer<'a> {
+    style: Style,
+    out: &'a mut dyn FnMut(&[u8]),
 }
 
-fn write_value(text: &str, style: Style, depth: usize, out: &mut Vec<u8>) -> Result<(), Error> {
-    let (members, close): (Vec<(Option<String>, &RawValue)>, _) = match text.as_bytes() {
-        _ if depth > MAX_DEPTH => {
-            return Err(Error::custom(format!(
-                "payload is nested over {MAX_DEPTH} deep"
-            )));
+/// Gives the form to `out` in pieces. Blocks.
+pub(super) fn write(payload: &Node, style: Style, out: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+    Writer { style, out }.value(payload, 0, MAX_KEYS_SIZE)
+}
+
+impl Writer<'_> {
+    fn value(&mut self, value: &Node, depth: usize, room: u64) -> io::Result<()> {
+        if depth > MAX_DEPTH {
+            let message = format!("payload is nested over {MAX_DEPTH} deep");
+            return Err(Error::other(message));
         }
-        [b'{', ..] => (
-            serde_json::Deserializer::from_str(text).deserialize_map(Members)?,
-            b'}',
-        ),
-        [b'[', ..] => {
-            let items: Vec<&RawValue> = serde_json::from_str(text)?;
-            (items.into_iter().map(|item| (None, item)).collect(), b']')
+        if value.is_object() {
+            return self.object(value, depth, room);
         }
-        [b'"', ..] if text.contains('\\') => {
-            return write_string(&serde_json::from_str::<String>(text)?, style, out);
-        }
-        _ => {
-            write_text(text, style, out);
+        if value.is_array() {
+            (self.out)(b"[");
+            for (index, item) in value.items().enumerate() {
+                (self.out)(if index > 0 { b"," } else { b"" });
+                self.value(&item?, depth + 1, room)?;
+            }
+            (self.out)(b"]");
             return Ok(());
         }
-    };
-    let mut members = members;
-    if depth == 0 || style != Style::TopSorted {
-        members.sort_by(|(a, _), (b, _)| a.cmp(b));
-    }
-    out.push(text.as_bytes()[0]);
-    for (index, (key, value)) in members.into_iter().enumerate() {
-        out.extend((index > 0).then_some(b','));
-        if let Some(key) = key {
-            write_string(&key, style, out)?;
-            out.push(b':');
+        if !value.is_string() {
+            // A number has nothing to unescape.
+            let number = Text::from_escaped(value.raw().clone());
+            return (number.read_plain()).try_for_each(|digits| digits.map(|it| (self.out)(&it)));
         }
-        write_value(value.get(), style, depth + 1, out)?;
-    }
-    out.push(close);
-    Ok(())
-}
-
-fn write_string(string: &str, style: Style, out: &mut Vec<u8>) -> Result<(), Error> {
-    write_text(&serde_json::to_string(string)?, style, out);
-    Ok(())
-}
-
-/// Text that is already JSON, with nothing escaped that need not be.
-fn write_text(text: &str, style: Style, out: &mut Vec<u8>) {
-    const DELETE: u8 = 0x7f;
-    if style != Style::Escaped || (text.is_ascii() && !text.as_bytes().contains(&DELETE)) {
-        return out.extend_from_slice(text.as_bytes());
-    }
-    for unit in text.encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte @ ..DELETE) => out.push(byte),
-            _ => drop(write!(out, "\\u{unit:04x}")),
+        (self.out)(b"\"");
+        for chunk in Text::from_literal(value.raw()).read_plain() {
+            self.text(std::str::from_utf8(&chunk?).map_err(Error::other)?)?;
         }
-    }
-}
-
-/// An object's members in the order written.
-struct Members;
-
-impl<'a> Visitor<'a> for Members {
-    type Value = Vec<(Option<String>, &'a RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
+        (self.out)(b"\"");
+        Ok(())
     }
 
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+    fn object(&mut self, object: &Node, depth: usize, mut room: u64) -> io::Result<()> {
         let mut members = Vec::new();
-        while let Some((key, value)) = map.next_entry()? {
-            members.push((Some(key), value));
+        for member in object.members() {
+            let (key, value) = member?;
+            room = room
+                .checked_sub(key.raw().len() + KEY_COST)
+                .ok_or_else(|| Error::other("an object in payload has too many keys to sort"))?;
+            members.push((Text::from_literal(key.raw()).read_whole()?, value.place()));
         }
-        Ok(members)
+        if depth == 0 || self.style != Style::TopSorted {
+            members.sort_unstable_by(|a, b| (&a.0, a.1.start).cmp(&(&b.0, b.1.start)));
+        }
+        (self.out)(b"{");
+        for (index, (key, place)) in members.into_iter().enumerate() {
+            (self.out)(if index > 0 { b",\"" } else { b"\"" });
+            self.text(&key)?;
+            (self.out)(b"\":");
+            self.value(&object.at(place)?, depth + 1, room)?;
+        }
+        (self.out)(b"}");
+        Ok(())
     }
+
+    /// With nothing escaped that need not be.
+    fn text(&mut self, plain: &str) -> io::Result<()> {
+        const DELETE: u8 = 0x7f;
+        let literal = serde_json::to_string(plain)?;
+        let text = &literal[1..literal.len() - 1];
+        if self.style != Style::Escaped || (text.is_ascii() && !text.as_bytes().contains(&DELETE)) {
+            (self.out)(text.as_bytes());
+            return Ok(());
+        }
+        for unit in text.encode_utf16() {
+            match u8::try_from(unit) {
+                Ok(byte @ ..DELETE) => (self.out)(&[byte]),
+                _ => (self.out)(format!("\\u{unit:04x}").as_bytes()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The whole form of `json`, if it has one.
+#[cfg(any(test, fuzzing))]
+pub(super) fn of(json: &[u8], style: Style) -> Option<Vec<u8>> {
+    let json = bytes::Bytes::copy_from_slice(json).into();
+    let (json, mut form) = (crate::agent::text::Document::new(&json).ok()?, Vec::new());
+    json.parse::<serde::de::IgnoredAny>().ok()?;
+    write(json.root(), style, &mut |bytes| form.extend(bytes)).ok()?;
+    Some(form)
 }
 
 #[cfg(test)]
@@ -117,7 +129,7 @@ mod tests {
     use super::*;
 
     fn written(text: &str, style: Style) -> String {
-        String::from_utf8(write(serde_json::from_str(text).unwrap(), style).unwrap()).unwrap()
+        String::from_utf8(of(text.as_bytes(), style).unwrap()).unwrap()
     }
 
     #[test]

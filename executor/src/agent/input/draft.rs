@@ -1,24 +1,24 @@
 //! An input that has passed its limits, but of which nothing can be seen on disk yet.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
-use towline_shared::api::agent::{Message, SessionId};
+use towline_shared::api::agent::SessionId;
 
-use super::limits::{Kind, Limits};
-use super::name::SafeName;
+use super::limits::Limits;
 use super::uploads::{self, Pending};
-use super::{Input, invalid};
+use super::{Input, Messages, invalid};
+use crate::agent::text::Text;
 use crate::files::{OnPath, Staged};
 
 /// Dropping it leaves nothing behind. Whatever touches a file blocks.
 pub(crate) struct Draft {
-    pub(super) prompt: String,
+    pub(super) prompt: Text,
     pub(super) signer: Option<String>,
     pub(crate) session_id: Option<SessionId>,
     /// The conversation so far, as the caller has it.
-    pub(in crate::agent) history: Vec<Message>,
+    pub(in crate::agent) history: Messages,
     pub(super) limits: Limits,
     directory: PathBuf,
     pending: Vec<Pending>,
@@ -27,10 +27,10 @@ pub(crate) struct Draft {
 impl Draft {
     pub(super) fn new(limits: Limits, directory: PathBuf) -> Self {
         Self {
-            prompt: String::new(),
+            prompt: Text::default(),
             signer: None,
             session_id: None,
-            history: Vec::new(),
+            history: Messages::default(),
             limits,
             directory,
             pending: Vec::new(),
@@ -48,43 +48,23 @@ impl Draft {
         }
     }
 
-    /// Stages an attachment that is in memory.
-    pub(super) fn attach(
-        &mut self,
-        kind: Kind,
-        name: SafeName,
-        mime_type: Option<String>,
-        content: &[u8],
-    ) -> Result<(), ApiError> {
-        self.limits
-            .check_size(kind, &name.to_string(), content.len() as u64)?;
-        let file = stage(&self.directory)?;
-        file.file()
-            .write_all(content)
-            .on("write in", &self.directory)?;
-        self.add(Pending {
-            kind,
-            name,
-            mime_type,
-            file,
-        });
-        Ok(())
-    }
-
     pub(super) fn add(&mut self, attachment: Pending) {
         self.pending.push(attachment);
     }
 
     /// The slow half of saving, which needs no turn yet.
-    pub(super) fn synced(self) -> Result<Self, ApiError> {
-        for attachment in &self.pending {
-            attachment
-                .file
-                .file()
-                .sync_all()
-                .on("write in", &self.directory)?;
+    pub(super) async fn synced(self) -> Result<Self, ApiError> {
+        if self.pending.is_empty() {
+            return Ok(self);
         }
-        Ok(self)
+        spawn_blocking(move || {
+            for attachment in &self.pending {
+                let file = attachment.file.file();
+                file.sync_all().on("write in", &self.directory)?;
+            }
+            Ok(self)
+        })
+        .await?
     }
 
     /// Gives every attachment its name, or none.

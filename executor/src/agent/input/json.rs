@@ -1,79 +1,181 @@
-//! An input as JSON. Strings are borrowed from the body, so only one attachment at a time is ever
-//! held decoded.
+//! An input as JSON. Its attachments are decoded straight into their files. Everything here blocks.
 
-use data_url::{DataUrl, forgiving_base64};
-use towline_shared::api::agent::{History, Input, InputFields};
-use towline_shared::{ApiError, body};
+use std::fmt::Arguments;
+use std::io::{self, Write};
 
-use super::draft::Draft;
+use towline_shared::ApiError;
+use towline_shared::api::agent::{Input, InputFields, SessionId};
+
+use super::draft::{self, Draft};
+use super::encoded::{self, DecodeError};
 use super::limits::Kind;
 use super::name::SafeName;
-use super::{invalid, signature};
+use super::uploads::{Pending, SNIFF_SIZE};
+use super::{Messages, cannot_hold, invalid, signature};
+use crate::agent::text::{Document, MaybeNode, Node, Text};
+use crate::files::{OnPath, Staged};
+use crate::memory::Spool;
 
-/// The session, if anything is said of it. ConnectOnion's clients also name it beside `session`.
-fn take_session(fields: &mut InputFields) -> Option<History> {
-    let mut session = fields.session.take().unwrap_or_default();
-    session.session_id = session.session_id.or(fields.session_id.take());
-    (session.session_id.is_some() || session.messages.is_some()).then_some(session)
+/// What the top level says, or `payload`.
+#[derive(Default)]
+struct Level {
+    prompt: Option<Node>,
+    files: Option<List>,
+    images: Option<List>,
+    /// If anything is said of it.
+    session: Option<(Option<SessionId>, Option<Node>)>,
+    payload: Option<Node>,
 }
 
-/// Fills `draft` from `bytes`. Blocks.
-pub(super) fn read(bytes: &[u8], mut draft: Draft) -> Result<Draft, ApiError> {
-    let Input(mut top) = body::parse_json(bytes)?;
-    let signer = signature::check(bytes)?;
-    let mut payload = top.payload.take().unwrap_or_default();
-    let (outer, inner) = (take_session(&mut top), take_session(&mut payload));
+struct List {
+    items: Node,
+    count: usize,
+}
+
+/// An attachment in its file, unless it is too large.
+struct Content {
+    file: Staged,
+    size: u64,
+    start: Vec<u8>,
+    url_type: Option<String>,
+}
+
+/// Fills `draft` from `json`.
+pub(super) fn read(json: &Document, mut draft: Draft) -> Result<Draft, ApiError> {
+    let Input(mut fields) = json.parse()?;
+    let signer = signature::check(json)?;
+    let inner = fields.payload.take();
+    let top = Level::new(fields, json.root()).map_err(cannot_hold)?;
+    let payload = match (inner, &top.payload) {
+        (Some(fields), Some(payload)) => Level::new(*fields, payload).map_err(cannot_hold)?,
+        _ => Level::default(),
+    };
+    let count = |list: &Option<List>| list.as_ref().map_or(0, |list| list.count);
     let is_all_signed = payload.prompt.is_some()
-        && (payload.files.is_some() || top.files.as_ref().is_none_or(Vec::is_empty))
-        && (payload.images.is_some() || top.images.as_ref().is_none_or(Vec::is_empty))
-        && (inner.is_some() || outer.is_none());
-    let files = payload.files.or(top.files).unwrap_or_default();
-    let images = payload.images.or(top.images).unwrap_or_default();
-    let session = inner.or(outer).unwrap_or_default();
-    draft.signer = signer.filter(|_| is_all_signed);
-    draft.prompt = payload.prompt.or(top.prompt).unwrap_or_default();
-    (draft.session_id, draft.history) = (session.session_id, session.messages.unwrap_or_default());
+        && (payload.files.is_some() || count(&top.files) == 0)
+        && (payload.images.is_some() || count(&top.images) == 0)
+        && (payload.session.is_some() || top.session.is_none());
+    let (files, images) = (payload.files.or(top.files), payload.images.or(top.images));
+    let (session_id, messages) = payload.session.or(top.session).unwrap_or_default();
+    (draft.signer, draft.session_id) = (signer.filter(|_| is_all_signed), session_id);
+    if let Some(prompt) = payload.prompt.or(top.prompt) {
+        draft.prompt = prompt.as_text().map_err(cannot_hold)?;
+    }
     draft.check_prompt()?;
 
-    draft.limits.check_count(Kind::File, files.len())?;
-    draft.limits.check_count(Kind::Image, images.len())?;
-    for (index, file) in files.into_iter().enumerate() {
-        let (content, url_type) = decode(&file.data.0, format_args!("files[{index}].data"))?;
-        let name = SafeName::new(&file.name.or(file.path).unwrap_or_default());
-        draft.attach(Kind::File, name, file.mime_type.or(url_type), &content)?;
+    draft.limits.check_count(Kind::File, count(&files))?;
+    draft.limits.check_count(Kind::Image, count(&images))?;
+    let items = |list: Option<List>| list.into_iter().flat_map(|list| list.items.items());
+    for (index, file) in items(files).enumerate() {
+        attach_file(&mut draft, index, &file.map_err(cannot_hold)?)?;
     }
-    for (index, image) in images.iter().enumerate() {
-        let (content, url_type) = decode(&image.0, format_args!("images[{index}]"))?;
-        let found = infer::get(&content).map(|kind| kind.extension());
-        if url_type.is_none() && !infer::is_image(&content) {
-            return Err(invalid(format!(
-                "images[{index}] is neither a data URL nor an image in base64"
-            )));
-        }
-        let said = url_type
-            .as_deref()
-            .and_then(|mime| mime.strip_prefix("image/")?.split('+').next());
-        let name = SafeName::new(&format!("image.{}", found.or(said).unwrap_or("bin")));
-        draft.attach(Kind::Image, name, url_type, &content)?;
+    for (index, image) in items(images).enumerate() {
+        attach_image(&mut draft, index, &image.map_err(cannot_hold)?)?;
+    }
+    if let Some(messages) = messages {
+        draft.history = as_lines(&messages).map_err(cannot_hold)?;
     }
     Ok(draft)
 }
 
-/// The content of a data URL with its type, or of bare base64. Line breaks and missing padding
-/// are forgiven, as browsers forgive them.
-fn decode(data: &str, field: std::fmt::Arguments) -> Result<(Vec<u8>, Option<String>), ApiError> {
-    let decoded = match DataUrl::process(data) {
-        Ok(url) => {
-            let mime = url.mime_type();
-            let mime = format!("{}/{}", mime.type_, mime.subtype);
-            url.decode_to_vec()
-                .map(|(content, _)| (content, Some(mime)))
+impl Level {
+    fn new(fields: InputFields, node: &Node) -> io::Result<Self> {
+        let [prompt, files, images, session, payload] =
+            node.fields(["prompt", "files", "images", "session", "payload"])?;
+        let list = |(items, count)| List { items, count };
+        // ConnectOnion's clients also name it beside `session`.
+        let id = fields.session.and_then(|session| session.session_id);
+        let id = id.or(fields.session_id);
+        let [messages] = session.fields(["messages"])?;
+        Ok(Self {
+            prompt,
+            files: files.zip(fields.files.map(|it| it.count)).map(list),
+            images: images.zip(fields.images.map(|it| it.count)).map(list),
+            session: (id.is_some() || messages.is_some()).then_some((id, messages)),
+            payload,
+        })
+    }
+}
+
+fn as_lines(messages: &Node) -> io::Result<Messages> {
+    let (mut lines, mut count) = (Spool::new(), 0);
+    for message in messages.items() {
+        message?.write_compact(&mut lines)?;
+        lines.write_all(b"\n")?;
+        count += 1;
+    }
+    let lines = lines.finish();
+    Ok(Messages { lines, count })
+}
+
+fn attach_file(draft: &mut Draft, index: usize, file: &Node) -> Result<(), ApiError> {
+    let fields = file.fields(["name", "path", "data", "mime_type"]);
+    let [name, path, data, mime_type] = fields.map_err(cannot_hold)?;
+    let data = data.ok_or_else(|| invalid(format!("files[{index}] is not an object")))?;
+    let string = |node: Option<Node>| node.string().map_err(cannot_hold);
+    let name = SafeName::new(&string(name.or(path))?.unwrap_or_default());
+    let content = decode(
+        draft,
+        Kind::File,
+        &data,
+        format_args!("files[{index}].data"),
+    )?;
+    add(draft, Kind::File, name, string(mime_type)?, content)
+}
+
+fn attach_image(draft: &mut Draft, index: usize, image: &Node) -> Result<(), ApiError> {
+    let content = decode(draft, Kind::Image, image, format_args!("images[{index}]"))?;
+    if content.url_type.is_none() && !infer::is_image(&content.start) {
+        return Err(invalid(format!(
+            "images[{index}] is neither a data URL nor an image in base64"
+        )));
+    }
+    let found = infer::get(&content.start).map(|kind| kind.extension());
+    let said = content.url_type.as_deref();
+    let said = said.and_then(|mime| mime.strip_prefix("image/")?.split('+').next());
+    let name = SafeName::new(&format!("image.{}", found.or(said).unwrap_or("bin")));
+    add(draft, Kind::Image, name, None, content)
+}
+
+fn decode(draft: &Draft, kind: Kind, data: &Node, field: Arguments) -> Result<Content, ApiError> {
+    let (file, mut size, mut start) = (draft::stage(draft.directory())?, 0, Vec::new());
+    let write = |bytes: &[u8]| {
+        start.extend_from_slice(&bytes[..bytes.len().min(SNIFF_SIZE - start.len())]);
+        size += bytes.len() as u64;
+        // The rest is only counted, for the refusal.
+        match size <= draft.limits.max_size(kind) {
+            true => file.file().write_all(bytes),
+            false => Ok(()),
         }
-        Err(_) => forgiving_base64::decode_to_vec(data.as_bytes()).map(|content| (content, None)),
     };
-    decoded.map_err(|cause| {
-        invalid(format!(
+    match encoded::decode(&Text::from_literal(data.raw()), write) {
+        Ok(url_type) => Ok(Content {
+            file,
+            size,
+            start,
+            url_type,
+        }),
+        Err(DecodeError::Io(error)) => Err(error).on("write in", draft.directory()),
+        Err(DecodeError::Invalid(cause)) => Err(invalid(format!(
             "{field} is not a data URL or valid base64: {cause}"
-        ))
-    })
+        ))),
+    }
+}
+
+fn add(
+    draft: &mut Draft,
+    kind: Kind,
+    name: SafeName,
+    mime_type: Option<String>,
+    content: Content,
+) -> Result<(), ApiError> {
+    let limits = draft.limits;
+    limits.check_size(kind, &name.to_string(), content.size)?;
+    draft.add(Pending {
+        kind,
+        name,
+        mime_type: mime_type.or(content.url_type),
+        file: content.file,
+    });
+    Ok(())
 }

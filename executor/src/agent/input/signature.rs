@@ -1,38 +1,38 @@
 //! `from` and `signature`: Ed25519 over a message's `payload`.
 
-use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use ed25519_dalek::{Signature, VerifyingKey};
+use serde::de::IgnoredAny;
 use towline_shared::api::agent::Signed;
-use towline_shared::{ApiError, Reason, body};
+use towline_shared::{ApiError, Reason};
 
+use super::cannot_hold;
 use super::canonical::{self, Style};
+use crate::agent::text::{Document, MaybeNode};
 
 /// How far a signature's time may be from the executor's, in seconds.
 const MAX_SKEW: f64 = 300.0;
 
-#[derive(Deserialize)]
-struct Dated {
-    timestamp: f64,
-}
-
-/// Who signed the JSON `message`, if it is signed. Blocks for a large one.
-pub(crate) fn check(message: &[u8]) -> Result<Option<String>, ApiError> {
-    let Signed::<&RawValue> {
-        from,
-        signature,
-        payload,
-    } = body::parse_json(message)?;
+/// Who signed `message`, if it is signed. Blocks.
+pub(crate) fn check(message: &Document) -> Result<Option<String>, ApiError> {
+    let Signed::<IgnoredAny> {
+        from, signature, ..
+    } = message.parse()?;
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
-    let (from, signature, payload) = match (given(from), given(signature), payload) {
-        (None, None, _) => return Ok(None),
-        (Some(from), Some(signature), Some(payload)) => (from, signature, payload),
-        _ => return Err(refused("a signed input needs from, signature and payload")),
+    let (from, signature) = (given(from), given(signature));
+    if from.is_none() && signature.is_none() {
+        return Ok(None);
+    }
+    let [payload] = message.root().fields(["payload"]).map_err(cannot_hold)?;
+    let (Some(from), Some(signature), Some(payload)) = (from, signature, payload) else {
+        return Err(refused("a signed input needs from, signature and payload"));
     };
-    let key = UnparsedPublicKey::new(&ED25519, from_hex::<32>("from", &from)?);
-    let signature = from_hex::<64>("signature", &signature)?;
-    let Dated { timestamp } = serde_json::from_str(payload.get())
-        .map_err(|_| refused("payload.timestamp must be a time in seconds since 1970"))?;
+    let key = VerifyingKey::from_bytes(&from_hex("from", &from)?);
+    let signature = Signature::from_bytes(&from_hex("signature", &signature)?);
+    let [timestamp] = payload.fields(["timestamp"]).map_err(cannot_hold)?;
+    let timestamp: f64 = timestamp
+        .parse()
+        .map_err(cannot_hold)?
+        .ok_or_else(|| refused("payload.timestamp must be a time in seconds since 1970"))?;
     let skew = (jiff::Timestamp::now().as_second() as f64 - timestamp).abs();
     if skew > MAX_SKEW {
         return Err(refused(format!(
@@ -40,8 +40,11 @@ pub(crate) fn check(message: &[u8]) -> Result<Option<String>, ApiError> {
         )));
     }
     for style in Style::ALL {
-        let signed = canonical::write(payload, style).map_err(refused)?;
-        if key.verify(&signed, &signature).is_ok() {
+        let Ok(Ok(mut verifier)) = key.as_ref().map(|key| key.verify_stream(&signature)) else {
+            break;
+        };
+        canonical::write(&payload, style, &mut |bytes| verifier.update(bytes)).map_err(refused)?;
+        if verifier.finalize_and_verify().is_ok() {
             return Ok(Some(from));
         }
     }

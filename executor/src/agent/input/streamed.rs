@@ -12,6 +12,7 @@ use super::draft::{self, Draft};
 use super::limits::Kind;
 use super::name::SafeName;
 use super::uploads::Pending;
+use crate::agent::text::Text;
 use crate::files::{OnPath, Writer};
 
 pub(crate) struct StreamedDraft {
@@ -78,7 +79,7 @@ impl StreamedDraft {
 
     pub(crate) async fn finish(
         self,
-        prompt: String,
+        prompt: Text,
         session_id: Option<SessionId>,
     ) -> Result<Draft, ApiError> {
         let mut draft = self.draft;
@@ -86,7 +87,7 @@ impl StreamedDraft {
         draft.limits.check_count(Kind::File, self.files)?;
         draft.limits.check_count(Kind::Image, self.images)?;
         draft.check_prompt()?;
-        spawn_blocking(|| draft.synced()).await?
+        draft.synced().await
     }
 }
 

@@ -13,7 +13,10 @@ use super::name::SafeName;
 use crate::files::{Staged, own_folder, sync_directory};
 
 /// What `infer` needs of a file's start to know its type.
-const SNIFF_SIZE: usize = 8192;
+pub(super) const SNIFF_SIZE: usize = 8192;
+
+/// Far longer than any real type. Every reader of a session holds it.
+const MAX_TYPE: usize = 1024;
 
 /// An attachment that has no name on disk yet.
 pub(super) struct Pending {
@@ -106,6 +109,7 @@ fn mime_type(start: &[u8], given: Option<String>) -> (String, bool) {
     let given = given
         .as_deref()
         .filter(|given| !matches!(*given, "" | UNKNOWN));
+    let given = given.map(|given| &given[..given.floor_char_boundary(MAX_TYPE)]);
     let image = found.filter(|found| IMAGES.contains(found));
     (
         image.or(given).or(found).unwrap_or(UNKNOWN).to_owned(),

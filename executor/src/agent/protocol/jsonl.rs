@@ -1,18 +1,20 @@
 //! The `jsonl` protocol: the input as one line of JSON, and then events and answers as lines.
 
+use std::io;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::mpsc;
-use towline_shared::api::agent::Message;
+use towline_shared::api::agent::Attachment;
 
-use super::outgoing::{Inserts, Line};
+use super::outgoing::{base64_of, send_line};
 use super::output::AgentOutput;
-use super::{Job, Runner};
+use super::{Job, Runner, shortened};
+use crate::agent::message::typed;
 use crate::agent::session::Failure;
-use crate::agent::turn::{Merged, Turn};
+use crate::agent::text::{Json, MaybeNode, Node, Object, Text};
+use crate::agent::turn::Turn;
 
 /// How long an agent that has given its result gets to tidy up and exit.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
@@ -23,16 +25,26 @@ const MAX_UNREAD_ANSWERS: usize = 256;
 /// The types of Towline's own messages, which a client would mistake an agent's for.
 const RESERVED: [&str; 4] = ["output", "connected", "ping", "dropped"];
 
-type PendingAnswer = BoxFuture<'static, Option<Value>>;
+type PendingAnswer = BoxFuture<'static, Option<Json>>;
 
-pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure> {
+/// What a line of the agent's means.
+enum Line {
+    Event(Object),
+    /// The event, and apart from it what is asked.
+    Question(Object, Json),
+    Result(Text),
+    /// What the agent did that fails its turn.
+    Fault(String),
+}
+
+pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<Text, Failure> {
     let (mut output, mut stdin) = runner.spawn().await?;
-    let first = first_line(&job, &job.messages().await);
+    let first = first_line(&job);
     let (asked, mut answers) = mpsc::channel::<PendingAnswer>(MAX_UNREAD_ANSWERS);
     let feed = async move {
         let mut line = first;
         loop {
-            match line.deliver(&mut stdin).await {
+            match send_line(line, &mut stdin).await {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(failure) => return failure,
@@ -42,8 +54,8 @@ pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure
                 break;
             };
             line = match answer.await {
-                Some(answer) => json!({"type": "answer", "answer": answer}).into(),
-                None => json!({"type": "answer", "answer": null, "declined": true}).into(),
+                Some(answer) => typed("answer").with("answer", answer).into(),
+                None => Json::of(json!({"type": "answer", "answer": null, "declined": true})),
             };
         }
         std::future::pending().await
@@ -58,85 +70,70 @@ pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure
     Ok(result)
 }
 
-fn first_line(Job { turn, input, .. }: &Job<'_>, history: &[Message]) -> Line {
-    let mut inserts = Inserts::default();
-    let images = input.images().map(|image| {
-        format!(
-            "data:{};base64,{}",
-            image.mime_type,
-            inserts.base64_of(image)
-        )
-    });
-    let images: Vec<_> = images.collect();
-    // Not through a `Value`, which would parse the whole history.
-    #[derive(Serialize)]
-    struct Messages<'a> {
-        message: Message,
-        history: &'a [Message],
-    }
-
-    let rest = Messages {
-        message: input.as_message(&images),
-        history,
+fn first_line(job: &Job<'_>) -> Json {
+    let input = job.input;
+    let url = |image: &Attachment| {
+        Text::from(&*format!("data:{};base64,", image.mime_type)).then(base64_of(image))
     };
-    let first = json!({
-        "session_id": turn.session_id,
-        "prompt": input.prompt,
-        "images": images,
-        "files": input.attachments,
-        "from": input.signer,
-    });
-    inserts.into_line(&Merged { first, rest })
+    let images: Vec<_> = input.images().map(url).collect();
+    Object::of(json!({"session_id": job.turn.session_id}))
+        .with("prompt", input.prompt.clone())
+        .with("images", Json::array(images.clone()))
+        .with("files", Json::of(&input.attachments))
+        .with("from", Json::of(&input.signer))
+        .with("message", input.as_message(&images))
+        .with("history", job.past.history.to_json())
+        .into()
 }
 
 async fn listen(
     output: &mut AgentOutput,
     turn: &Turn,
     asked: mpsc::Sender<PendingAnswer>,
-) -> Result<String, Failure> {
-    while let Some(mut event) = output.object().await? {
-        let Some(kind) = event
-            .get("type")
-            .and_then(Value::as_str)
-            .map(str::to_ascii_lowercase)
-        else {
-            return Err(output.failure("printed an event that has no type"));
-        };
-        match &*kind {
-            "result" => {
-                return event.remove("result").map(into_text).ok_or_else(|| {
-                    output.failure("printed a result event without the field result")
-                });
-            }
-            "error" => {
-                let message = event
-                    .remove("message")
-                    .or(event.remove("error"))
-                    .map(into_text);
-                return Err(output.failure(format_args!(
-                    "reported an error ({})",
-                    message.unwrap_or_default()
-                )));
-            }
-            "ask_user" => asked
-                .try_send(Box::pin(turn.ask(event)?))
+) -> Result<Text, Failure> {
+    while let Some(line) = output.object(interpret).await? {
+        match line {
+            Line::Event(event) => turn.emit(event).await?,
+            Line::Question(event, question) => asked
+                .try_send(Box::pin(turn.ask(event, question).await?))
                 .map_err(|_| output.failure("asks questions but does not read the answers"))?,
-            _ if RESERVED.contains(&&*kind) => {
-                return Err(
-                    output.failure(format_args!("printed an event of the reserved type {kind}"))
-                );
-            }
-            _ => drop(turn.emit(event)?),
+            Line::Result(result) => return Ok(result),
+            Line::Fault(what) => return Err(output.failure(what)),
         }
     }
     Err(output.failure(r#"exited without printing {"type":"result"}"#))
 }
 
-/// A result that is not a string is given as its JSON.
-fn into_text(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        Value::Null => String::new(),
-        other => other.to_string(),
-    }
+fn interpret(line: &Node) -> io::Result<Line> {
+    let [kind, result, message, error, question, text] =
+        line.members_named(["type", "result", "message", "error", "question", "text"])?;
+    let Some(kind) = kind.string()?.map(|kind| kind.to_ascii_lowercase()) else {
+        return Ok(Line::Fault("printed an event that has no type".to_owned()));
+    };
+    Ok(match (&*kind, result) {
+        ("result", None) => Line::Fault("printed a result event without the field result".into()),
+        ("result", result) => Line::Result(as_text(result)?),
+        ("error", _) => {
+            let message = as_text(message.or(error))?;
+            let start = message.read_plain().next().transpose()?.unwrap_or_default();
+            Line::Fault(format!(
+                "reported an error ({})",
+                shortened(&String::from_utf8_lossy(&start))
+            ))
+        }
+        ("ask_user", _) => {
+            let question = question.or(text).map(|it| it.json()).transpose()?;
+            let event = line.without(&["id", "session_id", "question", "text"])?;
+            Line::Question(event, question.into())
+        }
+        _ if RESERVED.contains(&&*kind) => {
+            Line::Fault(format!("printed an event of the reserved type {kind}"))
+        }
+        _ => Line::Event(line.without(&["id", "session_id"])?),
+    })
+}
+
+fn as_text(value: Option<Node>) -> io::Result<Text> {
+    let value = value.filter(|value| !value.is_null());
+    value.map_or(Ok(Text::default()), |value| value.as_text())
 }

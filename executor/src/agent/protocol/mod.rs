@@ -10,12 +10,12 @@ use std::path::PathBuf;
 
 use tokio::net::unix::pipe::Sender;
 use tokio::task::spawn_blocking;
-use towline_shared::api::agent::Message;
 use towline_shared::limits::MB;
 use towline_shared::units::show_size;
 
 use super::input::Input;
 use super::session::{Failure, Past};
+use super::text::{Object, Text};
 use super::turn::Turn;
 use crate::process::{self, Child};
 use output::AgentOutput;
@@ -66,13 +66,6 @@ pub(super) struct Job<'a> {
     pub(super) warning: &'a mut Option<String>,
 }
 
-impl Job<'_> {
-    async fn messages(&self) -> Vec<Message> {
-        let json = self.past.history.to_json().rope().fetch(0..u64::MAX).await;
-        serde_json::from_slice(&json.unwrap_or_default()).unwrap_or_default()
-    }
-}
-
 impl Runner {
     pub(super) fn new(settings: Settings, workspace: PathBuf) -> Self {
         Self {
@@ -94,7 +87,7 @@ impl Runner {
         &self,
         job: Job<'_>,
         halt: impl Future<Output = Failure>,
-    ) -> Result<String, Failure> {
+    ) -> Result<Text, Failure> {
         let run = match self.settings.agent_protocol {
             Protocol::Text => futures_util::future::Either::Left(text::run(self, job)),
             Protocol::Jsonl => futures_util::future::Either::Right(jsonl::run(self, job)),
@@ -120,8 +113,23 @@ impl Runner {
     }
 }
 
-fn check_result_size(size: usize) -> Result<(), Failure> {
-    match size as u64 > MAX_RESULT {
+/// The event for a fragment of a message.
+fn delta(kind: &str, content: Text) -> Object {
+    Object::of(serde_json::json!({"type": kind, "delta": true})).with("content", content)
+}
+
+/// The start of an agent's own words for a failure, which its session's record will hold.
+fn shortened(words: &str) -> &str {
+    &words[..words.floor_char_boundary(16 * 1024)]
+}
+
+/// For a fault of the disk under a spool.
+fn cannot_hold(cause: std::io::Error) -> Failure {
+    Failure::Agent(format!("cannot hold the agent's output: {cause}"))
+}
+
+fn check_result_size(size: u64) -> Result<(), Failure> {
+    match size > MAX_RESULT {
         true => Err(Failure::Agent(format!(
             "the agent printed over {}",
             show_size(MAX_RESULT)

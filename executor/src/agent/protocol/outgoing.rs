@@ -1,96 +1,63 @@
-//! A line of JSON for an agent, whose images are read from disk as it is written.
+//! An agent's input, whose large parts are read from disk as it is written.
 
+use std::fs::File;
 use std::io;
 use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
-use serde_json::Value;
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe::Sender;
 use towline_shared::api::agent::Attachment;
 
 use crate::agent::session::Failure;
+use crate::agent::text::{Json, Rope, Source, Text};
 
-/// A multiple of three, so that the pieces join without padding.
-const PIECE: u64 = 3 * 64 * 1024;
-
-/// The files that stand behind placeholders.
-#[derive(Default)]
-pub(super) struct Inserts {
-    /// Random, so that no prompt holds it.
-    marker: String,
-    files: Vec<PathBuf>,
+/// A file as base64.
+struct Encoded {
+    path: PathBuf,
+    size: u64,
 }
 
-pub(super) struct Line {
-    text: String,
-    inserts: Inserts,
+pub(super) fn base64_of(attachment: &Attachment) -> Text {
+    let (path, size) = (attachment.path.clone(), attachment.size);
+    let encoded = Arc::new(Encoded { path, size });
+    Text::from_escaped(Rope::of(encoded, 0..size.div_ceil(3) * 4))
 }
 
-impl Inserts {
-    /// Text that becomes the attachment's content in base64, wherever it is in the line.
-    pub(super) fn base64_of(&mut self, attachment: &Attachment) -> String {
-        if self.marker.is_empty() {
-            self.marker = uuid::Uuid::new_v4().to_string();
-        }
-        self.files.push(attachment.path.clone());
-        format!("{0}{1}{0}", self.marker, self.files.len() - 1)
-    }
-
-    pub(super) fn into_line(self, json: &impl Serialize) -> Line {
-        Line {
-            text: serde_json::to_string(json).expect("a line is JSON") + "\n",
-            inserts: self,
-        }
-    }
-}
-
-impl From<Value> for Line {
-    fn from(json: Value) -> Self {
-        Inserts::default().into_line(&json)
-    }
-}
-
-impl Line {
-    /// `false` if the agent has closed its input. That is no failure: it may answer without reading
-    /// everything, and if it has died, its exit says more.
-    pub(super) async fn deliver(
-        &self,
-        agent: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<bool, Failure> {
-        match self.write_to(agent).await {
-            Ok(()) => Ok(true),
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
-            Err(error) => Err(Failure::Agent(format!(
-                "cannot read an image for the agent: {error}"
-            ))),
-        }
-    }
-
-    async fn write_to(&self, agent: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        let Inserts { marker, files } = &self.inserts;
-        if files.is_empty() {
-            return agent.write_all(self.text.as_bytes()).await;
-        }
-        for (place, piece) in self.text.split(marker).enumerate() {
-            let Some(path) = piece
-                .parse()
-                .ok()
-                .filter(|_| place % 2 == 1)
-                .and_then(|index: usize| files.get(index))
-            else {
-                agent.write_all(piece.as_bytes()).await?;
-                continue;
-            };
-            let mut file = tokio::fs::File::open(path).await?;
-            let mut bytes = Vec::with_capacity(PIECE as usize);
-            while (&mut file).take(PIECE).read_to_end(&mut bytes).await? > 0 {
-                agent
-                    .write_all(BASE64_STANDARD.encode(&bytes).as_bytes())
-                    .await?;
-                bytes.clear();
-            }
-        }
+impl Source for Encoded {
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        // Whole groups of three bytes, which give four symbols each.
+        let start = offset / 4 * 3;
+        let end = (offset + buffer.len() as u64).div_ceil(4) * 3;
+        let mut bytes = vec![0; (end.min(self.size) - start) as usize];
+        File::open(&self.path)?.fill(&mut bytes, start)?;
+        let symbols = BASE64_STANDARD.encode(bytes).into_bytes();
+        buffer.copy_from_slice(&symbols[(offset % 4) as usize..][..buffer.len()]);
         Ok(())
     }
+}
+
+/// As [`send`].
+pub(super) async fn send_line(line: Json, agent: &mut Sender) -> Result<bool, Failure> {
+    send(Rope::from(line).then("\n").chunks(), agent).await
+}
+
+/// `false` if the agent has closed its input. That is no failure: it may answer without reading
+/// everything, and if it has died, its exit says more.
+pub(super) async fn send(
+    chunks: impl Stream<Item = io::Result<Bytes>>,
+    agent: &mut Sender,
+) -> Result<bool, Failure> {
+    let mut chunks = pin!(chunks);
+    let unread = |cause| Failure::Agent(format!("cannot read the input for the agent: {cause}"));
+    while let Some(chunk) = chunks.try_next().await.map_err(unread)? {
+        if agent.write_all(&chunk).await.is_err() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -1,15 +1,19 @@
 //! What an agent prints, and what to say when it fails.
 
-use bytes::{Bytes, BytesMut};
-use serde_json::{Map, Value};
-use towline_shared::body;
+use std::io;
 
-use super::check_result_size;
+use bytes::Bytes;
+use tokio::task::spawn_blocking;
+use towline_shared::api::agent::AnyObject;
+
+use super::{cannot_hold, check_result_size};
 use crate::agent::session::Failure;
+use crate::agent::text::{Document, Node, Rope};
+use crate::memory::Spool;
 use crate::process::{Child, Output};
 
 const STDERR_TAIL: usize = 4096;
-const QUOTED: usize = 200;
+const QUOTED: u64 = 200;
 const INCOMPLETE: &str =
     "output may be missing: a process that the agent left running still holds it";
 
@@ -17,9 +21,7 @@ const INCOMPLETE: &str =
 pub(super) struct AgentOutput {
     child: Child,
     stderr: Vec<u8>,
-    unread: BytesMut,
-    /// How much of `unread` is known to hold no line break.
-    searched: usize,
+    unread: Bytes,
     is_incomplete: bool,
 }
 
@@ -28,8 +30,7 @@ impl AgentOutput {
         Self {
             child,
             stderr: Vec::new(),
-            unread: BytesMut::new(),
-            searched: 0,
+            unread: Bytes::new(),
             is_incomplete: false,
         }
     }
@@ -67,40 +68,56 @@ impl AgentOutput {
         }))
     }
 
-    /// The object on the next line that is not blank. Safe to cancel.
-    pub(super) async fn object(&mut self) -> Result<Option<Map<String, Value>>, Failure> {
+    /// What `read` makes of the object on the next line that is not blank. It may block.
+    pub(super) async fn object<T: Send + 'static>(
+        &mut self,
+        read: fn(&Node) -> io::Result<T>,
+    ) -> Result<Option<T>, Failure> {
+        let Some(line) = self.line().await? else {
+            return Ok(None);
+        };
+        let is_small = line.is_small();
+        let parse = move || -> io::Result<Result<T, Bytes>> {
+            let json = Document::new(&line)?;
+            match json.parse::<AnyObject>() {
+                Ok(_) => read(json.root()).map(Ok),
+                Err(_) => line.read(0..QUOTED).map(Err),
+            }
+        };
+        let parsed = match is_small {
+            true => parse(),
+            false => spawn_blocking(parse).await.map_err(Into::into).flatten(),
+        };
+        parsed.map_err(cannot_hold)?.map(Some).map_err(|start| {
+            let start = String::from_utf8_lossy(start.trim_ascii());
+            self.failure(format_args!(
+                "printed a line that is not a JSON object ({start:?})"
+            ))
+        })
+    }
+
+    /// The next that is not blank, from its first word.
+    async fn line(&mut self) -> Result<Option<Rope>, Failure> {
+        // A flood of short lines must leave the tunnel its turn.
+        tokio::task::consume_budget().await;
+        let mut line = Spool::new();
         loop {
-            // A flood of short lines must leave the tunnel its turn.
-            tokio::task::consume_budget().await;
-            let end = self.unread[self.searched..]
-                .iter()
-                .position(|&byte| byte == b'\n');
-            let line = match end {
-                Some(end) => self.unread.split_to(self.searched + end + 1),
-                None => {
-                    self.searched = self.unread.len();
-                    check_result_size(self.searched)?;
-                    match self.chunk().await? {
-                        Some(chunk) => {
-                            self.unread.extend_from_slice(&chunk);
-                            continue;
-                        }
-                        None if self.unread.is_empty() => return Ok(None),
-                        None => self.unread.split(),
-                    }
-                }
-            };
-            self.searched = 0;
-            let line = line.trim_ascii();
-            if !line.is_empty() {
-                return body::parse_json(line).map(Some).map_err(|_| {
-                    let start = String::from_utf8_lossy(&line[..line.len().min(QUOTED)]);
-                    self.failure(format_args!(
-                        "printed a line that is not a JSON object ({start:?})"
-                    ))
-                });
+            if line.len() == 0 {
+                self.unread = self.unread.slice_ref(self.unread.trim_ascii_start());
+            }
+            let end = memchr::memchr(b'\n', &self.unread);
+            let part = self.unread.split_to(end.unwrap_or(self.unread.len()));
+            line.push(part).await.map_err(cannot_hold)?;
+            if end.is_some() {
+                break;
+            }
+            check_result_size(line.len())?;
+            match self.chunk().await? {
+                Some(chunk) => self.unread = chunk,
+                None => break,
             }
         }
+        Ok((line.len() > 0).then(|| line.finish().into()))
     }
 
     /// Says that the agent did `what`, with the end of its standard error.

@@ -1,46 +1,40 @@
 //! The `text` protocol: the prompt on standard input, the answer on standard output.
 
-use serde_json::json;
-use tokio::io::AsyncWriteExt;
-
-use super::{Job, Runner, check_result_size};
+use super::outgoing::send;
+use super::{Job, Runner, cannot_hold, check_result_size, delta};
 use crate::agent::session::Failure;
-use crate::agent::turn::fields;
-use crate::process::whole_characters;
+use crate::agent::text::{Characters, Text, TextSpool};
+use crate::agent::turn::Turn;
 
-pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<String, Failure> {
+pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<Text, Failure> {
     let (mut output, mut stdin) = runner.spawn().await?;
     let feed = async move {
-        // An agent may answer without reading all of its input.
-        let _ = stdin.write_all(job.input.as_text().as_bytes()).await;
+        send(job.input.as_text().plain(), &mut stdin).await?;
         drop(stdin);
         std::future::pending().await
     };
     let collect = async {
-        let (mut printed, mut told) = (Vec::new(), 0);
-        let tell = |bytes: &[u8]| match bytes {
-            [] => Ok(()),
-            _ => job
-                .turn
-                .emit(fields(
-                    "assistant",
-                    json!({"content": String::from_utf8_lossy(bytes), "delta": true}),
-                ))
-                .map(drop),
-        };
+        let (mut result, mut characters, mut size) = (TextSpool::new(), Characters::default(), 0);
         while let Some(chunk) = output.chunk().await? {
-            printed.extend_from_slice(&chunk);
-            check_result_size(printed.len())?;
-            let whole = told + whole_characters(&printed[told..]);
-            tell(&printed[told..whole])?;
-            told = whole;
+            size += chunk.len() as u64;
+            check_result_size(size)?;
+            tell(job.turn, &mut result, characters.add(&chunk)).await?;
         }
-        tell(&printed[told..])?;
+        tell(job.turn, &mut result, characters.finish()).await?;
         *job.warning = output.warning();
-        Ok(String::from_utf8_lossy(&printed).into_owned())
+        Ok(result.finish())
     };
     tokio::select! {
         result = collect => result,
-        never = feed => never,
+        failure = feed => failure,
     }
+}
+
+async fn tell(turn: &Turn, result: &mut TextSpool, printed: Vec<u8>) -> Result<(), Failure> {
+    if printed.is_empty() {
+        return Ok(());
+    }
+    let text = Text::from(&*String::from_utf8_lossy(&printed));
+    result.push(&text).await.map_err(cannot_hold)?;
+    turn.emit(delta("assistant", text)).await
 }

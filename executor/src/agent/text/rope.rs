@@ -11,10 +11,13 @@ use futures_util::Stream;
 use futures_util::stream::try_unfold;
 use tokio::task::spawn_blocking;
 
-use crate::memory::Spooled;
+use crate::memory::{Spool, Spooled};
 
 /// What a reader is given at once.
 pub(super) const CHUNK: u64 = 64 * 1024;
+
+/// What a spool holds without drawing on the budget. It is as well off as plain bytes.
+const SMALL: u64 = 16 * 1024;
 
 /// Neighbours in memory become one piece while they are no longer than this together.
 const JOIN: usize = 4 * 1024;
@@ -119,9 +122,27 @@ impl Rope {
     }
 
     /// It blocks.
+    pub(crate) fn read_chunks(&self) -> impl Iterator<Item = io::Result<Bytes>> {
+        let starts = (0..self.len()).step_by(CHUNK as usize);
+        starts.map(|at| self.read(at..at + CHUNK))
+    }
+
+    /// It blocks.
     pub(crate) fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut starts = (0..self.len()).step_by(CHUNK as usize);
-        starts.try_for_each(|at| out.write_all(&self.read(at..at + CHUNK)?))
+        self.read_chunks()
+            .try_for_each(|chunk| out.write_all(&chunk?))
+    }
+
+    /// The same bytes in one spool, which keeps nothing else alive. It blocks.
+    pub(crate) fn copy(&self) -> io::Result<Self> {
+        let mut copy = Spool::new();
+        self.write_to(&mut copy).map(|()| copy.finish().into())
+    }
+
+    /// Whether working on it is too slight to be worth another thread. What is made of it at about
+    /// its own size stays in memory too.
+    pub(crate) fn is_small(&self) -> bool {
+        self.len() <= SMALL / 2 && !self.blocks()
     }
 
     fn add(&mut self, piece: Piece) {
@@ -218,7 +239,10 @@ impl Read for Reader {
 impl From<Spooled> for Rope {
     fn from(spooled: Spooled) -> Self {
         let range = 0..spooled.len();
-        Self::of(Arc::new(spooled), range)
+        let rope = Self::of(Arc::new(spooled), range);
+        let is_held = rope.len() <= SMALL && !rope.blocks();
+        let bytes = is_held.then(|| rope.read(0..SMALL).ok());
+        bytes.flatten().map_or(rope, Self::from)
     }
 }
 

@@ -1,14 +1,15 @@
 //! Text that is kept as it stands between the quotes of a JSON string. That is how it arrives, is
 //! stored and is sent, so most of its uses are plain copies of a known length.
 
-use std::io;
+use std::io::{self, Write};
 
 use bytes::Bytes;
-use futures_util::Stream;
 use futures_util::stream::try_unfold;
+use futures_util::{Stream, TryStreamExt};
 
 use super::Rope;
 use super::rope::CHUNK;
+use crate::memory::Spool;
 use crate::process::whole_characters;
 
 /// A character outside the basic plane, as two escapes.
@@ -16,6 +17,15 @@ const LONGEST_ESCAPE: usize = 12;
 
 #[derive(Clone, Default)]
 pub(crate) struct Text(Rope);
+
+/// A text that is being written. Async code pushes, and blocking code writes.
+pub(crate) struct TextSpool(Spool);
+
+/// Makes chunks of bytes end where a character does.
+#[derive(Default)]
+pub(crate) struct Characters {
+    unfinished: Vec<u8>,
+}
 
 /// The start of some bytes from inside a string, which parts no escape and no character.
 pub(super) struct Run {
@@ -60,6 +70,15 @@ impl Text {
         })
     }
 
+    /// For a caller that bounds the memory itself. It blocks.
+    pub(crate) fn read_whole(&self) -> io::Result<String> {
+        let mut whole = Vec::with_capacity(self.0.len() as usize);
+        for chunk in self.read_plain() {
+            whole.extend_from_slice(&chunk?);
+        }
+        String::from_utf8(whole).map_err(io::Error::other)
+    }
+
     /// [`Self::read_plain`] for async code.
     pub(crate) fn plain(self) -> impl Stream<Item = io::Result<Bytes>> + Send + 'static {
         try_unfold((self.0, 0), async |(rope, at)| {
@@ -77,6 +96,53 @@ impl From<&str> for Text {
     fn from(text: &str) -> Self {
         let literal = serde_json::to_string(text).expect("a string is JSON");
         Self::from_literal(&literal.into())
+    }
+}
+
+impl TextSpool {
+    pub(crate) fn new() -> Self {
+        Self(Spool::new())
+    }
+
+    /// After an error, or if it is cancelled, the spool must not be used.
+    pub(crate) async fn push(&mut self, text: &Text) -> io::Result<()> {
+        let mut chunks = std::pin::pin!(text.0.clone().chunks());
+        while let Some(chunk) = chunks.try_next().await? {
+            self.0.push(chunk).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn write(&mut self, text: &Text) -> io::Result<()> {
+        text.0.write_to(&mut self.0)
+    }
+
+    pub(crate) fn write_plain(&mut self, mut plain: &str) -> io::Result<()> {
+        while !plain.is_empty() {
+            let (start, rest) = plain.split_at(plain.floor_char_boundary(CHUNK as usize));
+            let literal = serde_json::to_vec(start)?;
+            self.0.write_all(&literal[1..literal.len() - 1])?;
+            plain = rest;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> Text {
+        Text::from_escaped(self.0.finish())
+    }
+}
+
+impl Characters {
+    /// What is whole of `chunk` and of what came before it.
+    pub(crate) fn add(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let mut bytes = [&self.unfinished, chunk].concat();
+        self.unfinished = bytes.split_off(whole_characters(&bytes));
+        bytes
+    }
+
+    /// The start of a character that never ended.
+    pub(crate) fn finish(self) -> Vec<u8> {
+        self.unfinished
     }
 }
 

@@ -1,4 +1,5 @@
-//! One turn's input. As JSON, its attachments are borrowed from the body that is being parsed.
+//! One turn's input. As JSON it can be far larger than an executor's memory, so these types check it
+//! and keep only what is small.
 
 use std::borrow::Cow;
 
@@ -6,49 +7,51 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::history::{History, SessionId};
+use super::unkept::{AnyObject, AnyString, AnyValue, Counted};
 use crate::api::values::FormFile;
 
 /// The fields stand at the top, or in the `payload` of a [`Signed`] message.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct Input<'a>(#[serde(borrow)] pub InputFields<'a>);
+pub struct Input(pub InputFields);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(expecting = "an object")]
-pub struct InputFields<'a> {
-    #[schemars(required)]
-    pub prompt: Option<String>,
+pub struct InputFields {
+    #[schemars(required, with = "Option<String>")]
+    pub prompt: Option<AnyString>,
     /// Data URLs
-    #[serde(borrow)]
     #[schemars(with = "Option<Vec<String>>", inner(pattern("^data:")))]
-    pub images: Option<Vec<Encoded<'a>>>,
-    #[serde(borrow)]
-    pub files: Option<Vec<InputFile<'a>>>,
+    pub images: Option<Counted<AnyString>>,
+    #[schemars(with = "Option<Vec<InputFile>>")]
+    pub files: Option<Counted<InputFile>>,
     #[schemars(with = "Option<String>")]
     pub session_id: Option<SessionId>,
-    pub session: Option<History>,
-    #[serde(borrow)]
+    #[schemars(with = "Option<History>")]
+    pub session: Option<InputSession>,
     #[schemars(skip)]
-    pub payload: Option<Box<InputFields<'a>>>,
+    pub payload: Option<Box<InputFields>>,
+}
+
+/// A [`History`] as it is checked.
+#[derive(Default, Deserialize)]
+#[serde(expecting = "an object")]
+pub struct InputSession {
+    pub session_id: Option<SessionId>,
+    pub messages: Option<Counted<AnyObject>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "an object with name and data")]
-pub struct InputFile<'a> {
+pub struct InputFile {
     pub name: Option<String>,
     /// Stands for `name`
     pub path: Option<String>,
     /// A data URL, or bare base64
-    #[serde(borrow)]
     #[schemars(with = "String")]
-    pub data: Encoded<'a>,
+    pub data: AnyString,
     pub mime_type: Option<String>,
 }
-
-/// An attachment's content as it was sent. serde borrows a `Cow` only where it is a field of its own.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub struct Encoded<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Signed<Payload> {
@@ -59,6 +62,14 @@ pub struct Signed<Payload> {
     pub signature: Option<String>,
 }
 
+/// A [`QuestionAnswer`](super::QuestionAnswer) as it is checked.
+#[derive(Deserialize)]
+#[serde(expecting = "struct QuestionAnswer")]
+pub struct AnswerFields {
+    pub answer: AnyValue,
+    pub request_id: Option<AnyValue>,
+}
+
 #[derive(JsonSchema)]
 pub struct InputForm {
     pub prompt: String,
@@ -66,7 +77,7 @@ pub struct InputForm {
     pub file: Option<Vec<FormFile>>,
 }
 
-impl JsonSchema for Input<'_> {
+impl JsonSchema for Input {
     fn schema_name() -> Cow<'static, str> {
         "Input".into()
     }

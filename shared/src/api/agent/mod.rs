@@ -2,6 +2,7 @@
 
 mod history;
 mod input;
+mod unkept;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -19,7 +20,8 @@ use super::values::Success;
 use crate::api::Feature;
 
 pub use history::{History, Message, SessionId};
-pub use input::{Encoded, Input, InputFields, InputFile, InputForm, Signed};
+pub use input::{AnswerFields, Input, InputFields, InputFile, InputForm, InputSession, Signed};
+pub use unkept::{AnyObject, AnyString, AnyValue, Counted};
 
 pub(super) const ALL: &[Entry] = &[
     INPUT
@@ -47,7 +49,7 @@ const fn about(path: &'static str) -> Route {
 
 const LAST_EVENT: Header = Header::new(LAST_EVENT_ID, "Only the events after this number");
 
-pub const INPUT: Endpoint<OutputOptions, Input<'static>, TurnDone> = input(Post, "/input")
+pub const INPUT: Endpoint<OutputOptions, Input, TurnDone> = input(Post, "/input")
     .body(RequestBody::Input)
     .reply(ReplyKind::Events)
     .statuses(&[200, 202])

@@ -6,6 +6,7 @@ use agent_client_protocol_schema::v1::{self as acp, ErrorCode};
 use serde_json::json;
 use towline_shared::ApiError;
 
+use crate::agent::protocol::shortened;
 use crate::agent::session::Failure;
 
 pub(super) enum CallError {
@@ -42,11 +43,15 @@ impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(method, error) => {
-                write!(f, "the agent refused {method}: {}", error.message)?;
+                write!(
+                    f,
+                    "the agent refused {method}: {}",
+                    shortened(&error.message)
+                )?;
                 error
                     .data
                     .iter()
-                    .try_for_each(|data| write!(f, " ({data})"))
+                    .try_for_each(|data| write!(f, " ({})", shortened(&data.to_string())))
             }
             Self::Failed(failure) => ApiError::from(failure.clone()).fmt(f),
         }

@@ -6,17 +6,18 @@ use std::time::Duration;
 use agent_client_protocol_schema::v1::{self as acp, AGENT_METHOD_NAMES as METHODS};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 use towline_shared::text::one_line;
 
 use super::call_error::CallError;
-use super::connection::{Connection, FromAgent};
+use super::connection::Connection;
+use super::news::FromAgent;
 use super::permission::{self, Permissions};
-use super::prompt::Prompt;
 use super::updates::Updates;
 use crate::agent::protocol::Job;
 use crate::agent::session::Failure;
+use crate::agent::text::{Json, Object, Text};
 
 /// How long an agent gets to stop a cancelled turn before it is killed.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);
@@ -31,15 +32,15 @@ pub(super) enum Stop {
 pub(super) async fn run(
     connection: &Connection,
     session: &acp::SessionId,
-    prompt: Prompt,
+    prompt: Json,
     job: &mut Job<'_>,
     policy: Permissions,
     mut halt: Pin<&mut impl Future<Output = Failure>>,
-) -> Result<String, Stop> {
+) -> Result<Text, Stop> {
     let turn = job.turn;
     let mut inbox = connection.listen(session);
-    let request = acp::PromptRequest::new(session.clone(), prompt.blocks);
-    let mut call = pin!(connection.call_with(METHODS.session_prompt, &request, prompt.inserts));
+    let request = Object::of(json!({"sessionId": session})).with("prompt", prompt);
+    let mut call = pin!(connection.call_with(METHODS.session_prompt, request.into()));
     let mut updates = Updates::new(turn);
     let (mut deciding, mut undecided) = (FuturesUnordered::new(), Vec::new());
     let failure = loop {
@@ -54,17 +55,21 @@ pub(super) async fn run(
             Some(news) = inbox.recv() => (vec![news], None),
             ended = &mut call => (std::iter::from_fn(|| inbox.try_recv().ok()).collect(), Some(ended)),
         };
-        let heard = news.into_iter().try_for_each(|news| match news {
-            FromAgent::Update(update) => updates.add(*update),
-            FromAgent::Permission { id, request } => {
-                undecided.push(id.clone());
-                let tool = updates.describe(request.tool_call)?;
-                let outcome = permission::decide(policy, turn, tool, request.options)?;
-                deciding.push(async { (id, outcome.await) });
-                Ok(())
+        let hear = async {
+            for news in news {
+                match news {
+                    FromAgent::Update(update) => updates.add(update).await?,
+                    FromAgent::Permission { id, call, options } => {
+                        undecided.push(id.clone());
+                        let tool = updates.describe(call).await?;
+                        let outcome = permission::decide(policy, turn, tool, options).await?;
+                        deciding.push(async { (id, outcome.await) });
+                    }
+                }
             }
-        });
-        match (heard, ended) {
+            Ok(())
+        };
+        match (hear.await, ended) {
             (Ok(()), None) => {}
             (Err(failure), None) => break failure,
             (Err(failure), Some(_)) => return Err(Stop::Failed(failure)),
@@ -74,7 +79,7 @@ pub(super) async fn run(
             (Ok(()), Some(Err(error))) => return Err(Stop::Failed(error.into())),
             (Ok(()), Some(Ok(answer))) => {
                 *job.warning = cut_short(&answer);
-                return updates.finish().map_err(Stop::Failed);
+                return updates.finish().await.map_err(Stop::Failed);
             }
         }
     };

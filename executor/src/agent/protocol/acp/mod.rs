@@ -5,11 +5,15 @@
 
 mod call_error;
 mod connection;
+mod diff;
 mod exchange;
+mod news;
 mod peer;
 mod permission;
 mod pool;
 mod prompt;
+mod terminal;
+mod tool_news;
 mod tools;
 mod updates;
 
@@ -24,6 +28,7 @@ use pool::{Claim, Pool};
 
 use super::{Job, Runner};
 use crate::agent::session::Failure;
+use crate::agent::text::Text;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 #[group(skip)]
@@ -54,7 +59,7 @@ impl Client {
         runner: &Runner,
         mut job: Job<'_>,
         halt: impl Future<Output = Failure>,
-    ) -> Result<String, Failure> {
+    ) -> Result<Text, Failure> {
         let mut halt = pin!(halt);
         let mut stored = job.past.agent_session.clone();
         let mut claim = tokio::select! {
@@ -71,7 +76,7 @@ impl Client {
                 continue;
             };
             let peer = claim.peer.clone();
-            let prompt = prompt::build(&job, &peer, knows_history).await;
+            let prompt = prompt::build(&job, &peer, knows_history).await?;
             let outcome = exchange::run(
                 &peer.connection,
                 &session,

@@ -3,12 +3,13 @@
 use agent_client_protocol_schema::v1::{
     self as acp, PermissionOption, PermissionOptionKind as Kind, RequestPermissionOutcome,
 };
-use serde::{Deserialize, Deserializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::tools::Description;
+use crate::agent::message::typed;
 use crate::agent::session::Failure;
-use crate::agent::turn::{Turn, fields};
+use crate::agent::text::{Json, Text};
+use crate::agent::turn::Turn;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Permissions {
@@ -20,34 +21,33 @@ pub(super) enum Permissions {
     Refuse,
 }
 
-/// As the schema has it, but an option of an unknown kind is left out.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Request {
-    pub(super) tool_call: acp::ToolCallUpdate,
-    #[serde(deserialize_with = "known_options")]
-    pub(super) options: Vec<PermissionOption>,
-}
-
 /// What it returns gives the outcome, once there is one.
-pub(super) fn decide(
+pub(super) async fn decide(
     policy: Permissions,
     turn: &Turn,
     tool: Description,
     options: Vec<PermissionOption>,
 ) -> Result<impl Future<Output = RequestPermissionOutcome> + use<>, Failure> {
-    let mut question = json!(tool);
-    question["question"] = match &*tool.name {
-        "" => "Allow this tool call?".into(),
-        name => format!("Allow {name}?").into(),
+    /// An answer that is longer names no option.
+    const LONGEST: u64 = 64 * 1024;
+    let question = match tool.name.is_empty() {
+        true => "Allow this tool call?".into(),
+        false => Text::from("Allow ").then(tool.name).then("?"),
     };
-    question["options"] = options.iter().map(|option| &*option.name).collect();
-    let asked = (policy == Permissions::Ask)
-        .then(|| turn.ask(fields("ask_user", question)))
-        .transpose()?;
+    let names: Vec<_> = options.iter().map(|option| &option.name).collect();
+    let event = typed("ask_user")
+        .and(tool.members)
+        .with("options", Json::of(names));
+    let asked = match policy {
+        Permissions::Ask => Some(turn.ask(event, question.into()).await?),
+        _ => None,
+    };
     Ok(async move {
         let answer = match asked {
-            Some(asked) => asked.await.unwrap_or_default(),
+            Some(asked) => {
+                let answer = Json::from(asked.await).rope().fetch(0..LONGEST).await;
+                serde_json::from_slice(&answer.unwrap_or_default()).unwrap_or_default()
+            }
             None => (policy == Permissions::Allow).into(),
         };
         choose(&options, &answer).map_or(RequestPermissionOutcome::Cancelled, |option| {
@@ -71,9 +71,4 @@ fn choose<'a>(options: &'a [PermissionOption], answer: &Value) -> Option<&'a Per
         .or(find(&|option| option.option_id.0.to_lowercase() == word))
         .or(find(&|option| option.kind == kinds[0]))
         .or(find(&|option| option.kind == kinds[1]))
-}
-
-fn known_options<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<PermissionOption>, D::Error> {
-    let options = Vec::<Value>::deserialize(list)?.into_iter();
-    Ok(options.flat_map(serde_json::from_value).collect())
 }

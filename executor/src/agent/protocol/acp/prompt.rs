@@ -1,60 +1,72 @@
 //! A turn's input as the blocks of an ACP prompt.
 
-use std::fmt::Write;
+use std::io;
 
 use agent_client_protocol_schema::v1::{
     self as acp, ContentBlock, EmbeddedResourceResource as Contents,
 };
 use percent_encoding::{AsciiSet, utf8_percent_encode};
-use towline_shared::api::agent::{Attachment, Message};
+use serde_json::json;
+use tokio::task::spawn_blocking;
+use towline_shared::api::agent::Attachment;
 use towline_shared::text::ESCAPED;
 
 use super::peer::Peer;
+use crate::agent::message::{text_part, typed};
 use crate::agent::protocol::Job;
-use crate::agent::protocol::outgoing::Inserts;
+use crate::agent::protocol::outgoing::base64_of;
+use crate::agent::session::Failure;
+use crate::agent::text::{Document, Json, Node, Object, Text, TextSpool};
 
 /// The text attachments that go inside one prompt, in bytes. Gemini drops a link to a file that git
 /// ignores, as it does every attachment.
 const MAX_EMBEDDED: u64 = 128 * 1024;
 
-pub(super) struct Prompt {
-    pub(super) blocks: Vec<ContentBlock>,
-    pub(super) inserts: Inserts,
-}
-
-pub(super) async fn build(job: &Job<'_>, peer: &Peer, knows_history: bool) -> Prompt {
+pub(super) async fn build(
+    job: &Job<'_>,
+    peer: &Peer,
+    knows_history: bool,
+) -> Result<Json, Failure> {
     let takes = &peer.capabilities.prompt_capabilities;
-    let (mut blocks, mut inserts) = (Vec::new(), Inserts::default());
+    let mut blocks = Vec::new();
     if !knows_history && !job.past.history.is_empty() {
-        blocks.push(transcript(&job.messages().await).into());
+        let history = job.past.history.to_json();
+        let text = spawn_blocking(move || transcript(&history)).await;
+        let text = text.map_err(Into::into).flatten();
+        let unread = |cause| Failure::Agent(format!("cannot give the agent its history: {cause}"));
+        blocks.push(text_part(text.map_err(unread)?));
     }
-    blocks.push(job.input.prompt.clone().into());
+    blocks.push(text_part(job.input.prompt.clone()));
     let mut room = MAX_EMBEDDED;
     for file in &job.input.attachments {
         blocks.push(if job.input.is_image(file) && takes.image {
-            image(file, inserts.base64_of(file), peer)
+            image(file, peer)
         } else if takes.embedded_context
             && file.size <= room
             && let Some(block) = embedded(file).await
         {
             room -= file.size;
-            block
+            Object::of(block)
         } else {
             let link = acp::ResourceLink::new(&file.name, uri(file));
-            ContentBlock::ResourceLink(link.mime_type(&file.mime_type).size(file.size as i64))
+            let link = link.mime_type(&file.mime_type).size(file.size as i64);
+            Object::of(ContentBlock::ResourceLink(link))
         });
     }
-    blocks.extend(job.input.reminder().map(ContentBlock::from));
-    Prompt { blocks, inserts }
+    blocks.extend(job.input.reminder().map(text_part));
+    Ok(Json::array(blocks))
 }
 
-fn image(file: &Attachment, data: String, peer: &Peer) -> ContentBlock {
+/// Not by the schema's types, which would hold the data.
+fn image(file: &Attachment, peer: &Peer) -> Object {
+    let about = Object::of(json!({"mimeType": file.mime_type, "uri": uri(file)}));
     // Gemini drops the image blocks of a prompt that has any other attachment.
-    if peer.name.as_deref() == Some("gemini-cli") {
-        let contents = acp::BlobResourceContents::new(data, uri(file)).mime_type(&file.mime_type);
-        return resource(Contents::BlobResourceContents(contents));
+    match peer.name.as_deref() {
+        Some("gemini-cli") => {
+            typed("resource").with("resource", about.with("blob", base64_of(file)))
+        }
+        _ => typed("image").and(about).with("data", base64_of(file)),
     }
-    ContentBlock::Image(acp::ImageContent::new(data, &file.mime_type).uri(uri(file)))
 }
 
 /// `None` unless the file is text.
@@ -62,11 +74,8 @@ async fn embedded(file: &Attachment) -> Option<ContentBlock> {
     let text = tokio::fs::read_to_string(&file.path).await.ok();
     let text = text.filter(|text| !text.contains('\0'))?;
     let contents = acp::TextResourceContents::new(text, uri(file)).mime_type(&file.mime_type);
-    Some(resource(Contents::TextResourceContents(contents)))
-}
-
-fn resource(contents: Contents) -> ContentBlock {
-    ContentBlock::Resource(acp::EmbeddedResource::new(contents))
+    let resource = acp::EmbeddedResource::new(Contents::TextResourceContents(contents));
+    Some(ContentBlock::Resource(resource))
 }
 
 fn uri(file: &Attachment) -> String {
@@ -75,11 +84,28 @@ fn uri(file: &Attachment) -> String {
     format!("file://{}", utf8_percent_encode(&path, IN_PATH))
 }
 
-/// The conversation so far, for an agent that could not load the session.
-fn transcript(messages: &[Message]) -> String {
-    let mut text = "<system-reminder>\nThe conversation so far:\n".to_owned();
-    for message in messages {
-        let _ = writeln!(text, "\n{}", message.as_text());
+/// The conversation so far, for an agent that could not load the session. Blocks.
+fn transcript(history: &Json) -> io::Result<Text> {
+    let mut text = TextSpool::new();
+    text.write_plain("<system-reminder>\nThe conversation so far:\n")?;
+    let string = |node: Option<Node>| {
+        let string = node.filter(Node::is_string);
+        string.map(|string| Text::from_literal(string.raw()))
+    };
+    for message in Document::new(history.rope())?.root().items() {
+        let [role, content] = message?.fields(["role", "content"])?;
+        text.write_plain("\n")?;
+        text.write(&string(role).unwrap_or("user".into()).then(": "))?;
+        let mut separator = "";
+        for part in content.iter().flat_map(Node::items) {
+            let [words] = part?.fields(["text"])?;
+            if let Some(words) = string(words) {
+                text.write_plain(std::mem::replace(&mut separator, "\n"))?;
+                text.write(&words)?;
+            }
+        }
+        text.write(&string(content).unwrap_or_default().then("\n"))?;
     }
-    text + "</system-reminder>"
+    text.write_plain("</system-reminder>")?;
+    Ok(text.finish())
 }

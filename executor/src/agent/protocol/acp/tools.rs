@@ -1,65 +1,47 @@
 //! Tool calls, which an ACP agent sends in parts, as events that each tell all that is known.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
-use agent_client_protocol_schema::v1::{
-    self as acp, ContentBlock, ToolCallContent, ToolCallId, ToolCallStatus as Status, ToolKind,
-};
-use serde::Serialize;
-use serde_json::{Value, json};
-use similar::TextDiff;
-use towline_shared::limits::MB;
+use agent_client_protocol_schema::v1::{ToolCallId, ToolCallStatus as Status, ToolKind};
+use serde_json::json;
 
+use super::terminal::Terminal;
+use super::tool_news::{Args, Marked, RawOutput, ToolNews};
+use crate::agent::message::typed;
+use crate::agent::protocol::cannot_hold;
 use crate::agent::session::Failure;
-use crate::agent::turn::{Turn, fields};
-
-/// The end of a command's streamed output that is kept for its result.
-const MAX_OUTPUT: usize = MB as usize;
-
-/// After this a diff is still right, but not the shortest. The tunnel waits meanwhile.
-const DIFF_TIME: Duration = Duration::from_millis(20);
+use crate::agent::text::{Json, Object, Text};
+use crate::agent::turn::Turn;
 
 pub(super) struct Tools<'a> {
     turn: &'a Turn,
-    running: HashMap<ToolCallId, Tool>,
+    running: HashMap<ToolCallId, Box<Tool>>,
     /// Claude goes on updating a call after its result.
     ended: HashSet<ToolCallId>,
 }
 
 /// What a call will do, as events and questions show it.
-#[derive(Clone, PartialEq, Serialize)]
 pub(super) struct Description {
-    tool_id: ToolCallId,
-    pub(super) name: String,
-    kind: ToolKind,
-    args: Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    command: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    diff: Option<String>,
-    /// The agent's own words for it.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    description: String,
+    pub(super) name: Text,
+    pub(super) members: Object,
 }
 
 struct Tool {
-    known: Description,
-    /// What callers were last told.
-    shown: Option<Description>,
+    id: ToolCallId,
+    name: Marked<Text>,
+    kind: ToolKind,
+    args: Marked<Args>,
+    diff: Marked<Text>,
+    /// The agent's own words for it.
+    description: Marked<Text>,
+    /// The marks of what callers were last told.
+    shown: Option<(ToolKind, [u64; 4])>,
     /// Claude announces a call with empty arguments, before the model has written them.
     awaits_args: bool,
     status: Status,
-    text: String,
-    raw_output: Value,
+    text: Text,
+    raw_output: RawOutput,
     terminal: Terminal,
-}
-
-/// Codex streams a command's output in the updates' metadata.
-#[derive(Default)]
-struct Terminal {
-    output: String,
-    skipped: usize,
     exit_code: Option<i64>,
 }
 
@@ -72,204 +54,170 @@ impl<'a> Tools<'a> {
         }
     }
 
-    pub(super) fn begin(&mut self, call: acp::ToolCall) -> Result<(), Failure> {
-        let mut call = acp::ToolCallUpdate::from(call);
-        // These are what the schema gives a field that was left out, and must erase nothing.
-        call.fields.kind.take_if(|kind| *kind == ToolKind::Other);
-        call.fields.content.take_if(|content| content.is_empty());
-        self.ended.remove(&call.tool_call_id);
-        self.update(call)
+    pub(super) async fn begin(&mut self, mut call: ToolNews) -> Result<(), Failure> {
+        // A call begins with a title and a status, and erases nothing else by having none.
+        call.title.get_or_insert_default();
+        call.status.get_or_insert_default();
+        call.kind.take_if(|kind| *kind == ToolKind::Other);
+        call.content.take_if(|content| content.is_empty);
+        self.ended.remove(&call.id);
+        self.update(call).await
     }
 
-    pub(super) fn update(&mut self, update: acp::ToolCallUpdate) -> Result<(), Failure> {
-        let (turn, id) = (self.turn, update.tool_call_id.clone());
+    pub(super) async fn update(&mut self, news: ToolNews) -> Result<(), Failure> {
+        let (turn, id) = (self.turn, news.id.clone());
         if self.ended.contains(&id) {
             return Ok(());
         }
-        let tool = self.merge(update);
-        if !(tool.awaits_args && tool.status == Status::Pending && tool.known.diff.is_none()) {
-            tool.show(turn)?;
+        let tool = self.merge(news).await?;
+        if !(tool.awaits_args && tool.status == Status::Pending && tool.diff.value.is_empty()) {
+            tool.show(turn).await?;
         }
-        if let Some(result) = tool.result() {
-            turn.emit(fields("tool_result", result))?;
-            self.running.remove(&id);
+        if matches!(tool.status, Status::Completed | Status::Failed)
+            && let Some(tool) = self.running.remove(&id)
+        {
+            turn.emit(tool.into_result().await?).await?;
             self.ended.insert(id);
         }
         Ok(())
     }
 
-    pub(super) fn describe(&mut self, call: acp::ToolCallUpdate) -> Result<Description, Failure> {
+    pub(super) async fn describe(&mut self, call: ToolNews) -> Result<Description, Failure> {
         let turn = self.turn;
-        self.ended.remove(&call.tool_call_id);
-        let was_announced = self.running.contains_key(&call.tool_call_id);
-        let tool = self.merge(call);
+        self.ended.remove(&call.id);
+        let was_announced = self.running.contains_key(&call.id);
+        let tool = self.merge(call).await?;
         if was_announced {
-            tool.show(turn)?;
+            tool.show(turn).await?;
         }
-        Ok(tool.known.clone())
+        Ok(Description {
+            name: tool.name.value.clone(),
+            members: tool.members(),
+        })
     }
 
     /// Shows the calls whose arguments never came.
-    pub(super) fn finish(self) -> Result<(), Failure> {
-        let mut tools = self.running.into_values().filter(|tool| tool.awaits_args);
-        tools.try_for_each(|mut tool| tool.show(self.turn))
+    pub(super) async fn finish(self) -> Result<(), Failure> {
+        for mut tool in self.running.into_values() {
+            if tool.awaits_args {
+                tool.show(self.turn).await?;
+            }
+        }
+        Ok(())
     }
 
-    fn merge(&mut self, update: acp::ToolCallUpdate) -> &mut Tool {
-        let entry = self.running.entry(update.tool_call_id);
-        let tool = entry.or_insert_with_key(|id| Tool::new(id.clone()));
-        tool.terminal.add(&Value::from(update.meta));
-        tool.merge(update.fields);
-        tool
+    async fn merge(&mut self, mut news: ToolNews) -> Result<&mut Tool, Failure> {
+        let entry = self.running.entry(news.id.clone());
+        let tool = entry.or_insert_with_key(|id| Box::new(Tool::new(id.clone())));
+        let printed = std::mem::take(&mut news.printed);
+        tool.terminal.add(printed).await.map_err(cannot_hold)?;
+        tool.merge(news);
+        Ok(tool)
     }
 }
 
 impl Tool {
-    fn new(tool_id: ToolCallId) -> Self {
+    fn new(id: ToolCallId) -> Self {
         Self {
-            known: Description {
-                tool_id,
-                name: String::new(),
-                kind: ToolKind::Other,
-                args: json!({}),
-                command: None,
-                diff: None,
-                description: String::new(),
-            },
+            id,
+            name: Marked::default(),
+            kind: ToolKind::Other,
+            args: Marked::default(),
+            diff: Marked::default(),
+            description: Marked::default(),
             shown: None,
             awaits_args: false,
             status: Status::Pending,
-            text: String::new(),
-            raw_output: Value::Null,
-            terminal: Terminal::default(),
+            text: Text::default(),
+            raw_output: RawOutput::default(),
+            terminal: Terminal::new(),
+            exit_code: None,
         }
     }
 
-    fn merge(&mut self, news: acp::ToolCallUpdateFields) {
-        let known = &mut self.known;
+    fn merge(&mut self, news: ToolNews) {
         self.status = news.status.unwrap_or(self.status);
-        known.kind = news.kind.unwrap_or(known.kind);
+        self.kind = news.kind.unwrap_or(self.kind);
+        self.exit_code = news.exit_code.or(self.exit_code);
         if let Some(title) = news.title {
-            known.name = title;
+            self.name = title;
         }
-        if let Some(args) = news.raw_input {
-            self.awaits_args = args == json!({});
-            known.args = args;
+        if let Some(args) = news.args {
+            self.awaits_args = args.value.is_empty;
+            self.args = args;
         }
         if let Some(raw) = news.raw_output {
             self.raw_output = raw;
         }
         if let Some(content) = news.content {
-            known.diff = diff(&content).or(known.diff.take());
+            if !content.diff.value.is_empty() {
+                self.diff = content.diff;
+            }
             // Text that comes before a call has started describes it, and is no result.
             match self.status {
-                Status::Pending => known.description = text(&content),
-                _ => self.text = text(&content),
+                Status::Pending => self.description = content.text,
+                _ => self.text = content.text.value,
             }
         }
-        known.command = command(known);
     }
 
-    fn show(&mut self, turn: &Turn) -> Result<(), Failure> {
-        let kind = match &self.shown {
+    fn command(&self) -> Option<&Text> {
+        let args = &self.args.value;
+        // Gemini sends no arguments, and has the command as the title.
+        let title = args.is_empty.then_some(&self.name.value);
+        let command = args.command.as_ref().or(title);
+        command.filter(|_| self.kind == ToolKind::Execute)
+    }
+
+    fn members(&self) -> Object {
+        let mut members = Object::of(json!({"tool_id": self.id}))
+            .with("name", self.name.value.clone())
+            .with("kind", Json::of(self.kind))
+            .with("args", self.args.value.json.clone());
+        if let Some(command) = self.command() {
+            members = members.with("command", command.clone());
+        }
+        for (key, text) in [("diff", &self.diff), ("description", &self.description)] {
+            if !text.value.is_empty() {
+                members = members.with(key, text.value.clone());
+            }
+        }
+        members
+    }
+
+    async fn show(&mut self, turn: &Turn) -> Result<(), Failure> {
+        let marks = [
+            self.name.mark,
+            self.args.mark,
+            self.diff.mark,
+            self.description.mark,
+        ];
+        let kind = match self.shown.replace((self.kind, marks)) {
             None => "tool_call",
-            Some(shown) if *shown != self.known => "tool_update",
+            shown if shown != self.shown => "tool_update",
             Some(_) => return Ok(()),
         };
-        let shown = self.shown.insert(self.known.clone());
-        turn.emit(fields(kind, json!(shown))).map(drop)
+        turn.emit(typed(kind).and(self.members())).await
     }
 
-    /// `None` while the tool is still at work.
-    fn result(&self) -> Option<Value> {
+    async fn into_result(self) -> Result<Object, Failure> {
         let status = match self.status {
             Status::Completed => "success",
-            Status::Failed => "error",
-            _ => return None,
+            _ => "error",
         };
-        let output = match &self.raw_output {
-            _ if !self.terminal.output.is_empty() => self.terminal.text(),
-            // Claude's text is the same output in a Markdown fence.
-            Value::String(raw) if self.known.command.is_some() => raw.clone(),
-            _ if !self.text.is_empty() => self.text.clone(),
-            Value::String(raw) => raw.clone(),
-            Value::Null => String::new(),
-            raw => raw.to_string(),
+        // Claude's text is the same output in a Markdown fence.
+        let prefers_raw = self.raw_output.is_string && self.command().is_some();
+        let output = match self.terminal.is_empty() {
+            false => self.terminal.into_text().await.map_err(cannot_hold)?,
+            true if prefers_raw || self.text.is_empty() => self.raw_output.text,
+            true => self.text,
         };
-        let mut result = json!({"tool_id": self.known.tool_id, "status": status, "result": output});
-        if let Some(code) = self.terminal.exit_code {
-            result["exit_code"] = code.into();
-        }
-        Some(result)
+        let result =
+            Object::of(json!({"type": "tool_result", "tool_id": self.id, "status": status}))
+                .with("result", output);
+        Ok(match self.exit_code {
+            Some(code) => result.with("exit_code", Json::of(code)),
+            None => result,
+        })
     }
-}
-
-impl Terminal {
-    fn add(&mut self, meta: &Value) {
-        for key in ["terminal_output", "terminal_output_delta"] {
-            self.output += meta[key]["data"].as_str().unwrap_or_default();
-        }
-        // At twice the limit, so that each byte is moved once.
-        if self.output.len() > 2 * MAX_OUTPUT {
-            let start = self.start_of_end();
-            self.skipped += self.output.drain(..start).as_str().len();
-        }
-        self.exit_code = meta["terminal_exit"]["exit_code"]
-            .as_i64()
-            .or(self.exit_code);
-    }
-
-    fn text(&self) -> String {
-        let (start, end) = self.output.split_at(self.start_of_end());
-        match self.skipped + start.len() {
-            0 => end.to_owned(),
-            skipped => format!("[{skipped} earlier bytes are left out]\n{end}"),
-        }
-    }
-
-    fn start_of_end(&self) -> usize {
-        let excess = self.output.len().saturating_sub(MAX_OUTPUT);
-        self.output.ceil_char_boundary(excess)
-    }
-}
-
-fn command(tool: &Description) -> Option<String> {
-    match &tool.args["command"] {
-        _ if tool.kind != ToolKind::Execute => None,
-        Value::String(command) => Some(command.clone()),
-        // Gemini sends no arguments, and has the command as the title.
-        _ => (tool.args == json!({})).then(|| tool.name.clone()),
-    }
-}
-
-fn text(content: &[ToolCallContent]) -> String {
-    let texts = content.iter().filter_map(|item| match item {
-        ToolCallContent::Content(acp::Content {
-            content: ContentBlock::Text(block),
-            ..
-        }) => Some(&*block.text),
-        _ => None,
-    });
-    texts.collect::<Vec<_>>().join("\n")
-}
-
-/// The changes in `content` as one unified diff, if it has any.
-fn diff(content: &[ToolCallContent]) -> Option<String> {
-    let mut unified = String::new();
-    for item in content {
-        let ToolCallContent::Diff(change) = item else {
-            continue;
-        };
-        let path = change.path.to_string_lossy();
-        let (old_path, old) = match &change.old_text {
-            Some(old) => (&*path, &**old),
-            None => ("/dev/null", ""),
-        };
-        let lines = TextDiff::configure()
-            .timeout(DIFF_TIME)
-            .diff_lines(old, &change.new_text);
-        // The header is written here, so that an empty new file is named too.
-        unified += &format!("--- {old_path}\n+++ {path}\n{}", lines.unified_diff());
-    }
-    (!unified.is_empty()).then_some(unified)
 }

@@ -1,12 +1,14 @@
 //! An ACP agent's updates during one prompt, as the events that every agent has and as a result.
 
-use agent_client_protocol_schema::v1::{self as acp, ContentBlock, SessionUpdate};
-use serde_json::{Value, json};
+use agent_client_protocol_schema::v1 as acp;
 
+use super::news::{Chunk, Update};
+use super::tool_news::ToolNews;
 use super::tools::{Description, Tools};
-use crate::agent::protocol::check_result_size;
+use crate::agent::protocol::{cannot_hold, check_result_size, delta};
 use crate::agent::session::Failure;
-use crate::agent::turn::{Turn, fields};
+use crate::agent::text::{Text, TextSpool};
+use crate::agent::turn::Turn;
 
 pub(super) struct Updates<'a> {
     turn: &'a Turn,
@@ -14,14 +16,15 @@ pub(super) struct Updates<'a> {
     tools: Tools<'a>,
     words: Messages,
     thoughts: Messages,
-    result: String,
+    result: TextSpool,
+    result_size: u64,
 }
 
 /// Pieces of text, with a blank line put where one message ends and the next begins.
 #[derive(Default)]
 struct Messages {
     /// `None` before any text.
-    line_breaks_at_end: Option<usize>,
+    line_breaks_at_end: Option<u64>,
     id: Option<acp::MessageId>,
     has_ended: bool,
 }
@@ -34,49 +37,39 @@ impl<'a> Updates<'a> {
             tools: Tools::new(turn),
             words: Messages::default(),
             thoughts: Messages::default(),
-            result: String::new(),
+            result: TextSpool::new(),
+            result_size: 0,
         }
     }
 
-    pub(super) fn add(&mut self, update: SessionUpdate) -> Result<(), Failure> {
-        match update {
-            SessionUpdate::AgentMessageChunk(chunk) => {
-                let Some(text) = self.words.piece(chunk) else {
-                    return Ok(());
-                };
-                self.result += &text;
-                check_result_size(self.result.len())?;
-                self.emit("assistant", json!({"content": text, "delta": true}))
+    pub(super) async fn add(&mut self, update: Update) -> Result<(), Failure> {
+        let event = match update {
+            Update::Words(chunk) => {
+                let (text, size) = self.words.piece(chunk);
+                self.result_size += size;
+                check_result_size(self.result_size)?;
+                self.result.push(&text).await.map_err(cannot_hold)?;
+                delta("assistant", text)
             }
-            SessionUpdate::AgentThoughtChunk(chunk) => match self.thoughts.piece(chunk) {
-                Some(text) => self.emit("thinking", json!({"content": text, "delta": true})),
-                None => Ok(()),
-            },
-            SessionUpdate::ToolCall(call) => {
+            Update::Thoughts(chunk) => delta("thinking", self.thoughts.piece(chunk).0),
+            Update::ToolCall(call) => {
                 self.end_messages();
-                self.tools.begin(call)
+                return self.tools.begin(call).await;
             }
-            SessionUpdate::ToolCallUpdate(update) => self.tools.update(update),
-            SessionUpdate::Plan(plan) => {
+            Update::ToolProgress(news) => return self.tools.update(news).await,
+            Update::Plan(event) => {
                 self.end_messages();
-                self.emit("plan", json!({"entries": plan.entries}))
+                event
             }
-            SessionUpdate::Notice(notice) => {
-                let lines: Vec<_> = [notice.title]
-                    .into_iter()
-                    .chain(notice.description)
-                    .collect();
-                let notice = json!({"severity": notice.severity, "content": lines.join("\n")});
-                self.emit("notice", notice)
-            }
-            _ => Ok(()),
-        }
+            Update::Notice(event) => event,
+        };
+        self.turn.emit(event).await
     }
 
     /// All that is known of a tool call for which the agent asks permission.
-    pub(super) fn describe(&mut self, call: acp::ToolCallUpdate) -> Result<Description, Failure> {
+    pub(super) async fn describe(&mut self, call: ToolNews) -> Result<Description, Failure> {
         self.end_messages();
-        self.tools.describe(call)
+        self.tools.describe(call).await
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -84,8 +77,8 @@ impl<'a> Updates<'a> {
     }
 
     /// The result.
-    pub(super) fn finish(self) -> Result<String, Failure> {
-        self.tools.finish().map(|()| self.result)
+    pub(super) async fn finish(self) -> Result<Text, Failure> {
+        self.tools.finish().await.map(|()| self.result.finish())
     }
 
     /// Not every agent gives its messages IDs.
@@ -93,30 +86,23 @@ impl<'a> Updates<'a> {
         self.words.has_ended = true;
         self.thoughts.has_ended = true;
     }
-
-    fn emit(&self, kind: &str, rest: Value) -> Result<(), Failure> {
-        self.turn.emit(fields(kind, rest)).map(drop)
-    }
 }
 
 impl Messages {
-    /// The text to add for `chunk`, if it has any.
-    fn piece(&mut self, chunk: acp::ContentChunk) -> Option<String> {
-        let mut text = match chunk.content {
-            ContentBlock::Text(block) if !block.text.is_empty() => block.text,
-            _ => return None,
-        };
+    /// The text to add for `chunk`, and its size.
+    fn piece(&mut self, chunk: Chunk) -> (Text, u64) {
         let is_new = std::mem::take(&mut self.has_ended) || self.id != chunk.message_id;
-        if let Some(before) = self.line_breaks_at_end.filter(|_| is_new) {
-            let after = text.len() - text.trim_start_matches('\n').len();
-            text.insert_str(0, &"\n".repeat(2_usize.saturating_sub(before + after)));
-        }
+        let added = match self.line_breaks_at_end.filter(|_| is_new) {
+            Some(before) => 2_u64.saturating_sub(before + chunk.line_breaks_at_start),
+            None => 0,
+        };
         let earlier = self.line_breaks_at_end.unwrap_or(0);
-        self.line_breaks_at_end = Some(match text.trim_end_matches('\n').len() {
-            0 => earlier + text.len(),
-            words => text.len() - words,
+        self.line_breaks_at_end = Some(match chunk.line_breaks_at_end == chunk.size {
+            true => earlier + added + chunk.size,
+            false => chunk.line_breaks_at_end,
         });
         self.id = chunk.message_id;
-        Some(text)
+        let text = Text::from(&"\n\n"[..added as usize]).then(chunk.text);
+        (text, added + chunk.size)
     }
 }

@@ -1,26 +1,37 @@
 //! What is said on the agent's WebSocket, in ConnectOnion's dialect. It watches one turn at a time.
 
+use std::io;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
-use towline_shared::api::agent::{OutputOptions, SessionId};
-use towline_shared::{ApiError, Reason, body};
+use towline_shared::api::agent::{AnyValue, OutputOptions, SessionId};
+use towline_shared::{ApiError, Reason};
 
-use crate::agent::{Agent, Event, Held, Turn, Watcher, event_number, no_question, signature};
+use crate::agent::text::{Document, Json, MaybeNode, Node, Rope};
+use crate::agent::{
+    Agent, Event, Turn, Watcher, cannot_hold, event_number, no_question, parse, signature,
+};
 
-/// What any message may say, beside the fields of an input.
+/// What any message may say, beside the fields of an input, as it is checked.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
-struct Request {
+struct Fields {
     r#type: String,
     session_id: Option<SessionId>,
     session: Option<Named>,
-    last_msg_id: Value,
-    request_id: Value,
-    answer: Value,
-    payload: Option<Box<Request>>,
+    #[serde(rename = "answer")]
+    _answer: Option<AnyValue>,
+    payload: Option<Box<Fields>>,
+}
+
+/// With what stands in `payload` in place of the top level's.
+struct Request {
+    kind: String,
+    session_id: Option<SessionId>,
+    last_seen: Option<u64>,
+    question: Option<u64>,
+    answer: Json,
 }
 
 #[derive(Deserialize)]
@@ -49,16 +60,15 @@ impl Conversation {
         self.watcher.as_mut()?.next().await
     }
 
-    pub(super) async fn receive(&mut self, message: Held) -> Result<Option<Value>, ApiError> {
-        let parse = move || Request::parse(&message).map(|request| (request, message));
-        let (request, message) = spawn_blocking(parse).await??;
-        match &*request.r#type {
+    pub(super) async fn receive(&mut self, message: Rope) -> Result<Option<Value>, ApiError> {
+        let request = parse(message.clone(), Request::parse).await?;
+        match &*request.kind {
             "CONNECT" => return self.connect(request).await.map(Some),
             "INPUT" => self.input(message).await?,
             "ASK_USER_RESPONSE" => self
                 .turn()
                 .ok_or_else(no_question)?
-                .answer(event_number(&request.request_id), request.answer)?,
+                .answer(request.question, request.answer)?,
             "INTERRUPT" => self
                 .turn()
                 .into_iter()
@@ -86,7 +96,7 @@ impl Conversation {
             Some(_) => "connected",
         };
         // A client that connects for its next turn would take the last one's result for the answer.
-        let seen = event_number(&request.last_msg_id);
+        let seen = request.last_seen;
         let missed = turn.filter(|turn| seen.is_some() || !turn.end_was_sent());
         self.watcher = missed.map(|turn| turn.watch(seen, self.options));
         let connected = json!({"type": "CONNECTED", "session_id": id, "status": status});
@@ -94,7 +104,7 @@ impl Conversation {
         Ok(connected)
     }
 
-    async fn input(&mut self, message: Held) -> Result<(), ApiError> {
+    async fn input(&mut self, message: Rope) -> Result<(), ApiError> {
         self.agent.check_configured()?;
         let mut draft = self.agent.intake.read_json(message).await?;
         draft.session_id = draft.session_id.take().or(self.session_id.clone());
@@ -117,26 +127,35 @@ impl Conversation {
 }
 
 impl Request {
-    /// With what stands in `payload` in place of the top level's. Blocks for a large message.
-    fn parse(message: &Held) -> Result<Self, ApiError> {
-        let mut top: Self = body::parse_json(message.bytes())?;
+    /// Blocks.
+    fn parse(message: Document) -> Result<Self, ApiError> {
+        let mut top: Fields = message.parse()?;
         let mut payload = top.payload.take().unwrap_or_default();
         let kind = top.r#type.to_ascii_uppercase();
         // An input's signature is checked with the rest of it.
         if matches!(&*kind, "CONNECT" | "ASK_USER_RESPONSE" | "INTERRUPT") {
-            signature::check(message.bytes())?;
+            signature::check(&message)?;
         }
-        let either = |inner: Value, outer| if inner.is_null() { outer } else { inner };
-        Ok(Self {
-            r#type: kind,
-            session_id: payload.take_session_id().or(top.take_session_id()),
-            last_msg_id: either(payload.last_msg_id, top.last_msg_id),
-            request_id: either(payload.request_id, top.request_id),
-            answer: either(payload.answer, top.answer),
-            ..Self::default()
-        })
+        let session_id = payload.take_session_id().or(top.take_session_id());
+        let read = || {
+            let [payload] = message.root().fields(["payload"])?;
+            let keys = ["last_msg_id", "request_id", "answer"];
+            let (mut inner, mut outer) = (payload.fields(keys)?, message.root().fields(keys)?);
+            let [seen, question, answer] =
+                [0, 1, 2].map(|at| inner[at].take().or(outer[at].take()));
+            io::Result::Ok(Self {
+                kind,
+                session_id,
+                last_seen: event_number(&seen)?,
+                question: event_number(&question)?,
+                answer: answer.as_ref().map(Node::json).transpose()?.into(),
+            })
+        };
+        read().map_err(cannot_hold)
     }
+}
 
+impl Fields {
     fn take_session_id(&mut self) -> Option<SessionId> {
         self.session_id
             .take()

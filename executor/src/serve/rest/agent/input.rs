@@ -1,5 +1,7 @@
 //! A request's body as an input.
 
+use std::pin::pin;
+
 use axum::body::Body;
 use futures_util::{TryStreamExt, stream};
 use http::HeaderMap;
@@ -8,10 +10,11 @@ use http_body::Body as _;
 use towline_shared::limits::MB;
 use towline_shared::{ApiError, Reason, body};
 
-use crate::agent::{Draft, Intake, Kind};
-use crate::multipart::Form;
+use crate::agent::text::{Characters, Rope, Text, TextSpool};
+use crate::agent::{Draft, Incoming, Intake, Kind, cannot_hold};
+use crate::multipart::{Form, Part};
 
-/// A form's text is held in memory outside the budget.
+/// A form's prompt.
 const MAX_TEXT: u64 = 16 * MB;
 
 /// A form, or else JSON, whatever it is labelled as.
@@ -24,28 +27,35 @@ pub(super) async fn read(
         .get(CONTENT_TYPE)
         .map(|value| value.as_bytes().to_ascii_lowercase());
     if content_type.is_some_and(|name| name.starts_with(b"multipart/")) {
-        return read_form(intake, Form::new(headers, body, intake.budget.limit())?).await;
+        return read_form(intake, Form::new(headers, body, intake.max_size)?).await;
     }
-    let size = body.size_hint().exact();
+    let json = receive(intake.incoming(), body).await?;
+    intake.read_json(json).await
+}
+
+pub(super) async fn receive(incoming: Incoming, body: Body) -> Result<Rope, ApiError> {
+    let declared = body.size_hint().lower();
     let chunks = body.into_data_stream().map_err(body::incomplete);
-    intake
-        .read_json(intake.budget.read(size, chunks).await?)
-        .await
+    incoming.read(declared, chunks).await
 }
 
 async fn read_form(intake: &Intake, mut form: Form) -> Result<Draft, ApiError> {
     let mut draft = intake.begin_streamed().await?;
-    let (mut prompt, mut session_id) = (String::new(), None);
+    let (mut prompt, mut session_id) = (Text::default(), None);
     while let Some(part) = form.next().await? {
         let kind = match part.name() {
             "file" | "files" => Kind::File,
             "image" | "images" => Kind::Image,
             "prompt" => {
-                prompt = part.text(MAX_TEXT).await?;
+                prompt = read_text(part).await?;
                 continue;
             }
             "session_id" => {
-                let id = Some(part.text(MAX_TEXT).await?).filter(|id| !id.is_empty());
+                // The first chunk holds all of any ID that is valid.
+                let id = pin!(read_text(part).await?.plain()).try_next().await;
+                let id = id
+                    .map_err(cannot_hold)?
+                    .map(|id| String::from_utf8_lossy(&id).into_owned());
                 let id = id.map(TryInto::try_into).transpose();
                 session_id = id.map_err(|cause| invalid(format!("session_id: {cause}")))?;
                 continue;
@@ -74,6 +84,20 @@ async fn read_form(intake: &Intake, mut form: Form) -> Result<Draft, ApiError> {
         draft.attach(kind, file_name, mime_type, content).await?;
     }
     draft.finish(prompt, session_id).await
+}
+
+async fn read_text(mut part: Part) -> Result<Text, ApiError> {
+    let (mut text, mut characters, mut size) = (TextSpool::new(), Characters::default(), 0);
+    while let Some(chunk) = part.chunk().await? {
+        size += chunk.len() as u64;
+        part.check_size(size, MAX_TEXT)?;
+        let whole = String::from_utf8(characters.add(&chunk)).map_err(|_| part.not_utf8())?;
+        text.push(&Text::from(&*whole)).await.map_err(cannot_hold)?;
+    }
+    match characters.finish().is_empty() {
+        true => Ok(text.finish()),
+        false => Err(part.not_utf8()),
+    }
 }
 
 fn invalid(message: String) -> ApiError {

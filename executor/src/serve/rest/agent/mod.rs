@@ -1,8 +1,8 @@
 //! The agent's HTTP routes.
 
 mod conversation;
+mod frames;
 mod input;
-mod metered;
 mod socket;
 
 use std::io;
@@ -19,9 +19,10 @@ use percent_encoding::utf8_percent_encode;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
+use towline_shared::ApiError;
 use towline_shared::api::agent::{
-    ANSWER, CANCEL, EVENTS, GET_SESSION, HEALTH, INFO, INPUT, INPUT_SOCKET, LIST_SESSIONS,
-    OutputOptions, SOCKET, TurnStarted, TurnStatus,
+    ANSWER, AnswerFields, CANCEL, EVENTS, GET_SESSION, HEALTH, INFO, INPUT, INPUT_SOCKET,
+    LIST_SESSIONS, OutputOptions, SOCKET, TurnStarted, TurnStatus,
 };
 use towline_shared::api::header::{
     LAST_EVENT_ID, PREFER, PREFERENCE_APPLIED, RESUME_AFTER, SESSION_ID,
@@ -30,11 +31,10 @@ use towline_shared::api::{Coded, Success};
 use towline_shared::limits::MB;
 use towline_shared::text::ESCAPED;
 use towline_shared::websocket::Upgrade;
-use towline_shared::{ApiError, body};
 
 use super::Serve;
-use crate::agent::text::{Json, Object, Rope};
-use crate::agent::{Agent, Event, Turn};
+use crate::agent::text::{Document, Json, Node, Object, Rope};
+use crate::agent::{Agent, Event, Turn, cannot_hold, event_number, parse};
 use crate::request::{IdempotencyKey, Segment};
 
 const JSON: [(HeaderName, &str); 1] = [(CONTENT_TYPE, "application/json")];
@@ -146,8 +146,22 @@ async fn answer(
     Segment(id): Segment,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let reply = body::parse_json(&body::read(body, MB).await?)?;
-    agent.answer(&id, reply).await?;
+    let read = |json: Document| {
+        json.parse::<AnswerFields>()?;
+        let [question, answer] = json
+            .root()
+            .fields(["request_id", "answer"])
+            .map_err(cannot_hold)?;
+        let answer = answer
+            .as_ref()
+            .map(Node::json)
+            .transpose()
+            .map_err(cannot_hold)?;
+        Ok((event_number(&question).map_err(cannot_hold)?, answer.into()))
+    };
+    let json = input::receive(agent.intake.incoming().at_most(MB), body).await?;
+    let (question, answer) = parse(json, read).await?;
+    agent.turn_of(&id).await?.answer(question, answer)?;
     Ok(ANSWER.respond(Success { success: true }))
 }
 

@@ -1,98 +1,89 @@
 //! The agent's WebSocket: its messages, its pings and its close.
 
-use std::io::ErrorKind;
+use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::{SinkExt, StreamExt};
-use serde_json::{Value, json};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::StatusCode;
+use serde_json::json;
+use tokio::io::{AsyncWriteExt, WriteHalf};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
-use tokio_tungstenite::tungstenite::{Error, Message};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
+use towline_shared::ApiError;
 use towline_shared::api::agent::OutputOptions;
 use towline_shared::limits::LINGER;
-use towline_shared::websocket::{self, Raw};
-use towline_shared::{ApiError, body};
+use towline_shared::websocket::Raw;
 
 use super::conversation::Conversation;
-use super::metered::Metered;
-use crate::agent::{Agent, error_fields};
+use super::frames::{Fault, MAX_CONTROL, Reader, Received, send};
+use crate::agent::text::{Json, Rope};
+use crate::agent::{Agent, error_event};
+
+const TEXT: OpCode = OpCode::Data(Data::Text);
+const PONG: OpCode = OpCode::Control(Control::Pong);
+const CLOSE: OpCode = OpCode::Control(Control::Close);
 
 pub(super) async fn serve(agent: Arc<Agent>, connection: Raw, options: OutputOptions) {
-    let limit = agent.intake.budget.limit();
-    let config = websocket::limited_to(limit as usize).read_buffer_size(16 * 1024);
-    let open =
-        |connection| WebSocketStream::from_raw_socket(connection, Role::Server, Some(config));
-    let mut socket = open(Metered::new(connection, agent.intake.budget.clone())).await;
+    let (reader, mut writer) = tokio::io::split(connection);
+    let mut reader = Reader::new(reader);
+    let refusal = talk(&agent, &mut reader, &mut writer, options).await;
+    // What has come of a message is given up before anything is waited for.
+    let mut reader = reader.into_inner();
+    if let Some(error) = &refusal {
+        let _ = send(&mut writer, TEXT, error_event(error.clone())).await;
+        let _ = send(&mut writer, CLOSE, close_payload(error)).await;
+    }
+    let _ = writer.shutdown().await;
+    // A client may have to finish its message before it reads.
+    if refusal.is_some() {
+        let _ = timeout(LINGER, tokio::io::copy(&mut reader, &mut tokio::io::sink())).await;
+    }
+}
+
+/// Returns the error if it ends by refusing a message that is under way.
+async fn talk(
+    agent: &Arc<Agent>,
+    reader: &mut Reader<tokio::io::ReadHalf<Raw>>,
+    writer: &mut WriteHalf<Raw>,
+    options: OutputOptions,
+) -> Option<ApiError> {
+    // A stream keeps its place in a message while anything else is done.
+    let mut received = pin!(stream::unfold(reader, |reader| async move {
+        Some((reader.next(&agent.intake).await, reader))
+    }));
     let mut pings = interval_at(Instant::now() + agent.ping_interval, agent.ping_interval);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut conversation = Conversation::new(agent, options);
+    let mut conversation = Conversation::new(agent.clone(), options);
     loop {
-        let reply = tokio::select! {
-            message = socket.next() => match message {
-                Some(Ok(message)) if !message.is_text() && !message.is_binary() => {
-                    socket.get_mut().overlook(message.len());
-                    continue;
-                }
-                Some(Ok(message)) => {
-                    // A reader's buffer never shrinks, so an idle socket would keep its largest message.
-                    if socket.get_ref().is_large() {
-                        if !matches!(timeout(socket.get_ref().idle_timeout(), socket.flush()).await, Ok(Ok(()))) {
-                            break;
-                        }
-                        socket = open(socket.into_inner()).await;
-                    }
-                    let message = socket.get_mut().settle(message.into_data());
-                    match conversation.receive(message).await {
-                        Ok(Some(reply)) => reply.to_string(),
-                        Ok(None) => continue,
-                        Err(error) => error_json(&error),
-                    }
-                }
-                Some(Err(Error::Capacity(_))) => return refuse(socket, CloseCode::Size, &body::too_large(limit)).await,
-                Some(Err(Error::Io(error))) if error.kind() == ErrorKind::TimedOut => {
-                    return refuse(socket, CloseCode::Policy, &body::incomplete(error)).await;
-                }
-                Some(Err(_)) | None => break,
+        let (kind, reply): (_, Rope) = tokio::select! {
+            received = received.next() => match received? {
+                Ok(Received::Message(message)) => match conversation.receive(message).await {
+                    Ok(Some(reply)) => (TEXT, Json::of(reply).into()),
+                    Ok(None) => continue,
+                    Err(error) => (TEXT, error_event(error).into()),
+                },
+                Ok(Received::Ping(payload)) => (PONG, payload.into()),
+                Ok(Received::Close(code)) => (CLOSE, code.into()),
+                Err(Fault::Refused(error)) => return Some(error),
+                Err(Fault::Broken) => return None,
             },
-            Some(event) = conversation.next_event() => match event.json.rope().fetch(0..u64::MAX).await {
-                Ok(json) => String::from_utf8_lossy(&json).into_owned(),
-                Err(_) => break,
-            },
-            _ = pings.tick() => json!({"type": "PING"}).to_string(),
+            Some(event) = conversation.next_event() => (TEXT, event.json.into()),
+            _ = pings.tick() => (TEXT, Json::of(json!({"type": "PING"})).into()),
         };
-        let idle_timeout = socket.get_ref().idle_timeout();
-        if !matches!(
-            timeout(idle_timeout, socket.send(Message::text(reply))).await,
-            Ok(Ok(()))
-        ) {
-            break;
+        if send(writer, kind, reply).await.is_err() || kind == CLOSE {
+            return None;
         }
     }
-    let _ = tokio::io::AsyncWriteExt::shutdown(socket.get_mut()).await;
 }
 
-/// Ends a socket in the middle of a message, which its client may have to finish before it reads.
-async fn refuse(mut socket: WebSocketStream<Metered<Raw>>, code: CloseCode, error: &ApiError) {
-    // Its share is given back before anything is waited for.
-    drop(socket.get_mut().settle(Default::default()));
-    let _ = socket.send(Message::text(error_json(error))).await;
-    let _ = socket
-        .close(Some(CloseFrame {
-            code,
-            reason: error.message().into(),
-        }))
-        .await;
-    let mut connection = socket.into_inner().into_inner();
-    let _ = tokio::io::AsyncWriteExt::shutdown(&mut connection).await;
-    let _ = timeout(
-        LINGER,
-        tokio::io::copy(&mut connection, &mut tokio::io::sink()),
-    )
-    .await;
-}
-
-fn error_json(error: &ApiError) -> String {
-    Value::Object(error_fields(error.clone())).to_string()
+fn close_payload(error: &ApiError) -> Bytes {
+    let code = match error.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => CloseCode::Size,
+        status if status.is_server_error() => CloseCode::Error,
+        _ => CloseCode::Policy,
+    };
+    let (code, reason) = (u16::from(code).to_be_bytes(), error.message());
+    let reason = &reason[..reason.floor_char_boundary(MAX_CONTROL - code.len())];
+    [&code, reason.as_bytes()].concat().into()
 }
