@@ -3,7 +3,6 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use nix::sys::signal::Signal;
 use towline_shared::ApiError;
 use towline_shared::api::process::{Finished, Run, Spec};
@@ -58,11 +57,9 @@ impl Processes {
 
         // It ends only if it fails.
         let mut feed = pin!(async {
-            let mut chunks = pin!(own.finish().chunks().chain(stdin.chunks()));
-            while let Some(chunk) = chunks.next().await {
-                match chunk {
-                    Ok(chunk) => input.write(&chunk).await,
-                    Err(cause) => return Spool::failure(cause),
+            for bytes in [own.finish(), stdin] {
+                if let Err(cause) = input.copy(bytes).await {
+                    return Spool::failure(cause);
                 }
             }
             input.close().await;

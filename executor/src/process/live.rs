@@ -7,9 +7,9 @@ use towline_shared::limits::LINGER;
 use towline_shared::process::{Control, Frame, Spec};
 use towline_shared::{ApiError, Reason};
 
-use super::peer::{Inlet, Outlet, Source, obey, relay};
+use super::peer::{Heard, Inlet, Outlet, Source, obey, relay};
 use super::pipe::Input;
-use super::{Caller, Child, Launched, Output, Processes};
+use super::{Caller, Child, Launched, Output, Processes, Turn};
 
 /// A child's output as frames.
 struct Frames<'a> {
@@ -26,7 +26,7 @@ impl Processes {
         outlet: &mut impl Outlet,
         inlet: &mut impl Inlet,
     ) -> Result<(), ApiError> {
-        let spec = timeout(LINGER, read_spec(inlet))
+        let (spec, turn) = timeout(LINGER, read_spec(inlet))
             .await
             .map_err(|_| no_start())??;
         let is_login = spec.login;
@@ -35,6 +35,7 @@ impl Processes {
             input,
             permit: _permit,
         } = self.start(spec, caller).await?;
+        drop(turn);
         let (controls, exited) = (child.controls(), CancellationToken::new());
         let mut frames = Frames {
             child: &mut child,
@@ -63,11 +64,11 @@ impl Processes {
     }
 }
 
-async fn read_spec(inlet: &mut impl Inlet) -> Result<Spec, ApiError> {
+async fn read_spec(inlet: &mut impl Inlet) -> Result<(Spec, Turn), ApiError> {
     loop {
         match inlet.receive().await? {
-            Some(Frame::Control(Control::Start(spec))) => return Ok(spec),
-            Some(Frame::Ping) => {}
+            Some(Heard::Start(spec, turn)) => return Ok((spec, turn)),
+            Some(Heard::Frame(Frame::Ping)) => {}
             _ => return Err(no_start()),
         }
     }

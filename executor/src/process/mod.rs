@@ -42,7 +42,7 @@ use towline_shared::{ApiError, Reason};
 pub(crate) use arriving::{Arriving, Turn};
 pub(crate) use child::{Child, Output};
 pub(crate) use launch::shell;
-pub(crate) use peer::{Inlet, Outlet};
+pub(crate) use peer::{Heard, Inlet, Outlet};
 pub(crate) use text::whole_characters;
 
 #[derive(Debug, clap::Args)]

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::timeout;
-use towline_shared::process::{Control, Frame};
+use towline_shared::process::{Control, Frame, Spec};
 use towline_shared::{ApiError, Reason};
 
+use super::Turn;
 use super::controls::{Controls, parse_signal};
 use super::pipe::Input;
+use crate::memory::{Spool, Spooled};
 
 /// Where frames for the peer go.
 pub(crate) trait Outlet {
@@ -19,7 +21,25 @@ pub(crate) trait Outlet {
 /// Where the peer's frames come from.
 pub(crate) trait Inlet {
     /// `Ok(None)` once the peer has gone. Safe to cancel.
-    async fn receive(&mut self) -> Result<Option<Frame>, ApiError>;
+    async fn receive(&mut self) -> Result<Option<Heard>, ApiError>;
+}
+
+/// One whole message of the peer's.
+pub(crate) enum Heard {
+    Start(Spec, Turn),
+    /// Input that came in pieces.
+    Input(Spooled),
+    Frame(Frame),
+}
+
+impl Heard {
+    /// Only a start keeps the `turn` in which it was parsed.
+    pub(crate) fn new(frame: Frame, turn: Turn) -> Self {
+        match frame {
+            Frame::Control(Control::Start(spec)) => Self::Start(spec, turn),
+            frame => Self::Frame(frame),
+        }
+    }
 }
 
 /// A process's output.
@@ -47,15 +67,22 @@ pub(super) async fn obey(
     input: &Mutex<Input>,
     controls: &Controls,
 ) -> Result<(), ApiError> {
-    while let Some(frame) = inlet.receive().await? {
-        match frame {
-            Frame::Stdin(bytes) => input.lock().await.write(&bytes).await,
-            Frame::Control(Control::Eof) => input.lock().await.close().await,
-            Frame::Control(Control::Resize { cols, rows }) => controls.resize(cols, rows),
-            Frame::Control(Control::Signal { signal }) => {
+    while let Some(heard) = inlet.receive().await? {
+        match heard {
+            Heard::Input(message) => {
+                // Under one lock, so that no other writer's input comes in between.
+                let mut input = input.lock().await;
+                input.copy(message).await.map_err(Spool::failure)?;
+            }
+            Heard::Frame(Frame::Stdin(bytes)) => input.lock().await.write(&bytes).await,
+            Heard::Frame(Frame::Control(Control::Eof)) => input.lock().await.close().await,
+            Heard::Frame(Frame::Control(Control::Resize { cols, rows })) => {
+                controls.resize(cols, rows)
+            }
+            Heard::Frame(Frame::Control(Control::Signal { signal })) => {
                 controls.signal(parse_signal(&signal)?).await
             }
-            Frame::Ping => {}
+            Heard::Frame(Frame::Ping) => {}
             _ => {
                 return Err(ApiError::new(
                     Reason::InvalidFrame,

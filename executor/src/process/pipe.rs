@@ -2,11 +2,15 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::pin::pin;
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use rustix::buffer::spare_capacity;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::{Receiver, Sender};
+
+use crate::memory::Spooled;
 
 /// What a pipe holds by default.
 const READ_SIZE: usize = 64 * 1024;
@@ -105,6 +109,15 @@ impl Input {
         {
             self.pipe = None;
         }
+    }
+
+    /// As [`write`](Self::write). It fails only if `bytes` cannot be read.
+    pub(super) async fn copy(&mut self, bytes: Spooled) -> io::Result<()> {
+        let mut chunks = pin!(bytes.chunks());
+        while let Some(chunk) = chunks.try_next().await? {
+            self.write(&chunk).await;
+        }
+        Ok(())
     }
 
     /// A terminal stays open, and gets Ctrl-D. Within a line it gets two, since the first only hands

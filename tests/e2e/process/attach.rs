@@ -2,7 +2,10 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_tests::{Folder, KB, Program, Socket, Stack, noise};
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
+use towline_tests::{Folder, KB, MB, Program, Socket, Stack, noise, until};
 
 use super::background::{returncode, start};
 use super::exec::{AWAIT_GO, WITH_CHILD, child_ends, child_starts, exec};
@@ -63,6 +66,49 @@ async fn bytes_pass_unchanged_until_eof_and_the_exit_comes_last() {
     socket.send(json!({"type": "eof"})).await;
     assert!(read(&mut socket).await == ([bytes.to_vec(), b"oops".to_vec()], exit(5)));
     assert_eq!(socket.close_code().await, Some(1000));
+}
+
+#[tokio::test]
+async fn a_message_is_input_whole_or_not_at_all_whatever_other_writers_send() {
+    let stack = Stack::start().await;
+    let process = start(&stack, json!({"command": "cat >copy"})).await;
+    let route = format!("{process}/attach?output=false");
+    let fragment = |kind, bytes: Vec<u8>, is_final| {
+        Message::Frame(Frame::message(bytes, OpCode::Data(kind), is_final))
+    };
+    let begin = async |letter| {
+        let mut socket = open(&stack, &route).await;
+        let start = [vec![0], vec![letter; 100 * KB]].concat();
+        socket
+            .send_message(fragment(Data::Binary, start, false))
+            .await;
+        socket
+    };
+    let (mut slow, mut cut) = (begin(b'a').await, begin(b'b').await);
+    cut.send_message(Message::Close(None)).await;
+    assert!(cut.message().await.is_none());
+    let mut quick = open(&stack, &route).await;
+    type_in(&mut quick, b"first").await;
+    let disk = stack.disk();
+    until("the whole message arrives", async || {
+        disk.has("copy") && disk.text("copy").contains("first")
+    })
+    .await;
+    slow.send_message(fragment(Data::Continue, b"end".to_vec(), true))
+        .await;
+    slow.send(json!({"type": "eof"})).await;
+    assert_eq!(returncode(&stack, &process).await, 0);
+    assert!(disk.text("copy") == format!("first{}end", "a".repeat(100 * KB)));
+}
+
+#[tokio::test]
+async fn a_caller_may_send_the_longest_message_before_it_reads() {
+    let stack = Stack::with(&[], &["--memory-budget=4MB"]).await;
+    let mut socket = live(&stack, "cat").await;
+    let bytes = noise(4 * MB - 1);
+    type_in(&mut socket, &bytes).await;
+    socket.send(json!({"type": "eof"})).await;
+    assert!(read(&mut socket).await == ([bytes.to_vec(), Vec::new()], exit(0)));
 }
 
 #[tokio::test]

@@ -1,6 +1,5 @@
 //! A process's frames on a WebSocket, and on a raw stream.
 
-use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{FutureExt, SinkExt, StreamExt};
@@ -10,36 +9,32 @@ use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use towline_shared::limits::LINGER;
-use towline_shared::process::{Control, Frame, MAX_FRAME, Receiver, STDIN, Sender};
+use towline_shared::process::{Frame, MAX_FRAME, Receiver, STDIN, Sender};
 use towline_shared::websocket::{self, InPieces, Piece, Raw};
 use towline_shared::{ApiError, body};
 
-use crate::process::{Arriving, Inlet, Outlet, Turn};
+use crate::memory::Spool;
+use crate::process::{Arriving, Heard, Inlet, Outlet, Turn};
 
 type Socket = WebSocketStream<InPieces<Raw>>;
 type SocketOutlet = SplitSink<Socket, Message>;
 
-/// Input is passed on piece by piece. Any other message is gathered, and then parsed.
+/// Nothing of a message is passed on until all of it has come.
 pub(super) struct SocketInlet {
     pieces: SplitStream<Socket>,
-    message: Underway,
-    /// Work on a gathered message. It is kept here so that `receive` can be cancelled.
+    message: Option<Underway>,
+    /// Work on the latest piece. It is kept here so that `receive` can be cancelled.
     gathering: Option<BoxFuture<'static, Result<Gathered, ApiError>>>,
-    /// That of a `start`, until the next frame is asked for.
-    turn: Turn,
 }
 
-#[derive(Default)]
 enum Underway {
-    #[default]
-    Nothing,
-    Input,
+    Input(Spool),
     Other(Box<Arriving>),
 }
 
 enum Gathered {
-    Part(Box<Arriving>),
-    Whole(Frame, Turn),
+    Part(Option<Underway>),
+    Whole(Heard),
 }
 
 pub(super) async fn open_socket(connection: Raw) -> (SocketOutlet, SocketInlet) {
@@ -47,9 +42,8 @@ pub(super) async fn open_socket(connection: Raw) -> (SocketOutlet, SocketInlet) 
     let (outlet, pieces) = socket.split();
     let inlet = SocketInlet {
         pieces,
-        message: Underway::Nothing,
+        message: None,
         gathering: None,
-        turn: Turn::default(),
     };
     (outlet, inlet)
 }
@@ -64,9 +58,8 @@ pub(super) async fn close_socket(
         pieces,
         message,
         gathering,
-        turn,
     } = inlet;
-    drop((message, gathering, turn));
+    drop((message, gathering));
     let close = async {
         let code = match outcome {
             Ok(()) => CloseCode::Normal,
@@ -89,70 +82,53 @@ impl Outlet for SocketOutlet {
 }
 
 impl Inlet for SocketInlet {
-    async fn receive(&mut self) -> Result<Option<Frame>, ApiError> {
-        self.turn = Turn::default();
+    async fn receive(&mut self) -> Result<Option<Heard>, ApiError> {
         loop {
             if let Some(gathering) = &mut self.gathering {
                 let gathered = gathering.await;
                 self.gathering = None;
                 match gathered? {
-                    Gathered::Part(message) => self.message = Underway::Other(message),
-                    Gathered::Whole(frame, turn) => {
-                        if let Frame::Control(Control::Start(_)) = frame {
-                            self.turn = turn;
-                        }
-                        return Ok(Some(frame));
-                    }
+                    Gathered::Part(message) => self.message = message,
+                    Gathered::Whole(heard) => return Ok(Some(heard)),
                 }
             }
             let piece = match self.pieces.next().await {
                 Some(Err(Error::Capacity(_))) => return Err(body::too_large(MAX_FRAME as u64)),
                 Some(Ok(Message::Close(_)) | Err(_)) | None => return Ok(None),
                 Some(Ok(Message::Binary(piece))) => Piece::of(piece),
-                Some(Ok(_)) => return Ok(Some(Frame::Ping)),
+                Some(Ok(_)) => return Ok(Some(Heard::Frame(Frame::Ping))),
             };
-            if let Some(input) = self.sort(piece) {
-                return Ok(Some(Frame::Stdin(input)));
-            }
+            self.gathering = Some(gather(self.message.take(), piece).boxed());
         }
     }
 }
 
-impl SocketInlet {
-    /// Returns the piece's bytes if they are input.
-    fn sort(&mut self, mut piece: Piece) -> Option<Bytes> {
-        let message = match (std::mem::take(&mut self.message), piece.bytes.first()) {
-            (Underway::Nothing, None) if !piece.is_last => return None,
-            (Underway::Nothing, Some(&STDIN)) if !piece.is_text => {
-                piece.bytes = piece.bytes.slice(1..);
-                None
-            }
-            (Underway::Nothing, _) => Some(Box::new(Arriving::new())),
-            (Underway::Input, _) => None,
-            (Underway::Other(message), _) => Some(message),
-        };
-        if let Some(message) = message {
-            self.gathering = Some(gather(message, piece).boxed());
-            return None;
+async fn gather(message: Option<Underway>, mut piece: Piece) -> Result<Gathered, ApiError> {
+    let mut message = match (message, piece.bytes.first()) {
+        (Some(message), _) => message,
+        (None, None) if !piece.is_last => return Ok(Gathered::Part(None)),
+        (None, Some(&STDIN)) if !piece.is_text => {
+            piece.bytes = piece.bytes.slice(1..);
+            Underway::Input(Spool::new())
         }
-        if !piece.is_last {
-            self.message = Underway::Input;
-        }
-        Some(piece.bytes)
-    }
-}
-
-async fn gather(mut message: Box<Arriving>, piece: Piece) -> Result<Gathered, ApiError> {
-    message.push(piece.bytes).await?;
-    if !piece.is_last {
-        return Ok(Gathered::Part(message));
-    }
-    let parse: fn(&[u8]) -> _ = match piece.is_text {
-        true => |json| body::parse_json(json).map(Frame::Control),
-        false => |bytes| Frame::from_message(Message::binary(bytes.to_vec())),
+        (None, _) => Underway::Other(Box::new(Arriving::new())),
     };
-    let (frame, _, turn) = message.parse_with(parse).await?;
-    Ok(Gathered::Whole(frame, turn))
+    match &mut message {
+        Underway::Input(input) => input.push(piece.bytes).await.map_err(Spool::failure)?,
+        Underway::Other(other) => other.push(piece.bytes).await?,
+    }
+    Ok(match message {
+        message if !piece.is_last => Gathered::Part(Some(message)),
+        Underway::Input(input) => Gathered::Whole(Heard::Input(input.finish())),
+        Underway::Other(other) => {
+            let parse: fn(&[u8]) -> _ = match piece.is_text {
+                true => |json| body::parse_json(json).map(Frame::Control),
+                false => |bytes| Frame::from_message(Message::binary(bytes.to_vec())),
+            };
+            let (frame, _, turn) = other.parse_with(parse).await?;
+            Gathered::Whole(Heard::new(frame, turn))
+        }
+    })
 }
 
 impl Outlet for Sender<Raw> {
@@ -162,7 +138,8 @@ impl Outlet for Sender<Raw> {
 }
 
 impl Inlet for Receiver<Raw> {
-    async fn receive(&mut self) -> Result<Option<Frame>, ApiError> {
-        Ok(self.next().await.ok())
+    async fn receive(&mut self) -> Result<Option<Heard>, ApiError> {
+        let frame = self.next().await.ok();
+        Ok(frame.map(|frame| Heard::new(frame, Turn::default())))
     }
 }
