@@ -86,6 +86,15 @@ impl Log {
         oldest.unwrap_or(&self.open.numbers).start
     }
 
+    /// How far the output may get ahead of a reader who is to lose none of it. While a block has
+    /// found no room, the next write may push out all that came before.
+    pub(super) fn lead(&self) -> u64 {
+        match self.loose.is_empty() {
+            true => self.capacity / 2,
+            false => 0,
+        }
+    }
+
     /// The blocks that hold the byte `from` or a later one.
     pub(super) fn blocks(&self, from: u64) -> impl Iterator<Item = Block> {
         let is_past = move |block: &Block| block.numbers.end <= from;

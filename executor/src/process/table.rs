@@ -139,14 +139,13 @@ impl Processes {
             input,
             permit,
         } = self.start(spec, Caller::Api).await?;
-        let capacity = self.settings.process_buffer;
         let process = Arc::new(Process {
             id: uuid::Uuid::new_v4().to_string(),
             key,
             command: command.finish(),
             controls: child.controls(),
             input: input.into(),
-            log: watch::Sender::new(Log::new(capacity)),
+            log: watch::Sender::new(Log::new(self.settings.process_buffer)),
             readers: watch::Sender::default(),
         });
         self.table.processes.lock().push(process.clone());
@@ -165,8 +164,9 @@ impl Processes {
                     Output::End(exit) => break exit,
                 };
                 log::append(&running.log, &mut shelf, stream, bytes).await;
-                running.await_reader(capacity / 2, first_reader_due).await;
-                running.keep_pace(capacity / 2, &mut left_behind).await;
+                let lead = running.log.borrow().lead();
+                running.await_reader(lead, first_reader_due).await;
+                running.keep_pace(lead, &mut left_behind).await;
             };
             drop(permit);
             processes.table.note_exit(&running.id);

@@ -227,6 +227,28 @@ async fn an_attached_reader_gets_everything_and_a_late_one_is_told_what_it_misse
 }
 
 #[tokio::test]
+async fn an_attached_reader_gets_everything_when_there_is_no_room_to_keep_it() {
+    let stack = Stack::with_executor(|program, workspace| {
+        let nowhere = workspace.write("file", "") + "/folder";
+        let sizes = ["--memory-budget=4MB", "--process-buffer=64MB"];
+        let program = program.args(&sizes).args(&["--data-dir", &nowhere]);
+        program.env("TMPDIR", &nowhere)
+    })
+    .await;
+    let all = noise(24 * MB);
+    stack.disk().write("all", &all);
+    let process = start(&stack, json!({"command": "read go; cat all"})).await;
+    let mut socket = open(&stack, &format!("{process}/attach")).await;
+    type_in(&mut socket, b"\n").await;
+    let ([stdout, _], last) = read(&mut socket).await;
+    assert_eq!(last, exit(0));
+    assert!(stdout == all);
+
+    let mut late = open(&stack, &format!("{process}/attach")).await;
+    late.expect("dropped").await;
+}
+
+#[tokio::test]
 async fn a_burst_waits_for_its_first_reader_and_not_for_one_who_only_writes() {
     let stack = Stack::with(&[], &["--process-buffer=256KB"]).await;
     let process = start(
