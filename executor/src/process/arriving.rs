@@ -3,13 +3,16 @@
 //! It goes to a spool, and its `stdin` to another. Parsed, a long request can take many times its
 //! size. So one that no program could be started with is refused unparsed, and the others take turns.
 
+use std::convert::Infallible;
 use std::io::Read;
+use std::time::Duration;
 
 use bytes::Bytes;
 use rustix::process::{Resource, getrlimit};
 use serde::de::DeserializeOwned;
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, oneshot};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use towline_shared::limits::MB;
 use towline_shared::text::one_line;
 use towline_shared::{ApiError, Reason, body};
@@ -19,6 +22,9 @@ use crate::memory::{Spool, Spooled};
 
 /// A request up to this size takes no turn.
 const SHORT: u64 = 4 * 1024;
+
+/// How long a turn lasts after its parsing. A start may hang, as on a mount that does not answer.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 /// `stdin` is decoded in pieces of about this size.
 const PIECE_SIZE: usize = 8 * 1024;
@@ -39,11 +45,10 @@ pub(crate) struct Arriving {
     max_weight: u64,
 }
 
-/// Held from the parsing of a long request until its command has started. Whoever holds it must not
-/// wait for a caller or a child.
+/// Held from the parsing of a long request until its command has started, or has been slow to.
 #[derive(Default)]
 pub(crate) struct Turn {
-    _guard: Option<MutexGuard<'static, ()>>,
+    _holder: Option<oneshot::Sender<Infallible>>,
 }
 
 /// Follows just enough of JSON to find the strings. Whatever is wrong is left for the parser.
@@ -112,19 +117,20 @@ impl Arriving {
         }
         let (mut json, stdin) = (self.json.finish(), self.stdin.finish());
         let is_short = json.len() <= SHORT && !json.is_on_disk();
-        let work = move |_guard| {
+        let work = move || {
             let mut bytes = Vec::with_capacity(json.len() as usize);
             json.read_to_end(&mut bytes).map_err(Spool::failure)?;
             let value = parse(&bytes).map_err(|error| {
                 ApiError::new(error.reason(), one_line(error.message(), MAX_MESSAGE))
             })?;
-            Ok((value, stdin, Turn { _guard }))
+            Ok::<_, ApiError>(value)
         };
         if is_short {
-            return work(None);
+            return Ok((work()?, stdin, Turn::default()));
         }
         let guard = ONE_AT_A_TIME.lock().await;
-        spawn_blocking(move || work(Some(guard))).await?
+        let (value, guard) = spawn_blocking(move || (work(), guard)).await?;
+        Ok((value?, stdin, Turn::new(guard)))
     }
 
     pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(
@@ -135,6 +141,19 @@ impl Arriving {
 
     fn is_too_long(&self) -> bool {
         self.scanner.weight > self.max_weight || self.json.len() > ESCAPED_SIZE * self.max_weight
+    }
+}
+
+impl Turn {
+    fn new(guard: MutexGuard<'static, ()>) -> Self {
+        let (holder, released) = oneshot::channel();
+        tokio::spawn(async move {
+            let _ = timeout(LONGEST_TURN, released).await;
+            drop(guard);
+        });
+        Self {
+            _holder: Some(holder),
+        }
     }
 }
 
@@ -268,6 +287,19 @@ mod tests {
                 json!({"env": {"stdin": "}"}, "a": "stdin", "stdin": ""})
             );
         }
+    }
+
+    #[tokio::test]
+    async fn a_start_that_hangs_does_not_keep_other_long_requests_waiting() {
+        let text = "x".repeat(SHORT as usize);
+        let json = json!(text).to_string();
+        let mut hanging = Arriving::new();
+        hanging.push(json.clone().into()).await.unwrap();
+        let (_, _, turn) = hanging.parse::<Value>().await.unwrap();
+        assert!(turn._holder.is_some());
+        let next = timeout(60 * LONGEST_TURN, arrive(json.as_bytes(), 100)).await;
+        assert_eq!(next.expect("the turn passes on").unwrap().0, text);
+        drop(turn);
     }
 
     #[tokio::test]
