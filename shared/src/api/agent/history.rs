@@ -29,37 +29,6 @@ pub struct SessionId(String);
 #[serde(from = "Map<String, Value>")]
 pub struct Message(Box<RawValue>);
 
-impl Message {
-    pub fn new(role: &str, content: Value) -> Self {
-        Map::from_iter([
-            ("role".to_owned(), role.into()),
-            ("content".to_owned(), content),
-        ])
-        .into()
-    }
-
-    pub fn as_json(&self) -> &str {
-        self.0.get()
-    }
-
-    /// Its role, and then its text or the texts of its parts.
-    pub fn as_text(&self) -> String {
-        let message: Value = self.0.get().parse().unwrap_or_default();
-        let texts: Vec<_> = match &message["content"] {
-            Value::Array(parts) => parts
-                .iter()
-                .filter_map(|part| part["text"].as_str())
-                .collect(),
-            content => content.as_str().into_iter().collect(),
-        };
-        format!(
-            "{}: {}",
-            message["role"].as_str().unwrap_or("user"),
-            texts.join("\n")
-        )
-    }
-}
-
 impl From<Map<String, Value>> for Message {
     fn from(members: Map<String, Value>) -> Self {
         Self(to_raw_value(&members).expect("a JSON object can be written"))
