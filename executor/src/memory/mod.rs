@@ -50,16 +50,12 @@ impl Memory {
     }
 
     fn get() -> &'static Self {
-        MEMORY.get_or_init(|| {
-            let spill_folder = std::env::temp_dir().join("towline-spill");
-            Self::new(&Settings::default(), spill_folder)
-        })
+        MEMORY.get_or_init(|| Self::new(&Settings::default(), std::env::temp_dir()))
     }
 }
 
-/// While `spill_folder` does not exist, the nearest folder above it is used.
-pub(crate) fn set_up(settings: &Settings, spill_folder: PathBuf) {
-    MEMORY.get_or_init(|| Memory::new(settings, spill_folder));
+pub(crate) fn set_up(settings: &Settings, data: PathBuf) {
+    MEMORY.get_or_init(|| Memory::new(settings, data.join("spill")));
 }
 
 pub(crate) fn budget() -> &'static Budget {

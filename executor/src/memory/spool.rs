@@ -17,6 +17,7 @@ use towline_shared::budget::Share;
 use towline_shared::{ApiError, Reason};
 
 use super::{Memory, budget};
+use crate::files::own_folder;
 
 /// What a spool may hold without drawing on the budget.
 const FREE_SIZE: usize = 16 * 1024;
@@ -84,13 +85,25 @@ impl Spool {
         ApiError::new(reason, cause.to_string())
     }
 
-    /// Beside the executor's data if it can be, since a temporary directory is often memory itself.
-    /// It makes no folder, which a caller who only reads would find in the workspace. It blocks.
+    /// A file without a name. It blocks.
     pub(crate) fn create_file() -> io::Result<File> {
+        Self::create_file_with(|_| Ok(()))
+    }
+
+    /// One that has taken its `first_write`. It is beside the executor's data if it can be, since a
+    /// temporary directory is often memory itself. It blocks.
+    pub(crate) fn create_file_with(
+        first_write: impl Fn(&File) -> io::Result<()>,
+    ) -> io::Result<File> {
         let folder = &Memory::get().spill_folder;
-        let nearest = folder.ancestors().find(|folder| folder.is_dir());
-        let beside_data = tempfile::tempfile_in(nearest.unwrap_or(folder));
-        beside_data.or_else(|cause| tempfile::tempfile().map_err(|_| cause))
+        let beside_data = match folder.is_dir() {
+            true => Ok(()),
+            false => own_folder::create(folder),
+        };
+        let begin = |file| first_write(&file).map(|()| file);
+        beside_data
+            .and_then(|()| begin(tempfile::tempfile_in(folder)?))
+            .or_else(|cause| tempfile::tempfile().and_then(begin).map_err(|_| cause))
     }
 
     /// It grows no further than `most`, but uses what it already has.
@@ -125,16 +138,18 @@ impl Spool {
     }
 
     fn write_out(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let file = match &self.file {
-            Some(file) => file,
-            None => self.file.insert(Self::create_file()?),
+        let middle = self.len();
+        let write = |file: &File| {
+            let written = file
+                .write_all_at(&self.tail, self.in_file)
+                .and_then(|()| file.write_all_at(bytes, middle));
+            // A write that failed must not keep the last of the disk.
+            written.inspect_err(|_| drop(file.set_len(self.in_file)))
         };
-        let middle = self.in_file + self.tail.len() as u64;
-        let written = file
-            .write_all_at(&self.tail, self.in_file)
-            .and_then(|()| file.write_all_at(bytes, middle));
-        // A write that failed must not keep the last of the disk.
-        written.inspect_err(|_| drop(file.set_len(self.in_file)))?;
+        match &self.file {
+            Some(file) => write(file)?,
+            None => self.file = Some(Self::create_file_with(write)?),
+        }
         self.in_file = middle + bytes.len() as u64;
         self.tail = Vec::new();
         self.share.try_resize(0);

@@ -165,7 +165,11 @@ impl Shelf {
     async fn write(&mut self, records: Bytes) -> io::Result<Slot> {
         let file = match self.file.clone() {
             Some(file) => file,
-            None => Arc::new(spawn_blocking(Spool::create_file).await??),
+            None => {
+                // Only to find a disk with room. The first slot is then written like any other.
+                let create = || Spool::create_file_with(|file| file.write_all_at(&[0; SIZE], 0));
+                Arc::new(spawn_blocking(create).await??)
+            }
         };
         self.file = Some(file.clone());
         let offset = self.vacant.lock().pop().unwrap_or(self.size);

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
@@ -19,6 +19,10 @@ fn lines(size: usize) -> String {
     let filler = "é\"字\\😀\t\u{1}".repeat(8) + &"x".repeat(900);
     let lines = (0..size / 1000).map(|number| format!("{number} {filler}\n"));
     lines.collect()
+}
+
+fn print(size: usize) -> Value {
+    json!({"command": format!("yes | head -c {size}")})
 }
 
 #[tokio::test]
@@ -94,9 +98,34 @@ async fn the_longest_messages_reach_a_command_and_one_that_is_longer_is_refused(
 }
 
 #[tokio::test]
-async fn on_a_full_disk_output_stays_in_memory_and_beyond_that_the_cause_is_named() {
+async fn the_first_spill_makes_a_folder_that_git_ignores() {
+    let stack = Stack::start().await;
+    let answer = exec(&stack, print(2 * MB)).await.ok();
+    assert!(answer["stdout"] == "y\n".repeat(MB));
+    assert!(stack.disk().has(".co/towline/spill") && stack.disk().has(".co/towline/.gitignore"));
+}
+
+#[tokio::test]
+#[ignore = "needs unshare, mount and user namespaces"]
+async fn output_that_the_data_folder_has_no_room_for_goes_to_the_temporary_one() {
     let stack = Stack::with_small_disk(&LEAST).await;
-    let print = |size: usize| json!({"command": format!("yes | head -c {size}")});
+    let fill = json!({"command": "! cat /dev/zero >filler"});
+    assert_eq!(exec(&stack, fill).await.ok()["returncode"], 0);
+    let answer = exec(&stack, print(12 * MB)).await.ok();
+    assert!(answer["stdout"] == "y\n".repeat(6 * MB));
+}
+
+#[tokio::test]
+#[ignore = "needs unshare, mount and user namespaces"]
+async fn on_a_full_disk_output_stays_in_memory_and_beyond_that_the_cause_is_named() {
+    let stack = Stack::with_executor(|program, workspace| {
+        let mount = format!("mount -t tmpfs -o size=1m small '{}'", workspace.root());
+        let program = program.args(&LEAST).env("TMPDIR", workspace.root());
+        program
+            .after(&mount)
+            .under(&["unshare", "--map-root-user", "--mount"])
+    })
+    .await;
     let answer = exec(&stack, print(2 * MB)).await.ok();
     assert!(answer["stdout"] == "y\n".repeat(MB));
     let message = exec(&stack, print(12 * MB)).await.error(500, "no_space");
