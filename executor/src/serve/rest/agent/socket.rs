@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
 use serde_json::json;
-use tokio::io::{AsyncWriteExt, WriteHalf};
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 use towline_shared::ApiError;
@@ -25,11 +25,8 @@ const PONG: OpCode = OpCode::Control(Control::Pong);
 const CLOSE: OpCode = OpCode::Control(Control::Close);
 
 pub(super) async fn serve(agent: Arc<Agent>, connection: Raw, options: OutputOptions) {
-    let (reader, mut writer) = tokio::io::split(connection);
-    let mut reader = Reader::new(reader);
+    let (mut reader, mut writer) = tokio::io::split(connection);
     let refusal = talk(&agent, &mut reader, &mut writer, options).await;
-    // What has come of a message is given up before anything is waited for.
-    let mut reader = reader.into_inner();
     if let Some(error) = &refusal {
         let _ = send(&mut writer, TEXT, error_event(error.clone())).await;
         let _ = send(&mut writer, CLOSE, close_payload(error)).await;
@@ -44,13 +41,14 @@ pub(super) async fn serve(agent: Arc<Agent>, connection: Raw, options: OutputOpt
 /// Returns the error if it ends by refusing a message that is under way.
 async fn talk(
     agent: &Arc<Agent>,
-    reader: &mut Reader<tokio::io::ReadHalf<Raw>>,
+    reader: &mut ReadHalf<Raw>,
     writer: &mut WriteHalf<Raw>,
     options: OutputOptions,
 ) -> Option<ApiError> {
+    let mut reader = Reader::new(reader, &agent.intake).await;
     // A stream keeps its place in a message while anything else is done.
-    let mut received = pin!(stream::unfold(reader, |reader| async move {
-        Some((reader.next(&agent.intake).await, reader))
+    let mut received = pin!(stream::unfold(&mut reader, |reader| async move {
+        Some((reader.next().await, reader))
     }));
     let mut pings = interval_at(Instant::now() + agent.ping_interval, agent.ping_interval);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
