@@ -17,8 +17,8 @@ use towline_shared::{ApiError, Reason, body};
 
 use crate::memory::budget;
 
-/// What multer may take in without giving anything out. It holds a preamble or a part's headers
-/// until they end, however long they are.
+/// The longest preamble, and what multer may take in without giving anything out. It holds a part's
+/// headers until they end, however long they are.
 const MAX_HELD: usize = 1024 * 1024;
 
 /// What multer is given at a time.
@@ -28,6 +28,8 @@ const PORTION: usize = 64 * 1024;
 struct Feed {
     body: BodyDataStream,
     rest: Bytes,
+    /// The first boundary, until it has come. What is before it is dropped, since multer would hold it.
+    opening: Option<String>,
     total: u64,
     limit: u64,
     valve: Arc<Valve>,
@@ -66,6 +68,7 @@ impl Form {
         let source = Feed {
             body: body.into_data_stream(),
             rest: Bytes::new(),
+            opening: Some(format!("--{boundary}")),
             total: 0,
             limit,
             valve: valve.clone(),
@@ -104,6 +107,32 @@ impl Valve {
     }
 }
 
+impl Feed {
+    fn receive(&mut self, chunk: Bytes) -> Result<(), ApiError> {
+        self.total += chunk.len() as u64;
+        if self.total > self.limit {
+            return Err(body::too_large(self.limit));
+        }
+        let Some(opening) = &self.opening else {
+            self.rest = chunk;
+            return Ok(());
+        };
+        let bytes = match self.rest.is_empty() {
+            true => chunk,
+            false => [&self.rest[..], &chunk].concat().into(),
+        };
+        let found = memchr::memmem::find(&bytes, opening.as_bytes());
+        // The boundary may have begun at the end of these bytes.
+        self.rest = bytes.slice(found.unwrap_or(bytes.len().saturating_sub(opening.len()))..);
+        self.opening.take_if(|_| found.is_some());
+        if self.total - self.rest.len() as u64 > MAX_HELD as u64 {
+            let limit = show_size(MAX_HELD as u64);
+            return Err(invalid(format_args!("no boundary in its first {limit}")));
+        }
+        Ok(())
+    }
+}
+
 impl Stream for Feed {
     type Item = Result<Bytes, ApiError>;
 
@@ -112,15 +141,11 @@ impl Stream for Feed {
         if allowed == 0 {
             return Poll::Pending;
         }
-        if self.rest.is_empty() {
+        while self.rest.is_empty() || self.opening.is_some() {
             let Some(chunk) = ready!(self.body.poll_next_unpin(cx)) else {
                 return Poll::Ready(None);
             };
-            self.rest = chunk.map_err(body::incomplete)?;
-            self.total += self.rest.len() as u64;
-            if self.total > self.limit {
-                return Poll::Ready(Some(Err(body::too_large(self.limit))));
-            }
+            self.receive(chunk.map_err(body::incomplete)?)?;
         }
         let size = self.rest.len().min(allowed);
         self.valve.allowed.store(allowed - size, Relaxed);

@@ -133,6 +133,21 @@ async fn a_form_of_very_many_fields_is_read_to_its_end() {
 }
 
 #[tokio::test]
+async fn a_form_may_have_a_preamble_of_one_megabyte() {
+    let stack = Stack::with(&[], &["--agent=cat", SMALL_BUDGET]).await;
+    let post = |preamble: usize| {
+        let form = "--b\r\nContent-Disposition: form-data; name=prompt\r\n\r\ngo\r\n--b--\r\n";
+        let body = "-".repeat(preamble - 2) + "\r\n" + form;
+        let post = stack.call(Method::POST, "/input").body(body);
+        post.header("content-type", "multipart/form-data; boundary=b")
+    };
+    for preamble in [2, 64 * KB - 1, MB] {
+        assert_eq!(post(preamble).await.ok()["result"], "go");
+    }
+    refusal(post(MB + 1).await, 400, "invalid_multipart");
+}
+
+#[tokio::test]
 async fn a_message_may_come_in_frames_of_any_size_with_pings_between_them() {
     let stack = Stack::with(&[], &["--agent=cat", SMALL_BUDGET]).await;
     let (mut socket, prompt) = (open(&stack).await, prose(400 * KB));
