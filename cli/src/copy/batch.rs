@@ -3,7 +3,7 @@
 //! A batch only saves time. A file for which it fails in any way is copied alone in its turn, and
 //! that attempt has the retries and gives the errors.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
@@ -24,9 +24,13 @@ pub(super) const MAX_FILES: usize = 32;
 /// A file up to this size costs less to send in vain than a round trip does.
 const SMALL: usize = 32 * 1024;
 
-/// What came of the sources from `first` on.
-pub(super) struct Batch<T>(RefCell<Outcomes<T>>);
+pub(super) struct Batch<T> {
+    latest: RefCell<Outcomes<T>>,
+    /// Whether one has met the tenant's quota of streams, after which none is made.
+    is_over_quota: Cell<bool>,
+}
 
+/// What came of the sources from `first` on.
 struct Outcomes<T> {
     first: usize,
     each: Vec<Option<T>>,
@@ -46,24 +50,35 @@ impl<T> Batch<T> {
         index: usize,
         run: impl AsyncFnOnce() -> Vec<Option<T>>,
     ) -> Option<T> {
-        if !self.has_tried(index) {
+        if !self.has_tried(index) && !self.is_over_quota.get() {
             let each = run().await;
-            self.0.replace(Outcomes { first: index, each });
+            self.latest.replace(Outcomes { first: index, each });
         }
-        let Outcomes { first, each } = &mut *self.0.borrow_mut();
+        let Outcomes { first, each } = &mut *self.latest.borrow_mut();
         each.get_mut(index - *first)?.take()
     }
 
     pub(super) fn has_tried(&self, index: usize) -> bool {
-        let Outcomes { first, each } = &*self.0.borrow();
+        let Outcomes { first, each } = &*self.latest.borrow();
         index < first + each.len()
+    }
+
+    /// What one of a batch's requests gave.
+    fn heed<A>(&self, answer: anyhow::Result<A>) -> Option<A> {
+        if matches!(&answer, Err(error) if has_reason(error, Reason::StreamQuota)) {
+            self.is_over_quota.set(true);
+        }
+        answer.ok()
     }
 }
 
 impl<T> Default for Batch<T> {
     fn default() -> Self {
         let each = Vec::new();
-        Self(RefCell::new(Outcomes { first: 0, each }))
+        Self {
+            latest: RefCell::new(Outcomes { first: 0, each }),
+            is_over_quota: Cell::new(false),
+        }
     }
 }
 
@@ -72,62 +87,81 @@ pub(super) fn requests_for(sources: usize) -> usize {
     2 * sources.min(MAX_FILES)
 }
 
-/// Sends the small files with which `sources` begins into `directory`, and gives their sizes.
-pub(super) async fn send(
-    sources: &[Place],
-    directory: &Remote,
-    in_place: bool,
-) -> Vec<Option<u64>> {
-    let mut names = HashSet::new();
-    let small = sources.iter().map_while(|source| match source {
-        Place::Local(path) => SmallFile::read(path).filter(|file| names.insert(file.name.clone())),
-        _ => None,
-    });
-    let files: Vec<_> = small.take(MAX_FILES).collect();
-    let paths = join_all(files.iter().map(|file| file.send(directory, in_place))).await;
-    // Links can lead two names to one file, where the later source must win. So from the first
-    // such name or failure on, each is sent again in its turn.
-    let (mut written, mut is_settled) = (HashSet::new(), true);
-    let outcomes = files.iter().zip(paths).map(|(file, path)| {
-        is_settled &= path.is_some_and(|path| written.insert(path));
-        is_settled.then_some(file.content.len() as u64)
-    });
-    outcomes.collect()
-}
-
-/// Describes `source`, with all of its content if it is a small file.
-pub(super) async fn fetch(source: &Remote) -> Option<(Received<Item>, Option<Vec<u8>>)> {
-    let (item, content) = join(source.stat(), fetch_content(source)).await;
-    let item = item.ok()?;
-    let is_small = item.get(field!(Item.size)).ok()? <= SMALL as u64;
-    Some((item, content.filter(|_| is_small)))
-}
-
-/// It asks for a range, so that a large file sends no more than a small one.
-async fn fetch_content(source: &Remote) -> Option<Vec<u8>> {
-    let path = source.path_text();
-    let call = source
-        .instance
-        .call(files::DOWNLOAD)
-        .query(&AtPath { path });
-    let mut response = match call
-        .header(RANGE, format!("bytes=0-{}", SMALL - 1))
-        .send()
-        .await
-    {
-        Err(error) if has_reason(&error, Reason::RangeNotSatisfiable) => return Some(Vec::new()),
-        response => response.ok()?,
-    };
-    let mut content = Vec::new();
-    while let Some(piece) = next_chunk(&mut response).await.ok()? {
-        content.extend_from_slice(&piece);
-        (content.len() <= SMALL).then_some(())?;
+impl Batch<u64> {
+    /// Sends the small files with which `sources` begins into `directory`, and gives their sizes.
+    pub(super) async fn send(&self, sources: &[Place], directory: &Remote) -> Vec<Option<u64>> {
+        let mut names = HashSet::new();
+        let small = sources.iter().map_while(|source| match source {
+            Place::Local(path) => {
+                SmallFile::read(path).filter(|file| names.insert(file.name.clone()))
+            }
+            _ => None,
+        });
+        let files: Vec<_> = small.take(MAX_FILES).collect();
+        let written = join_all(files.iter().map(|file| self.send_one(file, directory))).await;
+        // Links can lead two names to one file, where the later source must win. So from the first
+        // such name or failure on, each is sent again in its turn. A path has many spellings, so only
+        // last names are compared.
+        let (mut seen, mut is_settled) = (HashSet::new(), true);
+        let outcomes = files.iter().zip(&written).map(|(file, path)| {
+            let name = path.as_deref().and_then(last_name);
+            is_settled &= name.is_some_and(|name| seen.insert(name));
+            is_settled.then_some(file.content.len() as u64)
+        });
+        outcomes.collect()
     }
-    let of_all = format!("/{}", content.len());
-    let range = header(&response, CONTENT_RANGE.as_str());
-    range
-        .is_none_or(|range| range.ends_with(&of_all))
-        .then_some(content)
+
+    /// Only a new file is given a mode, and to ask which it is would take a round trip. So it is
+    /// offered both ways, each on its condition. Gives the path that was written.
+    async fn send_one(&self, file: &SmallFile, directory: &Remote) -> Option<String> {
+        let target = directory.join(&file.name);
+        let offer = async |mode, condition| {
+            let call = upload::call(&target, mode, false).header(condition, "*");
+            self.heed(call.body(file.content.clone().into()).answer().await)
+        };
+        let as_new = offer(Some(&*file.mode), IF_NONE_MATCH);
+        let (created, replaced) = join(as_new, offer(None, IF_MATCH)).await;
+        created.or(replaced)?.get(field!(Written.path)).ok()
+    }
+}
+
+impl<T> Batch<T> {
+    /// Describes `source`, with all of its content if it is a small file.
+    pub(super) async fn fetch(&self, source: &Remote) -> Option<(Received<Item>, Option<Vec<u8>>)> {
+        let (item, content) = join(source.stat(), self.fetch_content(source)).await;
+        let item = self.heed(item)?;
+        let is_small = item.get(field!(Item.size)).ok()? <= SMALL as u64;
+        Some((item, content.filter(|_| is_small)))
+    }
+
+    /// It asks for a range, so that a large file sends no more than a small one.
+    async fn fetch_content(&self, source: &Remote) -> Option<Vec<u8>> {
+        let path = source.path_text();
+        let call = source
+            .instance
+            .call(files::DOWNLOAD)
+            .query(&AtPath { path });
+        let mut response = match call
+            .header(RANGE, format!("bytes=0-{}", SMALL - 1))
+            .send()
+            .await
+        {
+            Err(error) if has_reason(&error, Reason::RangeNotSatisfiable) => {
+                return Some(Vec::new());
+            }
+            response => self.heed(response)?,
+        };
+        let mut content = Vec::new();
+        while let Some(piece) = next_chunk(&mut response).await.ok()? {
+            content.extend_from_slice(&piece);
+            (content.len() <= SMALL).then_some(())?;
+        }
+        let of_all = format!("/{}", content.len());
+        let range = header(&response, CONTENT_RANGE.as_str());
+        range
+            .is_none_or(|range| range.ends_with(&of_all))
+            .then_some(content)
+    }
 }
 
 impl SmallFile {
@@ -142,18 +176,5 @@ impl SmallFile {
             mode: upload::mode_if_new(&metadata),
             content: content.into(),
         })
-    }
-
-    /// Only a new file is given a mode, and to ask which it is would take a round trip. So it is
-    /// offered both ways, each on its condition. Gives the path that was written.
-    async fn send(&self, directory: &Remote, in_place: bool) -> Option<String> {
-        let target = directory.join(&self.name);
-        let offer = |mode, condition| {
-            let call = upload::call(&target, mode, in_place).header(condition, "*");
-            call.body(self.content.clone().into()).answer()
-        };
-        let as_new = offer(Some(&*self.mode), IF_NONE_MATCH);
-        let (created, replaced) = join(as_new, offer(None, IF_MATCH)).await;
-        created.or(replaced).ok()?.get(field!(Written.path)).ok()
     }
 }

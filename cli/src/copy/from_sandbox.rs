@@ -140,7 +140,7 @@ impl Arguments {
             _ => None,
         });
         let fetch = async |source: Remote| {
-            let (item, content) = batch::fetch(&source).await?;
+            let (item, content) = self.fetched.fetch(&source).await?;
             Some(Found {
                 content,
                 ..Found::of(Some(item))

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::bookmark::Bookmark;
 use super::progress::Progress;
-use super::{Arguments, batch, finish, settle_bookmark, tree, upload};
+use super::{Arguments, finish, settle_bookmark, tree, upload};
 use crate::client::is_transient;
 use crate::remote::{Remote, last_name};
 
@@ -36,12 +36,14 @@ impl Arguments {
         );
         let target = name.map_or_else(|| given.clone(), |name| given.join(name));
         let progress = self.progress(&typed);
-        let send_small = async || batch::send(&self.sources[index..], given, self.in_place).await;
+        let send_small = async || self.sent.send(&self.sources[index..], given).await;
         let copy = async {
             if is_tree {
                 return tree::upload(source, &target, self.compress, &progress).await;
             }
+            // In place, two names may be hard links to one file, which no answer would show.
             if self.sources.len() > 1
+                && !self.in_place
                 && let Some(size) = self.sent.take(index, send_small).await
             {
                 progress.bar.set_position(size);

@@ -93,9 +93,25 @@ async fn of_two_sources_for_one_file_the_later_wins() {
         ("link real", "real"),
         ("real link", "real"),
     ] {
-        user.runs(&format!("towline cp {sources} $BOX:")).await;
-        assert_eq!(stack.disk().text(name), sources.split_once(' ').unwrap().1);
+        for target in ["$BOX:", "$BOX:."] {
+            stack.disk().write("real", "old");
+            user.runs(&format!("towline cp {sources} {target}")).await;
+            assert_eq!(stack.disk().text(name), sources.split_once(' ').unwrap().1);
+        }
     }
+}
+
+#[tokio::test]
+async fn of_sources_written_in_place_to_hard_links_the_last_wins() {
+    let stack = Stack::start().await;
+    let user = User::of(&stack);
+    let file = stack.disk().write("file", "old");
+    for name in (10..30).map(|number| format!("f{number}")) {
+        user.home.write(&name, &name);
+        std::fs::hard_link(&file, stack.path(&name)).unwrap();
+    }
+    user.runs("towline cp --in-place f* $BOX:").await;
+    assert_eq!(stack.disk().text("file"), "f29");
 }
 
 #[tokio::test]
