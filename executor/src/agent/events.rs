@@ -18,7 +18,7 @@ pub(super) struct Events {
     pub(super) oldest: u64,
     pub(super) next: u64,
     /// The size of those from the oldest on.
-    pub(super) kept: u64,
+    kept: u64,
     batches: VecDeque<Batch>,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Stretch {
     sizes: VecDeque<u32>,
 }
 
-/// A batch that takes no more events, on its way to a file.
+/// A batch that takes no more events, on its way to a file or back.
 pub(super) struct Closed {
     first: u64,
     json: Rope,
@@ -106,14 +106,20 @@ impl Events {
 
     pub(super) fn close_if_over(&mut self, size: u64) -> Option<Closed> {
         let is_due = |batch: &&mut Batch| batch.is_open && batch.json.len() > size;
-        let batch = self.batches.back_mut().filter(is_due)?;
-        batch.is_open = false;
-        batch.ends.shrink_to_fit();
-        let (first, json) = (batch.first, batch.json.clone());
-        Some(Closed { first, json })
+        self.batches.back_mut().filter(is_due).map(Batch::close)
     }
 
-    /// Takes a batch back from [`Closed::store`].
+    /// Every batch, wherever it lies.
+    pub(super) fn close_all(&mut self) -> Vec<Closed> {
+        self.batches.iter_mut().map(Batch::close).collect()
+    }
+
+    /// What its batches take up. The oldest holds forgotten events too.
+    pub(super) fn size(&self) -> u64 {
+        self.batches.iter().map(|batch| batch.json.len()).sum()
+    }
+
+    /// Takes a batch back from [`Closed::store`] or [`Closed::hold`].
     pub(super) fn put_back(&mut self, stored: Closed) {
         if let Some(batch) = self.batches.iter_mut().rfind(|it| it.first == stored.first) {
             batch.json = stored.json;
@@ -122,6 +128,13 @@ impl Events {
 }
 
 impl Batch {
+    fn close(&mut self) -> Closed {
+        self.is_open = false;
+        self.ends.shrink_to_fit();
+        let (first, json) = (self.first, self.json.clone());
+        Closed { first, json }
+    }
+
     fn start_of(&self, index: usize) -> u32 {
         index.checked_sub(1).map_or(0, |before| self.ends[before])
     }
@@ -134,6 +147,13 @@ impl Closed {
         self.json.write_to(&mut file)?;
         let json = Rope::of(Arc::new(file), 0..self.json.len());
         Ok(Self { json, ..self })
+    }
+
+    /// In memory, if it is of a usual size and the budget has room. Blocks.
+    pub(super) fn hold(self) -> Option<Self> {
+        (self.json.len() <= 2 * BATCH_SIZE).then_some(())?;
+        let json = self.json.copy().ok().filter(|json| !json.blocks())?;
+        Some(Self { json, ..self })
     }
 }
 

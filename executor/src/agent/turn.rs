@@ -26,6 +26,9 @@ const MAX_QUESTIONS: usize = 64;
 /// What an ended turn's events may hold outside the budget.
 const MAX_HELD_AFTER_END: u64 = 16 * 1024;
 
+/// The newest events that are kept, in bytes, of a turn that ends on a full disk.
+const MAX_KEPT_OFF_DISK: u64 = 1024 * 1024;
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Bounds {
     /// The newest events that are kept for replay, in bytes.
@@ -53,6 +56,7 @@ struct Log {
     /// All but the last, which is made from the outcome.
     events: Events,
     total: u64,
+    /// What the outcome keeps alive, in memory and on disk.
     last_size: u64,
     outcome: Option<Result<Arc<Output>, Failure>>,
 }
@@ -115,7 +119,7 @@ impl Turn {
             // How many events an interrupted turn had is not known.
             log.first = record.last_event.map_or(log.events.next, |_| log.first);
         });
-        turn.end(&record, history, None);
+        turn.end(&record, history, 0, None);
         turn.end_was_sent.store(true, Relaxed);
         turn
     }
@@ -169,19 +173,31 @@ impl Turn {
         self.log.borrow().events.next
     }
 
-    /// Adds the last event, from the turn's final `record`. It blocks if there were others.
-    pub(super) fn end(&self, record: &Record, history: Json, warning: Option<String>) {
+    /// Gives back the disk that its events take. The newest move to memory if there is room. It blocks.
+    pub(super) fn leave_disk(&self) {
+        quietly(&self.log, |events| events.trim(MAX_KEPT_OFF_DISK));
+        for batch in quietly(&self.log, Events::close_all) {
+            match batch.hold() {
+                Some(held) => quietly(&self.log, |events| events.put_back(held)),
+                None => return quietly(&self.log, |events| events.trim(0)),
+            }
+        }
+    }
+
+    /// Adds the last event, from the turn's final `record`. `pinned` is what `history` keeps alive,
+    /// which includes the result. It blocks if there were other events.
+    pub(super) fn end(&self, record: &Record, history: Json, pinned: u64, warning: Option<String>) {
         self.questions.lock().clear();
         let outcome = record.failure.clone().map_or(Ok(()), Err);
         let outcome =
             outcome.map(|()| Arc::new(Output::new(&self.session_id, record, history, warning)));
+        let pinned = if outcome.is_ok() { pinned } else { 0 };
         let mut closed = None;
         self.log.send_modify(|log| {
             log.events.trim(self.bounds.kept);
             log.outcome = Some(outcome);
-            // The history is on disk, and is the session's.
             let last = self.last_event(log, OutputOptions { omit_history: true });
-            log.last_size = last.map_or(0, |last| last.rope().len());
+            log.last_size = last.map_or(0, |last| last.rope().len()).max(pinned);
             closed = log.events.close_if_over(MAX_HELD_AFTER_END);
         });
         closed.into_iter().for_each(|batch| store(batch, &self.log));
@@ -196,10 +212,10 @@ impl Turn {
         self.end_was_sent.load(Relaxed)
     }
 
-    /// What its events take up.
+    /// What it keeps alive, in memory and on disk.
     pub(super) fn size(&self) -> u64 {
         let log = self.log.borrow();
-        log.events.kept + log.last_size
+        log.events.size() + log.last_size
     }
 
     pub(super) async fn ended(&self) {

@@ -180,15 +180,16 @@ impl Agent {
 
         spawn_blocking(move || {
             // The agent has done its work, so a full disk must not cost the caller the answer too.
-            let warning = self
-                .store
-                .end(&mut session, exchange.into_iter().flatten())
-                .err()
-                .map(|error| error.to_string());
-            if let Some(warning) = &warning {
-                tracing::warn!("{warning}");
+            let saved = self.store.end(&mut session, exchange.into_iter().flatten());
+            if let Err(error) = &saved {
+                tracing::warn!("{error}");
+                if error.reason() == Reason::NoSpace {
+                    turn.leave_disk();
+                }
             }
-            turn.end(&session.latest, session.past.history.to_json(), warning);
+            let warning = saved.err().map(|error| error.to_string());
+            let history = session.past.history.to_json();
+            turn.end(&session.latest, history, session.pinned(), warning);
             self.turns.forget_old();
             let running = self.turns.running();
             self.store.prune(

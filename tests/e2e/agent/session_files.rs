@@ -108,6 +108,40 @@ async fn a_file_that_is_removed_during_a_turn_is_written_again_whole() {
 }
 
 #[tokio::test]
+async fn a_turn_whose_file_is_written_over_is_answered_with_its_own_messages() {
+    let agent = "--agent=read -r word; [ $word != restore ] || cp -a snapshot/. .co/towline/sessions; printf done";
+    let stack = Stack::with(&[], &[agent]).await;
+    say(&stack, "s", "one").await.ok();
+    let snapshot = format!("snapshot/{}.session", fingerprint("s"));
+    stack.disk().write(&snapshot, stack.disk().read(&file()));
+    say(&stack, "s", &"x".repeat(100 * KB)).await.ok();
+    let output = say(&stack, "s", "restore").await.ok();
+    let warning = output["warning"].as_str().unwrap();
+    assert!(warning.contains("save the session"), "{warning}");
+    assert_eq!(contents(&output), ["restore", "done"]);
+    let output = say(&stack, "s", "two").await.ok();
+    assert_eq!(contents(&output), ["one", "done", "two", "done"]);
+}
+
+#[tokio::test]
+async fn the_files_that_ended_turns_hold_open_count_against_their_bound() {
+    let stack = Stack::with_agent("printf done").await;
+    let history = [message("user", &"x".repeat(12 * MB))];
+    for id in ["a", "b", "c"] {
+        let session = json!({"session_id": id, "messages": history});
+        let input = stack.input(json!({"prompt": "p", "session": session}));
+        briefly(input).await.ok();
+    }
+    let first_event = async |id| {
+        let replay = briefly(in_session(&stack, id, "/events"));
+        replay.events().await.next().await.unwrap()["type"].take()
+    };
+    let is_forgotten = async || first_event("a").await == "dropped";
+    until("the oldest turn is forgotten", is_forgotten).await;
+    assert_eq!(first_event("b").await, "assistant");
+}
+
+#[tokio::test]
 #[ignore = "needs unshare, mount and user namespaces"]
 async fn a_turn_that_the_disk_has_no_room_for_is_answered_and_gives_the_room_back() {
     let agent = "--agent=read -r size; head -c $size /dev/zero | tr '\\0' x";
@@ -119,6 +153,13 @@ async fn a_turn_that_the_disk_has_no_room_for_is_answered_and_gives_the_room_bac
     assert!(contents(&output) == ["1", "x", "600000", &"x".repeat(600_000)]);
     let room = vec![0; 900 * KB];
     stack.put(&stack.path("room"), room).await.ok();
+    let events = in_session(&stack, "s", "/events")
+        .events()
+        .await
+        .rest()
+        .await;
+    let said = events.iter().filter_map(|event| event["content"].as_str());
+    assert_eq!(said.map(str::len).sum::<usize>(), 600_000);
     let output = say(&stack, "s", "2").await.ok();
     assert_eq!(contents(&output), ["1", "x", "2", "xx"]);
 }

@@ -46,9 +46,16 @@ impl History {
         Json::from_raw(Rope::from("[").then(items).then("]"))
     }
 
-    pub(super) fn push(&mut self, message: Json) {
-        self.lines.push(Rope::from(message).then("\n"));
-        self.count += 1;
+    pub(super) fn extend(&mut self, messages: impl IntoIterator<Item = Json>) {
+        for message in messages {
+            self.lines.push(Rope::from(message).then("\n"));
+            self.count += 1;
+        }
+    }
+
+    /// It is not if something else has written a shorter file over the one that it lies in.
+    pub(super) fn is_readable(&self) -> bool {
+        self.lines.read_chunks().all(|chunk| chunk.is_ok())
     }
 
     /// Takes a caller's history, unless this one is longer, as it is when the caller has missed a turn.

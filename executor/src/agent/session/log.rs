@@ -139,6 +139,10 @@ impl Log {
         self.end > 2 * (lines.sum::<u64>() + session.past.history.lines.len()) + SLACK
     }
 
+    pub(super) fn size(&self) -> u64 {
+        self.end
+    }
+
     pub(super) fn id(&self) -> &SessionId {
         &self.header.session_id
     }

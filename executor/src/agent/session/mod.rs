@@ -52,6 +52,15 @@ pub(super) struct Past {
 }
 
 impl Session {
+    /// What its history keeps alive: all of the file if it reads from that, and what is not in it.
+    pub(super) fn pinned(&self) -> u64 {
+        let History { lines, logged, .. } = &self.past.history;
+        match self.log.as_ref().filter(|_| lines.blocks()) {
+            Some(log) => log.size() + lines.len() - logged,
+            None => lines.len(),
+        }
+    }
+
     /// The session with `turn` as its latest, and with the `history` that its caller sent. It blocks.
     fn begin(
         id: SessionId,
@@ -83,9 +92,7 @@ impl Session {
             prompt: self.entry.prompt.take(),
             ..Entry::of(&self.latest)
         };
-        for message in messages {
-            self.past.history.push(message);
-        }
+        self.past.history.extend(messages);
         self.past.history.forget_oldest()
     }
 }

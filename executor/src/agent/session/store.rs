@@ -91,13 +91,20 @@ impl Store {
     }
 
     /// Saves the end of the latest turn, and the `messages` that it adds to the history. `session`
-    /// has them even if that fails.
+    /// has them even if that fails, and then has no others unless those can still be read.
     pub(in crate::agent) fn end(
         &self,
         session: &mut Session,
         messages: impl IntoIterator<Item = Json>,
     ) -> Result<(), ApiError> {
-        let saved = session.end(messages).and_then(|()| self.save(session));
+        let messages: Vec<_> = messages.into_iter().collect();
+        let saved = session
+            .end(messages.clone())
+            .and_then(|()| self.save(session));
+        if saved.is_err() && !session.past.history.is_readable() {
+            session.past.history = History::default();
+            session.past.history.extend(messages);
+        }
         *session = saved.on(SAVE, &self.directory)?;
         Ok(())
     }
