@@ -10,18 +10,20 @@ use http::Uri;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::ports::{RAW_TCP, RawTcp, TCP};
 use towline_shared::limits::LINGER;
 use towline_shared::process::{Control, Frame, MAX_FRAME};
-use towline_shared::websocket::{self, Raw, RawUpgrade, Upgrade};
+use towline_shared::units::show_size;
+use towline_shared::websocket::{self, Piece, Raw, RawUpgrade, Upgrade};
 use towline_shared::{ApiError, parse_port};
 
 use super::copy::{COPY_SIZE, join};
 use crate::ports::connect;
+use crate::process::Arriving;
 use crate::request::Segment;
 
 /// For SSH's forwarding, which may name any host that the sandbox can reach.
@@ -50,31 +52,41 @@ pub(super) async fn in_websocket(
 /// The text frame `eof` ends the caller's direction. The port's end closes the socket, or with
 /// `half_close` is sent as `eof` too.
 async fn relay(connection: Raw, mut tcp: TcpStream, half_close: bool, ping_interval: Duration) {
-    let (mut outlet, mut inlet) = websocket::server(connection, MAX_FRAME).await.split();
+    let socket = websocket::server_in_pieces(connection, MAX_FRAME).await;
+    let (mut outlet, mut inlet) = socket.split();
     let (mut from_port, mut to_port) = tcp.split();
     let caller_is_done = CancellationToken::new();
     let inward = async {
+        let mut text = None;
         loop {
-            match inlet
-                .next()
-                .await
-                .ok_or_else(|| "the connection was lost".to_owned())?
-                .map_err(|error| error.to_string())?
-            {
-                Message::Binary(bytes) => to_port
-                    .write_all(&bytes)
-                    .await
-                    .map_err(|error| error.to_string())?,
-                Message::Close(_) => return Ok(()),
-                other => match Frame::from_message(other) {
-                    Ok(Frame::Ping) => {}
-                    Ok(Frame::Control(Control::Eof)) => {
-                        let _ = to_port.shutdown().await;
-                        caller_is_done.cancel();
-                    }
-                    _ => return Err(r#"the only text frame is {"type":"eof"}"#.to_owned()),
-                },
+            let piece = match inlet.next().await {
+                Some(Ok(Message::Binary(piece))) => Piece::of(piece),
+                Some(Ok(Message::Close(_))) => return Ok(()),
+                Some(Ok(_)) => continue,
+                Some(Err(Error::Capacity(_))) => {
+                    let limit = show_size(MAX_FRAME as u64);
+                    return Err(format!("a message is over the limit of {limit}"));
+                }
+                Some(Err(error)) => return Err(error.to_string()),
+                None => return Err("the connection was lost".to_owned()),
+            };
+            if !piece.is_text {
+                let written = to_port.write_all(&piece.bytes).await;
+                written.map_err(|error| error.to_string())?;
+                continue;
             }
+            let mut message = text.take().unwrap_or_else(Arriving::new);
+            let pushed = message.push(piece.bytes).await;
+            pushed.map_err(|error| error.to_string())?;
+            if !piece.is_last {
+                text = Some(message);
+                continue;
+            }
+            if !matches!(message.parse().await, Ok((Control::Eof, ..))) {
+                return Err(r#"the only text frame is {"type":"eof"}"#.to_owned());
+            }
+            let _ = to_port.shutdown().await;
+            caller_is_done.cancel();
         }
     };
     let outward = async {
