@@ -2,15 +2,12 @@
 //!
 //! A chunk counts for as long as its bytes live, so whatever queues it for a slow reader is covered.
 
-use std::io;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use futures_util::stream::try_unfold;
-use futures_util::{Stream, StreamExt, TryStreamExt};
 use towline_shared::budget::{Budget, Share};
 
-use crate::memory::{self, Spooled};
+use crate::memory;
 
 /// What a transfer may hold without drawing on the budget.
 pub(crate) const SMALL: usize = 32 * 1024;
@@ -22,16 +19,6 @@ pub(crate) fn budget() -> &'static Budget {
         whole.part(whole.size() / 3)
     });
     &PART
-}
-
-/// What is in `spooled`, each small chunk read only once the one before has been sent.
-pub(crate) fn of(spooled: Spooled) -> impl Stream<Item = io::Result<Bytes>> + Send {
-    let start = (spooled.chunks().boxed(), Allowance::new());
-    try_unfold(start, async |(mut chunks, allowance)| {
-        let room = allowance.room(SMALL).await;
-        let chunk = chunks.try_next().await?;
-        Ok(chunk.map(|chunk| (room.fill(chunk.into()), (chunks, allowance))))
-    })
 }
 
 /// One transfer's own [`SMALL`] bytes.

@@ -34,12 +34,16 @@ impl<W: Write> Compressor<W> {
         })
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out
+    }
+
+    pub fn finish(mut self) -> io::Result<W> {
         self.compress_piece()?;
         self.out.write_all(&self.deflate.finish()?)?;
         self.out.write_all(&self.crc.sum().to_le_bytes())?;
         self.out.write_all(&self.crc.amount().to_le_bytes())?;
-        self.out.flush()
+        self.out.flush().map(|()| self.out)
     }
 
     fn compress_piece(&mut self) -> io::Result<()> {

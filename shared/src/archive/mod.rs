@@ -1,6 +1,8 @@
 //! A directory as a streamed tar, for the executor and the command alike. Everything here blocks.
 
 mod compress;
+mod directories;
+mod entries;
 mod gzip;
 mod pack;
 mod pax;
@@ -12,8 +14,9 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 pub use compress::Compressor;
+pub use entries::find_unreadable;
 pub use gzip::decompressed;
-pub use pack::{READ_SIZE, ReportTo, find_unreadable, pack, pack_within};
+pub use pack::{CHUNK_SIZE, Packer, ReportTo, pack};
 pub use report::Report;
 pub use unpack::{Rules, Unpacked, check, unpack};
 

@@ -2,21 +2,26 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Write};
+use std::mem::{replace, take};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
 use tar::{Builder, Header, HeaderMode};
 use walkdir::{DirEntry, WalkDir};
 
+use super::entries::{Content, has_vanished, open, with_path};
 use super::report::{self, Report};
 
 const BLOCK: u64 = 512;
 
-/// A file up to this size is read before its header is written, so the header has its true size.
-pub const READ_SIZE: usize = 256 * 1024;
+/// The size of a chunk where memory is not short.
+pub const CHUNK_SIZE: usize = 256 * 1024;
+
+/// By how much a header and padding may take a chunk over its size. Long names and the report take more.
+const SLACK: usize = 4 * BLOCK as usize;
+
+/// What is read of a file that is packed again, before its earlier entry is filled up.
+const TRIAL_SIZE: usize = 8 * 1024;
 
 /// How often a larger file is packed if it shrinks each time. The last entry of a name wins.
 const MAX_TRIES: usize = 3;
@@ -30,54 +35,47 @@ pub enum ReportTo {
     Reader,
 }
 
-/// Writes `root` as `./` and what is in it by relative names. Devices, FIFOs and sockets are left
-/// out. So is whatever vanishes or cannot be read, which the report names. After an error the output
-/// has no end marker.
-pub fn pack(root: &Path, out: impl Write, report_to: ReportTo) -> io::Result<Report> {
-    pack_within(READ_SIZE, root, out, report_to)
-}
-
-/// The same with a buffer of `read_size` in place of [`READ_SIZE`].
-pub fn pack_within(
-    read_size: usize,
-    root: &Path,
-    out: impl Write,
-    report_to: ReportTo,
-) -> io::Result<Report> {
-    let mut packer = Packer {
-        tar: Builder::new(Breakable(Some(out))),
-        root,
-        report: Report::default(),
-        buffer: vec![0; read_size],
-    };
-    let walked = packer.walk();
-    let ended = packer.end(walked, report_to);
-    // The builder would otherwise write the end marker when it is dropped.
-    let out = packer.tar.get_mut().0.take();
-    ended.and(out.map_or(Ok(()), |mut out| out.flush()))?;
+/// Writes all that a [`Packer`] gives. After an error the output has no end marker.
+pub fn pack(root: &Path, mut out: impl Write, report_to: ReportTo) -> io::Result<Report> {
+    let mut packer = Packer::new(root, report_to);
+    while !packer.is_done() {
+        out.write_all(&packer.next_chunk(CHUNK_SIZE)?)?;
+    }
+    out.flush()?;
     Ok(packer.report)
 }
 
-/// The first path that [`pack`] could not open, as far as a search of `budget` gets.
-pub fn find_unreadable(root: &Path, budget: Duration) -> Option<(PathBuf, io::Error)> {
-    let deadline = Instant::now() + budget;
-    entries(root)
-        .take_while(|_| Instant::now() < deadline)
-        .filter_map(|(path, entry)| Some((path, entry.and_then(|it| open(&it)).err()?)))
-        .find(|(_, cause)| !has_vanished(cause))
-}
-
-struct Packer<'a, W: Write> {
-    tar: Builder<Breakable<W>>,
-    root: &'a Path,
+/// Gives `root` as `./` and what is in it by relative names. Devices, FIFOs and sockets are left
+/// out. So is whatever vanishes or cannot be read, which the report names. It keeps no buffer
+/// between chunks.
+pub struct Packer {
+    root: PathBuf,
+    report_to: ReportTo,
     report: Report,
-    buffer: Vec<u8>,
+    walk: walkdir::IntoIter,
+    /// It writes to the chunk that is being filled.
+    tar: Builder<Vec<u8>>,
+    /// The zeros that fill up an entry, and the bytes after them. Both come before `next`.
+    filler: Option<(u64, Vec<u8>)>,
+    next: Next,
 }
 
-enum Content {
-    Directory,
-    Link(PathBuf),
-    File(File),
+enum Next {
+    Entry,
+    Start(Source),
+    Rest(Source),
+    Nothing,
+}
+
+/// A file that is being packed, up to the size in its `metadata`.
+struct Source {
+    entry: DirEntry,
+    file: File,
+    metadata: Metadata,
+    tries: usize,
+    /// What its entry still lacks, apart from the padding.
+    left: u64,
+    padding: u64,
 }
 
 /// What ends the walk early.
@@ -97,32 +95,83 @@ impl From<io::Error> for Stop {
     }
 }
 
-impl<W: Write> Packer<'_, W> {
-    fn walk(&mut self) -> Result<(), Stop> {
-        for (path, entry) in entries(self.root) {
-            match entry {
-                Ok(entry) => self.add(&entry)?,
-                Err(cause) => self.leave_out(&path, cause)?,
+impl Packer {
+    pub fn new(root: &Path, report_to: ReportTo) -> Self {
+        Self {
+            root: root.to_owned(),
+            report_to,
+            report: Report::default(),
+            walk: WalkDir::new(root).into_iter(),
+            tar: Builder::new(Vec::new()),
+            filler: None,
+            next: Next::Entry,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.filler.is_none() && matches!(self.next, Next::Nothing)
+    }
+
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// Up to about `size` bytes. A file no larger than that is read whole, so its header has its
+    /// true size.
+    pub fn next_chunk(&mut self, size: usize) -> io::Result<Vec<u8>> {
+        self.tar.get_mut().reserve_exact(size + SLACK);
+        while !self.is_done() {
+            let room = size.saturating_sub(self.position());
+            let needed = match (&self.filler, &self.next) {
+                (None, Next::Start(source)) => source.left.min(size as u64) as usize,
+                _ => 1,
+            };
+            if room < needed {
+                break;
+            }
+            match self.step(room) {
+                Ok(()) => {}
+                Err(Stop::Write(cause)) => return Err(cause),
+                Err(Stop::Read { path, cause, owed }) => self.end_early(&path, &cause, owed)?,
             }
         }
+        Ok(take(self.tar.get_mut()))
+    }
+
+    fn position(&self) -> usize {
+        self.tar.get_ref().len()
+    }
+
+    fn step(&mut self, room: usize) -> Result<(), Stop> {
+        if let Some((zeros, after)) = self.filler.take() {
+            let count = zeros.min(room as u64);
+            self.write_zeros(count);
+            match zeros - count {
+                0 => self.tar.get_mut().extend(after),
+                zeros => self.filler = Some((zeros, after)),
+            }
+            return Ok(());
+        }
+        self.next = match replace(&mut self.next, Next::Nothing) {
+            Next::Entry => match self.walk.next().map(|entry| with_path(&self.root, entry)) {
+                Some((_, Ok(entry))) => self.add(entry)?,
+                Some((path, Err(cause))) => self.leave_out(&path, cause)?,
+                None => self.end(false).map(|()| Next::Nothing)?,
+            },
+            Next::Start(mut source) => match self.start(&mut source, room) {
+                Ok(()) => Next::Rest(source),
+                Err(cause) => self.leave_out(source.entry.path(), cause)?,
+            },
+            Next::Rest(source) if source.left == 0 => self.close(&source),
+            Next::Rest(source) => self.go_on(source, room)?,
+            Next::Nothing => Next::Nothing,
+        };
         Ok(())
     }
 
-    fn end(&mut self, walked: Result<(), Stop>, report_to: ReportTo) -> io::Result<()> {
-        let mut is_damaged = false;
-        match (walked, report_to) {
-            (Ok(()), ReportTo::Caller) => return self.tar.finish(),
-            (Ok(()), ReportTo::Reader) => {}
-            (Err(Stop::Write(cause)), _) => return Err(cause),
-            (Err(Stop::Read { path, cause, .. }), ReportTo::Caller) => {
-                let message = format!("cannot read {}: {cause}", path.display());
-                return Err(io::Error::new(cause.kind(), message));
-            }
-            (Err(Stop::Read { path, cause, owed }), ReportTo::Reader) => {
-                self.report.note_unreadable(&path, &cause);
-                self.write_zeros(owed)?;
-                is_damaged = owed > 0;
-            }
+    fn end(&mut self, is_damaged: bool) -> io::Result<()> {
+        if self.report_to == ReportTo::Caller {
+            return self.tar.finish();
         }
         if let Some(failure) = self.report.failure() {
             self.report.append_to(&mut self.tar, is_damaged)?;
@@ -130,49 +179,45 @@ impl<W: Write> Packer<'_, W> {
         }
         if !self.report.warnings().is_empty() {
             // Python's `tarfile` needs an entry after a pax header, so the root is repeated.
-            let mut root = header_of(&fs::metadata(self.root)?);
+            let mut root = header_of(&fs::metadata(&self.root)?);
             self.report.append_to(&mut self.tar, false)?;
             self.tar.append_data(&mut root, "./", io::empty())?;
         }
         self.tar.finish()
     }
 
-    fn add(&mut self, entry: &DirEntry) -> Result<(), Stop> {
-        let path = entry.path();
-        let name = path.strip_prefix(self.root).unwrap_or(path);
-        // An entry that fell short is filled up only once another can follow, or it would be stored.
-        let mut owed = 0;
-        for _ in 0..MAX_TRIES {
-            let (metadata, content) = match open(entry) {
-                Ok(Some(opened @ (_, Content::File(_)))) => opened,
-                _ if owed > 0 => break,
-                Ok(Some(opened)) => opened,
-                Ok(None) => return Ok(()),
-                Err(cause) => return self.leave_out(path, cause),
-            };
-            let file = match content {
-                Content::File(file) => file,
-                Content::Directory => return Ok(self.append_directory(name, &metadata)?),
-                Content::Link(target) => return Ok(self.append_link(name, &metadata, &target)?),
-            };
-            let count = match self.read(&file, metadata.len()) {
-                Ok(count) => count,
-                Err(_) if owed > 0 => break,
-                Err(cause) => return self.leave_out(path, cause),
-            };
-            self.write_zeros(owed)?;
-            owed = self.append_file(path, name, &metadata, &file, count)?;
-            if owed == 0 {
-                return Ok(());
-            }
-            self.report.note_change(path, "shrank while it was read");
+    fn end_early(&mut self, path: &Path, cause: &io::Error, owed: u64) -> io::Result<()> {
+        if self.report_to == ReportTo::Caller {
+            let message = format!("cannot read {}: {cause}", path.display());
+            return Err(io::Error::new(cause.kind(), message));
         }
-        let cause = io::Error::other("it shrank, and could not be read whole");
-        let path = path.to_owned();
-        Err(Stop::Read { path, cause, owed })
+        self.report.note_unreadable(path, cause);
+        let position = self.position();
+        self.end(owed > 0)?;
+        self.insert_zeros(position, owed);
+        Ok(())
     }
 
-    fn leave_out(&mut self, path: &Path, cause: io::Error) -> Result<(), Stop> {
+    fn add(&mut self, entry: DirEntry) -> Result<Next, Stop> {
+        let name = self.name_of(&entry);
+        match open(&entry) {
+            Ok(Some((metadata, Content::File(file)))) => {
+                return Ok(Next::Start(Source::new(entry, file, metadata, 1)));
+            }
+            Ok(Some((metadata, Content::Directory))) => self.append_directory(name, &metadata)?,
+            Ok(Some((metadata, Content::Link(to)))) => self.append_link(name, &metadata, &to)?,
+            Ok(None) => {}
+            Err(cause) => return self.leave_out(entry.path(), cause),
+        }
+        Ok(Next::Entry)
+    }
+
+    fn name_of<'a>(&self, entry: &'a DirEntry) -> &'a Path {
+        let path = entry.path();
+        path.strip_prefix(&self.root).unwrap_or(path)
+    }
+
+    fn leave_out(&mut self, path: &Path, cause: io::Error) -> Result<Next, Stop> {
         if path == self.root {
             let (path, owed) = (path.to_owned(), 0);
             return Err(Stop::Read { path, cause, owed });
@@ -181,7 +226,7 @@ impl<W: Write> Packer<'_, W> {
             true => self.report.note_change(path, "vanished before it was read"),
             false => self.report.note_unreadable(path, &cause),
         }
-        Ok(())
+        Ok(Next::Entry)
     }
 
     fn append_directory(&mut self, name: &Path, metadata: &Metadata) -> io::Result<()> {
@@ -201,110 +246,114 @@ impl<W: Write> Packer<'_, W> {
         }
     }
 
-    /// Takes no more than the size in `metadata`, of which the buffer has the first `count` bytes.
-    /// Returns the bytes that the entry lacks, if the file ended before its header's size.
-    fn append_file(
-        &mut self,
-        path: &Path,
-        name: &Path,
-        metadata: &Metadata,
-        file: &File,
-        mut count: u64,
-    ) -> Result<u64, Stop> {
-        let size = if count < self.buffer.len() as u64 {
-            count
-        } else {
-            metadata.len()
-        };
-        let mut header = header_of(metadata);
-        header.set_size(size);
-        self.tar.append_data(&mut header, name, io::empty())?;
-        let (mut left, padding) = (size, size.next_multiple_of(BLOCK) - size);
-        while count > 0 {
-            self.tar
-                .get_mut()
-                .write_all(&self.buffer[..count as usize])?;
-            left -= count;
-            count = self.read(file, left).map_err(|cause| Stop::Read {
-                path: path.to_owned(),
-                cause,
-                owed: left + padding,
-            })?;
+    /// Writes the header and up to `room` bytes of the file, or after an error nothing.
+    fn start(&mut self, source: &mut Source, room: usize) -> io::Result<()> {
+        let (position, wanted) = (self.position(), source.left.min(room as u64));
+        let read = self
+            .append_header(source, source.left)
+            .and_then(|()| source.read(self.tar.get_mut(), room));
+        let count = read.inspect_err(|_| self.tar.get_mut().truncate(position))?;
+        if count < wanted {
+            let content_start = self.position() - count as usize;
+            let content = self.tar.get_mut().split_off(content_start);
+            self.tar.get_mut().truncate(position);
+            self.append_header(source, count)?;
+            self.tar.get_mut().extend(content);
+            source.left = 0;
         }
-        if left > 0 {
-            return Ok(left + padding);
-        }
-        self.write_zeros(padding)?;
-        let version = |it: &Metadata| (it.len(), it.mtime(), it.mtime_nsec());
-        let has_changed = |now| version(&now) != version(metadata);
-        if file.metadata().is_ok_and(has_changed) {
-            self.report.note_change(path, "changed while it was read");
-        }
-        Ok(0)
+        Ok(())
     }
 
-    /// Fills the buffer with the next piece, of no more than `left` bytes.
-    fn read(&mut self, mut file: &File, left: u64) -> io::Result<u64> {
-        let (mut count, wanted) = (0, left.min(self.buffer.len() as u64) as usize);
-        while count < wanted {
-            match file.read(&mut self.buffer[count..wanted]) {
-                Ok(0) => break,
-                Ok(more) => count += more,
-                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
-                Err(cause) => return Err(cause),
+    fn append_header(&mut self, source: &mut Source, size: u64) -> io::Result<()> {
+        let (mut header, name) = (header_of(&source.metadata), self.name_of(&source.entry));
+        header.set_size(size);
+        source.padding = size.next_multiple_of(BLOCK) - size;
+        self.tar.append_data(&mut header, name, io::empty())
+    }
+
+    fn go_on(&mut self, mut source: Source, room: usize) -> Result<Next, Stop> {
+        match source.read(self.tar.get_mut(), room) {
+            Ok(0) => self.start_again(source),
+            Ok(_) => Ok(Next::Rest(source)),
+            Err(cause) => Err(source.stop(cause)),
+        }
+    }
+
+    /// An entry that fell short is filled up only once another can follow, or it would be stored.
+    fn start_again(&mut self, short: Source) -> Result<Next, Stop> {
+        let (entry, position) = (&short.entry, self.position());
+        self.report
+            .note_change(entry.path(), "shrank while it was read");
+        if short.tries < MAX_TRIES
+            && let Ok(Some((metadata, Content::File(file)))) = open(entry)
+        {
+            let mut source = Source::new(entry.clone(), file, metadata, short.tries + 1);
+            if self.start(&mut source, TRIAL_SIZE).is_ok() {
+                self.insert_zeros(position, short.left + short.padding);
+                return Ok(Next::Rest(source));
             }
         }
-        Ok(count as u64)
+        Err(short.stop(io::Error::other("it shrank, and could not be read whole")))
     }
 
-    fn write_zeros(&mut self, count: u64) -> io::Result<()> {
-        io::copy(&mut io::repeat(0).take(count), self.tar.get_mut()).map(drop)
+    fn close(&mut self, source: &Source) -> Next {
+        self.write_zeros(source.padding);
+        let version = |it: &Metadata| (it.len(), it.mtime(), it.mtime_nsec());
+        let has_changed = |now| version(&now) != version(&source.metadata);
+        if source.file.metadata().is_ok_and(has_changed) {
+            let path = source.entry.path();
+            self.report.note_change(path, "changed while it was read");
+        }
+        Next::Entry
     }
-}
 
-/// An error that names no path counts as the root's.
-fn entries(root: &Path) -> impl Iterator<Item = (PathBuf, io::Result<DirEntry>)> {
-    WalkDir::new(root).into_iter().map(|entry| match entry {
-        Ok(entry) => (entry.path().to_owned(), Ok(entry)),
-        Err(error) => (
-            error.path().unwrap_or(root).to_owned(),
-            Err(error.into_io_error().unwrap_or(Errno::LOOP.into())),
-        ),
-    })
-}
+    fn write_zeros(&mut self, count: u64) {
+        let end = self.position() + count as usize;
+        self.tar.get_mut().resize(end, 0);
+    }
 
-/// `None` for a device, a FIFO or a socket.
-fn open(entry: &DirEntry) -> io::Result<Option<(Metadata, Content)>> {
-    let (path, kind) = (entry.path(), entry.file_type());
-    let (metadata, content) = if entry.depth() == 0 {
-        return Ok(Some((fs::metadata(path)?, Content::Directory)));
-    } else if kind.is_dir() {
-        (fs::symlink_metadata(path)?, Content::Directory)
-    } else if kind.is_symlink() {
-        (
-            fs::symlink_metadata(path)?,
-            Content::Link(fs::read_link(path)?),
-        )
-    } else if kind.is_file() {
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-        (file.metadata()?, Content::File(file))
-    } else {
-        return Ok(None);
-    };
-    let now = metadata.file_type();
-    match (now.is_dir(), now.is_file()) == (kind.is_dir(), kind.is_file()) {
-        true => Ok(Some((metadata, content))),
-        false => Err(Errno::NOENT.into()),
+    /// There may be more of them than a chunk holds.
+    fn insert_zeros(&mut self, position: usize, count: u64) {
+        self.filler = Some((count, self.tar.get_mut().split_off(position)));
     }
 }
 
-/// Whether what the directory listed is gone, or something of another kind has taken its name.
-fn has_vanished(cause: &io::Error) -> bool {
-    matches!(
-        Errno::from_io_error(cause),
-        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::STALE)
-    )
+impl Source {
+    fn new(entry: DirEntry, file: File, metadata: Metadata, tries: usize) -> Self {
+        Self {
+            left: metadata.len(),
+            padding: 0,
+            entry,
+            file,
+            metadata,
+            tries,
+        }
+    }
+
+    /// Adds up to `room` bytes to `chunk`, or after an error none.
+    fn read(&mut self, chunk: &mut Vec<u8>, room: usize) -> io::Result<u64> {
+        let (start, mut end) = (chunk.len(), chunk.len());
+        chunk.resize(start + self.left.min(room as u64) as usize, 0);
+        while end < chunk.len() {
+            match self.file.read(&mut chunk[end..]) {
+                Ok(0) => chunk.truncate(end),
+                Ok(more) => end += more,
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                Err(cause) => {
+                    chunk.truncate(start);
+                    return Err(cause);
+                }
+            }
+        }
+        let count = (end - start) as u64;
+        self.left -= count;
+        Ok(count)
+    }
+
+    fn stop(self, cause: io::Error) -> Stop {
+        let (path, owed) = (self.entry.into_path(), self.left + self.padding);
+        Stop::Read { path, cause, owed }
+    }
 }
 
 fn header_of(metadata: &Metadata) -> Header {
@@ -314,14 +363,5 @@ fn header_of(metadata: &Metadata) -> Header {
     header
 }
 
-struct Breakable<W>(Option<W>);
-
-impl<W: Write> Write for Breakable<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.as_mut().ok_or(ErrorKind::BrokenPipe)?.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.as_mut().ok_or(ErrorKind::BrokenPipe)?.flush()
-    }
-}
+#[cfg(test)]
+mod tests;

@@ -1,7 +1,6 @@
 //! Reading a tar that is not to be trusted.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -10,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, futimens, utimensat};
 use tar::{Archive, Entry, EntryType};
 
+use super::directories::Directories;
 use super::pax::Records;
 use super::root::Root;
 use super::{Error, gzip};
@@ -22,9 +22,6 @@ const MAX_HEADERS: u64 = 1024 * 1024;
 
 /// What an entry counts for beyond its content, so that the limit bounds their number too.
 const ENTRY_COST: u64 = 512;
-
-/// The directories' paths are held until the end.
-const MAX_HELD: usize = 256 * 1024 * 1024;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Rules {
@@ -60,12 +57,12 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
     if ran_out.get() {
         return Err(cut_short());
     }
+    let (is_new, root) = (!target.exists(), Root::create(target)?);
     let mut job = Job {
-        is_new: !target.exists(),
-        root: Root::create(target)?,
+        is_new,
+        directories: Directories::new(root.path()),
+        root,
         rules,
-        directories: BTreeMap::new(),
-        held: 0,
         last_file: None,
         unpacked: Unpacked::default(),
         buffer: vec![0; BUFFER],
@@ -128,10 +125,7 @@ struct Job {
     /// The archive's own top entry describes only a target that was not there.
     is_new: bool,
     rules: Rules,
-    /// Their modes and times are set last, since filling a directory needs the one and moves the other.
-    directories: BTreeMap<PathBuf, (Permissions, Timestamps)>,
-    /// Roughly the bytes that those take.
-    held: usize,
+    directories: Directories,
     /// It gets its name only once the next entry has not called it damaged.
     last_file: Option<(Staged, PathBuf)>,
     unpacked: Unpacked,
@@ -177,7 +171,7 @@ impl Job {
             last_modification: time,
         };
         if kind == EntryType::Directory {
-            return self.add_directory(name, mode, times);
+            return self.add_directory(&name, mode, time);
         }
         let link = entry
             .link_name()
@@ -225,11 +219,11 @@ impl Job {
 
     fn add_directory(
         &mut self,
-        name: PathBuf,
+        name: &Path,
         mode: Permissions,
-        times: Timestamps,
+        time: Timespec,
     ) -> Result<(), Error> {
-        let path = self.root.directory(&name)?;
+        let path = self.root.directory(name)?;
         let found = path
             .metadata()
             .map_err(|cause| Error::Disk(path.clone(), cause))?
@@ -244,17 +238,7 @@ impl Job {
             true if is_shut => found,
             true => return Ok(()),
         };
-        let size = path.as_os_str().len() + size_of::<(PathBuf, Permissions, Timestamps)>();
-        if self.directories.insert(path, (mode, times)).is_none() {
-            self.held += size;
-        }
-        if self.held > MAX_HELD {
-            return Err(Error::Refused(
-                name,
-                "the directories before it have over 256MB of paths",
-            ));
-        }
-        Ok(())
+        self.directories.add(&path, mode.mode() & 0o7777, time)
     }
 
     fn copy(
@@ -288,19 +272,7 @@ impl Job {
     fn finish(self) -> Result<Unpacked, Error> {
         let root = self.root.path();
         let file_system = File::open(root).map_err(|cause| Error::Disk(root.to_owned(), cause))?;
-        // Children first, since a parent's mode may shut them off.
-        for (path, (mode, times)) in self.directories.into_iter().rev() {
-            let set = utimensat(CWD, &path, &times, AtFlags::empty())
-                .map_err(io::Error::from)
-                .and_then(|()| fs::set_permissions(&path, mode));
-            // One that was already there may be another user's.
-            if let Some(cause) = set
-                .err()
-                .filter(|cause| cause.kind() != io::ErrorKind::PermissionDenied)
-            {
-                return Err(Error::Disk(path, cause));
-            }
-        }
+        self.directories.apply()?;
         rustix::fs::syncfs(file_system)
             .map_err(|errno| Error::Disk(root.to_owned(), errno.into()))?;
         Ok(self.unpacked)

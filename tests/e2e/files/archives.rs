@@ -344,3 +344,38 @@ async fn a_directory_that_is_repeated_is_held_once() {
     stack.executor.process.cap_memory(40 * MB);
     put(&stack, &deep, repeated).await.ok();
 }
+
+#[tokio::test]
+async fn long_paths_of_many_directories_are_not_held_in_memory() {
+    let stack = Stack::start().await;
+    let deep = vec!["d".repeat(250); 14].join("/");
+    let names = Vec::from_iter((0..12_000).map(|number| number.to_string()));
+    let entries = Vec::from_iter(names.iter().map(|name| (Directory, &name[..], "")));
+    stack.executor.process.cap_memory(30 * MB);
+    put(&stack, &deep, archive(&entries)).await.ok();
+    let made = fs::read_dir(stack.path(&deep)).unwrap();
+    let made = made.map(|entry| entry.unwrap().metadata().unwrap());
+    let kept = made.filter(|it| (it.mode() & 0o777, it.mtime()) == (0o751, 1));
+    assert_eq!(kept.count(), names.len());
+}
+
+#[tokio::test]
+#[ignore = "needs unshare and user namespaces"]
+async fn a_directory_is_shut_after_its_children_and_its_last_entry_wins() {
+    let stack = Stack::unprivileged().await;
+    let mut tar = tar::Builder::new(Vec::new());
+    let modes = [("a", 0o600), ("a/b", 0o640), ("a/b/c", 0o750), ("d", 0o700)];
+    for (name, mode) in [("d", 0o600)].into_iter().chain(modes) {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(Directory);
+        header.set_mode(mode);
+        header.set_size(0);
+        tar.append_data(&mut header, name, &[][..]).unwrap();
+    }
+    put(&stack, "copy", tar.into_inner().unwrap()).await.ok();
+    for (name, mode) in modes {
+        let name = format!("copy/{name}");
+        assert_eq!(stack.disk().mode(&name), format!("{mode:04o}"));
+        stack.disk().chmod(&name, 0o700);
+    }
+}

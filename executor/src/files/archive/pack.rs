@@ -1,6 +1,8 @@
-//! A directory as a stream of chunks.
+//! A directory as a stream of chunks. Each is made on a shared thread once there is room for it, so
+//! no thread waits for the caller.
 
 use std::io::{self, Write};
+use std::mem::{replace, take};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -8,22 +10,20 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
 use towline_shared::ApiError;
 use towline_shared::api::files::Pack;
-use towline_shared::archive::{self, Compressor, ReportTo};
-use towline_shared::budget::Budget;
+use towline_shared::archive::{self, CHUNK_SIZE, Compressor, Packer, ReportTo};
+use towline_shared::budget::{Budget, Share};
 
-use super::Thread;
 use super::stored::Stored;
-use crate::chunks::{self, Allowance, Room};
+use crate::chunks::Allowance;
 use crate::files::{AbsolutePath, OnPath};
-use crate::memory::{self, Spool};
+use crate::memory;
 
-const CHUNK_SIZE: usize = 128 * 1024;
+/// How many chunks are packed before the caller asks for them.
+const AHEAD: usize = 3;
 
 /// How long to search for unreadable files before packing starts.
 const SEARCH_BUDGET: Duration = Duration::from_secs(2);
@@ -45,96 +45,103 @@ pub(crate) struct Archive {
 }
 
 struct Job {
-    root: AbsolutePath,
-    is_gzip: bool,
+    packer: Packer,
+    encoding: Encoding,
     may_be_partial: bool,
 }
 
-/// Waits for the caller to take what is written.
-struct ToCaller {
-    chunks: mpsc::Sender<io::Result<Bytes>>,
-    filling: Option<(Room, Vec<u8>)>,
-    allowance: Allowance,
-    runtime: Handle,
-}
-
-struct ToSpool {
-    spool: Spool,
-    abandoned: CancellationToken,
+enum Encoding {
+    Plain,
+    Compressed(Box<Compressor<Vec<u8>>>, Share),
+    Stored(Stored<Vec<u8>>),
 }
 
 pub(crate) async fn pack(request: Pack) -> Result<Archive, ApiError> {
-    let job = Job {
-        root: AbsolutePath::resolve(&request.path.0).await?,
-        is_gzip: request.gzip,
-        may_be_partial: request.partial,
-    };
-    let job = spawn_blocking(move || job.check().map(|()| job)).await??;
-    let extension = if job.is_gzip { "tar.gz" } else { "tar" };
-    let name = job.root.with_added_extension(extension);
-    let chunks = match Thread::start() {
-        Some(thread) => job.stream(thread),
-        None => job.spool().await?,
-    };
+    let root = AbsolutePath::resolve(&request.path.0).await?;
+    let name = root.with_added_extension(if request.gzip { "tar.gz" } else { "tar" });
+    let job = spawn_blocking(move || Job::new(&root, &request)).await??;
+    let (chunks, mut packed) = mpsc::channel(AHEAD);
+    tokio::spawn(async move {
+        if let Err(error) = job.run(&chunks).await {
+            tracing::warn!(error = error.to_string(), "an archive broke off");
+            let _ = chunks.send(Err(error)).await;
+        }
+    });
+    let chunks = stream::poll_fn(move |cx| packed.poll_recv(cx)).boxed();
     Ok(Archive { name, chunks })
 }
 
 impl Job {
-    fn check(&self) -> Result<(), ApiError> {
-        self.root.metadata().on_existing("read", &self.root)?;
-        self.root.read_dir().on("read", &self.root)?;
-        match self.may_be_partial {
-            true => Ok(()),
-            false => refuse_unreadable(&self.root),
+    /// It blocks.
+    fn new(root: &AbsolutePath, request: &Pack) -> Result<Box<Self>, ApiError> {
+        root.metadata().on_existing("read", root)?;
+        root.read_dir().on("read", root)?;
+        if !request.partial {
+            refuse_unreadable(root)?;
+        }
+        Ok(Box::new(Self {
+            packer: Packer::new(root, ReportTo::Reader),
+            encoding: Encoding::new(request.gzip).map_err(ApiError::internal)?,
+            may_be_partial: request.partial,
+        }))
+    }
+
+    async fn run(mut self: Box<Self>, chunks: &mpsc::Sender<io::Result<Bytes>>) -> io::Result<()> {
+        let allowance = Allowance::new();
+        while !self.packer.is_done() {
+            let place = chunks.reserve().await;
+            let place = place.map_err(|_| io::Error::other("the caller has left"))?;
+            let room = allowance.room(CHUNK_SIZE).await;
+            let size = room.size();
+            let chunk;
+            (chunk, self) = spawn_blocking(move || (self.next_chunk(size), self)).await?;
+            if let Some(chunk) = Some(chunk?).filter(|chunk| !chunk.is_empty()) {
+                place.send(Ok(room.fill(chunk)));
+            }
+        }
+        match self.packer.report().failure() {
+            Some(lack) if !self.may_be_partial => Err(io::Error::other(lack)),
+            _ => Ok(()),
         }
     }
 
-    fn stream(self, thread: Thread) -> BoxStream<'static, io::Result<Bytes>> {
-        let (chunks, mut packed) = mpsc::channel(2);
-        let mut out = ToCaller {
-            chunks,
-            filling: None,
-            allowance: Allowance::new(),
-            runtime: Handle::current(),
-        };
-        thread.run(move || {
-            let written = self.write(&mut out);
-            if let Err(error) | Ok(Some(error)) = out.flush().and(written) {
-                let _ = out.chunks.blocking_send(Err(broken_off(error)));
-            }
+    /// It blocks. The chunk is empty while the compressor has nothing to give.
+    fn next_chunk(&mut self, size: usize) -> io::Result<Vec<u8>> {
+        let mut chunk = self.encoding.encode(self.packer.next_chunk(size)?)?;
+        if self.packer.is_done() {
+            chunk.extend(replace(&mut self.encoding, Encoding::Plain).finish()?);
+        }
+        Ok(chunk)
+    }
+}
+
+impl Encoding {
+    fn new(is_gzip: bool) -> io::Result<Self> {
+        if !is_gzip {
+            return Ok(Self::Plain);
+        }
+        Ok(match COMPRESSORS.try_take(COMPRESSOR_SIZE) {
+            Some(share) => Self::Compressed(Box::new(Compressor::new(Vec::new())?), share),
+            None => Self::Stored(Stored::new(Vec::new())?),
+        })
+    }
+
+    fn encode(&mut self, tar: Vec<u8>) -> io::Result<Vec<u8>> {
+        let mut encoded = take(match self {
+            Self::Plain => return Ok(tar),
+            Self::Compressed(gzip, _) => gzip.write_all(&tar).map(|()| gzip.get_mut())?,
+            Self::Stored(gzip) => gzip.write_all(&tar).map(|()| gzip.get_mut())?,
         });
-        stream::poll_fn(move |cx| packed.poll_recv(cx)).boxed()
+        encoded.shrink_to_fit();
+        Ok(encoded)
     }
 
-    async fn spool(self) -> Result<BoxStream<'static, io::Result<Bytes>>, ApiError> {
-        let mut out = ToSpool {
-            spool: Spool::new(),
-            abandoned: CancellationToken::new(),
-        };
-        let _guard = out.abandoned.clone().drop_guard();
-        let packing = spawn_blocking(move || self.write(&mut out).map(|lack| (out.spool, lack)));
-        let (spool, lack) = packing.await?.map_err(Spool::failure)?;
-        let end = stream::iter(lack.map(broken_off).map(Err));
-        Ok(chunks::of(spool.finish()).chain(end).boxed())
-    }
-
-    /// Returns what the archive lacks, unless that is allowed.
-    fn write(&self, mut out: impl Write) -> io::Result<Option<io::Error>> {
-        let room = Room::try_large(archive::READ_SIZE);
-        let size = room.as_ref().map_or(chunks::SMALL, Room::size);
-        let pack =
-            |out: &mut dyn Write| archive::pack_within(size, &self.root, out, ReportTo::Reader);
-        let report = if !self.is_gzip {
-            pack(&mut out)?
-        } else if let Some(_share) = COMPRESSORS.try_take(COMPRESSOR_SIZE) {
-            let mut gzip = Compressor::new(out)?;
-            pack(&mut gzip).and_then(|report| gzip.finish().map(|()| report))?
-        } else {
-            let mut gzip = Stored::new(out)?;
-            pack(&mut gzip).and_then(|report| gzip.finish().map(|()| report))?
-        };
-        let lack = report.failure().filter(|_| !self.may_be_partial);
-        Ok(lack.map(io::Error::other))
+    fn finish(self) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Plain => Ok(Vec::new()),
+            Self::Compressed(gzip, _share) => gzip.finish(),
+            Self::Stored(gzip) => gzip.finish(),
+        }
     }
 }
 
@@ -147,50 +154,4 @@ fn refuse_unreadable(root: &Path) -> Result<(), ApiError> {
         let message = format!("{error}; with partial=true, the rest is packed");
         ApiError::new(error.reason(), message)
     })
-}
-
-fn broken_off(error: io::Error) -> io::Error {
-    tracing::warn!(error = error.to_string(), "an archive broke off");
-    error
-}
-
-fn caller_left() -> io::Error {
-    io::Error::other("the caller has left")
-}
-
-impl Write for ToCaller {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (room, chunk) = self.filling.get_or_insert_with(|| {
-            let room = self.runtime.block_on(self.allowance.room(CHUNK_SIZE));
-            let chunk = Vec::with_capacity(room.size());
-            (room, chunk)
-        });
-        let count = bytes.len().min(room.size() - chunk.len());
-        chunk.extend_from_slice(&bytes[..count]);
-        if chunk.len() == room.size() {
-            self.flush()?;
-        }
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        let Some((room, chunk)) = self.filling.take() else {
-            return Ok(());
-        };
-        let sent = self.chunks.blocking_send(Ok(room.fill(chunk)));
-        sent.map_err(|_| caller_left())
-    }
-}
-
-impl Write for ToSpool {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self.abandoned.is_cancelled() {
-            true => Err(caller_left()),
-            false => self.spool.write(bytes),
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

@@ -19,10 +19,15 @@ impl<W: Write> Stored<W> {
         Ok(Self { out, checksum })
     }
 
-    pub(super) fn finish(mut self) -> io::Result<()> {
+    pub(super) fn get_mut(&mut self) -> &mut W {
+        &mut self.out
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<W> {
         self.block(&[], true)?;
         let trailer = [self.checksum.sum(), self.checksum.amount()].map(u32::to_le_bytes);
-        self.out.write_all(trailer.as_flattened())
+        self.out.write_all(trailer.as_flattened())?;
+        Ok(self.out)
     }
 
     fn block(&mut self, bytes: &[u8], is_last: bool) -> io::Result<()> {

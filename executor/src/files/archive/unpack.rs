@@ -1,6 +1,11 @@
 //! Merging a stream of chunks into a directory.
+//!
+//! An archive gets a thread of its own. It waits on the network as much as on the disk, so slow
+//! callers would otherwise use up the threads that all other file work shares. One that cannot have
+//! a thread passes through a spool, so that a shared thread never waits for its caller.
 
 use std::io;
+use std::sync::mpsc;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -12,7 +17,6 @@ use towline_shared::archive::{self, Error, Rules};
 use towline_shared::limits::MB;
 use towline_shared::{ApiError, Reason};
 
-use super::Thread;
 use crate::chunks;
 use crate::files::{AbsolutePath, OnPath, Settings};
 use crate::memory::{Spool, Spooled};
@@ -82,5 +86,22 @@ fn refuse<T>(error: Error) -> Result<T, ApiError> {
         }
         Error::TooLarge(_) => Err(ApiError::too_large(error.to_string())),
         Error::Disk(path, cause) => Err(cause).on("write", &path),
+    }
+}
+
+/// A thread that has started, and waits for its work.
+struct Thread(mpsc::Sender<Box<dyn FnOnce() + Send>>);
+
+impl Thread {
+    /// `None` at the sandbox's limit on processes.
+    fn start() -> Option<Self> {
+        let (sender, work) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        let thread = std::thread::Builder::new().name("archive".into());
+        thread.spawn(move || work.recv().map(|work| work())).ok()?;
+        Some(Self(sender))
+    }
+
+    fn run(self, work: impl FnOnce() + Send + 'static) {
+        let _ = self.0.send(Box::new(work));
     }
 }
