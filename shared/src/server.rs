@@ -25,7 +25,7 @@ use crate::limits::{LINGER, MAX_HEAD_SIZE};
 pub enum Buffer {
     /// As little as a head allows, where memory is scarce.
     Small = MAX_HEAD_SIZE as isize,
-    Large = 2 * MAX_HEAD_SIZE as isize,
+    Large = 4 * MAX_HEAD_SIZE as isize,
 }
 
 /// Answers requests on `io` until the peer leaves, or until `stop` and the end of the request under

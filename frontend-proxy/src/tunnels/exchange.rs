@@ -18,7 +18,6 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use towline_shared::limits::MAX_HEAD_SIZE;
-use towline_shared::server::Buffer;
 use towline_shared::tunnel::tether::Tether;
 use towline_shared::websocket::Raw;
 
@@ -27,6 +26,9 @@ use super::{Opened, Permit, Tunnel};
 /// A stream that has moved more than this at once may have grown its window and its buffers, and
 /// would keep them. It is not used again.
 const MAX_KEPT_TRANSFER: u64 = 64 * 1024;
+
+/// What the client reads at once, and takes of a request before it writes.
+const BUFFER_SIZE: usize = 2 * MAX_HEAD_SIZE;
 
 /// A stream with an HTTP client on it.
 pub(super) struct HttpStream {
@@ -65,7 +67,7 @@ impl HttpStream {
     ) -> Option<Self> {
         let handshake = http1::Builder::new()
             .max_header_size(MAX_HEAD_SIZE)
-            .max_buf_size(Buffer::Large as usize)
+            .max_buf_size(BUFFER_SIZE)
             .handshake(TokioIo::new(stream));
         let (sender, connection) = handshake.await.ok()?;
         Self {

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use tokio_util::io::poll_read_buf;
 
 /// rustls asks for one record at most, which would be a system call for every few kilobytes.
-const READ_SIZE: usize = 96 * 1024;
+const READ_SIZE: usize = 256 * 1024;
 
 /// Reads in large batches, and holds no buffer while the peer is quiet.
 pub struct Socket {

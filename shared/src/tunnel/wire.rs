@@ -16,14 +16,14 @@ use super::queue::Queue;
 use super::{Ending, FRAME_SIZE, Stream};
 
 /// Frames are gathered up to this size, so that they share TLS records and a system call.
-pub(super) const BATCH: usize = 2 * FRAME_SIZE;
+pub(super) const BATCH: usize = 4 * FRAME_SIZE;
 
 /// After this much in either direction, other tasks get a turn. The streams then use bulk data while
 /// it is still in the processor's cache.
 const BURST: usize = 4 * FRAME_SIZE;
 
 /// The least that one frame adds to the count for [`BURST`].
-const LEAST_FRAME: usize = 4 * 1024;
+const LEAST_FRAME: usize = 16 * 1024;
 
 pub(super) trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}

@@ -15,7 +15,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use super::Pulse;
 use crate::websocket::{Raw, limited_to};
 
-/// Above a batch of frames, which is the most that one write holds.
+/// Released daemons take no larger one. A longer write is cut short.
 const MAX_MESSAGE: usize = 256 * 1024;
 
 /// Bytes as binary messages.

@@ -250,10 +250,10 @@ async fn a_sandbox_that_trickles_cannot_fill_the_link_that_others_share() {
     let stream = fake.accept().await;
     fake.send(stream, crate::tunnel::hostile::ENDLESS_FILE)
         .await;
-    fake.write(&Frame::data(stream, b"x").repeat(1000))
+    fake.write(&Frame::data(stream, b"x").repeat(5000))
         .await
         .unwrap();
-    fake.sees_closed(stream).await;
+    assert!(fake.send(stream, b"the stream is still open").await);
     entrances[1].info().await.ok();
 }
 
