@@ -117,7 +117,7 @@ impl Arriving {
         }
         let (mut json, stdin) = (self.json.finish(), self.stdin.finish());
         let is_short = json.len() <= SHORT && !json.is_on_disk();
-        let work = move || {
+        let mut work = move || {
             let mut bytes = Vec::with_capacity(json.len() as usize);
             json.read_to_end(&mut bytes).map_err(Spool::failure)?;
             let value = parse(&bytes).map_err(|error| {
