@@ -54,8 +54,9 @@ impl Memory {
     }
 }
 
+/// While `data` does not exist, spools use the nearest folder above it.
 pub(crate) fn set_up(settings: &Settings, data: PathBuf) {
-    MEMORY.get_or_init(|| Memory::new(settings, data.join("spill")));
+    MEMORY.get_or_init(|| Memory::new(settings, data));
 }
 
 pub(crate) fn budget() -> &'static Budget {

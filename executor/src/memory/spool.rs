@@ -17,7 +17,6 @@ use towline_shared::budget::Share;
 use towline_shared::{ApiError, Reason};
 
 use super::{Memory, budget};
-use crate::files::own_folder;
 
 /// What a spool may hold without drawing on the budget.
 const FREE_SIZE: usize = 16 * 1024;
@@ -91,18 +90,16 @@ impl Spool {
     }
 
     /// One that has taken its `first_write`. It is beside the executor's data if it can be, since a
-    /// temporary directory is often memory itself. It blocks.
+    /// temporary directory is often memory itself. It makes no folder, which a caller who only reads
+    /// would find in the workspace. It blocks.
     pub(crate) fn create_file_with(
         first_write: impl Fn(&File) -> io::Result<()>,
     ) -> io::Result<File> {
         let folder = &Memory::get().spill_folder;
-        let beside_data = match folder.is_dir() {
-            true => Ok(()),
-            false => own_folder::create(folder),
-        };
+        let nearest = folder.ancestors().find(|folder| folder.is_dir());
         let begin = |file| first_write(&file).map(|()| file);
-        beside_data
-            .and_then(|()| begin(tempfile::tempfile_in(folder)?))
+        tempfile::tempfile_in(nearest.unwrap_or(folder))
+            .and_then(begin)
             .or_else(|cause| tempfile::tempfile().and_then(begin).map_err(|_| cause))
     }
 

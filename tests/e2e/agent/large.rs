@@ -119,7 +119,7 @@ async fn a_fault_far_into_a_large_input_is_named_with_its_place() {
     }
     let message = refusal(post(r#"!"}]}"#).await, 400, "invalid_input");
     assert!(message.ends_with("codepoint 33 not expected"), "{message}");
-    assert_eq!(stack.disk().files(), [".co/towline/.gitignore"]);
+    assert!(stack.disk().files().is_empty());
 }
 
 #[tokio::test]

@@ -73,7 +73,7 @@ async fn the_limits_and_their_messages_are_the_same_each_way() {
             assert_eq!(error["code"], 400);
         }
     }
-    assert_eq!(stack.disk().files(), [".co/towline/.gitignore"]);
+    assert!(stack.disk().files().is_empty());
 }
 
 #[tokio::test]

@@ -98,11 +98,11 @@ async fn the_longest_messages_reach_a_command_and_one_that_is_longer_is_refused(
 }
 
 #[tokio::test]
-async fn the_first_spill_makes_a_folder_that_git_ignores() {
+async fn output_that_spills_leaves_nothing_in_the_workspace() {
     let stack = Stack::start().await;
     let answer = exec(&stack, print(2 * MB)).await.ok();
     assert!(answer["stdout"] == "y\n".repeat(MB));
-    assert!(stack.disk().has(".co/towline/spill") && stack.disk().has(".co/towline/.gitignore"));
+    assert!(!stack.disk().has(".co"));
 }
 
 #[tokio::test]
