@@ -79,6 +79,12 @@ pub(crate) fn remove_grants(answer: &mut HeaderMap) {
     }
 }
 
+impl Origin {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 impl FromStr for Origin {
     type Err = &'static str;
 

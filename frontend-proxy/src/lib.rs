@@ -17,6 +17,8 @@ mod launcher;
 mod metrics;
 mod ownership;
 mod phases;
+mod preview_url;
+mod previews;
 mod registry;
 mod sandbox;
 mod serve;
@@ -43,9 +45,12 @@ use crate::cors::Cors;
 use crate::fleet::Fleet;
 use crate::launcher::Launcher;
 use crate::phases::Phases;
+use crate::previews::Previews;
 use crate::registry::Registry;
 use crate::sandbox::Sandboxes;
-use crate::serve::{Admission, Api, Doors, HttpServer, Listener, Ports, Ssh, Tls, WebSockets};
+use crate::serve::{
+    Admission, Api, Doors, HttpServer, Listener, Ports, PreviewDoor, Proxy, Ssh, Tls, WebSockets,
+};
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
 use crate::ssh_keys::SshKeys;
@@ -167,30 +172,47 @@ impl Frontend {
 
         let gate = Arc::new(Gate::new(&settings, tokens.clone()));
         let websockets = WebSockets::default();
-        let api = Arc::new(Api::new(
-            gate.clone(),
-            fleet.clone(),
-            sandboxes.clone(),
-            ssh_keys.clone(),
-            websockets.clone(),
+        let api_port = callers.address().port();
+        let previews = Previews::new(
+            registry.clone(),
+            tokens.clone(),
+            &settings.previews,
+            api_port,
+        );
+        let previews = Arc::new(previews);
+        let api = Arc::new(Api {
+            gate: gate.clone(),
+            fleet: fleet.clone(),
+            sandboxes: sandboxes.clone(),
+            ssh_keys: ssh_keys.clone(),
+            previews: previews.clone(),
+            websockets: websockets.clone(),
             limits,
-            &phases,
-        ));
-        let ports = Ports {
+            unready: phases.unready.clone(),
+        });
+        let proxy = Proxy {
             gate: gate.clone(),
             sandboxes: sandboxes.clone(),
             websockets: websockets.clone(),
-            advertised: settings.advertise,
         };
         let doors = Doors {
             gate,
             sandboxes,
             rest: api.clone(),
-            ports,
+            ports: Ports {
+                proxy: proxy.clone(),
+                advertised: settings.advertise,
+                has_tls: tls.is_some(),
+            },
+            previews: PreviewDoor {
+                previews,
+                proxy,
+                frame_origins: settings.previews.preview_frame_origins,
+            },
+            cors: Cors::new(&settings.cors_origins),
             admission: admission.clone(),
         };
-        let cors = Cors::new(&settings.cors_origins);
-        let http = HttpServer::new(doors, cors, tls.clone(), limits, &phases);
+        let http = HttpServer::new(doors, tls.clone(), limits, &phases);
         Ok(Self {
             callers,
             executors,
@@ -337,6 +359,7 @@ impl Frontend {
             serve_executors,
             serve_monitors,
             over.run_until_cancelled(self.tokens.upkeep()),
+            over.run_until_cancelled(api.previews.upkeep()),
             self.fleet.watch_containers(closing),
             over.run_until_cancelled(self.fleet.upkeep())
         );

@@ -12,6 +12,7 @@ mod files;
 mod launcher;
 mod operations;
 mod ports;
+mod previews;
 mod process;
 mod released;
 mod ssh;

@@ -148,6 +148,7 @@ fn frontend_settings(
         state_dir.into(),
         format!("--listen={listen}").into(),
         format!("--ssh-listen={ssh_listen}").into(),
+        "--preview-url=http://localhost:0".into(),
     ]);
     // The executor is in this process, and its limits are the ones that were set.
     flags.extend([

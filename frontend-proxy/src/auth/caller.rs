@@ -2,8 +2,10 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use futures_util::future::OptionFuture;
 use http::Uri;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio_util::sync::CancellationToken;
 use towline_shared::api::{Access, Scope, Scopes};
 use towline_shared::{ApiError, InstanceId, Query};
 
@@ -11,6 +13,7 @@ use super::claims::{Claims, OPERATOR};
 use super::credential::query_without_token;
 use super::forbidden;
 use super::trust::TokenLineage;
+use crate::registry::PreviewRecord;
 
 const ONLY_A_LINK: &str = "the token is a link, and can only download its one file";
 
@@ -27,6 +30,8 @@ pub(crate) struct Caller {
     only_file: Option<String>,
     /// `None` without a token.
     pub(super) lineage: Option<TokenLineage>,
+    /// For a preview's visitors: cancelled when it is deleted.
+    dismissal: Option<CancellationToken>,
 }
 
 impl Caller {
@@ -41,6 +46,7 @@ impl Caller {
             expires: u64::MAX,
             only_file: None,
             lineage: None,
+            dismissal: None,
         }
     }
 
@@ -57,6 +63,21 @@ impl Caller {
             expires: claims.exp,
             only_file: claims.path,
             lineage: Some(lineage),
+            dismissal: None,
+        }
+    }
+
+    /// Whoever a preview lets in. Its maker's right to the instance was checked when it was made.
+    pub(super) fn of_preview(preview: &PreviewRecord, lineage: Option<TokenLineage>) -> Self {
+        Self {
+            tenant: preview.maker.tenant.clone(),
+            token_id: preview.maker.token_ids.last().cloned(),
+            confined_to: Some(preview.instance),
+            scopes: Scopes::default(),
+            expires: preview.expires_at.as_second().unsigned_abs() + 1,
+            lineage,
+            dismissal: Some(CancellationToken::new()),
+            ..Self::unchecked()
         }
     }
 
@@ -127,14 +148,18 @@ impl Caller {
 
     /// Returns when the token is no longer good. Streams that have no end of their own end then.
     pub(crate) async fn lapsed(&self) {
-        if let Some(lineage) = &self.lineage {
-            tokio::select! {
-                () = self.expired() => {}
-                () = lineage.withdrawn(&self.tenant) => {}
-            }
-        } else {
-            std::future::pending().await
+        let withdrawn = self.lineage.as_ref().map(|it| it.withdrawn(&self.tenant));
+        let dismissed = self.dismissal.as_ref().map(CancellationToken::cancelled);
+        tokio::select! {
+            () = self.expired() => {}
+            Some(()) = OptionFuture::from(withdrawn) => {}
+            Some(()) = OptionFuture::from(dismissed) => {}
         }
+    }
+
+    /// Ends the streams of a preview's visitors.
+    pub(crate) fn dismiss(&self) {
+        self.dismissal.iter().for_each(CancellationToken::cancel);
     }
 
     async fn expired(&self) {

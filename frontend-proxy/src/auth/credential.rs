@@ -10,19 +10,27 @@ use http::{HeaderMap, HeaderName, Uri};
 use percent_encoding::percent_decode_str;
 
 const X_AUTH: HeaderName = HeaderName::from_static("x-auth");
-const PARAMETER: &str = "token";
+pub(super) const PARAMETER: &str = "token";
 
 /// What may be a token, in the order to try. A server in the sandbox can have a use of its own for
 /// `Authorization` or `?token=`.
 pub(super) fn candidates(request: &Parts, in_query: bool) -> impl Iterator<Item = Cow<'_, str>> {
-    let x_auth = text(&request.headers, X_AUTH).map(|value| after_bearer(value).unwrap_or(value));
     let from_query = pairs(&request.uri)
         .filter(move |(_, name, value)| in_query && name == PARAMETER && !value.is_empty());
-    let from_headers = x_auth
+    let from_headers = x_auth(&request.headers)
         .map(Cow::from)
         .into_iter()
         .chain(from_authorization(&request.headers));
     from_headers.chain(from_query.map(|(.., value)| value).take(1))
+}
+
+pub(super) fn x_auth(headers: &HeaderMap) -> Option<&str> {
+    text(headers, X_AUTH).map(|value| after_bearer(value).unwrap_or(value))
+}
+
+/// The first value of a parameter, in a query that may be in any form.
+pub(crate) fn query_value<'u>(uri: &'u Uri, wanted: &str) -> Option<Cow<'u, str>> {
+    pairs(uri).find_map(|(_, name, value)| (name == wanted).then_some(value))
 }
 
 /// Takes `tokens` out of the headers, wherever they are. Returns the query without them, and

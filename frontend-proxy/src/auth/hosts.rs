@@ -10,14 +10,22 @@ use towline_shared::{ApiError, Reason, is_loopback};
 
 use crate::Settings;
 use crate::cors::Cors;
+use crate::preview_url::PreviewUrl;
 
-pub(crate) struct AllowedHosts(Vec<String>, Cors);
+pub(crate) struct AllowedHosts {
+    names: Vec<String>,
+    cors: Cors,
+    previews: Option<PreviewUrl>,
+}
 
 impl AllowedHosts {
     pub(super) fn new(settings: &Settings) -> Self {
         let names = settings.allowed_hosts.iter();
-        let names = names.map(|name| name.trim().to_owned()).collect();
-        Self(names, Cors::new(&settings.cors_origins))
+        Self {
+            names: names.map(|name| name.trim().to_owned()).collect(),
+            cors: Cors::new(&settings.cors_origins),
+            previews: settings.previews.preview_url.clone(),
+        }
     }
 
     pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), ApiError> {
@@ -28,17 +36,17 @@ impl AllowedHosts {
             let message = "without tokens, Host must be loopback or one of allowed_hosts";
             return Err(ApiError::new(Reason::ForeignHost, message));
         };
-        let Some(origin) = headers
-            .get(ORIGIN)
-            .filter(|_| self.1.allowed(headers).is_none())
-        else {
+        let Some(origin) = headers.get(ORIGIN) else {
             return Ok(());
         };
         let origin = Uri::try_from(origin.as_bytes())
             .ok()
             .filter(|origin| origin.scheme().is_some());
+        let is_allowed = |origin: &Authority| {
+            *origin == host || self.lists(origin) || self.cors.allowed(headers).is_some()
+        };
         match origin.as_ref().and_then(Uri::authority) {
-            Some(origin) if *origin == host || self.lists(origin) => Ok(()),
+            Some(origin) if is_allowed(origin) && !self.is_preview(origin) => Ok(()),
             _ => {
                 let message = "without tokens, requests from a page of another Origin are refused";
                 Err(ApiError::new(Reason::ForeignOrigin, message))
@@ -46,10 +54,15 @@ impl AllowedHosts {
         }
     }
 
+    /// Its pages come from a sandbox, whatever list it is on.
+    fn is_preview(&self, origin: &Authority) -> bool {
+        self.previews.iter().any(|url| url.site(origin).is_some())
+    }
+
     /// A name is listed with its port, or without one for every port.
     fn lists(&self, address: &Authority) -> bool {
         let spellings = [address.host(), address.as_str()];
-        self.0.iter().any(|name| {
+        self.names.iter().any(|name| {
             spellings
                 .iter()
                 .any(|spelling| name.eq_ignore_ascii_case(spelling))

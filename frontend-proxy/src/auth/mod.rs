@@ -16,6 +16,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::ensure;
+use http::HeaderMap;
 use http::request::Parts;
 use towline_shared::api::Access;
 use towline_shared::{ApiError, Reason};
@@ -23,6 +24,7 @@ use towline_shared::{ApiError, Reason};
 pub(crate) use caller::Caller;
 pub use claims::Grant;
 pub(crate) use claims::Narrowing;
+pub(crate) use credential::query_value;
 use hosts::AllowedHosts;
 pub use signing::KeyCommand;
 pub(crate) use token::Tokens;
@@ -117,11 +119,26 @@ impl Gate {
                 Err(refusal) => first = first.or(Some(refusal)),
             }
         }
-        let missing = "no token: send one as `Authorization: Bearer TOKEN` or in X-Auth";
+        let mut missing =
+            "no token: send one as `Authorization: Bearer TOKEN` or in X-Auth".to_owned();
+        if !in_query && query_value(&request.uri, credential::PARAMETER).is_some() {
+            missing += ". `?token=` does not count here, since addresses leak into logs and pages. \
+                        It is for WebSockets and downloads, and a browser opens a port by a preview";
+        }
         Err(first.map_or_else(
             || ApiError::new(Reason::MissingToken, missing),
             ApiError::from,
         ))
+    }
+
+    /// For a host on which every other credential is an app's own. The token must be good even where
+    /// tokens are turned off, since nothing may be checking callers in front of that host.
+    pub(crate) async fn identify_by_x_auth(
+        &self,
+        headers: &HeaderMap,
+    ) -> Option<Result<Arc<Caller>, ApiError>> {
+        let verdict = self.tokens().verify(credential::x_auth(headers)?).await;
+        Some(verdict.map_err(ApiError::from))
     }
 
     /// Takes every token of this frontend's out of a request that is bound for a port, and returns

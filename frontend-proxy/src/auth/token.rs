@@ -18,7 +18,7 @@ use super::signing::{self, SigningKey};
 use super::trust::{TokenLineage, Trust};
 use super::verdict::{FOREIGN, Issuer, Refusal};
 use super::{Caller, Grant, Narrowing, Settings};
-use crate::registry::{News, Registry};
+use crate::registry::{Maker, News, PreviewRecord, Registry};
 
 /// The least time between two readings of the registry that unknown keys cause.
 const REGISTRY_GAP: Duration = Duration::from_millis(250);
@@ -114,20 +114,38 @@ impl Tokens {
     pub(crate) fn mint(&self, caller: &Caller, wish: Narrowing) -> Result<Token, ApiError> {
         let claims = Claims::minted_by(caller, wish)?;
         let trust = self.trust.borrow().clone();
-        let key = match &caller.lineage {
-            Some(parent) if !trust.upholds(&caller.tenant, parent) => {
-                return Err(Refusal::Revoked.into());
-            }
-            // Its parent's key, so that retiring a leaked key also ends what was minted with it.
-            Some(parent) => trust.own_key(&parent.key),
-            None => None,
-        };
-        let key = key.or(trust.own.first()).ok_or(Refusal::KeysUnavailable)?;
+        let key = key_for_heirs(&trust, caller)?;
         Ok(Token {
             token: key.sign(&claims).map_err(ApiError::internal)?,
             expires_at: Timestamp::from_second(claims.exp as i64).map_err(ApiError::internal)?,
             jti: claims.jti.unwrap_or_default(),
         })
+    }
+
+    /// For what may outlive the caller's token, but must end when that is revoked.
+    pub(crate) fn maker(&self, caller: &Caller) -> Result<Maker, ApiError> {
+        let (trust, lineage) = (self.trust.borrow().clone(), caller.lineage.as_ref());
+        let key = key_for_heirs(&trust, caller)?;
+        Ok(Maker {
+            tenant: caller.tenant.clone(),
+            signing_key: lineage.map(|_| key.id.clone()),
+            token_ids: lineage.map(|it| it.ids.clone()).unwrap_or_default(),
+            token_origin: lineage.map_or(0, |it| it.origin),
+        })
+    }
+
+    /// `None` if the token that made the preview has been revoked.
+    pub(crate) fn visitor(&self, preview: &PreviewRecord) -> Option<Caller> {
+        let maker = &preview.maker;
+        let lineage = maker.signing_key.clone().map(|key| TokenLineage {
+            key,
+            ids: maker.token_ids.clone(),
+            origin: maker.token_origin,
+            trust: self.trust.subscribe(),
+        });
+        let upholds = |lineage| self.trust.borrow().upholds(&maker.tenant, lineage);
+        let is_good = lineage.as_ref().is_none_or(upholds);
+        is_good.then(|| Caller::of_preview(preview, lineage))
     }
 
     /// Without a `tenant`, it revokes the token of any tenant.
@@ -220,6 +238,16 @@ impl Tokens {
             *trust = Arc::new(next);
         });
     }
+}
+
+/// The caller's own key, so that retiring a leaked key also ends what was made with it.
+fn key_for_heirs<'t>(trust: &'t Trust, caller: &Caller) -> Result<&'t SigningKey, Refusal> {
+    let key = match &caller.lineage {
+        Some(parent) if !trust.upholds(&caller.tenant, parent) => return Err(Refusal::Revoked),
+        Some(parent) => trust.own_key(&parent.key),
+        None => None,
+    };
+    key.or(trust.own.first()).ok_or(Refusal::KeysUnavailable)
 }
 
 fn sign_with_newest(keys: &[SigningKey], grant: &Grant) -> anyhow::Result<String> {

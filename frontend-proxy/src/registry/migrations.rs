@@ -29,6 +29,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ),
     ("nodes", include_str!("../../migrations/0006_nodes.sql")),
     ("pruning", include_str!("../../migrations/0007_pruning.sql")),
+    (
+        "previews",
+        include_str!("../../migrations/0008_previews.sql"),
+    ),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

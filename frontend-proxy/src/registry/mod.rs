@@ -15,6 +15,7 @@ mod migrations;
 mod news;
 mod nodes;
 mod postgres;
+mod previews;
 mod pruning;
 mod quota;
 mod revocations;
@@ -41,6 +42,7 @@ pub(crate) use lifetimes::End;
 pub(crate) use news::News;
 pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};
 pub(crate) use postgres::Outage;
+pub(crate) use previews::{Maker, PreviewRecord};
 pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
 

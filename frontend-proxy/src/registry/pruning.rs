@@ -42,6 +42,11 @@ const JOIN_KEYS: Stale = Stale {
     condition: "expires_at < $1",
 };
 
+const PREVIEWS: Stale = Stale {
+    table: "previews",
+    ..JOIN_KEYS
+};
+
 const REVOCATIONS: Stale = Stale {
     table: "revoked_tokens",
     primary_key: "tenant, jti",
@@ -65,10 +70,17 @@ impl Registry {
     pub(crate) async fn prune(&self) -> Result<(), ApiError> {
         let (expired, long_ago) = (now() - CLOCK_MARGIN, now() - KEPT);
         let revocations = self.delete_stale(REVOCATIONS, expired, None).await?;
+        let previews = self.delete_stale(PREVIEWS, expired, None).await?;
         let join_keys = self.delete_stale(JOIN_KEYS, long_ago, None).await?;
         let tombstones = self.prune_tombstones(long_ago).await?;
-        if revocations + join_keys + tombstones > 0 {
-            tracing::info!(tombstones, join_keys, revocations, "pruned the registry");
+        if revocations + previews + join_keys + tombstones > 0 {
+            tracing::info!(
+                tombstones,
+                join_keys,
+                revocations,
+                previews,
+                "pruned the registry"
+            );
         }
         Ok(())
     }

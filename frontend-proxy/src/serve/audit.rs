@@ -41,6 +41,8 @@ pub(super) struct Audit {
     pub(super) caller: OnceLock<Arc<Caller>>,
     pub(super) instance: OnceLock<InstanceId>,
     pub(super) route: OnceLock<RouteName>,
+    /// The ID of the preview that let the request in.
+    pub(super) preview: OnceLock<String>,
     /// Kept here, since nothing else lasts exactly as long as the request.
     pub(super) slot: OnceLock<Option<Slot>>,
     trace: HeaderValue,
@@ -76,6 +78,7 @@ impl Audit {
             caller: OnceLock::new(),
             instance: OnceLock::new(),
             route: OnceLock::new(),
+            preview: OnceLock::new(),
             slot: OnceLock::new(),
             trace: given.cloned().unwrap_or_else(new_trace_id),
             peer,
@@ -154,6 +157,7 @@ impl Drop for Audit {
             tenant = caller.map(|caller| &*caller.tenant),
             jti = caller.and_then(|caller| caller.token_id.as_deref()),
             instance = self.instance.get().map(display),
+            preview = self.preview.get().map(String::as_str),
             method = %self.method,
             route = self.uri.path(),
             file,

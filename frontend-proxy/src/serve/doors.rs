@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use http::request::Parts;
 use towline_shared::ApiError;
 use towline_shared::api::{self, Access, Server};
@@ -12,9 +12,11 @@ use super::admission::Admission;
 use super::audit::Audit;
 use super::guard::Routed;
 use super::ports::Ports;
+use super::preview::PreviewDoor;
 use super::rest::Api;
 use super::router::ROUTER;
 use crate::auth::Gate;
+use crate::cors::Cors;
 use crate::ownership::not_found;
 use crate::sandbox::Sandboxes;
 
@@ -23,6 +25,8 @@ pub(crate) struct Doors {
     pub(crate) sandboxes: Arc<Sandboxes>,
     pub(crate) rest: Arc<Api>,
     pub(crate) ports: Ports,
+    pub(crate) previews: PreviewDoor,
+    pub(crate) cors: Cors,
     pub(crate) admission: Arc<Admission>,
 }
 
@@ -36,7 +40,21 @@ enum Door {
 }
 
 impl Doors {
-    pub(super) async fn answer(
+    /// A preview's host belongs to its app. On any other, the API answers.
+    pub(super) async fn answer(&self, head: Parts, body: Body, audit: Arc<Audit>) -> Response {
+        if let Some(address) = self.previews.address(&head.headers) {
+            return Box::pin(self.previews.answer(address, head, body, audit)).await;
+        }
+        let origin = self.cors.allowed(&head.headers);
+        let mut response = match self.cors.preflight(&head) {
+            Some(response) => response,
+            None => self.answer_route(head, body, audit).await.into_response(),
+        };
+        self.cors.share(origin, response.headers_mut());
+        response
+    }
+
+    async fn answer_route(
         &self,
         head: Parts,
         body: Body,
@@ -68,8 +86,7 @@ impl Doors {
     }
 }
 
-/// Every door answers on every `Host`, so the method and the path decide. A door with host names of
-/// its own is chosen here, before the path is looked up.
+/// By the method and the path.
 fn choose(head: Parts, body: Body, audit: Arc<Audit>) -> Result<(Door, Routed), ApiError> {
     let (row, named) = ROUTER.find(&head.method, head.uri.path())?;
     let _ = audit.route.set(row.name());

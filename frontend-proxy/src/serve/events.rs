@@ -1,4 +1,4 @@
-//! An event stream, which may outlast the token that opened it.
+//! An answer that may outlast the token or the preview that opened it.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -22,9 +22,14 @@ struct Events {
 /// Breaks an event stream off when the caller's token is no longer good. Any other answer is left
 /// as it is.
 pub(super) fn end_with_token(response: Response, caller: Arc<Caller>) -> Response {
-    if !is_event_stream(&response) {
-        return response;
+    match is_event_stream(&response) {
+        true => end_with(response, caller),
+        false => response,
     }
+}
+
+/// The same for an answer of any kind.
+pub(super) fn end_with(response: Response, caller: Arc<Caller>) -> Response {
     let lapse = Some(Box::pin(async move { caller.lapsed().await }) as _);
     response.map(|body| Body::new(Events { lapse, body }))
 }

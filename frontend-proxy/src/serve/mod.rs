@@ -2,8 +2,7 @@
 //! sandboxes.
 //!
 //! A [`Listener`] accepts a connection. SSH and executors' tunnels have ports of their own. On the
-//! API's port, [`connection`] speaks HTTP, and audits and applies CORS to every request. [`doors`]
-//! then chooses who answers it.
+//! API's port, [`connection`] speaks HTTP and audits every request. [`doors`] then chooses who answers it.
 
 mod admission;
 mod audit;
@@ -14,6 +13,8 @@ mod guard;
 mod listener;
 mod pending_connections;
 mod ports;
+mod preview;
+mod proxy;
 mod rest;
 mod router;
 mod routes;
@@ -27,6 +28,8 @@ pub(crate) use connection::HttpServer;
 pub(crate) use doors::Doors;
 pub(crate) use listener::Listener;
 pub(crate) use ports::Ports;
+pub(crate) use preview::PreviewDoor;
+pub(crate) use proxy::Proxy;
 pub(crate) use rest::Api;
 pub(crate) use splice::WebSockets;
 pub(crate) use ssh::Ssh;

@@ -1,6 +1,7 @@
 //! The frontend's settings.
 
 pub(crate) mod launcher;
+pub(crate) mod previews;
 pub(crate) mod tokens;
 
 use std::net::SocketAddr;
@@ -53,6 +54,8 @@ pub struct Settings {
     pub(crate) cors_origins: Vec<crate::cors::Origin>,
     #[command(flatten)]
     pub(crate) tokens: tokens::Settings,
+    #[command(flatten)]
+    pub(crate) previews: previews::Settings,
     #[command(flatten)]
     pub(crate) limits: Limits,
     #[command(flatten)]

@@ -14,6 +14,7 @@ pub mod keys;
 pub mod launch;
 pub mod openapi;
 pub mod ports;
+pub mod previews;
 pub mod process;
 mod query;
 mod reason;
@@ -45,6 +46,7 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
         agent::ALL,
         process::ALL,
         ports::ALL,
+        previews::ALL,
     ];
     subjects.into_iter().flatten()
 }

@@ -34,6 +34,7 @@ reasons! {
         InvalidField = "invalid_field",
         IncompleteBody = "incomplete_body",
         NoLauncher = "no_launcher",
+        NoPreviews = "no_previews",
         HostMount = "host_mount",
         InvalidPublicKey = "invalid_public_key",
         InvalidPath = "invalid_path",
@@ -64,6 +65,7 @@ reasons! {
         InvalidToken = "invalid_token",
         TokenExpired = "token_expired",
         TokenRevoked = "token_revoked",
+        NoAccess = "no_access",
         InvalidSignature = "invalid_signature",
         InvalidJoin = "invalid_join",
         InvalidNode = "invalid_node",
@@ -71,6 +73,7 @@ reasons! {
     }
     FORBIDDEN {
         InsufficientScope = "insufficient_scope",
+        PublicForbidden = "public_forbidden",
         ForeignHost = "foreign_host",
         ForeignOrigin = "foreign_origin",
     }
@@ -78,6 +81,8 @@ reasons! {
         InstanceNotFound = "instance_not_found",
         RouteNotFound = "route_not_found",
         KeyNotFound = "key_not_found",
+        PreviewNotFound = "preview_not_found",
+        UnknownHost = "unknown_host",
         PathNotFound = "path_not_found",
         UploadNotFound = "upload_not_found",
         SessionNotFound = "session_not_found",
@@ -92,6 +97,7 @@ reasons! {
         NameTaken = "name_taken",
         AmbiguousName = "ambiguous_name",
         TooManyRevocations = "too_many_revocations",
+        TooManyPreviews = "too_many_previews",
         AlreadyExists = "already_exists",
         NotEmpty = "not_empty",
         OffsetMismatch = "offset_mismatch",

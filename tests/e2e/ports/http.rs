@@ -11,13 +11,13 @@ use towline_tests::{Call, MB, Reply, Stack, in_time, noise};
 
 use super::tcp::{SHORT_TUNNEL_TIMEOUTS, Server};
 
-const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
+pub(crate) const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 
 fn call(stack: &Stack, server: &Server, method: Method, rest: &str) -> Call {
     stack.call(method, &format!("/ports/{}{rest}", server.port))
 }
 
-async fn read_until(tcp: &mut TcpStream, end: &str) -> String {
+pub(crate) async fn read_until(tcp: &mut TcpStream, end: &str) -> String {
     let mut bytes = Vec::new();
     while !bytes.ends_with(end.as_bytes()) {
         bytes.push(in_time(end, tcp.read_u8()).await.unwrap());
@@ -26,7 +26,7 @@ async fn read_until(tcp: &mut TcpStream, end: &str) -> String {
 }
 
 /// Takes a request's head, and begins to answer it.
-async fn begin_answer(server: &Server, answer: &str) -> (String, TcpStream) {
+pub(crate) async fn begin_answer(server: &Server, answer: &str) -> (String, TcpStream) {
     let mut tcp = server.accept().await;
     let head = read_until(&mut tcp, "\r\n\r\n").await;
     tcp.write_all(answer.as_bytes()).await.unwrap();
@@ -34,7 +34,7 @@ async fn begin_answer(server: &Server, answer: &str) -> (String, TcpStream) {
 }
 
 /// The head that the server saw, and the answer that the caller got.
-async fn exchange(server: &Server, call: Call, answer: &str) -> (String, Reply) {
+pub(crate) async fn exchange(server: &Server, call: Call, answer: &str) -> (String, Reply) {
     let reply = call.in_background();
     let head = begin_answer(server, answer).await.0;
     (head, reply.await)
@@ -131,6 +131,43 @@ async fn no_token_reaches_the_port_and_other_credentials_do() {
         head.contains("/?token=mine ") && head.contains("Bearer mine"),
         "{head}"
     );
+}
+
+#[tokio::test]
+async fn the_callers_own_origin_agrees_with_the_host_that_the_server_is_given() {
+    let (stack, server) = (Stack::start().await, Server::start().await);
+    let inner = format!("http://localhost:{}", server.port);
+    let post = || call(&stack, &server, Method::POST, "/");
+    let by_ingress = || {
+        let request = post().header("x-forwarded-host", "api.example");
+        request.header("x-forwarded-proto", "https")
+    };
+    for (request, origin, seen, scheme) in [
+        (post(), stack.api.url(), &*inner, "http"),
+        (post(), "http://127.0.0.1:1", "http://127.0.0.1:1", "http"),
+        (post(), "null", "null", "http"),
+        (by_ingress(), "https://api.example", &*inner, "https"),
+        (
+            by_ingress(),
+            "https://a.example",
+            "https://a.example",
+            "https",
+        ),
+    ] {
+        let (head, _) = exchange(&server, request.header("origin", origin), OK).await;
+        assert!(head.contains(&format!("\norigin: {seen}\r")), "{head}");
+        let proto = format!("\nx-forwarded-proto: {scheme}\r");
+        assert!(head.contains(&proto), "{head}");
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_says_why_a_token_in_the_query_did_not_count() {
+    let stack = Stack::start().await;
+    let get = || stack.anonymous().call(Method::GET, "/ports/1/");
+    let with_token = get().query("token", stack.api.token()).await;
+    assert!(with_token.error(401, "missing_token").contains("`?token=`"));
+    assert!(!get().await.error(401, "missing_token").contains("?token"));
 }
 
 #[tokio::test]

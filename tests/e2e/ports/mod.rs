@@ -1,4 +1,4 @@
 //! Reaching a server that listens in a sandbox.
 
-mod http;
+pub(crate) mod http;
 pub(crate) mod tcp;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use axum::body::Body;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use futures_util::TryFutureExt;
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, StatusCode};
@@ -27,14 +27,12 @@ use super::doors::Doors;
 use super::pending_connections;
 use super::stalls::Socket;
 use super::tls::{HTTP2, Tls};
-use crate::cors::Cors;
 use crate::phases::Phases;
 use crate::settings::Limits;
 
 /// What every HTTP request passes through, whichever door answers it.
 pub(crate) struct HttpServer {
     doors: Doors,
-    cors: Cors,
     tls: Option<Arc<Tls>>,
     limits: Limits,
     unready: CancellationToken,
@@ -44,14 +42,12 @@ pub(crate) struct HttpServer {
 impl HttpServer {
     pub(crate) fn new(
         doors: Doors,
-        cors: Cors,
         tls: Option<Arc<Tls>>,
         limits: Limits,
         phases: &Phases,
     ) -> Self {
         Self {
             doors,
-            cors,
             tls,
             limits,
             unready: phases.unready.clone(),
@@ -118,16 +114,7 @@ impl HttpServer {
     ) -> Result<Response<Counted<Body>>, Infallible> {
         let (head, body) = request.into_parts();
         let (audit, body) = Audit::begin(&head, body, peer);
-        let origin = self.cors.allowed(&head.headers);
-        let mut response = match self.cors.preflight(&head) {
-            Some(response) => response,
-            None => self
-                .doors
-                .answer(head, body, audit.clone())
-                .await
-                .into_response(),
-        };
-        self.cors.share(origin, response.headers_mut());
+        let response = self.doors.answer(head, body, audit.clone()).await;
         Ok(audit.attach(response))
     }
 }

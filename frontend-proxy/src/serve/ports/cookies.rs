@@ -3,9 +3,11 @@
 //! A cookie's `Path` is moved under the port's route. Where no path can confine it, its name also
 //! gains a tag: the frontend takes that off again for its own port, and withholds it from all others.
 
+use http::HeaderMap;
 use http::header::{COOKIE, SET_COOKIE};
-use http::{HeaderMap, HeaderName, HeaderValue};
 use towline_shared::InstanceId;
+
+use crate::serve::proxy::headers::{join, parts, rewrite};
 
 const TAG_START: &str = "towline~";
 
@@ -55,7 +57,7 @@ impl Confinement {
                 let own = cookie.strip_prefix(self.tag.as_bytes());
                 own.or((!cookie.starts_with(TAG_START.as_bytes())).then_some(cookie))
             });
-            Some(cookies.collect::<Vec<_>>().join(&b"; "[..])).filter(|line| !line.is_empty())
+            join(cookies)
         });
     }
 
@@ -105,20 +107,5 @@ impl Confinement {
             _ if path == b"/" => mount.to_vec(),
             _ => [mount, path].concat(),
         }
-    }
-}
-
-fn parts(line: &[u8]) -> impl Iterator<Item = &[u8]> {
-    line.split(|&byte| byte == b';').map(<[u8]>::trim_ascii)
-}
-
-/// Replaces each of the header's values, and drops those for which `change` gives none.
-fn rewrite(headers: &mut HeaderMap, name: HeaderName, change: impl Fn(&[u8]) -> Option<Vec<u8>>) {
-    let values = headers.get_all(&name).iter();
-    let changed = values.filter_map(|value| HeaderValue::try_from(change(value.as_bytes())?).ok());
-    let changed: Vec<_> = changed.collect();
-    headers.remove(&name);
-    for value in changed {
-        headers.append(&name, value);
     }
 }

@@ -4,41 +4,27 @@
 mod cookies;
 mod prefix;
 
-use std::sync::Arc;
-
 use axum::response::Response;
-use http::header::{
-    CONNECTION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, EXPECT, HOST, TRANSFER_ENCODING,
-};
-use http::{HeaderMap, HeaderName, HeaderValue, Request};
+use http::header::{CONTENT_SECURITY_POLICY, HOST, ORIGIN};
+use http::uri::Authority;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use towline_shared::api::ports::HTTP;
-use towline_shared::websocket::{self, Upgrade};
-use towline_shared::{ApiError, InstanceId, Query, TRACE_ID, TunnelAddress, parse_port};
+use towline_shared::{ApiError, Query, TunnelAddress, parse_port};
 
 use self::cookies::{Confinement, Mount};
 use self::prefix::{FORWARDED_HOST, FORWARDED_PREFIX};
 use super::events;
 use super::guard::{self, Authorized};
-use super::splice::WebSockets;
-use crate::auth::Gate;
+use super::proxy::Proxy;
+use super::proxy::headers::inner_origin;
 use crate::cors;
 use crate::ownership::not_found;
-use crate::sandbox::Sandboxes;
+use crate::preview_url::Site;
+
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// Where the `/serverless/v1` routes go when they name no port.
 const DEFAULT_PORT: &str = "18092";
-
-const HOP_BY_HOP: [&str; 9] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-];
 
 /// Headers by which one answer would change how a browser treats the whole origin. With the last,
 /// nginx would send the request, and its token, to any other path.
@@ -62,15 +48,13 @@ const ORIGIN_WIDE: [&str; 16] = [
 ];
 
 pub(crate) struct Ports {
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) sandboxes: Arc<Sandboxes>,
-    pub(crate) websockets: WebSockets,
+    pub(crate) proxy: Proxy,
     pub(crate) advertised: Option<TunnelAddress>,
+    pub(crate) has_tls: bool,
 }
 
 struct Destination {
-    instance: InstanceId,
-    port: u16,
+    site: Site,
     /// Without its first slash.
     path: String,
     mount: Mount,
@@ -78,13 +62,12 @@ struct Destination {
 }
 
 impl Ports {
-    /// The request's body has no stall timer, since its server decides how long it may be quiet.
     pub(super) async fn answer(&self, request: Authorized) -> Result<Response, ApiError> {
         let to = match request.row.route.id == HTTP.id() {
             true => self.named_in_path(&request)?,
             false => self.named_in_query(&request)?,
         };
-        self.proxy(to, request).await
+        self.pass_on(to, request).await
     }
 
     /// For the route under an instance.
@@ -99,8 +82,10 @@ impl Ports {
             .strip_suffix(path)
             .unwrap_or_default();
         Ok(Destination {
-            port: parse_port(port)?,
-            instance: guard::named(request.instance)?,
+            site: Site {
+                port: parse_port(port)?,
+                instance: guard::named(request.instance)?,
+            },
             path: path.to_owned(),
             mount: Mount::Own(self.outer_path(request, mount.trim_end_matches('/'))),
             own_parameters: &[],
@@ -118,8 +103,10 @@ impl Ports {
         // What both have in common: all but `http` or `ws`, and the program's own path.
         let mount = request.row.path.rsplitn(3, '/').nth(2).unwrap_or_default();
         Ok(Destination {
-            instance,
-            port: parse_port(query.get("port").unwrap_or(DEFAULT_PORT))?,
+            site: Site {
+                instance,
+                port: parse_port(query.get("port").unwrap_or(DEFAULT_PORT))?,
+            },
             path: path_from(request, "{*path}").to_owned(),
             mount: Mount::Shared(self.outer_path(request, mount)),
             own_parameters: &["instance", "port", "tenant_id"],
@@ -131,41 +118,35 @@ impl Ports {
         prefix::of(&request.head.headers, self.advertised.as_ref()) + path
     }
 
-    async fn proxy(&self, to: Destination, request: Authorized) -> Result<Response, ApiError> {
+    async fn pass_on(&self, to: Destination, request: Authorized) -> Result<Response, ApiError> {
         let Authorized {
             caller,
             audit,
-            mut head,
+            head,
             body,
             ..
         } = request;
-        let upgrade = websocket::is_asked_for(&head.headers)
-            .then(|| Upgrade::of(&mut head))
-            .transpose()?;
-        let query = self.gate.remove_tokens(&mut head, to.own_parameters);
-        let mark = if query.is_empty() { "" } else { "?" };
-        let target = format!("{}{mark}{query}", to.path);
-        let mut request = Request::new(body);
-        *request.method_mut() = head.method;
-        let headers = request.headers_mut();
-        *headers = head.headers;
-        for_next_hop(headers, upgrade.is_some());
-        headers.remove(EXPECT);
-        headers.insert(TRACE_ID, audit.trace().clone());
+        let (proxy, site) = (&self.proxy, to.site);
+        let mut outbound = proxy.prepare(head, body, audit, &to.path, to.own_parameters)?;
+        let headers = outbound.headers();
         if let Some(host) = headers.remove(HOST) {
             headers.entry(FORWARDED_HOST).or_insert(host);
+        }
+        let scheme = HeaderValue::from_static(if self.has_tls { "https" } else { "http" });
+        headers.entry(FORWARDED_PROTO).or_insert(scheme);
+        if is_same_origin(headers) == Some(true) {
+            let origin = HeaderValue::try_from(inner_origin(site.port));
+            headers.insert(ORIGIN, origin.map_err(ApiError::internal)?);
         }
         if let Mount::Own(mount) = &to.mount {
             let mount = HeaderValue::try_from(mount).map_err(ApiError::internal)?;
             headers.insert(FORWARDED_PREFIX, mount);
         }
-        let cookies = Confinement::new(to.instance, to.port, to.mount, &to.path);
+        let cookies = Confinement::new(site.instance, site.port, to.mount, &to.path);
         cookies.on_request(headers);
 
-        let sandbox = self.sandboxes.get(caller.clone(), to.instance);
-        let (mut response, inner) = sandbox.send_to_port(to.port, &target, request).await?;
+        let mut response = proxy.send(outbound, caller.clone(), site).await?;
         let headers = response.headers_mut();
-        for_next_hop(headers, inner.is_some());
         cors::remove_grants(headers);
         cookies.on_answer(headers);
         for name in ORIGIN_WIDE {
@@ -175,11 +156,6 @@ impl Ports {
             CONTENT_SECURITY_POLICY,
             HeaderValue::from_static("sandbox allow-scripts allow-forms"),
         );
-        if let Some((upgrade, inner)) = upgrade.zip(inner) {
-            self.websockets
-                .splice(upgrade.accept().1, inner, caller, audit);
-            return Ok(response);
-        }
         Ok(events::end_with_token(response, caller))
     }
 }
@@ -195,23 +171,16 @@ fn path_from<'r>(request: &'r Authorized, placeholder: &str) -> &'r str {
     rest.unwrap_or_default()
 }
 
-/// Takes out the headers that were about the last connection.
-fn for_next_hop(headers: &mut HeaderMap, is_upgrade: bool) {
-    let lists = headers
-        .get_all(CONNECTION)
-        .into_iter()
-        .filter_map(|value| value.to_str().ok());
-    let named: Vec<HeaderName> = lists
-        .flat_map(|list| list.split(','))
-        .filter_map(|name| name.trim().parse().ok())
-        .collect();
-    if headers.contains_key(TRANSFER_ENCODING) {
-        headers.remove(CONTENT_LENGTH);
-    }
-    for name in named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP) {
-        headers.remove(name);
-    }
-    if is_upgrade {
-        websocket::ask_for(headers);
-    }
+/// Whether `Origin` names the host that the caller asked for. An ingress may have left out its port.
+fn is_same_origin(headers: &HeaderMap) -> Option<bool> {
+    let origin = Uri::try_from(headers.get(ORIGIN)?.as_bytes()).ok()?;
+    let host = Authority::try_from(headers.get(FORWARDED_HOST)?.as_bytes()).ok()?;
+    let usual_port = if origin.scheme_str()? == "https" {
+        443
+    } else {
+        80
+    };
+    let port = origin.port_u16().unwrap_or(usual_port);
+    let is_same_name = origin.host()?.eq_ignore_ascii_case(host.host());
+    Some(is_same_name && host.port_u16().is_none_or(|asked| asked == port))
 }

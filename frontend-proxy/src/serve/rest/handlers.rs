@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use towline_shared::ApiError;
 use towline_shared::api::{self, Route};
 
-use super::{Api, Call, health, instances, join_keys, ssh_keys, tokens};
+use super::{Api, Call, health, instances, join_keys, previews, ssh_keys, tokens};
 
 type PublicHandler = fn(&Api) -> Response;
 type Handler = fn(Call) -> BoxFuture<'static, Result<Response, ApiError>>;
@@ -37,6 +37,9 @@ pub(super) const GUARDED: &[(&str, Handler)] = &[
     (api::keys::ADD_SSH_KEY.id(), |call| Box::pin(ssh_keys::add(call))),
     (api::keys::LIST_SSH_KEYS.id(), |call| Box::pin(ssh_keys::list(call))),
     (api::keys::DELETE_SSH_KEY.id(), |call| Box::pin(ssh_keys::delete(call))),
+    (api::previews::CREATE.id(), |call| Box::pin(previews::create(call))),
+    (api::previews::LIST.id(), |call| Box::pin(previews::list(call))),
+    (api::previews::DELETE.id(), |call| Box::pin(previews::delete(call))),
 ];
 
 pub(super) fn find<T: Copy>(table: &[(&str, T)], route: &Route) -> Result<T, ApiError> {

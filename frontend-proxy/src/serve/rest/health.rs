@@ -16,6 +16,7 @@ use towline_shared::{ApiError, Reason, api, server};
 use super::Api;
 use crate::metrics::{self, METRICS};
 use crate::phases::stopping;
+use crate::serve::router::ROUTER;
 
 pub(super) fn alive(_: &Api) -> Response {
     LIVENESS.respond(Liveness::default())
@@ -65,7 +66,7 @@ impl Api {
             }
         };
         // The router refuses a method that the route does not take.
-        self.router.find(request.method(), path)?;
+        ROUTER.find(request.method(), path)?;
         page(self)
     }
 }

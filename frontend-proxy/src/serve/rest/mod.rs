@@ -9,6 +9,7 @@ mod health;
 mod instances;
 mod join_keys;
 mod options;
+mod previews;
 mod ssh_keys;
 mod tokens;
 
@@ -23,26 +24,25 @@ use towline_shared::{ApiError, InstanceId};
 
 use super::audit::Audit;
 use super::guard::{self, Authorized};
-use super::router::{ROUTER, Router};
 use super::routes::Row;
 use super::splice::WebSockets;
 use super::stalls;
 use crate::auth::{Caller, Gate};
 use crate::fleet::Fleet;
-use crate::phases::Phases;
+use crate::previews::Previews;
 use crate::sandbox::Sandboxes;
 use crate::settings::Limits;
 use crate::ssh_keys::SshKeys;
 
 pub(crate) struct Api {
-    router: &'static Router,
-    gate: Arc<Gate>,
-    fleet: Arc<Fleet>,
-    sandboxes: Arc<Sandboxes>,
-    ssh_keys: SshKeys,
-    websockets: WebSockets,
-    limits: Limits,
-    unready: CancellationToken,
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) fleet: Arc<Fleet>,
+    pub(crate) sandboxes: Arc<Sandboxes>,
+    pub(crate) ssh_keys: SshKeys,
+    pub(crate) previews: Arc<Previews>,
+    pub(crate) websockets: WebSockets,
+    pub(crate) limits: Limits,
+    pub(crate) unready: CancellationToken,
 }
 
 /// What a handler is given. Its caller has the scope for its route.
@@ -56,27 +56,6 @@ struct Call {
 }
 
 impl Api {
-    pub(crate) fn new(
-        gate: Arc<Gate>,
-        fleet: Arc<Fleet>,
-        sandboxes: Arc<Sandboxes>,
-        ssh_keys: SshKeys,
-        websockets: WebSockets,
-        limits: Limits,
-        phases: &Phases,
-    ) -> Self {
-        Self {
-            router: &ROUTER,
-            gate,
-            fleet,
-            sandboxes,
-            ssh_keys,
-            websockets,
-            limits,
-            unready: phases.unready.clone(),
-        }
-    }
-
     pub(super) fn answer_public(&self, row: &Row) -> Result<Response, ApiError> {
         Ok(handlers::find(handlers::PUBLIC, row.route)?(self))
     }

@@ -1,0 +1,232 @@
+//! Previews: the right to open one port of one sandbox, held by a link or by everyone.
+//!
+//! Each visit reads the registry, so a preview begins and ends on all of a cluster's nodes at once.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+use towline_shared::api::previews::{NewPreview, Preview};
+use towline_shared::{ApiError, InstanceId, Reason, Secret};
+
+use crate::auth::{Caller, Tokens};
+use crate::ownership::{self, not_found};
+use crate::preview_url::{PreviewUrl, Site};
+use crate::registry::{self, PreviewRecord, Registry};
+use crate::settings::previews::Settings;
+
+/// The query parameter of a link that holds its secret.
+pub(crate) const SECRET_PARAMETER: &str = "towline_preview";
+
+const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
+
+/// How often previews with open streams are looked up, in case another node has deleted them.
+const RECHECK: Duration = Duration::from_secs(2);
+
+/// The registry's connections that visitors, who may be anyone, can occupy.
+const LOOKUPS: usize = 2;
+
+pub(crate) struct Previews {
+    registry: Registry,
+    tokens: Arc<Tokens>,
+    url: Option<PreviewUrl>,
+    allows_public: bool,
+    lookups: Semaphore,
+    /// By the preview's ID. All of a preview's open streams share one caller.
+    visitors: Mutex<HashMap<String, Weak<Caller>>>,
+}
+
+/// A visit that a preview lets in.
+pub(crate) struct Visit {
+    pub(crate) preview: PreviewRecord,
+    pub(crate) caller: Arc<Caller>,
+}
+
+impl Previews {
+    /// `api_port` is where the API listens.
+    pub(crate) fn new(
+        registry: Registry,
+        tokens: Arc<Tokens>,
+        settings: &Settings,
+        api_port: u16,
+    ) -> Self {
+        let url = settings.preview_url.clone();
+        Self {
+            registry,
+            tokens,
+            url: url.map(|url| url.on_listener(api_port)),
+            allows_public: !settings.no_public_previews,
+            lookups: Semaphore::new(LOOKUPS),
+            visitors: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn url(&self) -> Option<&PreviewUrl> {
+        self.url.as_ref()
+    }
+
+    /// The caller must be known to reach the instance.
+    pub(crate) async fn create(
+        &self,
+        caller: &Caller,
+        instance: InstanceId,
+        asked: NewPreview,
+    ) -> Result<Preview, ApiError> {
+        let url = self.required_url()?;
+        let secret = (asked.public != Some(true)).then(Secret::random);
+        if secret.is_none() && !self.allows_public {
+            let message = "this frontend has no_public_previews set; make a private preview";
+            return Err(ApiError::new(Reason::PublicForbidden, message));
+        }
+        let now = registry::as_stored(Timestamp::now());
+        let record = PreviewRecord {
+            id: uuid::Uuid::new_v4().to_string(),
+            instance,
+            port: asked.port.get(),
+            secret_hash: secret.as_ref().map(hash),
+            created_at: now,
+            expires_at: registry::as_stored(now + asked.ttl.map_or(DEFAULT_TTL, |ttl| ttl.0)),
+            maker: self.tokens.maker(caller)?,
+        };
+        if !self.registry.insert_preview(&record).await? {
+            return Err(not_found(instance));
+        }
+        // Its token may have been revoked meanwhile, by a request that found no row to delete.
+        self.tokens.refresh().await?;
+        if let Err(revoked) = self.tokens.maker(caller) {
+            self.registry.delete_preview(instance, &record.id).await?;
+            return Err(revoked);
+        }
+        let mut preview = describe(url, record);
+        if let Some(secret) = secret {
+            preview.url += &format!("?{SECRET_PARAMETER}={}", secret.expose());
+        }
+        Ok(preview)
+    }
+
+    /// Those that still let visitors in.
+    pub(crate) async fn list(
+        &self,
+        caller: &Caller,
+        instance: InstanceId,
+    ) -> Result<Vec<Preview>, ApiError> {
+        ownership::record(&self.registry, caller, instance).await?;
+        let Some(url) = &self.url else {
+            return Ok(Vec::new());
+        };
+        let records = self.registry.previews(instance).await?.into_iter();
+        let good = records.filter(|record| self.visitor(record).is_some());
+        Ok(good.map(|record| describe(url, record)).collect())
+    }
+
+    pub(crate) async fn delete(
+        &self,
+        caller: &Caller,
+        instance: InstanceId,
+        id: &str,
+    ) -> Result<(), ApiError> {
+        ownership::record(&self.registry, caller, instance).await?;
+        let id = id.to_ascii_lowercase();
+        if !self.registry.delete_preview(instance, &id).await? {
+            let message = format!("the instance has no preview {id}");
+            return Err(ApiError::new(Reason::PreviewNotFound, message));
+        }
+        self.end_streams(&id);
+        Ok(())
+    }
+
+    /// By a public preview of the site, or else by the one that has `secret`.
+    pub(crate) async fn admit(
+        &self,
+        site: Site,
+        secret: Option<&Secret>,
+    ) -> Result<Option<Visit>, ApiError> {
+        Ok(self.visits(site, secret).await?.next())
+    }
+
+    /// Only by the preview that has `secret`.
+    pub(crate) async fn admit_link(
+        &self,
+        site: Site,
+        secret: &Secret,
+    ) -> Result<Option<Visit>, ApiError> {
+        let mut visits = self.visits(site, Some(secret)).await?;
+        Ok(visits.find(|visit| visit.preview.secret_hash.is_some()))
+    }
+
+    /// Ends the streams of previews that were deleted elsewhere.
+    pub(crate) async fn upkeep(&self) -> Infallible {
+        loop {
+            sleep(RECHECK).await;
+            let open: Vec<_> = {
+                let mut visitors = self.visitors.lock();
+                visitors.retain(|_, caller| caller.strong_count() > 0);
+                visitors.keys().cloned().collect()
+            };
+            // The registry logs its failure, and streams go on until it is back.
+            let deleted = self.registry.deleted_previews(&open).await;
+            for id in deleted.unwrap_or_default() {
+                self.end_streams(&id);
+            }
+        }
+    }
+
+    async fn visits(
+        &self,
+        site: Site,
+        secret: Option<&Secret>,
+    ) -> Result<impl Iterator<Item = Visit> + use<'_>, ApiError> {
+        let _lookup = self.lookups.acquire().await.map_err(ApiError::internal)?;
+        let (hash, Site { instance, port }) = (secret.map(hash), site);
+        let records = self
+            .registry
+            .previews_open_to(instance, port, hash.as_deref());
+        Ok(records.await?.into_iter().filter_map(|preview| {
+            let fresh = Arc::new(self.visitor(&preview)?);
+            let mut visitors = self.visitors.lock();
+            let known = visitors.entry(preview.id.clone()).or_default();
+            let caller = known.upgrade().unwrap_or(fresh);
+            *known = Arc::downgrade(&caller);
+            Some(Visit { preview, caller })
+        }))
+    }
+
+    /// `None` if the preview lets no one in any more.
+    fn visitor(&self, preview: &PreviewRecord) -> Option<Caller> {
+        let is_allowed = self.allows_public || preview.secret_hash.is_some();
+        self.tokens.visitor(preview).filter(|_| is_allowed)
+    }
+
+    fn end_streams(&self, id: &str) {
+        if let Some(caller) = self.visitors.lock().get(id).and_then(Weak::upgrade) {
+            caller.dismiss();
+        }
+    }
+
+    fn required_url(&self) -> Result<&PreviewUrl, ApiError> {
+        let message = "this frontend serves no previews, since its preview_url is not set";
+        self.url()
+            .ok_or_else(|| ApiError::new(Reason::NoPreviews, message))
+    }
+}
+
+fn hash(secret: &Secret) -> String {
+    secret.fingerprint().to_string()
+}
+
+fn describe(url: &PreviewUrl, record: PreviewRecord) -> Preview {
+    let PreviewRecord { instance, port, .. } = record;
+    Preview {
+        preview_id: record.id,
+        url: url.origin(Site { instance, port }) + "/",
+        port,
+        public: record.secret_hash.is_none(),
+        created_at: record.created_at,
+        expires_at: record.expires_at,
+    }
+}
