@@ -28,10 +28,12 @@ impl Program {
 impl Process {
     /// An allocation past this ends the process.
     pub fn cap_memory(&self, more: usize) {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let used = status.lines().find_map(|line| line.strip_prefix("VmData:"));
-        let used: usize = used.unwrap().trim_end_matches("kB").trim().parse().unwrap();
-        self.cap(Resource::Data, used * KB + more);
+        self.cap(Resource::Data, self.size_in_status("VmData:") + more);
+    }
+
+    /// The most that has been resident so far.
+    pub fn peak_memory(&self) -> usize {
+        self.size_in_status("VmHWM:")
     }
 
     pub fn cap_descriptors(&self, more: usize) {
@@ -45,6 +47,13 @@ impl Process {
         let limit = ["--nproc=0:0", "--pid", &self.id().to_string()];
         let prlimit = Program::system("prlimit").args(&limit);
         prlimit.not_as_root().output().await;
+    }
+
+    fn size_in_status(&self, label: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix(label));
+        let size: usize = size.unwrap().trim_end_matches("kB").trim().parse().unwrap();
+        size * KB
     }
 
     fn cap(&self, resource: Resource, limit: usize) {

@@ -40,12 +40,17 @@ impl Stack {
     /// With a workspace of 1 MB. It is mounted in the executor's own namespace, so a test sees it
     /// only through the API.
     pub async fn with_small_disk(executor: &[&str]) -> Self {
+        Self::with_executor(|program, workspace| program.args(executor).on_small_disk(workspace))
+            .await
+    }
+
+    /// The same, with the temporary directory on that disk too.
+    pub async fn with_only_a_small_disk(executor: &[&str]) -> Self {
         Self::with_executor(|program, workspace| {
-            let mount = format!("mount -t tmpfs -o size=1m small '{}'", workspace.root());
             program
                 .args(executor)
-                .after(&mount)
-                .under(&["unshare", "--map-root-user", "--mount"])
+                .on_small_disk(workspace)
+                .env("TMPDIR", workspace.root())
         })
         .await
     }
@@ -109,5 +114,14 @@ impl Deref for Stack {
 
     fn deref(&self) -> &Instance {
         &self.instance
+    }
+}
+
+impl Program {
+    /// With 1 MB mounted on `folder`, in a namespace of its own.
+    pub fn on_small_disk(self, folder: &Folder) -> Self {
+        let mount = format!("mount -t tmpfs -o size=1m small '{}'", folder.root());
+        self.after(&mount)
+            .under(&["unshare", "--map-root-user", "--mount"])
     }
 }

@@ -228,11 +228,11 @@ async fn an_attached_reader_gets_everything_and_a_late_one_is_told_what_it_misse
 
 #[tokio::test]
 async fn an_attached_reader_gets_everything_when_there_is_no_room_to_keep_it() {
-    let stack = Stack::with_executor(|program, workspace| {
-        let nowhere = workspace.write("file", "") + "/folder";
+    let stack = Stack::with_executor(|program, _| {
+        let nowhere = "/proc/nowhere";
         let sizes = ["--memory-budget=4MB", "--process-buffer=64MB"];
-        let program = program.args(&sizes).args(&["--data-dir", &nowhere]);
-        program.env("TMPDIR", &nowhere)
+        let program = program.args(&sizes).args(&["--data-dir", nowhere]);
+        program.env("TMPDIR", nowhere)
     })
     .await;
     let all = noise(24 * MB);

@@ -118,14 +118,7 @@ async fn output_that_the_data_folder_has_no_room_for_goes_to_the_temporary_one()
 #[tokio::test]
 #[ignore = "needs unshare, mount and user namespaces"]
 async fn on_a_full_disk_output_stays_in_memory_and_beyond_that_the_cause_is_named() {
-    let stack = Stack::with_executor(|program, workspace| {
-        let mount = format!("mount -t tmpfs -o size=1m small '{}'", workspace.root());
-        let program = program.args(&LEAST).env("TMPDIR", workspace.root());
-        program
-            .after(&mount)
-            .under(&["unshare", "--map-root-user", "--mount"])
-    })
-    .await;
+    let stack = Stack::with_only_a_small_disk(&LEAST).await;
     let answer = exec(&stack, print(2 * MB)).await.ok();
     assert!(answer["stdout"] == "y\n".repeat(MB));
     let message = exec(&stack, print(12 * MB)).await.error(500, "no_space");
