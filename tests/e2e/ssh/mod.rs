@@ -1,5 +1,6 @@
 //! SSH, with OpenSSH's stock clients and the programs that are built on them.
 
+mod budget;
 mod channels;
 mod commands;
 mod files;

@@ -1,16 +1,16 @@
 //! A file's size, owner, mode and times, as the protocol has them.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, FileTimes, Metadata, Permissions};
+use std::fs::{self, File, FileTimes, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown, lchown};
+use std::os::unix::fs::{PermissionsExt, chown, fchown, lchown};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::BufMut;
 use jiff::Timestamp;
-use rustix::fs::{AtFlags, CWD, FileType, OFlags, Timespec, Timestamps};
+use rustix::fs::{AtFlags, CWD, FileType, OFlags, Stat, Timespec, Timestamps};
 use towline_shared::api::Mode;
 
 use super::fields::Fields;
@@ -119,41 +119,36 @@ impl Changes {
     }
 }
 
-pub(super) fn encode(metadata: Option<&Metadata>, to: &mut Vec<u8>) {
+pub(super) fn encode(metadata: Option<&Stat>, to: &mut Vec<u8>) {
     let Some(metadata) = metadata else {
         return to.put_u32(0);
     };
     to.put_u32(SIZE | OWNER | MODE | TIMES);
-    to.put_u64(metadata.len());
-    to.put_u32(metadata.uid());
-    to.put_u32(metadata.gid());
-    to.put_u32(metadata.mode());
-    for seconds in [metadata.atime(), metadata.mtime()] {
+    to.put_u64(metadata.st_size as u64);
+    to.put_u32(metadata.st_uid);
+    to.put_u32(metadata.st_gid);
+    to.put_u32(metadata.st_mode);
+    for seconds in [metadata.st_atime, metadata.st_mtime] {
         to.put_u32(seconds.clamp(0, u32::MAX.into()) as u32);
     }
 }
 
 /// The entry's line in `ls -l`, in UTC. Clients show it as it is, or read the owner from it.
-pub(super) fn long_name(
-    name: &OsStr,
-    metadata: &Metadata,
-    users: &Names,
-    groups: &Names,
-) -> Vec<u8> {
+pub(super) fn long_name(name: &OsStr, metadata: &Stat, users: &Names, groups: &Names) -> Vec<u8> {
     const HALF_A_YEAR: u64 = 182 * 24 * 3600;
-    let modified = Timestamp::from_second(metadata.mtime()).unwrap_or_default();
-    let time = match Timestamp::now().as_second().abs_diff(metadata.mtime()) {
+    let modified = Timestamp::from_second(metadata.st_mtime).unwrap_or_default();
+    let time = match Timestamp::now().as_second().abs_diff(metadata.st_mtime) {
         ..HALF_A_YEAR => modified.strftime("%b %e %H:%M"),
         _ => modified.strftime("%b %e  %Y"),
     };
     let owner = |names: &Names, id| names.get(id).map_or_else(|| id.to_string(), str::to_owned);
     let columns = format!(
         "{} {:>4} {:<8} {:<8} {:>8} {time} ",
-        mode_letters(metadata.mode()),
-        metadata.nlink(),
-        owner(users, metadata.uid()),
-        owner(groups, metadata.gid()),
-        metadata.len(),
+        mode_letters(metadata.st_mode),
+        metadata.st_nlink,
+        owner(users, metadata.st_uid),
+        owner(groups, metadata.st_gid),
+        metadata.st_size,
     );
     [columns.as_bytes(), name.as_bytes()].concat()
 }

@@ -8,16 +8,10 @@ use std::sync::Arc;
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use towline_shared::budget::Share;
-
-use super::listing::{DirectoryReader, READER_SIZE};
-use crate::memory;
+use super::listing::DirectoryReader;
 
 /// A higher limit on descriptors counts as this one.
 const MAX_DESCRIPTORS: u64 = 16_384;
-
-/// The directories that a session may have open without drawing on the memory budget.
-const FREE_DIRECTORIES: usize = 2;
 
 /// SFTP's share of the executor's descriptors: half for one session and three quarters for all,
 /// so that a client that leaks handles stops neither another session nor the other routes.
@@ -79,17 +73,6 @@ impl Handles {
         self.last += 1;
         self.open.insert(self.last, (open()?, permit));
         Ok(self.last)
-    }
-
-    pub(super) fn room_for_directory(&self) -> io::Result<Share> {
-        let open = self.open.values();
-        let mut directories = open.filter(|(open, _)| matches!(open, Open::Directory(_)));
-        let size = directories
-            .nth(FREE_DIRECTORIES - 1)
-            .map_or(0, |_| READER_SIZE);
-        memory::budget().try_take(size).ok_or_else(|| {
-            io::Error::other("the executor's memory budget has no room for another open directory")
-        })
     }
 
     pub(super) fn file(&self, handle: &[u8]) -> io::Result<&File> {

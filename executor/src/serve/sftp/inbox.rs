@@ -14,7 +14,13 @@ pub(super) struct Inbox {
     buffer: Vec<u8>,
     share: Share,
     /// A long packet for which the budget had no room. It comes before the buffer.
-    spooled: Option<Spooled>,
+    spooled: Option<Result<Spooled, Unkept>>,
+}
+
+/// A long request for which neither the budget nor a disk had room.
+pub(super) struct Unkept {
+    pub(super) id: u32,
+    pub(super) cause: io::Error,
 }
 
 impl Inbox {
@@ -47,20 +53,29 @@ impl Inbox {
     }
 
     /// Hands the whole packets to `answer`, for as long as it returns `true`. It blocks.
-    pub(super) fn take(&mut self, mut answer: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
-        if let Some(mut spooled) = self.spooled.take() {
-            let mut packet = Vec::with_capacity(spooled.len() as usize);
-            spooled.read_to_end(&mut packet)?;
-            answer(&packet);
-            return Ok(());
+    pub(super) fn take(
+        &mut self,
+        mut answer: impl FnMut(Result<&[u8], Unkept>) -> bool,
+    ) -> io::Result<()> {
+        match self.spooled.take() {
+            Some(Ok(mut spooled)) => {
+                let mut packet = Vec::with_capacity(spooled.len() as usize);
+                spooled.read_to_end(&mut packet)?;
+                answer(Ok(&packet));
+            }
+            Some(Err(unkept)) => _ = answer(Err(unkept)),
+            None => self.take_buffered(|packet| answer(Ok(packet))),
         }
+        Ok(())
+    }
+
+    fn take_buffered(&mut self, mut answer: impl FnMut(&[u8]) -> bool) {
         let (mut taken, mut wants_more) = (0, true);
         while wants_more && let Ok(Some(size)) = request::whole_packet(&self.buffer[taken..]) {
             wants_more = answer(&self.buffer[taken..][..size]);
             taken += size;
         }
         self.buffer.drain(..taken);
-        Ok(())
     }
 
     /// Takes the packet of `size` bytes whose start is all that the buffer holds.
@@ -68,14 +83,22 @@ impl Inbox {
         &mut self,
         size: usize,
         stream: &mut (impl AsyncRead + Unpin),
-    ) -> io::Result<Spooled> {
-        let mut spool = Spool::new();
-        spool.push(std::mem::take(&mut self.buffer).into()).await?;
-        while spool.len() < size as u64 {
-            let mut piece = vec![0; SMALL.min(size - spool.len() as usize)];
-            stream.read_exact(&mut piece).await?;
-            spool.push(piece.into()).await?;
+    ) -> io::Result<Result<Spooled, Unkept>> {
+        let mut start = std::mem::take(&mut self.buffer);
+        while start.len() < request::HEADER_SIZE {
+            start.push(stream.read_u8().await?);
         }
-        Ok(spool.finish())
+        let id = request::parse(&start[..request::HEADER_SIZE]).0;
+        let (mut spool, mut left) = (Spool::new(), size - start.len());
+        let mut kept = spool.push(start.into()).await;
+        while left > 0 {
+            let mut piece = vec![0; SMALL.min(left)];
+            left -= stream.read_exact(&mut piece).await?;
+            if kept.is_ok() {
+                kept = spool.push(piece.into()).await;
+            }
+        }
+        let kept = kept.map_err(|cause| Unkept { id, cause });
+        Ok(kept.map(|()| spool.finish()))
     }
 }

@@ -31,7 +31,7 @@ use towline_shared::api::process::RAW_SFTP;
 use towline_shared::websocket::RawUpgrade;
 
 use self::handles::HandleBudget;
-use self::inbox::Inbox;
+use self::inbox::{Inbox, Unkept};
 use self::reply::Replies;
 use self::session::Session;
 use super::rest::Serve;
@@ -89,13 +89,19 @@ fn answer(
         None => (Replies::default(), chunks::SMALL),
     };
     inbox.take(|packet| {
-        session.answer(packet, &mut replies);
+        match packet {
+            Ok(packet) => session.answer(packet, &mut replies),
+            Err(Unkept { id, cause }) => replies.push(id, Err(cause)),
+        }
         replies.bytes().len() < enough
     })?;
     if let Some(room) = room {
         return Ok(stream::iter([Ok(room.fill(replies.into_bytes()))]).boxed());
     }
     let mut spool = Spool::new();
-    spool.write_all(replies.bytes())?;
-    Ok(spool.finish().chunks().boxed())
+    Ok(match spool.write_all(replies.bytes()) {
+        Ok(()) => spool.finish().chunks().boxed(),
+        // The requests have been carried out, so their replies go even if no disk has room.
+        Err(_) => stream::iter([Ok(replies.into_bytes().into())]).boxed(),
+    })
 }

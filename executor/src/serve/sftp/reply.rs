@@ -1,12 +1,13 @@
 //! What the server sends.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use bytes::BufMut;
+use rustix::fs::Stat;
 use rustix::io::Errno;
 
 use super::listing::Entry;
@@ -38,7 +39,7 @@ pub(super) enum Reply<'a> {
     Content(&'a File, u64, u32),
     Path(PathBuf),
     Entries(Vec<Entry>),
-    Attributes(Metadata),
+    Attributes(Stat),
     Numbers(Vec<u64>),
     /// Of users, then of groups.
     OwnerNames([Vec<String>; 2]),

@@ -8,7 +8,7 @@ use super::attributes::Changes;
 use super::fields::Fields;
 
 /// The length, the type, and the request's ID or the protocol's version.
-const HEADER_SIZE: usize = 9;
+pub(super) const HEADER_SIZE: usize = 9;
 
 /// The extensions of OpenSSH's server, each with its version.
 pub(super) const EXTENSIONS: [(&str, &str); 11] = [

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{OFlags, StatVfs, fstatvfs, statvfs};
+use rustix::fs::{OFlags, StatVfs, fstat, fstatvfs, lstat, stat, statvfs};
 
 use super::copy::copy;
 use super::handles::{HandleBudget, Handles, Open};
@@ -57,11 +57,9 @@ impl Session {
             Request::Open(path, flags, changes) => handles
                 .add(|| open(&at(path), flags, changes.mode).map(Open::File))
                 .map(Reply::Handle),
-            Request::OpenDirectory(path) => {
-                let (path, share) = (workspace.join(path), handles.room_for_directory()?);
-                let open = || DirectoryReader::open(&path, share).map(Open::Directory);
-                handles.add(open).map(Reply::Handle)
-            }
+            Request::OpenDirectory(path) => handles
+                .add(|| DirectoryReader::open(&workspace.join(path)).map(Open::Directory))
+                .map(Reply::Handle),
             Request::Close(handle) => done(handles.close(handle)),
             Request::Read(handle, offset, length) => {
                 Ok(Reply::Content(handles.file(handle)?, offset, length))
@@ -81,9 +79,9 @@ impl Session {
                 entries => Ok(Reply::Entries(entries)),
             },
 
-            Request::Stat(path) => fs::metadata(at(path)).map(Reply::Attributes),
-            Request::LinkStat(path) => fs::symlink_metadata(at(path)).map(Reply::Attributes),
-            Request::HandleStat(handle) => handles.file(handle)?.metadata().map(Reply::Attributes),
+            Request::Stat(path) => Ok(Reply::Attributes(stat(at(path))?)),
+            Request::LinkStat(path) => Ok(Reply::Attributes(lstat(at(path))?)),
+            Request::HandleStat(handle) => Ok(Reply::Attributes(fstat(handles.file(handle)?)?)),
             Request::SetStat(path, changes) => done(changes.apply_to_path(&at(path))),
             Request::LinkSetStat(path, changes) => done(changes.apply_to_link(&at(path))),
             Request::HandleSetStat(handle, changes) => {
