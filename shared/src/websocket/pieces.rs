@@ -6,15 +6,18 @@
 
 use std::io::{self, Cursor};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
 /// With its flags.
 pub(super) const PIECE_SIZE: usize = 16 * 1024;
+
+/// Reading waits while pongs of this size are unsent, since tungstenite would queue any number.
+const MAX_OWED: u64 = 16 * 1024;
 
 const TEXT: u8 = 1;
 const LAST: u8 = 2;
@@ -37,6 +40,10 @@ pub struct InPieces<T> {
     /// What is given out next: `head`, and then `passing` bytes of the connection.
     head: Bytes,
     passing: u64,
+    /// The size of the pongs that have come due since the last flush.
+    owed: u64,
+    /// Who waits for that flush.
+    reader: Option<Waker>,
 }
 
 /// The rest of a frame that is being cut up.
@@ -69,10 +76,15 @@ impl<T: AsyncRead> InPieces<T> {
             frame: None,
             head: Bytes::new(),
             passing: 0,
+            owed: 0,
+            reader: None,
         }
     }
 
     fn begin_frame(&mut self, header: &FrameHeader, length: u64) -> io::Result<()> {
+        if header.opcode == OpCode::Control(Control::Ping) {
+            self.owed = self.owed.saturating_add(length).saturating_add(2);
+        }
         let is_plain = !(header.rsv1 || header.rsv2 || header.rsv3);
         let (mask, (flags, size)) = match (header.mask, header.opcode, self.message) {
             (Some(mask), OpCode::Data(kind), message) if is_plain => match (kind, message) {
@@ -136,6 +148,10 @@ impl<T: AsyncRead + Unpin> AsyncRead for InPieces<T> {
                 this.begin_piece(frame)?;
                 break;
             }
+            if this.owed > MAX_OWED {
+                this.reader = Some(cx.waker().clone());
+                return Poll::Pending;
+            }
             let &[byte, ..] = ready!(Pin::new(&mut this.connection).poll_fill_buf(cx))? else {
                 return Poll::Ready(Ok(()));
             };
@@ -171,7 +187,10 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for InPieces<T> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.connection).poll_flush(cx)
+        let flushed = ready!(Pin::new(&mut self.connection).poll_flush(cx));
+        self.owed = 0;
+        self.reader.take().into_iter().for_each(Waker::wake);
+        Poll::Ready(flushed)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -248,6 +267,31 @@ mod tests {
         expected.extend([ping, Message::text("aé")]);
         let (messages, error) = received(sent).await;
         assert!(messages == expected && error.is_none(), "{error:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_peer_that_pings_and_does_not_read_waits_and_then_gets_every_pong() {
+        const COUNT: usize = 2000;
+        let (near, far) = tokio::io::duplex(777);
+        let client = WebSocketStream::from_raw_socket(near, Role::Client, None).await;
+        let (mut outlet, inlet) = client.split();
+        tokio::spawn(server_in_pieces(far, LIMIT).await.count());
+        let mut pinging = tokio::spawn(async move {
+            for _ in 0..COUNT {
+                outlet.send(Message::Ping(vec![0; 125].into())).await?;
+            }
+            Ok::<_, Error>(())
+        });
+        // Paused time passes only when every task waits.
+        let rest = std::time::Duration::from_secs(1);
+        assert!(tokio::time::timeout(rest, &mut pinging).await.is_err());
+        let pongs = tokio::time::timeout(rest, inlet.take(COUNT).collect::<Vec<_>>()).await;
+        assert!(
+            pongs
+                .unwrap()
+                .iter()
+                .all(|pong| matches!(pong, Ok(Message::Pong(_))))
+        );
     }
 
     #[tokio::test]
