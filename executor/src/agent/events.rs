@@ -1,10 +1,12 @@
 //! The newest of a turn's events. They lie end to end in batches, and a full batch moves to a file.
 
 use std::collections::VecDeque;
-use std::io;
 use std::sync::Arc;
 
+use towline_shared::budget::Share;
+
 use super::text::{Json, Rope};
+use crate::chunks;
 use crate::memory::Spool;
 
 /// A running turn holds about this much outside the budget.
@@ -28,6 +30,8 @@ struct Batch {
     /// Where each event ends.
     ends: Vec<u32>,
     is_open: bool,
+    /// Covers it if no disk would take it.
+    share: Option<Share>,
 }
 
 /// Events that follow one another.
@@ -41,6 +45,7 @@ pub(super) struct Stretch {
 pub(super) struct Closed {
     first: u64,
     json: Rope,
+    share: Option<Share>,
 }
 
 impl Events {
@@ -65,6 +70,7 @@ impl Events {
                 ends: vec![event.rope().len() as u32],
                 json: event.into(),
                 is_open: true,
+                share: None,
             }),
         }
         self.next += 1;
@@ -122,7 +128,7 @@ impl Events {
     /// Takes a batch back from [`Closed::store`] or [`Closed::hold`].
     pub(super) fn put_back(&mut self, stored: Closed) {
         if let Some(batch) = self.batches.iter_mut().rfind(|it| it.first == stored.first) {
-            batch.json = stored.json;
+            (batch.json, batch.share) = (stored.json, stored.share);
         }
     }
 }
@@ -132,7 +138,11 @@ impl Batch {
         self.is_open = false;
         self.ends.shrink_to_fit();
         let (first, json) = (self.first, self.json.clone());
-        Closed { first, json }
+        Closed {
+            first,
+            json,
+            share: None,
+        }
     }
 
     fn start_of(&self, index: usize) -> u32 {
@@ -141,12 +151,19 @@ impl Batch {
 }
 
 impl Closed {
-    /// Straight to a file: it is kept long and seldom read, so the budget has better uses. Blocks.
-    pub(super) fn store(self) -> io::Result<Self> {
-        let mut file = Spool::create_file()?;
-        self.json.write_to(&mut file)?;
-        let json = Rope::of(Arc::new(file), 0..self.json.len());
-        Ok(Self { json, ..self })
+    pub(super) fn len(&self) -> u64 {
+        self.json.len()
+    }
+
+    /// Straight to a file: it is kept long and seldom read, so the budget has better uses. If no disk
+    /// takes it, it stays as it is while the budget has room. Blocks.
+    pub(super) fn store(self) -> Option<Self> {
+        let Ok(file) = Spool::create_file(|mut file| self.json.write_to(&mut file)) else {
+            let share = Some(chunks::budget().try_take(self.len() as usize)?);
+            return Some(Self { share, ..self });
+        };
+        let json = Rope::of(Arc::new(file), 0..self.len());
+        Some(Self { json, ..self })
     }
 
     /// In memory, if it is of a usual size and the budget has room. Blocks.

@@ -26,7 +26,7 @@ const MAX_QUESTIONS: usize = 64;
 /// What an ended turn's events may hold outside the budget.
 const MAX_HELD_AFTER_END: u64 = 16 * 1024;
 
-/// The newest events that are kept, in bytes, of a turn that ends on a full disk.
+/// The newest events that are kept, in bytes, when the disk is full.
 const MAX_KEPT_OFF_DISK: u64 = 1024 * 1024;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -296,10 +296,12 @@ impl Turn {
     }
 }
 
-/// Blocks. On a full disk the batch stays as it is, within the bound on what is kept.
+/// Blocks. If there is no room for the batch anywhere, the oldest events go early.
 fn store(batch: Closed, log: &watch::Sender<Log>) {
-    if let Ok(stored) = batch.store() {
-        quietly(log, |events| events.put_back(stored));
+    let kept = MAX_KEPT_OFF_DISK.max(batch.len());
+    match batch.store() {
+        Some(stored) => quietly(log, |events| events.put_back(stored)),
+        None => quietly(log, |events| events.trim(kept)),
     }
 }
 

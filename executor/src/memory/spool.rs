@@ -13,7 +13,7 @@ use futures_util::Stream;
 use futures_util::stream::try_unfold;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
-use towline_shared::budget::Share;
+use towline_shared::budget::{Budget, Share};
 use towline_shared::{ApiError, Reason};
 
 use super::{Memory, budget};
@@ -45,11 +45,16 @@ pub(crate) struct Spooled {
 
 impl Spool {
     pub(crate) fn new() -> Self {
+        Self::within(budget())
+    }
+
+    /// One that draws on only a part of the budget.
+    pub(crate) fn within(budget: &Budget) -> Self {
         Self {
             file: None,
             in_file: 0,
             tail: Vec::new(),
-            share: budget().nothing(),
+            share: budget.nothing(),
         }
     }
 
@@ -84,17 +89,10 @@ impl Spool {
         ApiError::new(reason, cause.to_string())
     }
 
-    /// A file without a name. It blocks.
-    pub(crate) fn create_file() -> io::Result<File> {
-        Self::create_file_with(|_| Ok(()))
-    }
-
-    /// One that has taken its `first_write`. It is beside the executor's data if it can be, since a
-    /// temporary directory is often memory itself. It makes no folder, which a caller who only reads
-    /// would find in the workspace. It blocks.
-    pub(crate) fn create_file_with(
-        first_write: impl Fn(&File) -> io::Result<()>,
-    ) -> io::Result<File> {
+    /// A file without a name, which has taken its `first_write`. It is beside the executor's data if
+    /// it can be, since a temporary directory is often memory itself. It makes no folder, which a
+    /// caller who only reads would find in the workspace. It blocks.
+    pub(crate) fn create_file(first_write: impl Fn(&File) -> io::Result<()>) -> io::Result<File> {
         let folder = &Memory::get().spill_folder;
         let nearest = folder.ancestors().find(|folder| folder.is_dir());
         let begin = |file| first_write(&file).map(|()| file);
@@ -145,7 +143,7 @@ impl Spool {
         };
         match &self.file {
             Some(file) => write(file)?,
-            None => self.file = Some(Self::create_file_with(write)?),
+            None => self.file = Some(Self::create_file(write)?),
         }
         self.in_file = middle + bytes.len() as u64;
         self.tail = Vec::new();
@@ -237,13 +235,12 @@ impl Read for Spooled {
 #[cfg(test)]
 mod tests {
     use futures_util::TryStreamExt;
-    use towline_shared::budget::Budget;
 
     use super::*;
 
     fn spool_in(budget: &Budget, file: Option<File>) -> Spool {
-        let mut spool = Spool::new();
-        (spool.share, spool.file) = (budget.nothing(), file);
+        let mut spool = Spool::within(budget);
+        spool.file = file;
         spool
     }
 

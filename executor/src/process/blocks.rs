@@ -167,7 +167,7 @@ impl Shelf {
             Some(file) => file,
             None => {
                 // Only to find a disk with room. The first slot is then written like any other.
-                let create = || Spool::create_file_with(|file| file.write_all_at(&[0; SIZE], 0));
+                let create = || Spool::create_file(|file| file.write_all_at(&[0; SIZE], 0));
                 Arc::new(spawn_blocking(create).await??)
             }
         };

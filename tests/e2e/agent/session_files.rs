@@ -6,11 +6,11 @@ use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use reqwest::Method;
 use serde_json::json;
-use towline_tests::{KB, MB, Stack, until};
+use towline_tests::{Folder, KB, MB, Stack, until};
 
 use super::history::{briefly, contents, message, with_history};
 use super::input::WAITING_AGENT;
-use super::turns::{in_session, release, restart, say, start};
+use super::turns::{cancel, in_session, release, restart, say, start};
 
 fn fingerprint(text: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, text.as_bytes()))
@@ -162,6 +162,39 @@ async fn a_turn_that_the_disk_has_no_room_for_is_answered_and_gives_the_room_bac
     assert_eq!(said.map(str::len).sum::<usize>(), 600_000);
     let output = say(&stack, "s", "2").await.ok();
     assert_eq!(contents(&output), ["1", "x", "2", "xx"]);
+}
+
+#[tokio::test]
+#[ignore = "needs unshare, mount and user namespaces"]
+async fn events_that_the_data_folder_has_no_room_for_go_to_the_temporary_one() {
+    let temporary = Folder::empty();
+    let agent = "--agent=cat /dev/zero >filler; yes | head -c 600000; sleep 60";
+    let stack = Stack::with_executor(|program, workspace| {
+        let program = program.args(&[agent]).env("TMPDIR", temporary.root());
+        program.on_small_disk(workspace)
+    })
+    .await;
+    start(&stack, "s").await;
+    let sizes = || stack.executor.process.open_file_sizes(&temporary);
+    let has_batch = async || sizes().iter().any(|&size| size > 512 * KB as u64);
+    until("a batch of events is in a file", has_batch).await;
+    cancel(&stack, "s").await.ok();
+}
+
+#[tokio::test]
+#[ignore = "needs unshare, mount and user namespaces"]
+async fn the_oldest_events_go_early_when_neither_a_disk_nor_the_budget_has_room() {
+    let event = json!({"type": "note", "content": "x".repeat(4 * KB)});
+    let agent = format!("--agent=cat /dev/zero >filler; yes '{event}' | head -n 1000; sleep 60");
+    let flags = [&agent, "--agent-protocol=jsonl", "--memory-budget=4MB"];
+    let stack = Stack::with_only_a_small_disk(&flags).await;
+    start(&stack, "s").await;
+    let replay = || in_session(&stack, "s", "/events").events();
+    let has_dropped = async || replay().await.next().await.unwrap()["type"] == "dropped";
+    until("the oldest events are dropped", has_dropped).await;
+    let mut events = replay().await;
+    while events.next().await.unwrap()["id"] != "1000" {}
+    cancel(&stack, "s").await.ok();
 }
 
 #[tokio::test]
