@@ -1,6 +1,7 @@
 //! Following the changes to a directory or a file. They are read only as fast as the caller takes
 //! them, so the kernel's own queue is the bound, and its overflow is passed on.
 
+mod batch;
 mod shared_path;
 mod tree;
 
@@ -12,7 +13,8 @@ use towline_shared::api::files::{Watch, WatchEvent};
 
 use super::os_error::OnPath;
 use super::path::AbsolutePath;
-use tree::{Change, Tree};
+use batch::Batch;
+use tree::Tree;
 
 /// Returns once every watch is set, so no later change is missed.
 pub(crate) async fn watch(
@@ -31,26 +33,21 @@ pub(crate) async fn watch(
         .and_then(Receiver::from_owned_fd_unchecked)
         .on("watch", &path)?;
     let batches = stream::unfold((tree, readiness), async |(tree, readiness)| {
-        let (changes, tree) = next_changes(tree, &readiness).await?;
-        Some((stream::iter(changes), (tree, readiness)))
+        let (batch, tree) = next_batch(tree, &readiness).await?;
+        Some((batch.events(tree.given()), (tree, readiness)))
     });
-    Ok(batches.flatten().map(|Change { kind, path }| WatchEvent {
-        r#type: kind,
-        path: path.to_string_lossy().into_owned(),
-    }))
+    Ok(batches.flatten())
 }
 
 /// `None` once the watched directory is gone.
-async fn next_changes(mut tree: Tree, readiness: &Receiver) -> Option<(Vec<Change>, Tree)> {
-    tree.release_changes();
-    while !tree.is_over() {
-        readiness.readable().await.ok()?;
-        if let Ok(notices) = readiness.try_io(|| tree.read()) {
-            // A new directory has to be walked.
-            return spawn_blocking(move || (tree.interpret(notices), tree))
-                .await
-                .ok();
-        }
+async fn next_batch(mut tree: Tree, readiness: &Receiver) -> Option<(Batch, Tree)> {
+    if tree.is_over() {
+        return None;
     }
-    None
+    while !tree.has_notices() {
+        readiness.readable().await.ok()?;
+        let _ = readiness.try_io(|| tree.read());
+    }
+    // A new directory has to be walked.
+    spawn_blocking(move || (tree.interpret(), tree)).await.ok()
 }

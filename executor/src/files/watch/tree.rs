@@ -1,6 +1,6 @@
 //! inotify on a directory, on all below it, or on one file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::mem::MaybeUninit;
@@ -12,14 +12,16 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 use towline_shared::api::files::ChangeType;
 use towline_shared::atomic::is_passing_name;
-use towline_shared::budget::Share;
 
+use super::batch::Batch;
 use super::shared_path::SharedPath;
-use crate::chunks::{self, SMALL};
 
-/// What is reported of a tree that arrives at once. Beyond it, or beyond what the budget has room for,
-/// the caller is told to look for itself.
+/// What is reported of a tree that arrives at once. Beyond it, or beyond what the budget and the disk
+/// have room for, the caller is told to look for itself.
 const MAX_FOUND: usize = 10_000;
+
+/// What is taken from the kernel's queue at once.
+const READ_SIZE: usize = 4 * 1024;
 
 pub(super) struct Tree {
     inotify: OwnedFd,
@@ -33,26 +35,15 @@ pub(super) struct Tree {
     directories: HashMap<i32, SharedPath>,
     /// The rename by which an upload is replacing a file.
     replacing: Option<u32>,
-    /// For the changes that were found in new directories, until the caller has taken them.
-    found: Found,
+    /// Those that have been read and not interpreted. Their whole paths could be far larger.
+    notices: VecDeque<Notice>,
 }
 
-struct Found {
-    size: usize,
-    share: Share,
-}
-
-pub(super) struct Notice {
+struct Notice {
     watch: i32,
     flags: ReadFlags,
     cookie: u32,
     name: OsString,
-}
-
-#[derive(PartialEq)]
-pub(super) struct Change {
-    pub(super) kind: ChangeType,
-    pub(super) path: PathBuf,
 }
 
 impl Tree {
@@ -80,7 +71,7 @@ impl Tree {
             given: path,
             directories: HashMap::new(),
             replacing: None,
-            found: Found::new(),
+            notices: VecDeque::new(),
         };
         tree.add(&root)?;
         tree.follow_link();
@@ -96,51 +87,48 @@ impl Tree {
         self.directories.is_empty()
     }
 
-    pub(super) fn release_changes(&mut self) {
-        self.found = Found::new();
+    pub(super) fn given(&self) -> &Path {
+        &self.given
     }
 
-    /// What the kernel has queued, or `WouldBlock`.
-    pub(super) fn read(&self) -> io::Result<Vec<Notice>> {
-        let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
-        let (mut reader, mut notices) =
-            (inotify::Reader::new(&self.inotify, &mut buffer), Vec::new());
-        while notices.is_empty() || !reader.is_buffer_empty() {
+    pub(super) fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
+    /// Takes some of what the kernel has queued, or gives `WouldBlock`.
+    pub(super) fn read(&mut self) -> io::Result<()> {
+        let mut buffer = [MaybeUninit::uninit(); READ_SIZE];
+        let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
+        while self.notices.is_empty() || !reader.is_buffer_empty() {
             let event = reader.next()?;
             let name =
                 OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes()).to_owned();
-            notices.push(Notice {
+            self.notices.push_back(Notice {
                 watch: event.wd(),
                 flags: event.events(),
                 cookie: event.cookie(),
                 name,
             });
         }
-        Ok(notices)
+        Ok(())
     }
 
-    /// Blocks.
-    pub(super) fn interpret(&mut self, notices: Vec<Notice>) -> Vec<Change> {
-        let mut changes = Vec::new();
-        for notice in notices {
-            self.interpret_one(notice, &mut changes);
-        }
-        if self.only.is_some() {
-            changes.retain(|change| {
-                [&self.only, &self.target]
-                    .into_iter()
-                    .flatten()
-                    .any(|path| *path == change.path)
+    /// As many of the notices as fill a batch. Blocks.
+    pub(super) fn interpret(&mut self) -> Batch {
+        let (mut batch, given) = (Batch::new(), self.given.clone());
+        let names = Vec::from_iter([&self.only, &self.target].into_iter().flatten().cloned());
+        while !batch.is_full()
+            && let Some(notice) = self.notices.pop_front()
+        {
+            self.interpret_one(notice, |kind, path| match names.is_empty() {
+                true => batch.push(kind, path),
+                false => !names.iter().any(|name| name == path) || batch.push(kind, &given),
             });
-            changes
-                .iter_mut()
-                .for_each(|change| change.path.clone_from(&self.given));
-            if !changes.is_empty() {
-                self.follow_link();
-            }
         }
-        changes.dedup();
-        changes
+        if !batch.is_empty() {
+            self.follow_link();
+        }
+        batch
     }
 
     /// Also watches the file that `only` leads to now.
@@ -159,19 +147,14 @@ impl Tree {
             cookie,
             name,
         }: Notice,
-        changes: &mut Vec<Change>,
+        mut report: impl FnMut(ChangeType, &Path) -> bool,
     ) {
         let root = self.root.clone();
-        let mut report = |kind, path: &Path| {
-            changes.push(Change {
-                kind,
-                path: path.to_owned(),
-            })
-        };
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             // Directories may have been made unseen.
             let _ = self.add_below(&root, |_| {});
-            return report(ChangeType::Overflow, self.only.as_ref().unwrap_or(&root));
+            report(ChangeType::Overflow, self.only.as_ref().unwrap_or(&root));
+            return;
         }
         let Some(directory) = self.directories.get(&watch).map(|it| it.to_path_buf()) else {
             return;
@@ -208,17 +191,12 @@ impl Tree {
             if is_directory && self.is_recursive {
                 // What was put in it before its watch was set has no event of its own.
                 let (mut count, mut is_whole) = (0, true);
-                let mut held = std::mem::replace(&mut self.found, Found::new());
                 let found = |path: &Path| {
                     count += 1;
-                    is_whole = is_whole && count <= MAX_FOUND && held.try_add(path);
-                    if is_whole {
-                        report(ChangeType::Created, path);
-                    }
+                    is_whole = is_whole && count <= MAX_FOUND && report(ChangeType::Created, path);
                 };
                 let added = self.add_if_possible(&path);
                 let added = added.and_then(|()| self.add_below(&path, found));
-                self.found = held;
                 if added.is_err() || !is_whole {
                     report(ChangeType::Overflow, &path);
                 }
@@ -286,20 +264,6 @@ impl Tree {
         {
             let _ = inotify::remove_watch(&self.inotify, watch);
         }
-    }
-}
-
-impl Found {
-    fn new() -> Self {
-        Self {
-            size: 0,
-            share: chunks::budget().nothing(),
-        }
-    }
-
-    fn try_add(&mut self, path: &Path) -> bool {
-        self.size += 2 * size_of::<Change>() + path.as_os_str().len();
-        self.share.try_resize(self.size.saturating_sub(SMALL))
     }
 }
 
