@@ -27,8 +27,8 @@ pub(crate) struct Allowance(Budget);
 /// Leave to make one chunk.
 pub(crate) struct Room(Share);
 
-struct Chunk {
-    bytes: Vec<u8>,
+struct Chunk<B> {
+    bytes: B,
     _room: Room,
 }
 
@@ -62,14 +62,14 @@ impl Room {
         self.0.size()
     }
 
-    pub(crate) fn fill(self, bytes: Vec<u8>) -> Bytes {
+    pub(crate) fn fill(self, bytes: impl AsRef<[u8]> + Send + 'static) -> Bytes {
         Bytes::from_owner(Chunk { bytes, _room: self })
     }
 }
 
-impl AsRef<[u8]> for Chunk {
+impl<B: AsRef<[u8]>> AsRef<[u8]> for Chunk<B> {
     fn as_ref(&self) -> &[u8] {
-        &self.bytes
+        self.bytes.as_ref()
     }
 }
 

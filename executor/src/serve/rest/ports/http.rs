@@ -19,6 +19,7 @@ use towline_shared::{ApiError, Reason, parse_port};
 
 use super::copy::join;
 use super::kept::Kept;
+use super::metered::{self, Metered};
 use crate::ports::connect;
 
 /// A new connection that has no answer after this long may be waiting for the kept ones to close.
@@ -57,7 +58,7 @@ pub(super) async fn proxy(
             }
         });
     }
-    Ok(response.map(Body::new))
+    Ok(response.map(metered::body))
 }
 
 /// The server may be closing a kept connection just then, so only a request that can be sent again
@@ -95,7 +96,7 @@ async fn send_on_new(
         let message = format!("port {port} gave no HTTP answer: {cause}");
         ApiError::new(Reason::PortFailed, message)
     };
-    let tcp = TokioIo::new(connect(None, port).await?);
+    let tcp = TokioIo::new(Metered::new(connect(None, port).await?));
     let (mut connection, work) = http1::Builder::new()
         .max_header_size(MAX_HEAD_SIZE)
         .max_buf_size(MAX_HEAD_SIZE)

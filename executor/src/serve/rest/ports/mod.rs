@@ -3,6 +3,7 @@
 mod copy;
 mod http;
 mod kept;
+mod metered;
 mod tcp;
 
 use std::time::Duration;
