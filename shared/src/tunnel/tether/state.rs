@@ -23,7 +23,7 @@ const FIXED_WINDOW: usize = 2 * 1024 * 1024;
 const REPORT_STEP: u64 = 8 * 1024;
 
 /// What may be kept for sending again without drawing on the budget. It is more than a step.
-const FREELY_KEPT: usize = 32 * 1024;
+const FREELY_KEPT: usize = 16 * 1024;
 
 /// The same under [`Flow::Standard`], whose step is a quarter of its window.
 const FREELY_KEPT_FIXED: usize = FIXED_WINDOW / 4 + FREELY_KEPT;

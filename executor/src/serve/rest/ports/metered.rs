@@ -19,7 +19,7 @@ use towline_shared::limits::MAX_HEAD_SIZE;
 use crate::chunks::{self, Allowance, Room};
 
 /// hyper doubles its buffer after a read that fills it, and each piece keeps its whole buffer.
-const SMALL_READ: usize = 16 * 1024 - 1;
+const SMALL_READ: usize = 8 * 1024 - 1;
 
 /// For two pieces, each as long as a head can be.
 const ROOM: usize = 2 * MAX_HEAD_SIZE;
