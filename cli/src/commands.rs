@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
 use crate::server::Server;
-use crate::{ask, copy, dev, files, forward, process};
+use crate::{ask, copy, dev, files, forward, ports, process};
 
 /// A help page's last section.
 macro_rules! examples {
@@ -111,6 +111,9 @@ pub(crate) enum ClientCommand {
     /// Bring a sandbox's ports to this machine's loopback
     #[command(after_help = examples!("forward box 3000", "forward box 8080:80 0:5432"))]
     Forward(forward::Arguments),
+    /// List the ports that listen in a sandbox
+    #[command(after_help = examples!("ports box"))]
+    Ports(ports::Arguments),
     /// Create and revoke tokens
     #[command(subcommand, after_help = examples!("token create --instance box --scope files:read --ttl 1h", "token revoke --before now"))]
     Token(tokens::Command),
@@ -165,6 +168,7 @@ impl ClientCommand {
             Self::Chmod(it) => it.run(client).await,
             Self::Watch(it) => it.run(client, format).await,
             Self::Forward(it) => it.run(client, format).await,
+            Self::Ports(it) => it.run(client, format).await,
             Self::Token(it) => it.run(client, format).await,
             Self::SshKey(it) => it.run(client, format).await,
             Self::JoinKey(it) => it.run(client, format).await,

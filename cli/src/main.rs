@@ -9,6 +9,7 @@ mod login;
 mod manage;
 mod options;
 mod output;
+mod ports;
 mod process;
 mod remote;
 mod server;

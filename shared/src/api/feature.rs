@@ -15,6 +15,8 @@ impl Feature {
     pub const EXEC: Self = Self("exec");
     /// HTTP and TCP to ports.
     pub const PORTS: Self = Self("ports");
+    /// Listing the ports that listen.
+    pub const PORT_LIST: Self = Self("port_list");
 
     /// Uploads that are copied over the existing file.
     pub const IN_PLACE: Self = Self("in_place");
@@ -38,6 +40,7 @@ impl Feature {
         Self::INPUT,
         Self::EXEC,
         Self::PORTS,
+        Self::PORT_LIST,
         Self::FRUGAL_FLOW,
         Self::IN_PLACE,
         Self::UPLOAD_CHECKS,

@@ -13,6 +13,7 @@ use super::scope::{Access, Scope};
 use crate::InstanceId;
 
 pub(super) const ALL: &[Entry] = &[
+    LIST.entry(),
     TCP.entry(),
     HTTP.entry(),
     SERVERLESS_HTTP.entry(),
@@ -25,6 +26,9 @@ const fn proxied(verb: Verb, path: &'static str) -> Route {
     let route = Route::local(verb, path, Some(PORTS));
     route.served_by(Server::Port).statuses(&[])
 }
+
+pub const LIST: Endpoint<(), (), Ports> = Route::inside(Get, "/ports", PORTS, Feature::PORT_LIST)
+    .named("list_ports", "List the TCP ports that listen");
 
 pub const TCP: Endpoint<Tcp, (), ()> = Route::inside(Get, "/tcp/{port}", PORTS, Feature::PORTS)
     .reply(ReplyKind::WebSocket)
@@ -49,6 +53,33 @@ pub const PROXY: Endpoint<(), (), ()> = Route::inside(Any, "/ports/{*rest}", POR
 pub const RAW_TCP: Endpoint<RawTcp, (), ()> = Route::inside(Get, "/raw/tcp", PORTS, Feature::PORTS)
     .reply(ReplyKind::Raw)
     .named("raw_tcp", "TCP on a raw stream");
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Ports {
+    /// Lowest first, without those of the executor itself
+    pub ports: Vec<ListeningPort>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ListeningPort {
+    pub port: NonZeroU16,
+    /// The IP address that it is bound to. Of several, one that is reachable
+    pub address: String,
+    /// Whether previews and the port routes reach it, which they do by loopback
+    pub reachable: bool,
+    /// Null if the executor may not look into it, as with another user's
+    pub process: Option<PortProcess>,
+    /// Whether that process descends from the executor
+    pub from_executor: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PortProcess {
+    /// The operating system's ID for it
+    pub pid: u32,
+    /// As `ps` shows it, without arguments
+    pub name: String,
+}
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Tcp {

@@ -44,7 +44,7 @@ const RULES: &[(Rule, &[&str])] = &[
         "GET …/processes/{pid}/output", "GET …/processes/{pid}/attach", "POST …/processes/{pid}/signal",
     ]),
     (Rule::Scope("ports"), &[
-        "GET …/tcp/{port}", "GET /serverless/v1/ws/{path}",
+        "GET …/ports", "GET …/tcp/{port}", "GET /serverless/v1/ws/{path}",
         "GET,POST …/previews", "DELETE …/previews/{preview_id}",
         "GET,PUT,POST,DELETE,PATCH,HEAD,OPTIONS …/ports/{port}/{path}",
         "GET,PUT,POST,DELETE,PATCH,HEAD,OPTIONS /serverless/v1/http/{path}",

@@ -7,6 +7,7 @@ mod copy;
 mod dev;
 mod exec;
 mod manage;
+mod ports;
 mod servers;
 mod terminal;
 mod tokens;

@@ -9,12 +9,14 @@ mod tcp;
 use std::time::Duration;
 
 use axum::Router;
-use towline_shared::api::ports::{PROXY, RAW_TCP, TCP};
+use towline_shared::api::ports::{LIST, PROXY, RAW_TCP, TCP};
 
 use super::Serve;
+use crate::ports;
 
 pub(crate) fn routes(ping_interval: Duration) -> Router {
     Router::new()
+        .serve_blocking(&LIST, |()| ports::list())
         .serve(&PROXY, http::proxy)
         .with_state(kept::Kept::default())
         .serve(&TCP, tcp::in_websocket)

@@ -1,6 +1,6 @@
 //! Reaching what listens in the sandbox.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use tokio::net::TcpStream;
@@ -8,6 +8,15 @@ use tokio::time::timeout;
 use towline_shared::{ApiError, Reason};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The addresses at which a listener gets what [`connect`] sends to loopback. Where a port has
+/// several, the first gets it.
+pub(super) const REACHED: [IpAddr; 4] = [
+    IpAddr::V4(Ipv4Addr::LOCALHOST),
+    IpAddr::V4(Ipv4Addr::UNSPECIFIED),
+    IpAddr::V6(Ipv6Addr::LOCALHOST),
+    IpAddr::V6(Ipv6Addr::UNSPECIFIED),
+];
 
 /// Without a `host`, or with `localhost`, it tries loopback in IPv4 and then in IPv6.
 pub(crate) async fn connect(host: Option<&str>, port: u16) -> Result<TcpStream, ApiError> {
