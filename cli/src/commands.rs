@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
 use crate::server::Server;
-use crate::{ask, copy, dev, files, forward, ports, process};
+use crate::{ask, copy, dev, files, forward, ports, preview, process};
 
 /// A help page's last section.
 macro_rules! examples {
@@ -114,6 +114,9 @@ pub(crate) enum ClientCommand {
     /// List the ports that listen in a sandbox
     #[command(after_help = examples!("ports box"))]
     Ports(ports::Arguments),
+    /// Print a link that opens a sandbox's port in a browser
+    #[command(after_help = examples!("preview box", "preview box 5173 --ttl 2h --public", "preview box --list"))]
+    Preview(preview::Arguments),
     /// Create and revoke tokens
     #[command(subcommand, after_help = examples!("token create --instance box --scope files:read --ttl 1h", "token revoke --before now"))]
     Token(tokens::Command),
@@ -169,6 +172,7 @@ impl ClientCommand {
             Self::Watch(it) => it.run(client, format).await,
             Self::Forward(it) => it.run(client, format).await,
             Self::Ports(it) => it.run(client, format).await,
+            Self::Preview(it) => it.run(client, format).await,
             Self::Token(it) => it.run(client, format).await,
             Self::SshKey(it) => it.run(client, format).await,
             Self::JoinKey(it) => it.run(client, format).await,

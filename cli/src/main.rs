@@ -10,6 +10,7 @@ mod manage;
 mod options;
 mod output;
 mod ports;
+mod preview;
 mod process;
 mod remote;
 mod server;

@@ -13,7 +13,8 @@ from towline import AsyncClient, Client
 
 @pytest.fixture(scope="session")
 def frontend(tmp_path_factory):
-    with Frontend.start(tmp_path_factory.mktemp("state")) as frontend:
+    state = tmp_path_factory.mktemp("state")
+    with Frontend.start(state, "--preview-url=http://localhost:0") as frontend:
         yield frontend
 
 

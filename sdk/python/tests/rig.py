@@ -31,8 +31,9 @@ def running(program, *arguments, under=(), **environment):
 
 
 class Frontend:
-    def __init__(self, url, state):
-        self.url = url
+    def __init__(self, ready, state):
+        self.url = ready["url"]
+        self.tunnel_port = int(ready["tunnel"].rpartition(":")[2])
         self._state = state
 
     @classmethod
@@ -41,7 +42,7 @@ class Frontend:
         listeners = ["--listen=127.0.0.1:0", "--tunnel-listen=127.0.0.1:0"]
         options = [f"--state-dir={state}", *listeners, "--json", *options]
         with running("towline-frontend", *options, TOWLINE_SSH_LISTEN="127.0.0.1:0") as child:
-            yield cls(json.loads(child.stdout.readline())["url"], state)
+            yield cls(json.loads(child.stdout.readline()), state)
 
     def token(self, *options):
         command = [BINARIES / "towline-frontend", "token", f"--state-dir={self._state}", *options]

@@ -5,10 +5,11 @@ from typing import get_args
 
 import httpx
 import pytest
-from towline import ApiError, _commands, _models
+from towline import ApiError, _commands, _models, _ports
 from towline._async import retry as async_retry
 from towline._commands import Completed, Output, ProcessRecord
 from towline._models import FileItem, Info, InstanceRecord, JoinKey, MintedToken, Reply, Session
+from towline._ports import ListeningPort, Preview
 from towline._sync import retry as sync_retry
 
 # Each model, with the operation that answers with it, the way down to it in that answer, and the
@@ -24,9 +25,11 @@ MODELS = {
     Completed: ("run_command", [], set()),
     ProcessRecord: ("get_process", ["process"], set()),
     Output: ("read_output", [], set()),
+    ListeningPort: ("list_ports", ["ports", 0], set()),
+    Preview: ("list_previews", ["previews", 0], set()),
 }
 # A model that also reads a second answer, and so may ask for the fields of either.
-ALSO_FROM = {JoinKey: "create_join_key"}
+ALSO_FROM = {JoinKey: "create_join_key", Preview: "create_preview"}
 SAMPLES = {"string": "2030-01-02T03:04:05+00:00", "integer": 1, "number": 1.5, "boolean": True}
 
 
@@ -127,7 +130,7 @@ def assert_none_only_where_declared(value):
 
 
 def test_every_model_that_parses_an_answer_is_checked():
-    defined = [*vars(_models).values(), *vars(_commands).values()]
+    defined = [*vars(_models).values(), *vars(_commands).values(), *vars(_ports).values()]
     assert {it for it in defined if is_dataclass(it) and hasattr(it, "parse")} == MODELS.keys()
 
 

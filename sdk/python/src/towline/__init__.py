@@ -3,6 +3,7 @@
 from ._async.client import AsyncClient
 from ._async.files import AsyncFiles
 from ._async.instance import AsyncCreatedInstance, AsyncInstance
+from ._async.ports import AsyncPorts, AsyncPreviews
 from ._async.processes import AsyncProcesses
 from ._async.sessions import AsyncSessions
 from ._attachments import Attachment, InlineFile
@@ -24,9 +25,11 @@ from ._models import (
     Unpacked,
     Uploaded,
 )
+from ._ports import ListeningPort, PortProcess, Preview
 from ._sync.client import Client
 from ._sync.files import Files
 from ._sync.instance import CreatedInstance, Instance
+from ._sync.ports import Ports, Previews
 from ._sync.processes import Processes
 from ._sync.sessions import Sessions
 
@@ -36,6 +39,8 @@ __all__ = [
     "AsyncCreatedInstance",
     "AsyncFiles",
     "AsyncInstance",
+    "AsyncPorts",
+    "AsyncPreviews",
     "AsyncProcesses",
     "AsyncSessions",
     "Attachment",
@@ -52,9 +57,14 @@ __all__ = [
     "Instance",
     "InstanceRecord",
     "JoinKey",
+    "ListeningPort",
     "Listing",
     "MintedToken",
     "Output",
+    "PortProcess",
+    "Ports",
+    "Preview",
+    "Previews",
     "ProcessRecord",
     "Processes",
     "Progress",

@@ -1,11 +1,18 @@
 """Answers as typed values. Fields that a newer server adds are ignored."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 Json = dict[str, Any]
+
+
+def parse_time(text: str) -> datetime:
+    # Python 3.10 reads neither the Z, nor a fraction unless it has three or six digits.
+    text = re.sub(r"(?<=\.)\d+", lambda digits: digits[0].ljust(6, "0")[:6], text)
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
 @dataclass(frozen=True)
@@ -62,9 +69,7 @@ class MintedToken:
 
     @classmethod
     def parse(cls, data: Json) -> "MintedToken":
-        # Python 3.10 does not read the Z.
-        expires_at = datetime.fromisoformat(data["expires_at"].replace("Z", "+00:00"))
-        return cls(data["token"], data["jti"], expires_at)
+        return cls(data["token"], data["jti"], parse_time(data["expires_at"]))
 
 
 @dataclass(frozen=True)

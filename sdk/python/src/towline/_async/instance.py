@@ -1,4 +1,4 @@
-"""One sandbox: its record, its agent, and the way to its files, sessions and processes."""
+"""One sandbox: its record, its agent, and the way to its files, sessions, processes and ports."""
 
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, aclosing, contextmanager
@@ -12,6 +12,7 @@ from .._runtime import async_shielded, async_sleep
 from .events import AsyncFollower, as_asked, output_options
 from .files import AsyncFiles
 from .http import AsyncHttp, Request, idempotency
+from .ports import AsyncPorts, AsyncPreviews
 from .processes import AsyncProcesses
 from .sessions import AsyncSessions
 
@@ -25,6 +26,8 @@ class AsyncInstance:
         self._base = f"/api/agent/{instance_id}"
         self.id = instance_id
         self.files = AsyncFiles(http, self._base)
+        self.ports = AsyncPorts(http, self._base)
+        self.previews = AsyncPreviews(http, self._base)
         self.processes = AsyncProcesses(http, self._base)
         self.sessions = AsyncSessions(http, self._base)
 

@@ -1,5 +1,5 @@
 # Written by generate.py from _async/instance.py. Edit that file.
-"""One sandbox: its record, its agent, and the way to its files, sessions and processes."""
+"""One sandbox: its record, its agent, and the way to its files, sessions, processes and ports."""
 
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -13,6 +13,7 @@ from .._runtime import sync_shielded, sync_sleep
 from .events import Follower, as_asked, output_options
 from .files import Files
 from .http import Http, Request, idempotency
+from .ports import Ports, Previews
 from .processes import Processes
 from .sessions import Sessions
 
@@ -26,6 +27,8 @@ class Instance:
         self._base = f"/api/agent/{instance_id}"
         self.id = instance_id
         self.files = Files(http, self._base)
+        self.ports = Ports(http, self._base)
+        self.previews = Previews(http, self._base)
         self.processes = Processes(http, self._base)
         self.sessions = Sessions(http, self._base)
 
