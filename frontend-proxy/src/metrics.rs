@@ -62,6 +62,11 @@ pub(crate) struct Census {
 }
 
 impl RouteName {
+    pub(crate) const PREVIEW: Self = Self {
+        method: "ANY",
+        route: "preview",
+    };
+
     pub(crate) const UNMATCHED: Self = Self {
         method: "ANY",
         route: "unmatched",

@@ -10,14 +10,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use towline_shared::api::previews::{NewPreview, Preview};
 use towline_shared::{ApiError, InstanceId, Reason, Secret};
 
 use crate::auth::{Caller, Tokens};
 use crate::ownership::{self, not_found};
 use crate::preview_url::{PreviewUrl, Site};
-use crate::registry::{self, PreviewRecord, Registry};
+use crate::registry::{self, MAX_PREVIEWS, PreviewRecord, Registry};
 use crate::settings::previews::Settings;
 
 /// The query parameter of a link that holds its secret.
@@ -30,6 +30,10 @@ const RECHECK: Duration = Duration::from_secs(2);
 
 /// The registry's connections that visitors, who may be anyone, can occupy.
 const LOOKUPS: usize = 2;
+const LOOKUP_WAIT: Duration = Duration::from_secs(10);
+
+/// The rows that a lookup reads, unless all of those have ended.
+const FEW: i64 = 8;
 
 pub(crate) struct Previews {
     registry: Registry,
@@ -45,6 +49,12 @@ pub(crate) struct Previews {
 pub(crate) struct Visit {
     pub(crate) preview: PreviewRecord,
     pub(crate) caller: Arc<Caller>,
+}
+
+impl Visit {
+    pub(crate) fn is_private(&self) -> bool {
+        self.preview.secret_hash.is_some()
+    }
 }
 
 impl Previews {
@@ -140,23 +150,27 @@ impl Previews {
         Ok(())
     }
 
-    /// By a public preview of the site, or else by the one that has `secret`.
+    /// The ways in for a visitor who has `secrets`: by those, and then by public previews.
     pub(crate) async fn admit(
         &self,
         site: Site,
-        secret: Option<&Secret>,
-    ) -> Result<Option<Visit>, ApiError> {
-        Ok(self.visits(site, secret).await?.next())
-    }
-
-    /// Only by the preview that has `secret`.
-    pub(crate) async fn admit_link(
-        &self,
-        site: Site,
-        secret: &Secret,
-    ) -> Result<Option<Visit>, ApiError> {
-        let mut visits = self.visits(site, Some(secret)).await?;
-        Ok(visits.find(|visit| visit.preview.secret_hash.is_some()))
+        secrets: &[Secret],
+    ) -> Result<Vec<Visit>, ApiError> {
+        let busy = "the registry is too busy to look this preview up";
+        let lookup = timeout(LOOKUP_WAIT, self.lookups.acquire()).await;
+        let _lookup = lookup.map_err(|_| ApiError::new(Reason::RegistryUnavailable, busy))?;
+        let hashes = std::array::from_fn(|at| secrets.get(at).map(hash).unwrap_or_default());
+        let find = |limit| {
+            self.registry
+                .previews_open_to(site.instance, site.port, &hashes, limit)
+        };
+        let mut found = find(FEW).await?;
+        let is_good = |preview| self.visitor(preview).is_some();
+        if found.len() as i64 == FEW && !found.iter().any(is_good) {
+            found = find(MAX_PREVIEWS).await?;
+        }
+        let visits = found.into_iter().filter_map(|preview| self.visit(preview));
+        Ok(visits.take(FEW as usize).collect())
     }
 
     /// Ends the streams of previews that were deleted elsewhere.
@@ -176,24 +190,13 @@ impl Previews {
         }
     }
 
-    async fn visits(
-        &self,
-        site: Site,
-        secret: Option<&Secret>,
-    ) -> Result<impl Iterator<Item = Visit> + use<'_>, ApiError> {
-        let _lookup = self.lookups.acquire().await.map_err(ApiError::internal)?;
-        let (hash, Site { instance, port }) = (secret.map(hash), site);
-        let records = self
-            .registry
-            .previews_open_to(instance, port, hash.as_deref());
-        Ok(records.await?.into_iter().filter_map(|preview| {
-            let fresh = Arc::new(self.visitor(&preview)?);
-            let mut visitors = self.visitors.lock();
-            let known = visitors.entry(preview.id.clone()).or_default();
-            let caller = known.upgrade().unwrap_or(fresh);
-            *known = Arc::downgrade(&caller);
-            Some(Visit { preview, caller })
-        }))
+    fn visit(&self, preview: PreviewRecord) -> Option<Visit> {
+        let fresh = Arc::new(self.visitor(&preview)?);
+        let mut visitors = self.visitors.lock();
+        let known = visitors.entry(preview.id.clone()).or_default();
+        let caller = known.upgrade().unwrap_or(fresh);
+        *known = Arc::downgrade(&caller);
+        Some(Visit { preview, caller })
     }
 
     /// `None` if the preview lets no one in any more.

@@ -42,7 +42,7 @@ pub(crate) use lifetimes::End;
 pub(crate) use news::News;
 pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};
 pub(crate) use postgres::Outage;
-pub(crate) use previews::{Maker, PreviewRecord};
+pub(crate) use previews::{MAX_PREVIEWS, MAX_SECRETS, Maker, PreviewRecord};
 pub(crate) use revocations::Revocations;
 pub(crate) use ssh_keys::SshKey;
 
@@ -112,6 +112,14 @@ impl Registry {
     /// Whether several frontends can use it at once.
     pub(crate) fn is_shared(&self) -> bool {
         matches!(self.place, Place::Postgres(_))
+    }
+
+    /// Ends the choice of rows to delete. It then waits for none, so it cannot deadlock.
+    fn skip_locked(&self) -> &'static str {
+        match self.is_shared() {
+            true => "FOR UPDATE SKIP LOCKED",
+            false => "",
+        }
     }
 
     async fn in_file(file: &Path) -> anyhow::Result<Self> {

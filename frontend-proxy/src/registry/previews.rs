@@ -10,7 +10,10 @@ use towline_shared::{ApiError, InstanceId, Reason};
 use super::{Pending, Registry, columns, now};
 
 /// The most that one instance may have.
-const MAX_PREVIEWS: i64 = 1000;
+pub(crate) const MAX_PREVIEWS: i64 = 1000;
+
+/// The most that one visit can offer.
+pub(crate) const MAX_SECRETS: usize = 4;
 
 /// The IDs in one query.
 const BATCH: usize = 256;
@@ -90,19 +93,22 @@ impl Registry {
         select.fetch_all(&self.pool).answered().await
     }
 
-    /// The port's public previews, and then the one with that hash. The longest lasting come first.
+    /// Up to `limit` of a port's previews: those with one of the hashes, and then the public ones,
+    /// newest first.
     pub(crate) async fn previews_open_to(
         &self,
         instance: InstanceId,
         port: u16,
-        secret_hash: Option<&str>,
+        secret_hashes: &[String; MAX_SECRETS],
+        limit: i64,
     ) -> Result<Vec<PreviewRecord>, ApiError> {
         let select = query_as(previews!(
-            "AND port = $3 AND secret_hash IN ('', $4) ORDER BY secret_hash, expires_at DESC"
+            "AND port = $3 AND secret_hash IN ('', $5, $6, $7, $8)
+             ORDER BY secret_hash DESC, created_at DESC LIMIT $4"
         ));
         let select = select.bind(instance.to_string()).bind(now());
-        let select = select.bind(i64::from(port));
-        let select = select.bind(secret_hash.unwrap_or_default());
+        let select = select.bind(i64::from(port)).bind(limit);
+        let select = secret_hashes.iter().fold(select, |all, it| all.bind(it));
         select.fetch_all(&self.pool).answered().await
     }
 
@@ -132,21 +138,24 @@ impl Registry {
         let delete = delete.bind(of.to_string()).bind(id);
         Ok(delete.execute(&self.pool).answered().await?.rows_affected() > 0)
     }
-}
 
-/// A preview can outlast its token, and so the row that revokes the token.
-pub(super) async fn delete_made_with(
-    connection: &mut AnyConnection,
-    tenant: Option<&str>,
-    token_id: &str,
-) -> Result<(), ApiError> {
-    let delete = query(
-        "DELETE FROM previews WHERE tenant = COALESCE($1, tenant)
-         AND REPLACE(token_ids, $2, '') <> token_ids",
-    );
-    let quoted = serde_json::to_string(token_id).map_err(ApiError::internal)?;
-    let delete = delete.bind(tenant).bind(quoted);
-    delete.execute(connection).answered().await.map(drop)
+    /// For a revocation, since a preview can outlast its token and so the row that revokes that.
+    pub(super) async fn delete_previews_made_with(
+        &self,
+        connection: &mut AnyConnection,
+        tenant: Option<&str>,
+        token_id: &str,
+    ) -> Result<(), ApiError> {
+        // A row that is locked is being deleted already.
+        let delete = query(AssertSqlSafe(format!(
+            "DELETE FROM previews WHERE id IN (SELECT id FROM previews
+             WHERE tenant = COALESCE($1, tenant) AND REPLACE(token_ids, $2, '') <> token_ids {})",
+            self.skip_locked()
+        )));
+        let quoted = serde_json::to_string(token_id).map_err(ApiError::internal)?;
+        let delete = delete.bind(tenant).bind(quoted);
+        delete.execute(connection).answered().await.map(drop)
+    }
 }
 
 impl FromRow<'_, AnyRow> for PreviewRecord {

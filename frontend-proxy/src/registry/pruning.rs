@@ -112,11 +112,7 @@ impl Registry {
             primary_key,
             condition,
         } = stale;
-        // It waits for no row, so it cannot deadlock with another node.
-        let lock = match self.is_shared() {
-            true => "FOR UPDATE SKIP LOCKED",
-            false => "",
-        };
+        let lock = self.skip_locked();
         let sql = format!(
             "DELETE FROM {table} WHERE ({primary_key}) IN
                  (SELECT {primary_key} FROM {table} WHERE {condition} LIMIT {BATCH} {lock})"

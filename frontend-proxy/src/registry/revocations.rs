@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
 use towline_shared::{ApiError, Reason};
 
-use super::{CLOCK_MARGIN, Pending, Registry, now, previews};
+use super::{CLOCK_MARGIN, Pending, Registry, now};
 
 /// The most revoked IDs that one tenant may have. Every frontend holds them all in memory.
 const MAX_IDS: i64 = 10_000;
@@ -69,7 +69,8 @@ impl Registry {
     ) -> Result<(), ApiError> {
         let _turn = self.turn().await?;
         let mut change = self.change_revocations().answered().await?;
-        previews::delete_made_with(&mut change, tenant, id).await?;
+        self.delete_previews_made_with(&mut change, tenant, id)
+            .await?;
         let tenant = tenant.unwrap_or(ANY_TENANT);
         let insert = query(
             "INSERT INTO revoked_tokens (tenant, jti, revoked_at, expires_at)

@@ -143,6 +143,7 @@ impl Drop for Audit {
         // The rest of the query is left out, since it can hold a token.
         let pairs = self.uri.query().unwrap_or_default().split('&');
         let file = pairs.filter_map(|pair| pair.strip_prefix("path=")).next();
+        let file = file.filter(|_| self.route.get() != Some(&RouteName::PREVIEW));
         let (caller, outcome) = (self.caller.get(), self.outcome.get());
         let took = self.started.elapsed();
         METRICS.request_ended(

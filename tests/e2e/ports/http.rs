@@ -137,6 +137,7 @@ async fn no_token_reaches_the_port_and_other_credentials_do() {
 async fn the_callers_own_origin_agrees_with_the_host_that_the_server_is_given() {
     let (stack, server) = (Stack::start().await, Server::start().await);
     let inner = format!("http://localhost:{}", server.port);
+    let secure = inner.replace("http", "https");
     let post = || call(&stack, &server, Method::POST, "/");
     let by_ingress = || {
         let request = post().header("x-forwarded-host", "api.example");
@@ -146,7 +147,7 @@ async fn the_callers_own_origin_agrees_with_the_host_that_the_server_is_given() 
         (post(), stack.api.url(), &*inner, "http"),
         (post(), "http://127.0.0.1:1", "http://127.0.0.1:1", "http"),
         (post(), "null", "null", "http"),
-        (by_ingress(), "https://api.example", &*inner, "https"),
+        (by_ingress(), "https://api.example", &*secure, "https"),
         (
             by_ingress(),
             "https://a.example",

@@ -157,9 +157,17 @@ async fn a_public_preview_needs_nothing_unless_the_operator_forbids_it() {
     let (head, reply) = exchange(&server, visit, shared).await;
     assert!(head.contains("\norigin: https://a.example\r"), "{head}");
     assert_eq!(reply.header("access-control-allow-origin"), Some("*"));
+    let foreign = private.get().header("origin", "https://a.example");
+    exchange(&server, foreign, OK).await.1.holds(200, "ok");
+
+    // The holder of a link is there by that, and stays when the public preview ends.
+    let begun = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\no";
+    let (download, (_, mut tcp)) =
+        tokio::join!(private.get().stream(), begin_answer(&server, begun));
     link.delete(&stack).await.ok();
     link.bare(Method::GET, "/").await.error(401, "no_access");
-    is_open(&private, &server).await;
+    tcp.write_all(b"k").await.unwrap();
+    assert_eq!(download.bytes().await.unwrap(), "ok");
 
     let (stack, ..) = start(&["--no-public-previews"]).await;
     ask(&stack, fields).await.error(403, "public_forbidden");

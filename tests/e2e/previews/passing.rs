@@ -83,6 +83,8 @@ async fn an_answer_stays_on_its_own_origin() {
         ("set-cookie", "towline_preview=b", &[]),
         ("clear-site-data", "\"cookies\"", &[]),
         ("x-accel-redirect", "/a", &[]),
+        ("nel", "{}", &[]),
+        ("referrer-policy", "origin, no-referrer", &["same-origin"]),
         ("access-control-allow-origin", "*", &[]),
         ("www-authenticate", "Basic", &["Basic"]),
         ("cache-control", "max-age=60", &["max-age=60", "private"]),
@@ -132,6 +134,7 @@ async fn the_cookie_lets_another_origin_do_nothing_but_go_there() {
             true,
         ),
         (Method::POST, window, false),
+        (Method::GET, frame.clone(), false),
         (
             Method::GET,
             format!("{frame} referer=https://a.example.b/"),

@@ -132,10 +132,16 @@ impl Ports {
         if let Some(host) = headers.remove(HOST) {
             headers.entry(FORWARDED_HOST).or_insert(host);
         }
-        let scheme = HeaderValue::from_static(if self.has_tls { "https" } else { "http" });
+        let by_url = prefix::advertised(headers, self.advertised.as_ref()).is_some();
+        let scheme = HeaderValue::from_static(if self.has_tls || by_url {
+            "https"
+        } else {
+            "http"
+        });
         headers.entry(FORWARDED_PROTO).or_insert(scheme);
         if is_same_origin(headers) == Some(true) {
-            let origin = HeaderValue::try_from(inner_origin(site.port));
+            let scheme = String::from_utf8_lossy(headers[FORWARDED_PROTO].as_bytes());
+            let origin = HeaderValue::try_from(inner_origin(&scheme, site.port));
             headers.insert(ORIGIN, origin.map_err(ApiError::internal)?);
         }
         if let Mount::Own(mount) = &to.mount {

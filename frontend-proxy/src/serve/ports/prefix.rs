@@ -16,8 +16,7 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b';');
 /// It has no final slash, so without an ingress it is empty.
 pub(super) fn of(headers: &HeaderMap, advertised: Option<&TunnelAddress>) -> String {
     let stated = headers.get(FORWARDED_PREFIX).map(|it| it.as_bytes());
-    let advertised = advertised.filter(|address| is_sent_to(address, headers));
-    let known = advertised.and_then(|address| address.prefix.as_deref());
+    let known = self::advertised(headers, advertised);
     let prefix = stated.or(known.map(str::as_bytes)).unwrap_or_default();
     // Each of several proxies adds its own after a comma.
     let segments = prefix
@@ -27,6 +26,15 @@ pub(super) fn of(headers: &HeaderMap, advertised: Option<&TunnelAddress>) -> Str
         .filter(|segment| !segment.is_empty())
         .map(|segment| format!("/{}", percent_encode(segment, ESCAPED)))
         .collect()
+}
+
+/// The path of the advertised `https://` URL, if there is one and the request was sent to it.
+pub(super) fn advertised<'a>(
+    headers: &HeaderMap,
+    address: Option<&'a TunnelAddress>,
+) -> Option<&'a str> {
+    let address = address.filter(|address| is_sent_to(address, headers))?;
+    address.prefix.as_deref()
 }
 
 fn is_sent_to(address: &TunnelAddress, headers: &HeaderMap) -> bool {

@@ -6,15 +6,13 @@ use jiff::Timestamp;
 use towline_shared::Secret;
 
 use super::Address;
+use crate::registry::MAX_SECRETS;
 use crate::serve::proxy::headers::{join, parts, rewrite};
 
 const PLAIN: &str = "towline_preview";
 
 /// No other host can set a cookie of this name for this one. Browsers take it only under TLS.
 const FOR_HOST: &str = "__Host-towline_preview";
-
-/// A browser can have one for windows and one for frames, and without TLS other hosts can add more.
-const MAX_TRIED: usize = 4;
 
 /// The value of `Set-Cookie`.
 pub(super) fn set(address: &Address, secret: &Secret, until: Timestamp, is_framed: bool) -> String {
@@ -29,7 +27,8 @@ pub(super) fn set(address: &Address, secret: &Secret, until: Timestamp, is_frame
     format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; {reach}")
 }
 
-/// The newest first.
+/// The newest first. A browser can have one for windows and one for frames, and without TLS other
+/// hosts can add more.
 pub(super) fn secrets(request: &HeaderMap, address: &Address) -> Vec<Secret> {
     let lines = request.get_all(COOKIE).into_iter();
     let cookies = lines.flat_map(|line| parts(line.as_bytes()));
@@ -38,7 +37,7 @@ pub(super) fn secrets(request: &HeaderMap, address: &Address) -> Vec<Secret> {
         str::from_utf8(value.strip_prefix(b"=")?).ok()
     });
     let values: Vec<_> = values.collect();
-    let newest = values.into_iter().rev().take(MAX_TRIED);
+    let newest = values.into_iter().rev().take(MAX_SECRETS);
     newest.map(Secret::new).collect()
 }
 

@@ -25,12 +25,7 @@ use crate::auth::{Caller, query_value};
 use crate::cors::Origin;
 use crate::metrics::RouteName;
 use crate::preview_url::{PreviewUrl, Site};
-use crate::previews::{Previews, SECRET_PARAMETER};
-
-const ROUTE: RouteName = RouteName {
-    method: "ANY",
-    route: "preview",
-};
+use crate::previews::{Previews, SECRET_PARAMETER, Visit};
 
 /// The same for an instance that does not exist.
 const NO_ACCESS: &str = "this preview opens only with its link, which may have expired or been ended. \
@@ -71,7 +66,7 @@ impl PreviewDoor {
         body: Body,
         audit: Arc<Audit>,
     ) -> Response {
-        let _ = audit.route.set(ROUTE);
+        let _ = audit.route.set(RouteName::PREVIEW);
         let wants_page = page::is_wanted(&head.headers);
         let answer = async { self.visit(&address?, head, body, audit).await };
         match wants_page {
@@ -119,7 +114,10 @@ impl PreviewDoor {
         mut head: Parts,
         audit: &Audit,
     ) -> Result<Response, ApiError> {
-        let visit = self.previews.admit_link(address.site, secret).await?;
+        let visits = self
+            .previews
+            .admit(address.site, std::slice::from_ref(secret));
+        let visit = visits.await?.into_iter().find(Visit::is_private);
         let visit = visit.ok_or_else(no_access)?;
         let _ = audit.caller.set(visit.caller);
         let _ = audit.preview.set(visit.preview.id);
@@ -149,26 +147,23 @@ impl PreviewDoor {
         head: &Parts,
         audit: &Audit,
     ) -> Result<(Arc<Caller>, bool), ApiError> {
-        let mut secrets = cookie::secrets(&head.headers, address).into_iter();
-        let mut visit = self
-            .previews
-            .admit(address.site, secrets.next().as_ref())
-            .await?;
-        while let (None, Some(secret)) = (&visit, secrets.next()) {
-            visit = self.previews.admit(address.site, Some(&secret)).await?;
+        let secrets = cookie::secrets(&head.headers, address);
+        let visits = self.previews.admit(address.site, &secrets).await?;
+        let has_cookie = visits.iter().any(Visit::is_private);
+        let source = Source::of(head, &address.origin).check(&self.frame_origins);
+        let is_open = |visit: &Visit| source.is_ok() || !visit.is_private();
+        if let Some(visit) = visits.into_iter().find(is_open) {
+            let is_private = visit.is_private();
+            let _ = audit.preview.set(visit.preview.id);
+            return Ok((visit.caller, is_private));
         }
-        let Some(visit) = visit else {
-            let caller = self.proxy.gate.identify_by_x_auth(&head.headers).await;
-            let caller = caller.ok_or_else(no_access)??;
-            caller.require(Access::Scope(Scope::Ports))?;
-            return Ok((caller, true));
-        };
-        let is_private = visit.preview.secret_hash.is_some();
-        let _ = audit.preview.set(visit.preview.id);
-        if is_private {
-            Source::of(head, &address.origin).check(&self.frame_origins)?;
+        if has_cookie {
+            source?;
         }
-        Ok((visit.caller, is_private))
+        let caller = self.proxy.gate.identify_by_x_auth(&head.headers).await;
+        let caller = caller.ok_or_else(no_access)??;
+        caller.require(Access::Scope(Scope::Ports))?;
+        Ok((caller, true))
     }
 }
 

@@ -30,9 +30,10 @@ impl<'a> Source<'a> {
         if self.is_own() {
             return Ok(());
         }
-        let is_listed = |origin: &Origin| {
-            let referer = self.text(REFERER.as_str());
-            referer.is_none_or(|url| after_origin(url, origin.as_str()).is_some())
+        let is_listed = |origin: &Origin| match self.text(REFERER.as_str()) {
+            Some(url) => after_origin(url, origin.as_str()).is_some(),
+            // The cookie for frames is kept apart for each other site, but previews are one site.
+            None => self.text("sec-fetch-site") == Some("cross-site"),
         };
         let message = if !self.is_navigation() {
             "a page of another origin cannot make requests to a private preview"
@@ -85,10 +86,8 @@ pub(super) fn keep_to_own_origin(answer: &mut HeaderMap) {
     answer.insert("cross-origin-resource-policy", same_origin.clone());
     answer.append(CACHE_CONTROL, HeaderValue::from_static("private"));
     // Its own pages must be able to say that they are. Other origins still learn nothing.
-    if answer
-        .get(REFERRER_POLICY)
-        .is_some_and(|it| it == "no-referrer")
-    {
+    let policies = answer.get_all(REFERRER_POLICY).iter().next_back();
+    if policies.is_some_and(|list| list.as_bytes().ends_with(b"no-referrer")) {
         answer.insert(REFERRER_POLICY, same_origin);
     }
 }

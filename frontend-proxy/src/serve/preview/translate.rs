@@ -26,11 +26,12 @@ const FROM_INGRESS: [&str; 8] = [
     "x-scheme",
 ];
 
-/// Headers that would reach other previews, or outlast the app. With the last, nginx would send the
-/// request to any other path.
-const BEYOND_THE_APP: [&str; 7] = [
+/// Headers that would reach other previews, or outlast the app. With `nel` a browser would report the
+/// links that it opens, and with the last nginx would send the request to any other path.
+const BEYOND_THE_APP: [&str; 8] = [
     "alt-svc",
     "clear-site-data",
+    "nel",
     "sec-session-registration",
     "secure-session-registration",
     "set-cookie2",
@@ -45,7 +46,7 @@ pub(super) fn request(headers: &mut HeaderMap, address: &Address) {
     }
     for name in [ORIGIN, REFERER] {
         translate(headers, name, |url| {
-            Some(inner_origin(address.site.port) + after_origin(url, &address.origin)?)
+            Some(inner_origin("http", address.site.port) + after_origin(url, &address.origin)?)
         });
     }
     if let Ok(origin) = HeaderValue::try_from(&address.origin) {

@@ -35,8 +35,8 @@ pub(super) fn for_next_hop(headers: &mut HeaderMap, is_upgrade: bool) {
 }
 
 /// The origin that a program is told it has. The executor puts the same name in `Host`.
-pub(in crate::serve) fn inner_origin(port: u16) -> String {
-    format!("http://localhost:{port}")
+pub(in crate::serve) fn inner_origin(scheme: &str, port: u16) -> String {
+    format!("{scheme}://localhost:{port}")
 }
 
 /// The pieces of a cookie header or a policy.
