@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
 use crate::server::Server;
-use crate::{ask, copy, dev, files, forward, ports, preview, process};
+use crate::{ask, copy, dev, files, forward, ports, preview, process, ssh};
 
 /// A help page's last section.
 macro_rules! examples {
@@ -108,6 +108,15 @@ pub(crate) enum ClientCommand {
     /// Open a shell in a sandbox. Enter, ~ and . leaves one that hangs
     #[command(after_help = examples!("shell box"))]
     Shell(process::Shell),
+    /// Run OpenSSH to a sandbox, through the API and with its token
+    #[command(after_help = examples!("ssh box", "ssh box uname -a", "ssh -N -L 3000:localhost:3000 box"))]
+    Ssh(ssh::Arguments),
+    /// Print Host blocks with which ssh, scp, rsync, git and editors reach sandboxes
+    #[command(after_help = examples!("ssh-config box >> ~/.ssh/config", "ssh-config > ~/.ssh/towline"))]
+    SshConfig(ssh::Config),
+    /// Carry an SSH connection on standard input and output: the ProxyCommand of those blocks
+    #[command(after_help = examples!("ssh-proxy 0b5e7c0e-8a57-4a5c-9d53-3f1c2a6e4b7d"))]
+    SshProxy(ssh::Proxy),
     /// Bring a sandbox's ports to this machine's loopback
     #[command(after_help = examples!("forward box 3000", "forward box 8080:80 0:5432"))]
     Forward(forward::Arguments),
@@ -158,6 +167,9 @@ impl ClientCommand {
             Self::Ask(it) => return it.run(client, format).await,
             Self::Exec(it) => return it.run(client).await,
             Self::Shell(it) => return it.run(client).await,
+            Self::Ssh(it) => return Ok(it.run(client, options).await),
+            Self::SshConfig(it) => it.run(client, format).await,
+            Self::SshProxy(it) => it.run(client).await,
             Self::Create(it) => it.run(client, format).await,
             Self::List(it) => it.run(client, format).await,
             Self::Info(it) => it.run(client, format).await,

@@ -15,6 +15,7 @@ mod process;
 mod remote;
 mod server;
 mod signals;
+mod ssh;
 
 use std::process::ExitCode;
 

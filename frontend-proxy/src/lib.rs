@@ -49,7 +49,8 @@ use crate::previews::Previews;
 use crate::registry::Registry;
 use crate::sandbox::Sandboxes;
 use crate::serve::{
-    Admission, Api, Doors, HttpServer, Listener, Ports, PreviewDoor, Proxy, Ssh, Tls, WebSockets,
+    Admission, Api, Doors, HttpServer, Listener, Ports, PreviewDoor, Proxy, Ssh, SshSockets, Tls,
+    WebSockets,
 };
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
@@ -63,6 +64,7 @@ pub struct Frontend {
     executors: Listener,
     ssh_clients: Listener,
     ssh: Arc<Ssh>,
+    ssh_sockets: SshSockets,
     monitors: Option<Listener>,
     http: Arc<HttpServer>,
     api: Arc<Api>,
@@ -169,6 +171,8 @@ impl Frontend {
             limits,
         )
         .await?;
+        let ssh = Arc::new(ssh);
+        let ssh_sockets = SshSockets::new(ssh.clone(), callers.address(), &phases);
 
         let gate = Arc::new(Gate::new(&settings, tokens.clone()));
         let websockets = WebSockets::default();
@@ -210,6 +214,7 @@ impl Frontend {
                 frame_origins: settings.previews.preview_frame_origins,
             },
             cors: Cors::new(&settings.cors_origins),
+            ssh: ssh_sockets.clone(),
             admission: admission.clone(),
         };
         let http = HttpServer::new(doors, tls.clone(), limits, &phases);
@@ -217,7 +222,8 @@ impl Frontend {
             callers,
             executors,
             ssh_clients,
-            ssh: Arc::new(ssh),
+            ssh,
+            ssh_sockets,
             monitors,
             http: Arc::new(http),
             api,
@@ -311,6 +317,7 @@ impl Frontend {
                 }
             };
             let _ = tokio::join!(timeout(limits.shutdown_grace, finished), logins.wait());
+            self.ssh_sockets.ended().await;
         };
         let wind_down = async {
             stop.cancelled().await;

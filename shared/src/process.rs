@@ -50,6 +50,8 @@ pub enum Control {
     },
     /// Closes standard input.
     Eof,
+    /// For SSH: nobody reads standard output any more, so writing to it is to fail.
+    CloseStdout,
     /// That many bytes of output are no longer kept.
     Dropped {
         bytes: u64,

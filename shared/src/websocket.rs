@@ -1,5 +1,6 @@
 //! Upgraded connections: WebSockets, and the raw streams that the frontend opens for SSH.
 
+mod byte_stream;
 mod pieces;
 
 use axum::body::Body;
@@ -18,6 +19,7 @@ use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig
 
 use crate::{ApiError, Reason};
 
+pub use byte_stream::ByteStream;
 pub use pieces::{InPieces, Piece};
 
 /// A connection after its upgrade.

@@ -1,5 +1,6 @@
 //! One instance, found by its name or ID, and the routes into its sandbox.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -16,6 +17,8 @@ use super::error::has_reason;
 use super::received::{Received, field};
 use super::round_trip::RoundTrip;
 use crate::server::discovery;
+
+const PAGE_SIZE: Option<NonZeroUsize> = NonZeroUsize::new(1000);
 
 #[derive(Clone)]
 pub(crate) struct InstanceClient {
@@ -45,6 +48,23 @@ impl Client {
             .answer()
             .await?;
         Ok(answer.part(field!(OneInstance.instance)))
+    }
+
+    /// All that match, from every page.
+    pub(crate) async fn instances(
+        &self,
+        mut filter: InstanceFilter,
+    ) -> anyhow::Result<Vec<Received<Instance>>> {
+        let mut all = Vec::new();
+        filter.limit = PAGE_SIZE;
+        loop {
+            let mut page = self.call(instances::LIST).query(&filter).answer().await?;
+            all.extend(page.list(field!(InstancePage.instances)));
+            filter.after = page.get(field!(InstancePage.next))?;
+            if filter.after.is_none() {
+                return Ok(all);
+            }
+        }
     }
 
     async fn is_unknown(&self, id: InstanceId) -> bool {
@@ -98,7 +118,7 @@ impl Client {
     }
 
     /// The instance that the token is confined to. The frontend checks the token, and this does not.
-    fn instance_of_token(&self) -> Option<InstanceId> {
+    pub(crate) fn instance_of_token(&self) -> Option<InstanceId> {
         #[derive(Deserialize)]
         struct Claims {
             instance: Option<InstanceId>,

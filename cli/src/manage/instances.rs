@@ -1,14 +1,12 @@
 //! Instances, from creating them to deleting them.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde_json::Value;
 use towline_shared::api::Ttl;
 use towline_shared::api::instances::{
-    self, Instance, InstanceFilter, InstancePage, InstanceStatus, Joined, NewInstance, Renewal,
-    Renewed,
+    self, Instance, InstanceFilter, InstanceStatus, Joined, NewInstance, Renewal, Renewed,
 };
 use towline_shared::api::launch::{Launch, Rootfs, RuntimeSpec};
 use towline_shared::units::parse_duration;
@@ -16,8 +14,6 @@ use towline_shared::units::parse_duration;
 use crate::client::{Client, field};
 use crate::options::parse_pair;
 use crate::output::{self, Format, cell, clean, column, show};
-
-const PAGE_SIZE: Option<NonZeroUsize> = NonZeroUsize::new(1000);
 
 #[derive(clap::Args)]
 pub(crate) struct Create {
@@ -133,22 +129,13 @@ pub(super) fn print_join(
 
 impl List {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let mut filter = InstanceFilter {
+        let filter = InstanceFilter {
             status: self.status,
             namespace: self.namespace,
             label: self.label,
-            limit: PAGE_SIZE,
             ..Default::default()
         };
-        let mut rows = Vec::new();
-        loop {
-            let mut page = client.call(instances::LIST).query(&filter).answer().await?;
-            rows.extend(page.list(field!(InstancePage.instances)));
-            filter.after = page.get(field!(InstancePage.next))?;
-            if filter.after.is_none() {
-                break;
-            }
-        }
+        let rows = client.instances(filter).await?;
         let columns = [
             column("NAME", field!(Instance.name)),
             column("STATUS", field!(Instance.status)),

@@ -36,7 +36,6 @@ impl Server {
         };
         let from_variable =
             variable("TOWLINE_URL").map(|text| locate(&text).context("in TOWLINE_URL"));
-        let known = || anyhow::Ok(login_file::read()?.into_iter().chain(discovery::running()));
         let (url, variables_agree) = match (&options.url, from_variable) {
             (Some(flag), other) => {
                 let url = locate(flag)?;
@@ -58,11 +57,15 @@ impl Server {
             .or(variable("TOWLINE_TOKEN").filter(|_| variables_agree))
         {
             Some(token) => Some(token),
-            None => known()?
-                .find(|server| server.url == url)
-                .and_then(|server| server.token),
+            None => Self::kept_token(&url)?,
         };
         Ok(Self::new(url, token.as_deref()))
+    }
+
+    /// The token for `url` that needs no flag or variable.
+    pub(crate) fn kept_token(url: &str) -> anyhow::Result<Option<String>> {
+        let server = known()?.find(|server| server.url == url);
+        Ok(server.and_then(|server| server.token))
     }
 
     pub(crate) fn new(url: String, token: Option<&str>) -> Self {
@@ -76,6 +79,11 @@ impl Server {
     pub(crate) fn is_local(&self) -> bool {
         Url::parse(&self.url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
     }
+}
+
+/// The login, and then each `towline dev` that is running.
+fn known() -> anyhow::Result<impl Iterator<Item = Server>> {
+    Ok(login_file::read()?.into_iter().chain(discovery::running()))
 }
 
 /// The URL in its usual spelling, without a slash at its end.

@@ -105,7 +105,7 @@ impl Child {
                 .id()
                 .expect("a child that has not been waited for has an ID") as i32,
         );
-        let controls = Arc::new(Controls::new(leader, terminal));
+        let controls = Arc::new(Controls::new(leader, terminal, stdout.closer.clone()));
         Ok(Self {
             child,
             controls,

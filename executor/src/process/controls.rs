@@ -4,6 +4,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 use towline_shared::ApiError;
 use towline_shared::text::one_line;
 
@@ -14,16 +15,18 @@ use super::terminal::Terminal;
 pub(super) struct Controls {
     leader: Pid,
     terminal: Mutex<Option<Terminal>>,
+    stdout: CancellationToken,
     /// Once the leader has been reaped, its ID may be given to another process, but not while one of
     /// these is still in its session. `None` while the ID needs no such proof.
     survivors: Mutex<Option<Vec<Pid>>>,
 }
 
 impl Controls {
-    pub(super) fn new(leader: Pid, terminal: Option<Terminal>) -> Self {
+    pub(super) fn new(leader: Pid, terminal: Option<Terminal>, stdout: CancellationToken) -> Self {
         Self {
             leader,
             terminal: terminal.into(),
+            stdout,
             survivors: Mutex::default(),
         }
     }
@@ -70,6 +73,15 @@ impl Controls {
     pub(super) fn resize(&self, cols: u16, rows: u16) {
         if let Some(terminal) = &*self.terminal.lock() {
             let _ = terminal.resize(cols, rows);
+        }
+    }
+
+    /// Whatever writes to it next gets SIGPIPE. A terminal would only block, so it is hung up on.
+    pub(super) fn close_stdout(&self) {
+        if self.terminal.lock().is_some() {
+            self.begin_signal(Signal::SIGHUP);
+        } else {
+            self.stdout.cancel();
         }
     }
 

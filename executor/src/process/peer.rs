@@ -76,6 +76,7 @@ pub(super) async fn obey(
             }
             Heard::Frame(Frame::Stdin(bytes)) => input.lock().await.write(&bytes).await,
             Heard::Frame(Frame::Control(Control::Eof)) => input.lock().await.close().await,
+            Heard::Frame(Frame::Control(Control::CloseStdout)) => controls.close_stdout(),
             Heard::Frame(Frame::Control(Control::Resize { cols, rows })) => {
                 controls.resize(cols, rows)
             }

@@ -9,6 +9,7 @@ use futures_util::TryStreamExt;
 use rustix::buffer::spare_capacity;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio_util::sync::CancellationToken;
 
 use crate::memory::Spooled;
 
@@ -25,6 +26,8 @@ const CTRL_D: u8 = 4;
 pub(super) struct Source {
     pipe: Option<Receiver>,
     drained: usize,
+    /// Closes our end, from any task.
+    pub(super) closer: CancellationToken,
 }
 
 /// A child's standard input.
@@ -41,14 +44,15 @@ impl Source {
         rustix::io::ioctl_fionbio(&fd, true)?;
         Ok(Self {
             pipe: Some(Receiver::from_owned_fd_unchecked(fd)?),
-            drained: 0,
+            ..Self::default()
         })
     }
 
     /// The next bytes, or `None` once the other end is closed, which a terminal says with an error.
     /// Safe to cancel.
     pub(super) async fn read(&mut self) -> Option<Bytes> {
-        let bytes = read(self.pipe.as_ref()?).await;
+        let reading = read(self.pipe.as_ref()?);
+        let bytes = self.closer.run_until_cancelled(reading).await.flatten();
         if bytes.is_none() {
             self.pipe = None;
         }

@@ -16,6 +16,7 @@ use towline_shared::websocket::{Raw, RawUpgrade};
 use towline_shared::{ApiError, Reason, body};
 
 use super::fault::{explain, unacceptable};
+use super::reach::AnyTunnel;
 use super::{Sandbox, SandboxRequest, vet};
 use crate::tunnels::{Lane, upgraded};
 
@@ -29,6 +30,12 @@ impl Sandbox {
         self.stream(Transport::Stream, Lane::of(route), &needs)
             .await
             .map(drop)
+    }
+
+    /// Whether the executor has `feature`, once the sandbox has a tunnel.
+    pub(crate) async fn has(&self, feature: Feature) -> Result<bool, ApiError> {
+        let ask = |tunnel: AnyTunnel| async move { Ok(Some(tunnel.require(&[feature]).is_ok())) };
+        self.sandboxes.reach(&self.caller, self.instance, ask).await
     }
 
     /// Calls a JSON endpoint, with `values` in its path's placeholders. The inner error is the

@@ -15,6 +15,7 @@ use super::ports::Ports;
 use super::preview::PreviewDoor;
 use super::rest::Api;
 use super::router::ROUTER;
+use super::ssh::SshSockets;
 use crate::auth::Gate;
 use crate::cors::Cors;
 use crate::ownership::not_found;
@@ -27,6 +28,7 @@ pub(crate) struct Doors {
     pub(crate) ports: Ports,
     pub(crate) previews: PreviewDoor,
     pub(crate) cors: Cors,
+    pub(crate) ssh: SshSockets,
     pub(crate) admission: Arc<Admission>,
 }
 
@@ -35,6 +37,7 @@ enum Door {
     Public,
     Rest(Access),
     Ports(Access),
+    Ssh(Access),
     /// For executors, who show a join string's secret and no token.
     Tunnel,
 }
@@ -74,6 +77,10 @@ impl Doors {
                     // Boxed, so that other requests' futures have no room for this one's.
                     Box::pin(self.ports.answer(request)).await
                 }
+                Door::Ssh(access) => {
+                    let request = request.authorize(access, gate, sandboxes).await?;
+                    Box::pin(self.ssh.accept(request)).await
+                }
                 Door::Tunnel => {
                     let admission = self.admission.clone();
                     admission
@@ -93,6 +100,7 @@ fn choose(head: Parts, body: Body, audit: Arc<Audit>) -> Result<(Door, Routed), 
     let door = match (row.route.access, row.route.server) {
         (None, _) if row.route.id == api::frontend::TUNNEL.id() => Door::Tunnel,
         (None, _) => Door::Public,
+        (Some(access), _) if row.route.id == api::ssh::CONNECT.id() => Door::Ssh(access),
         (Some(access), Server::Port) => Door::Ports(access),
         (Some(access), Server::Frontend | Server::Executor(_)) => Door::Rest(access),
     };

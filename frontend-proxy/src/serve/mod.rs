@@ -32,5 +32,5 @@ pub(crate) use preview::PreviewDoor;
 pub(crate) use proxy::Proxy;
 pub(crate) use rest::Api;
 pub(crate) use splice::WebSockets;
-pub(crate) use ssh::Ssh;
+pub(crate) use ssh::{Ssh, SshSockets};
 pub(crate) use tls::{Tls, reload_on};

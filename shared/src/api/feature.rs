@@ -30,6 +30,8 @@ impl Feature {
     pub const OMIT_HISTORY: Self = Self("omit_history");
     /// Listing sessions a page at a time.
     pub const SESSION_PAGES: Self = Self("session_pages");
+    /// A process's `close_stdout` message.
+    pub const CLOSE_STDOUT: Self = Self("close_stdout");
 
     /// Windows that begin narrow and grow, on streams and on tethers.
     pub const FRUGAL_FLOW: Self = Self("frugal_flow");
@@ -48,6 +50,7 @@ impl Feature {
         Self::INPUT_ONLY_ATTACH,
         Self::OMIT_HISTORY,
         Self::SESSION_PAGES,
+        Self::CLOSE_STDOUT,
     ];
 
     pub fn name(self) -> &'static str {

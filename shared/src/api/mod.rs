@@ -21,6 +21,7 @@ mod reason;
 mod route;
 mod schema;
 mod scope;
+pub mod ssh;
 pub mod tus;
 mod values;
 
@@ -45,6 +46,7 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
         tus::ALL,
         agent::ALL,
         process::ALL,
+        ssh::ALL,
         ports::ALL,
         previews::ALL,
     ];

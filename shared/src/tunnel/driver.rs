@@ -17,7 +17,7 @@ use super::control::Message;
 use super::handshake::Welcome;
 use super::mux::{Mux, Role};
 use super::wire::{Io, Wire};
-use super::wrapped::Wrapped;
+use super::wrapped::wrap;
 use super::{Buffers, Flow, Goodbye, Pulse, Stream};
 
 /// Heartbeats in one timeout: two in a row may be lost.
@@ -58,7 +58,7 @@ impl Driver {
     /// The same on a connection that was upgraded to a WebSocket.
     pub async fn in_websocket(io: Upgraded, role: SocketRole, terms: Welcome) -> Self {
         let pulse = Pulse::new();
-        let io = Wrapped::new(TokioIo::new(io), role, pulse.clone()).await;
+        let io = wrap(TokioIo::new(io), role, pulse.clone()).await;
         Self::on(io, pulse, terms)
     }
 

@@ -41,6 +41,21 @@ async fn input_ends_and_all_output_comes_before_the_exit() {
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
+async fn unread_output_hangs_up_a_terminal_and_never_ends_another_sessions() {
+    let (_stack, workstation) = start().await;
+    let script = r#"
+        mkfifo open; exec <> open; set +o pipefail
+        ssh -tt box yes | head -c 1
+        master -vv -E log
+        ssh box 'echo a; until [ -e go ]; do sleep 0.05; done; echo b' <> open > other & other=$!
+        await '[ -s other ]'
+        ssh box 'until [ -e go ]; do echo; sleep 0.05; done' <> open | true &
+        await 'grep -q "send eow" log'; ssh box touch go; wait $other; cat other"#;
+    assert_eq!(workstation.run(script).await, "ya\nb\n");
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSSH"]
 async fn death_by_a_signal_and_a_missing_program_are_told_apart() {
     let (_stack, workstation) = start().await;
     workstation

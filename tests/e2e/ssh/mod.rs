@@ -3,11 +3,14 @@
 mod budget;
 mod channels;
 mod commands;
+mod config;
 mod files;
 mod keys;
+mod laptop;
 pub(crate) mod library;
 mod login;
 mod parity;
+mod websocket;
 
 use towline_tests::{Stack, Workstation};
 

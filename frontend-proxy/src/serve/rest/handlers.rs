@@ -56,7 +56,8 @@ mod tests {
     fn each_of_the_frontends_own_routes_has_a_handler() {
         let routes = api::entries().map(|entry| &entry.route);
         let own = routes.filter(|route| route.server == api::Server::Frontend);
-        for route in own.filter(|route| route.id != api::frontend::TUNNEL.id()) {
+        let of_other_doors = [api::frontend::TUNNEL.id(), api::ssh::CONNECT.id()];
+        for route in own.filter(|route| !of_other_doors.contains(&route.id)) {
             let is_found = match route.access {
                 None => find(PUBLIC, route).is_ok(),
                 Some(_) => find(GUARDED, route).is_ok(),

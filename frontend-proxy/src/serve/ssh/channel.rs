@@ -17,13 +17,14 @@ use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use towline_shared::api::Endpoint;
+use towline_shared::api::{Endpoint, Feature};
 use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, Reason};
 
 use super::audit::Audit;
+use super::end_of_write::Stdout;
 use super::login::Login;
-use crate::sandbox::{Sandboxes, Slot};
+use crate::sandbox::{Sandbox, Sandboxes, Slot};
 use towline_shared::api::{Access, Scope};
 
 /// How long the sandbox gets to take what a client sent before it closed the channel.
@@ -46,6 +47,7 @@ pub(super) struct Channel {
     pub(super) output: ChannelWriteHalf<Msg>,
     pub(super) connection: Handle,
     pub(super) audit: Audit,
+    pub(super) stdout: Arc<Stdout>,
     login: Arc<Login>,
     sandboxes: Arc<Sandboxes>,
     slot: OnceLock<Option<Slot>>,
@@ -100,6 +102,7 @@ impl Channel {
             output,
             connection,
             audit: Audit::begin(login.clone(), peer),
+            stdout: Arc::default(),
             login,
             sandboxes,
             slot: OnceLock::new(),
@@ -116,10 +119,17 @@ impl Channel {
         endpoint: &'static Endpoint<Q, (), ()>,
         query: &Q,
     ) -> Result<Raw, ApiError> {
-        let (caller, id) = (&self.login.caller, self.login.instance);
-        let _ = self.slot.set(self.sandboxes.slot(caller)?);
-        let sandbox = self.sandboxes.get(caller.clone(), id);
-        sandbox.open(endpoint, query).await
+        let _ = self.slot.set(self.sandboxes.slot(&self.login.caller)?);
+        self.sandbox().open(endpoint, query).await
+    }
+
+    pub(super) async fn executor_has(&self, feature: Feature) -> bool {
+        self.sandbox().has(feature).await.unwrap_or(false)
+    }
+
+    fn sandbox(&self) -> Sandbox {
+        let caller = self.login.caller.clone();
+        self.sandboxes.get(caller, self.login.instance)
     }
 
     pub(super) async fn refuse(&self, opening: ChannelOpenHandle, error: ApiError) {
@@ -146,6 +156,7 @@ impl Channel {
     /// Sending fails only when the client has left, and `next` tells of that.
     pub(super) async fn send(&self, data: Bytes) {
         self.audit.sent.fetch_add(data.len() as u64, Relaxed);
+        self.stdout.begin();
         let _ = self.output.data_bytes(data).await;
     }
 

@@ -17,6 +17,7 @@ use towline_shared::ApiError;
 use towline_shared::text::trim_pasted;
 
 use super::channel::{Channel, Input, Tasks};
+use super::end_of_write::Sessions;
 use super::login::Login;
 use super::{Ssh, forward, session};
 use crate::auth::Caller;
@@ -24,11 +25,19 @@ use crate::auth::Caller;
 /// The text in all of one channel's requests, which wait in memory while its input is stalled.
 const MAX_REQUEST_TEXT: usize = 1024 * 1024;
 
+/// What is known of a connection before its first byte.
+pub(super) struct Client {
+    pub(super) peer: SocketAddr,
+    pub(super) local: SocketAddr,
+    /// Where HTTP has already said who it is. No user name, password or key then changes that.
+    pub(super) login: Option<Arc<Login>>,
+}
+
 pub(super) struct Connection {
     ssh: Arc<Ssh>,
-    peer: SocketAddr,
-    local: SocketAddr,
+    client: Client,
     tasks: Tasks,
+    sessions: Sessions,
     /// An error is a good token with a user name that leads nowhere.
     login: Option<Result<Arc<Login>, ApiError>>,
     logged_in: Option<oneshot::Sender<Arc<Login>>>,
@@ -44,20 +53,23 @@ struct Open {
 impl Connection {
     pub(super) fn new(
         ssh: Arc<Ssh>,
-        peer: SocketAddr,
-        local: SocketAddr,
+        client: Client,
         tasks: Tasks,
         logged_in: oneshot::Sender<Arc<Login>>,
     ) -> Self {
         Self {
             ssh,
-            peer,
-            local,
+            login: client.login.clone().map(Ok),
+            client,
             tasks,
-            login: None,
+            sessions: Sessions::default(),
             logged_in: Some(logged_in),
             channels: HashMap::new(),
         }
+    }
+
+    pub(super) fn sessions(&self) -> Sessions {
+        self.sessions.clone()
     }
 
     /// A refusal can carry no reason, so a wrong user name is told just after the login.
@@ -68,7 +80,7 @@ impl Connection {
 
     /// The user name is left out, since people put tokens there by mistake.
     fn refuse(&self, error: &ApiError) -> Auth {
-        tracing::info!(peer = %self.peer, ssh = "login", reason = error.reason().name(), "audit");
+        tracing::info!(peer = %self.client.peer, ssh = "login", reason = error.reason().name(), "audit");
         Auth::Reject {
             proceed_with_methods: Some(self.ssh.config.methods.clone()),
             partial_success: false,
@@ -95,7 +107,7 @@ impl Connection {
         };
         self.channels.insert(channel.id(), open);
         let (handle, sandboxes) = (session.handle(), self.ssh.sandboxes.clone());
-        let (channel, input) = Channel::new(channel, handle, login, sandboxes, self.peer);
+        let (channel, input) = Channel::new(channel, handle, login, sandboxes, self.client.peer);
         self.tasks.spawn(closed, work(channel, input));
         Ok(())
     }
@@ -133,6 +145,9 @@ impl Handler for Connection {
     type Error = Error;
 
     async fn auth_none(&mut self, user: &str) -> Result<Auth, Error> {
+        if self.client.login.is_some() {
+            return Ok(Auth::Accept);
+        }
         Ok(match self.ssh.gate.anyone() {
             Some(caller) => self.admit(caller, user).await,
             None => Auth::reject(),
@@ -140,6 +155,9 @@ impl Handler for Connection {
     }
 
     async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Error> {
+        if self.client.login.is_some() {
+            return Ok(Auth::Accept);
+        }
         let token = trim_pasted(password);
         Ok(match self.ssh.gate.verify(token).await {
             Ok(caller) => self.admit(caller, user).await,
@@ -153,6 +171,9 @@ impl Handler for Connection {
         user: &str,
         offer: PublicKeyOffer<'_>,
     ) -> Result<Auth, Error> {
+        if self.client.login.is_some() {
+            return Ok(Auth::Accept);
+        }
         Ok(match self.ssh.login_by_key(offer.public_key, user).await {
             Ok(_) => Auth::Accept,
             Err(error) => self.refuse(&error),
@@ -164,6 +185,9 @@ impl Handler for Connection {
         user: &str,
         key: VerifiedPublicKey<'_>,
     ) -> Result<Auth, Error> {
+        if self.client.login.is_some() {
+            return Ok(Auth::Accept);
+        }
         match self.ssh.login_by_key(key.public_key, user).await {
             Ok(login) => self.login = Some(Ok(Arc::new(login))),
             Err(error) => return Ok(self.refuse(&error)),
@@ -192,8 +216,10 @@ impl Handler for Connection {
         opening: ChannelOpenHandle,
         session: &mut Session,
     ) -> Result<(), Error> {
-        let variables = session::variables(self.peer, self.local);
+        let variables = session::variables(self.client.peer, self.client.local);
+        let sessions = self.sessions();
         self.spawn(channel, session, |channel, input| {
+            sessions.add(channel.output.id(), &channel.stdout, session);
             session::run(channel, input, opening, variables)
         })
     }
@@ -216,6 +242,7 @@ impl Handler for Connection {
 
     async fn channel_close(&mut self, id: ChannelId, _: &mut Session) -> Result<(), Error> {
         self.channels.remove(&id);
+        self.sessions.remove(id);
         Ok(())
     }
 

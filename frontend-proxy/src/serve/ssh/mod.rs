@@ -3,10 +3,12 @@
 mod audit;
 mod channel;
 mod connection;
+mod end_of_write;
 mod forward;
 mod login;
 mod session;
 mod user;
+mod websocket;
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -19,6 +21,7 @@ use russh::keys::ssh_key::LineEnding;
 use russh::keys::ssh_key::private::Ed25519Keypair;
 use russh::server::Config;
 use russh::{Disconnect, MethodKind, SshId};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -26,7 +29,8 @@ use tokio_util::sync::CancellationToken;
 use towline_shared::VERSION;
 
 use self::channel::Tasks;
-use self::connection::Connection;
+use self::connection::{Client, Connection};
+pub(crate) use self::websocket::SshSockets;
 use super::pending_connections;
 use crate::auth::Gate;
 use crate::fleet::Fleet;
@@ -80,6 +84,7 @@ impl Ssh {
         let host_key = PrivateKey::from_openssh(host_key).context("the SSH host key is damaged")?;
         let fingerprint = host_key.fingerprint(russh::keys::HashAlg::Sha256);
         tracing::info!(%fingerprint, "SSH host key");
+        end_of_write::listen();
 
         let mut config = Config::default();
         config.server_id = SshId::Standard(format!("SSH-2.0-{DIALECT} Towline_{VERSION}").into());
@@ -106,26 +111,38 @@ impl Ssh {
         })
     }
 
+    /// A connection to the SSH port.
     pub(crate) async fn serve(
         self: Arc<Self>,
         tcp: TcpStream,
         peer: SocketAddr,
         stop: CancellationToken,
     ) {
-        let deadline = Instant::now() + self.limits.ssh_login_timeout;
+        if let Ok(local) = tcp.local_addr() {
+            let login = None;
+            self.converse(tcp, Client { peer, local, login }, stop)
+                .await;
+        }
+    }
+
+    async fn converse(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        client: Client,
+        stop: CancellationToken,
+    ) {
+        let (peer, deadline) = (client.peer, Instant::now() + self.limits.ssh_login_timeout);
         let (tasks, (logged_in, login)) = (Tasks::default(), oneshot::channel());
-        let Ok(local) = tcp.local_addr() else {
-            return;
-        };
-        let connection = Connection::new(self.clone(), peer, local, tasks.clone(), logged_in);
-        let start = russh::server::start_stream(self.config.clone(), tcp, connection);
+        let connection = Connection::new(self.clone(), client, tasks.clone(), logged_in);
+        let sessions = connection.sessions();
+        let start = russh::server::start_stream(self.config.clone(), stream, connection);
         let Some(Ok(Ok((handle, protocol)))) =
             stop.run_until_cancelled(timeout_at(deadline, start)).await
         else {
             return;
         };
         let mut protocol = pin!(async {
-            if let Err(error) = protocol.await {
+            if let Err(error) = sessions.watch(protocol).await {
                 tracing::debug!(%peer, %error, "an SSH connection broke off");
             }
             // Channels may still be delivering what the client sent last.

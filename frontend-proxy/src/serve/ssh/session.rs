@@ -12,7 +12,7 @@ use towline_shared::process::{self, Command, Control, Frame, Pty, Spec};
 use towline_shared::{ApiError, Reason};
 
 use super::channel::{Channel, Input, lost};
-use towline_shared::api::Scope;
+use towline_shared::api::{Feature, Scope};
 
 pub(super) const SFTP: &str = "sftp";
 
@@ -151,8 +151,19 @@ async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
     let start = Frame::Control(Control::Start(spec));
     sender.send(start).await.map_err(lost)?;
     let inward = async {
-        while let Some(message) = channel.next(input).await {
-            for frame in frames(message, has_terminal) {
+        loop {
+            let frames = tokio::select! {
+                message = channel.next(input) => match message {
+                    Some(message) => frames(message, has_terminal),
+                    None => return,
+                },
+                // An older executor would take this message for the client's leaving.
+                () = channel.stdout.unwanted() => match channel.executor_has(Feature::CLOSE_STDOUT).await {
+                    true => vec![Control::CloseStdout.into()],
+                    false => Vec::new(),
+                },
+            };
+            for frame in frames {
                 // The process may have exited, and only its output can tell.
                 let _ = sender.send(frame).await;
             }

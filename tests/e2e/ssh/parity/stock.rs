@@ -46,6 +46,23 @@ async fn sftp_is_offered_the_same_extensions_and_uses_them() {
 }
 
 #[tokio::test]
+#[ignore = "needs OpenSSH's server and unshare"]
+async fn output_that_is_no_longer_read_is_a_broken_pipe_to_its_writer_alone() {
+    // Input stays open, since a client that has none left closes the channel by itself.
+    let script = r#"
+        mkfifo open; exec <> open; ssh box true
+        breaks() {
+            ssh box 'yes; echo $? >&2; trap "" PIPE; yes 2> /dev/null; exit 4$?' 2> said |
+                head -n 1 || echo $? $(cat said)
+        }
+        breaks; master; breaks; breaks"#;
+    for server in Server::both().await {
+        let output = server.workstation.run(script).await;
+        assert_eq!(output, "y\n41 141\n".repeat(3), "{}", server.name);
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs OpenSSH's server, root, sshfs and /dev/fuse"]
 async fn sshfs_leaves_the_same_files() {
     // The mount is in a namespace of its own, so none outlives the test.

@@ -1,0 +1,81 @@
+//! `ssh`, `ssh-config` and `ssh-proxy`: OpenSSH through the API's listener.
+
+mod alias;
+mod config;
+mod proxy;
+mod settings;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::anyhow;
+
+pub(crate) use self::config::Config;
+pub(crate) use self::proxy::Proxy;
+use self::settings::Settings;
+use crate::client::Client;
+use crate::options::Options;
+use crate::output;
+
+/// What `ssh` exits with for failures of its own.
+const NOT_RUN: u8 = 255;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Give the command a terminal. Twice, even if this has none
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    tty: u8,
+    /// Forward a local port, as ssh does. May be repeated
+    #[arg(short = 'L', value_name = "PORT:HOST:PORT")]
+    forward: Vec<OsString>,
+    /// Run no command, and only forward
+    #[arg(short = 'N', conflicts_with = "command")]
+    no_command: bool,
+    /// Any option of ssh_config. May be repeated
+    #[arg(short, value_name = "KEY=VALUE")]
+    option: Vec<OsString>,
+    /// The instance's name or ID
+    name: String,
+    /// Words that are joined into a line for the sandbox's shell, as ssh does [default: a login shell]
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Arguments {
+    /// `ssh` takes this process's place, so the terminal, signals and exit status are its own.
+    pub(crate) async fn run(self, client: &Client, options: &Options) -> ExitCode {
+        let error = match self.command(client, options).await.map(|mut it| it.exec()) {
+            Ok(error) if error.kind() == ErrorKind::NotFound => anyhow!(
+                "there is no ssh on the PATH. Install OpenSSH's client, or use `towline shell` or `towline exec`, which need none"
+            ),
+            Ok(error) => anyhow!("cannot run ssh: {error}"),
+            Err(error) => error,
+        };
+        output::failure(&error);
+        NOT_RUN.into()
+    }
+
+    async fn command(self, client: &Client, options: &Options) -> anyhow::Result<Command> {
+        let id = client.instance(&self.name).await?.id;
+        let mut ssh = Command::new("ssh");
+        // The proxy finds any other token as this command did.
+        if let Some(token) = &options.token {
+            ssh.env("TOWLINE_URL", &client.server.url);
+            ssh.env("TOWLINE_TOKEN", token);
+        }
+        ssh.args((0..self.tty).map(|_| "-t"));
+        ssh.args(self.no_command.then_some("-N"));
+        for forward in self.forward {
+            ssh.arg("-L").arg(forward);
+        }
+        // The first value of an option counts.
+        let settings = Settings::new(&client.server)?.lines(id);
+        for option in self.option.into_iter().chain(settings.map(OsString::from)) {
+            ssh.arg("-o").arg(option);
+        }
+        ssh.arg("--").arg(id.to_string()).args(self.command);
+        Ok(ssh)
+    }
+}
