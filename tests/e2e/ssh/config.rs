@@ -64,9 +64,9 @@ async fn the_proxy_is_found_at_any_path_and_reaches_the_frontend_that_printed_it
     let script = r#"
         folder="$PWD/it's 100%h \"\$x\" #a=b"; mkdir "$folder"
         ln "$BINARY" "$folder" 2> /dev/null || cp "$BINARY" "$folder"
-        XDG_CONFIG_HOME=$folder towline login $URL <<< $TOKEN
-        XDG_CONFIG_HOME=$folder "$folder/towline" ssh-config > config
-        XDG_CONFIG_HOME=$folder "$folder/towline" ssh $BOX echo direct
+        XDG_CONFIG_HOME=$folder/xdg towline login $URL <<< $TOKEN
+        XDG_CONFIG_HOME=$folder/xdg "$folder/towline" ssh-config > config
+        XDG_CONFIG_HOME=$folder/xdg "$folder/towline" ssh $BOX echo direct
         TOWLINE_URL=$OTHER TOWLINE_TOKEN=other ssh $BOX echo by the login
 
         TOWLINE_URL=$URL TOWLINE_TOKEN=$TOKEN towline ssh-config 2> said > config

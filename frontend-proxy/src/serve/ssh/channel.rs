@@ -77,6 +77,10 @@ impl Tasks {
         });
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
     /// Returns when no channel is open.
     pub(super) async fn finished(&self) {
         self.running.close();

@@ -24,7 +24,7 @@ use russh::{Disconnect, MethodKind, SshId};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use towline_shared::VERSION;
 
@@ -59,7 +59,7 @@ const CHANNEL_QUEUE: usize = 65_536;
 /// As many as a tunnel has streams.
 const MAX_CHANNELS: usize = 512;
 
-/// How long a client gets to take the reason for a disconnection.
+/// How long a client gets to leave by itself, or to take the reason for a disconnection.
 const FAREWELL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Ssh {
@@ -159,7 +159,17 @@ impl Ssh {
         };
         let stopped = async {
             stop.cancelled().await;
-            let _ = timeout(self.limits.shutdown_grace, tasks.finished()).await;
+            let drained = async {
+                // OpenSSH exits with 255 at a disconnection, even if its command has just succeeded.
+                let leaving = if tasks.is_idle() {
+                    Duration::ZERO
+                } else {
+                    FAREWELL
+                };
+                tasks.finished().await;
+                sleep(leaving).await;
+            };
+            let _ = timeout(self.limits.shutdown_grace, drained).await;
         };
         let reason = tokio::select! {
             biased;

@@ -52,8 +52,8 @@ async fn output_that_is_no_longer_read_is_a_broken_pipe_to_its_writer_alone() {
     let script = r#"
         mkfifo open; exec <> open; ssh box true
         breaks() {
-            ssh box 'yes; echo $? >&2; trap "" PIPE; yes 2> /dev/null; exit 4$?' 2> said |
-                head -n 1 || echo $? $(cat said)
+            ssh box 'yes; echo $? > first; trap "" PIPE; yes 2> /dev/null; exit 4$?' |
+                head -n 1 || echo $? $(ssh box cat first)
         }
         breaks; master; breaks; breaks"#;
     for server in Server::both().await {
