@@ -19,11 +19,17 @@ use super::limited_to;
 /// Released daemons take no larger one. A longer write is cut short.
 const MAX_MESSAGE: usize = 256 * 1024;
 
+/// Reading waits while this many pongs are unsent, since tungstenite would queue any number. To wait
+/// for each could deadlock two ends that both have much to write.
+const MAX_OWED_PONGS: usize = 256;
+
 /// Shutting it down closes the WebSocket, and so both directions.
 pub struct ByteStream<T> {
     socket: WebSocketStream<T>,
     unread: Bytes,
     pings: Option<Interval>,
+    /// The pings that have come since the last flush.
+    owed_pongs: usize,
 }
 
 impl<T: AsyncRead + AsyncWrite + Unpin> ByteStream<T> {
@@ -65,6 +71,7 @@ impl<T> From<WebSocketStream<T>> for ByteStream<T> {
             socket,
             unread: Bytes::new(),
             pings: None,
+            owed_pongs: 0,
         }
     }
 }
@@ -77,12 +84,16 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for ByteStream<T> {
     ) -> Poll<io::Result<()>> {
         while self.unread.is_empty() {
             self.ping_if_due(cx);
+            if self.owed_pongs >= MAX_OWED_PONGS {
+                ready!(self.as_mut().poll_flush(cx))?;
+            }
             match ready!(self.socket.poll_next_unpin(cx))
                 .transpose()
                 .map_err(into_io)?
             {
                 Some(Message::Binary(bytes)) => self.unread = bytes,
                 Some(Message::Close(_)) | None => break,
+                Some(Message::Ping(_)) => self.owed_pongs += 1,
                 Some(Message::Text(_)) => {
                     return Poll::Ready(Err(io::Error::other("a message is text, and not binary")));
                 }
@@ -127,7 +138,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncWrite for ByteStream<T> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.socket.poll_flush_unpin(cx).map_err(into_io)
+        let flushed = ready!(self.socket.poll_flush_unpin(cx));
+        self.owed_pongs = 0;
+        Poll::Ready(flushed.map_err(into_io))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -143,5 +156,32 @@ fn into_io(error: Error) -> io::Error {
             io::ErrorKind::UnexpectedEof.into()
         }
         other => io::Error::other(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn reading_waits_for_a_peer_that_pings_and_takes_no_pongs() {
+        let (near, far) = tokio::io::duplex(777);
+        let client = WebSocketStream::from_raw_socket(near, Role::Client, None).await;
+        let (mut outlet, inlet) = client.split();
+        let mut server = ByteStream::new(far, Role::Server).await;
+        tokio::spawn(async move {
+            for _ in 0..10 * MAX_OWED_PONGS {
+                outlet.send(Message::Ping(vec![0; 125].into())).await?;
+            }
+            outlet.send(Message::binary(vec![7])).await
+        });
+        // Paused time passes only when every task waits.
+        let rest = Duration::from_secs(1);
+        assert!(timeout(rest, server.read_u8()).await.is_err());
+        tokio::spawn(inlet.count());
+        assert_eq!(timeout(rest, server.read_u8()).await.unwrap().unwrap(), 7);
     }
 }
