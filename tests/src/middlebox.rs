@@ -28,14 +28,19 @@ impl Nginx {
 
     /// One that has its address and certificate, and is not running yet.
     pub async fn prepare() -> Self {
-        let (address, folder) = (unused_address(), Folder::empty());
+        let address = unused_address();
+        Self::prepare_for(address, &format!("IP:{}", address.ip())).await
+    }
+
+    /// The same, with `names` as the certificate's `subjectAltName`.
+    pub async fn prepare_for(address: SocketAddr, names: &str) -> Self {
+        let folder = Folder::empty();
         let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
         let script = format!(
             "cd '{}' && {request} -subj /CN=authority -keyout ca.key -out ca.pem &&
              {request} -subj /CN=ingress -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
-               -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{}",
+               -addext basicConstraints=CA:FALSE -addext subjectAltName={names}",
             folder.root(),
-            address.ip()
         );
         Program::system("sh").args(&["-c", &script]).output().await;
         Self {
@@ -54,20 +59,38 @@ impl Nginx {
         self.folder.path("ca.pem")
     }
 
+    /// Where `cert.pem` and `key.pem` are, and where its relative paths begin.
+    pub fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    /// Its standard error so far.
+    pub fn log(&self) -> String {
+        self.process.iter().map(Process::log).collect()
+    }
+
     /// Starts it with `directives` in its server block, after killing the one before.
     pub async fn serve(&mut self, directives: &str) {
+        let server = format!(
+            "access_log off;
+             server {{
+               listen {} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
+               {directives}
+             }}",
+            self.address
+        );
+        self.serve_sites(&server).await;
+    }
+
+    /// The same, with `sites` in its `http` block.
+    pub async fn serve_sites(&mut self, sites: &str) {
         self.process = None;
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
         let temporary = temporary.map(|kind| format!("{kind}_temp_path {kind};"));
         let configuration = format!(
             "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
-             http {{ access_log off; {}
-               server {{
-                 listen {} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-                 {directives}
-             }} }}",
+             http {{ {} {sites} }}",
             temporary.concat(),
-            self.address
         );
         let file = self.folder.write("nginx.conf", configuration);
         let flags = ["-e", "stderr", "-p", self.folder.root(), "-c", &file];

@@ -1,7 +1,11 @@
 //! A port of a sandbox on a host of its own.
 
+mod apps;
+mod ingress;
+mod isolation;
 mod links;
 mod passing;
+mod site;
 
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
