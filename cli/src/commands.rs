@@ -156,7 +156,11 @@ fn with_local_paths(command: clap::Command) -> clap::Command {
 
 impl ClientCommand {
     pub(crate) async fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        let client = &Client::new(Server::choose(options)?)?;
+        let server = match self {
+            Self::SshProxy(_) => Server::for_ssh_proxy(options)?,
+            _ => Server::choose(options)?,
+        };
+        let client = &Client::new(server)?;
         let format = if options.json {
             Format::Json
         } else {
@@ -167,7 +171,7 @@ impl ClientCommand {
             Self::Ask(it) => return it.run(client, format).await,
             Self::Exec(it) => return it.run(client).await,
             Self::Shell(it) => return it.run(client).await,
-            Self::Ssh(it) => return Ok(it.run(client, options).await),
+            Self::Ssh(it) => return Ok(it.run(client).await),
             Self::SshConfig(it) => it.run(client, format).await,
             Self::SshProxy(it) => it.run(client).await,
             Self::Create(it) => it.run(client, format).await,

@@ -62,6 +62,15 @@ impl Server {
         Ok(Self::new(url, token.as_deref()))
     }
 
+    /// Its URL is from a `Host` block, so a `TOWLINE_TOKEN` alone may be meant for another frontend.
+    pub(crate) fn for_ssh_proxy(options: &Options) -> anyhow::Result<Self> {
+        let mut server = Self::choose(options)?;
+        if options.token.is_none() && std::env::var_os("TOWLINE_URL").is_none() {
+            server.token = Self::kept_token(&server.url)?.or(server.token);
+        }
+        Ok(server)
+    }
+
     /// The token for `url` that needs no flag or variable.
     pub(crate) fn kept_token(url: &str) -> anyhow::Result<Option<String>> {
         let server = known()?.find(|server| server.url == url);

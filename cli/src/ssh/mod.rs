@@ -16,7 +16,6 @@ pub(crate) use self::config::Config;
 pub(crate) use self::proxy::Proxy;
 use self::settings::Settings;
 use crate::client::Client;
-use crate::options::Options;
 use crate::output;
 
 /// What `ssh` exits with for failures of its own.
@@ -45,8 +44,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     /// `ssh` takes this process's place, so the terminal, signals and exit status are its own.
-    pub(crate) async fn run(self, client: &Client, options: &Options) -> ExitCode {
-        let error = match self.command(client, options).await.map(|mut it| it.exec()) {
+    pub(crate) async fn run(self, client: &Client) -> ExitCode {
+        let error = match self.command(client).await.map(|mut it| it.exec()) {
             Ok(error) if error.kind() == ErrorKind::NotFound => anyhow!(
                 "there is no ssh on the PATH. Install OpenSSH's client, or use `towline shell` or `towline exec`, which need none"
             ),
@@ -57,11 +56,10 @@ impl Arguments {
         NOT_RUN.into()
     }
 
-    async fn command(self, client: &Client, options: &Options) -> anyhow::Result<Command> {
+    async fn command(self, client: &Client) -> anyhow::Result<Command> {
         let id = client.instance(&self.name).await?.id;
         let mut ssh = Command::new("ssh");
-        // The proxy finds any other token as this command did.
-        if let Some(token) = &options.token {
+        if let Some(token) = &client.server.token {
             ssh.env("TOWLINE_URL", &client.server.url);
             ssh.env("TOWLINE_TOKEN", token);
         }
@@ -72,6 +70,8 @@ impl Arguments {
         }
         // The first value of an option counts.
         let settings = Settings::new(&client.server)?.lines(id);
+        // A shared connection may have been opened with another token.
+        let settings = settings.into_iter().chain(["ControlPath none".to_owned()]);
         for option in self.option.into_iter().chain(settings.map(OsString::from)) {
             ssh.arg("-o").arg(option);
         }

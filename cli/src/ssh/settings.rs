@@ -61,8 +61,10 @@ impl Settings {
         })
     }
 
-    pub(super) fn lines(&self, id: InstanceId) -> [String; 4] {
+    pub(super) fn lines(&self, id: InstanceId) -> [String; 5] {
         [
+            // A shared connection goes by this, and an alias can pass to another instance.
+            format!("HostName {id}"),
             format!("ProxyCommand {} {id}", self.proxy),
             "StrictHostKeyChecking no".to_owned(),
             "UserKnownHostsFile /dev/null".to_owned(),

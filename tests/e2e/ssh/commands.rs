@@ -49,8 +49,10 @@ async fn unread_output_hangs_up_a_terminal_and_never_ends_another_sessions() {
         master -vv -E log
         ssh box 'echo a; until [ -e go ]; do sleep 0.05; done; echo b' <> open > other & other=$!
         await '[ -s other ]'
+        ssh box 'touch began; until [ -e go ]; do sleep 0.05; done' <> open & silent=$!
+        await 'ssh box test -e began'; kill $silent; await 'grep -q "send eow" log'
         ssh box 'until [ -e go ]; do echo; sleep 0.05; done' <> open | true &
-        await 'grep -q "send eow" log'; ssh box touch go; wait $other; cat other"#;
+        await '[ "$(grep -c "send eow" log)" -ge 2 ]'; ssh box touch go; wait $other; cat other"#;
     assert_eq!(workstation.run(script).await, "ya\nb\n");
 }
 

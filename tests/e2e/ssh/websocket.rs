@@ -84,7 +84,10 @@ async fn each_channel_needs_its_scope_and_each_refusal_is_shown() {
         brief.get("/api/agent").await.status == 401
     })
     .await;
-    let script = format!("TOWLINE_TOKEN={} ssh box true", brief.token());
+    let script = format!(
+        "towline logout; TOWLINE_TOKEN={} ssh box true",
+        brief.token()
+    );
     laptop
         .is_told(&script, "towline: the token has expired")
         .await;

@@ -160,7 +160,6 @@ impl Channel {
     /// Sending fails only when the client has left, and `next` tells of that.
     pub(super) async fn send(&self, data: Bytes) {
         self.audit.sent.fetch_add(data.len() as u64, Relaxed);
-        self.stdout.begin();
         let _ = self.output.data_bytes(data).await;
     }
 

@@ -6,7 +6,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use log::{LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
@@ -27,7 +26,6 @@ pub(super) struct Sessions(Arc<Mutex<HashMap<ChannelId, Arc<Stdout>>>>);
 /// One channel's standard output.
 #[derive(Default)]
 pub(super) struct Stdout {
-    has_begun: AtomicBool,
     unwanted: Notify,
 }
 
@@ -59,22 +57,18 @@ impl Sessions {
         self.0.lock().remove(&id);
     }
 
-    /// A client cannot have failed to write output that was never sent.
+    /// Even a silent session may have sent it: a `ControlMaster` does for each client that dies.
     fn end_one(&self) {
         let mut sessions = self.0.lock();
-        let mut begun = sessions.iter().filter(|(_, it)| it.has_begun.load(Relaxed));
-        if let (Some((&id, stdout)), None) = (begun.next(), begun.next()) {
-            stdout.unwanted.notify_one();
-            sessions.remove(&id);
+        if sessions.len() == 1 {
+            sessions
+                .drain()
+                .for_each(|(_, it)| it.unwanted.notify_one());
         }
     }
 }
 
 impl Stdout {
-    pub(super) fn begin(&self) {
-        self.has_begun.store(true, Relaxed);
-    }
-
     /// Returns once, when the client has said that it takes no more. Safe to cancel.
     pub(super) async fn unwanted(&self) {
         self.unwanted.notified().await;

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::future::OptionFuture;
 use russh::keys::PrivateKey;
 use russh::keys::ssh_key::LineEnding;
 use russh::keys::ssh_key::private::Ed25519Keypair;
@@ -133,6 +134,7 @@ impl Ssh {
     ) {
         let (peer, deadline) = (client.peer, Instant::now() + self.limits.ssh_login_timeout);
         let (tasks, (logged_in, login)) = (Tasks::default(), oneshot::channel());
+        let upgraded = client.login.clone();
         let connection = Connection::new(self.clone(), client, tasks.clone(), logged_in);
         let sessions = connection.sessions();
         let start = russh::server::start_stream(self.config.clone(), stream, connection);
@@ -157,6 +159,8 @@ impl Ssh {
                 _ => "no login in time",
             }
         };
+        // Its token can end between the upgrade and SSH's own login.
+        let lapsed_early = OptionFuture::from(upgraded.as_ref().map(|login| self.lapsed(login)));
         let stopped = async {
             stop.cancelled().await;
             let drained = async {
@@ -173,6 +177,7 @@ impl Ssh {
         };
         let reason = tokio::select! {
             biased;
+            Some(reason) = lapsed_early => reason,
             () = &mut protocol => return,
             reason = lapsed => reason,
             () = stopped => "the frontend is stopping",
