@@ -17,7 +17,7 @@ use super::settings::Settings;
 use super::walk::{self, Bounds, Cursor};
 use crate::memory::{Spool, Spooled};
 
-/// A listing that reads and describes more names than this starts again, as a long one.
+/// A listing that reads and describes no more names than this need not wait for a turn.
 const SHORT: usize = 2000;
 
 /// Sorting a large directory's names takes megabytes, so long listings take turns.
@@ -37,12 +37,17 @@ pub(crate) async fn list(settings: &Settings, request: List) -> Result<Listed, A
         None | Some(Depth(0)) => settings.max_list_depth,
         Some(Depth(depth)) => depth.min(settings.max_list_depth),
     };
-    if after.is_none()
+    let turn = LONG.try_acquire();
+    if turn.is_err()
+        && after.is_none()
         && let Some(listed) = attempt(settings, &path, Cursor::default(), depth, SHORT).await?
     {
         return Ok(listed);
     }
-    let _turn = LONG.acquire().await;
+    let _turn = match turn {
+        Ok(turn) => turn,
+        Err(_) => LONG.acquire().await.map_err(ApiError::internal)?,
+    };
     let listed = attempt(
         settings,
         &path,
@@ -72,9 +77,9 @@ async fn attempt(
     let _guard = bounds.abandoned.clone().drop_guard();
     let root = path.clone();
     let walking = spawn_blocking(move || {
-        let mut items = Ok(Spool::new());
+        let (mut items, mut json) = (Ok(Spool::new()), Vec::new());
         let page = walk::page(&root, &after, &bounds, &mut |item| {
-            if let Ok(Err(cause)) = items.as_mut().map(|items| add(items, &item)) {
+            if let Ok(Err(cause)) = items.as_mut().map(|items| add(items, &item, &mut json)) {
                 items = Err(cause);
             }
         });
@@ -101,9 +106,11 @@ async fn attempt(
         })??
 }
 
-fn add(items: &mut Spool, item: &Item) -> io::Result<()> {
-    items.write_all(if items.len() == 0 { b"[" } else { b"," })?;
-    items.write_all(&serde_json::to_vec(item)?)
+fn add(items: &mut Spool, item: &Item, json: &mut Vec<u8>) -> io::Result<()> {
+    json.clear();
+    json.push(if items.len() == 0 { b'[' } else { b',' });
+    serde_json::to_writer(&mut *json, item)?;
+    items.write_all(json)
 }
 
 fn close(mut items: Spool) -> io::Result<Spooled> {
