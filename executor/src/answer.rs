@@ -9,7 +9,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use towline_shared::ApiError;
 
-use crate::chunks::Allowance;
+use crate::chunks::{Allowance, Room};
 use crate::memory::{Spool, Spooled};
 use crate::process::whole_characters;
 
@@ -92,12 +92,27 @@ async fn pieces(outline: Bytes, fields: Vec<(&'static str, Value)>) -> Result<Pi
     values.push(between(position, text.len()));
     let pieces = stream::iter(values).flat_map(|value| {
         let (kind, chunks) = match value {
-            Value::Json(json) => (Kind::Json, json.chunks().boxed()),
+            Value::Json(json) => (Kind::Json, read(json)),
             Value::Text(text) => (Kind::Text, text),
         };
         chunks.map_ok(move |bytes| (kind, bytes))
     });
     Ok(pieces.boxed())
+}
+
+/// Each piece that is on disk costs a trip to a thread, so they are large if there is room.
+fn read(json: Spooled) -> BoxStream<'static, io::Result<Bytes>> {
+    match json.is_on_disk().then(|| Room::try_large(2 * CHUNK_SIZE)) {
+        Some(Some(room)) => {
+            let pieces = json.chunks_of(room.size());
+            pieces
+                .inspect(move |_| {
+                    let _held = &room;
+                })
+                .boxed()
+        }
+        _ => json.chunks().boxed(),
+    }
 }
 
 impl Writer {

@@ -197,8 +197,15 @@ impl Spooled {
 
     /// For async code. Blocking code uses it as a [`Read`], which consumes it.
     pub(crate) fn chunks(self) -> impl Stream<Item = io::Result<Bytes>> + Send + 'static {
-        try_unfold(self, async |rest| {
-            let mut first = rest.slice(0..CHUNK_SIZE as u64);
+        self.chunks_of(CHUNK_SIZE)
+    }
+
+    pub(crate) fn chunks_of(
+        self,
+        most: usize,
+    ) -> impl Stream<Item = io::Result<Bytes>> + Send + 'static {
+        try_unfold(self, move |rest| async move {
+            let mut first = rest.slice(0..most as u64);
             let (size, is_on_disk) = (first.len(), first.is_on_disk());
             let mut read = move || {
                 let mut chunk = vec![0; size as usize];
