@@ -95,6 +95,7 @@ impl Create {
             labels: Some(BTreeMap::from_iter(self.label)),
             ttl: self.ttl.map(Ttl),
             rest: serde_json::from_value(serde_json::to_value(launch)?)?,
+            ..NewInstance::default()
         };
         let answer = client
             .call(instances::CREATE)

@@ -307,6 +307,8 @@ impl Fleet {
             labels: record.description.labels,
             created_at: record.created_at,
             last_seen: record.last_seen,
+            last_activity: None,
+            idle_stop: None,
             executor_version: record.executor_version,
             expires_at: record.description.expires_at,
             join_key: record.description.join_key,

@@ -33,6 +33,9 @@ impl Feature {
     /// A process's `close_stdout` message.
     pub const CLOSE_STDOUT: Self = Self("close_stdout");
 
+    /// The sandbox's use of resources, and when its agent last worked.
+    pub const STATS: Self = Self("stats");
+
     /// Windows that begin narrow and grow, on streams and on tethers.
     pub const FRUGAL_FLOW: Self = Self("frugal_flow");
 
@@ -51,6 +54,7 @@ impl Feature {
         Self::OMIT_HISTORY,
         Self::SESSION_PAGES,
         Self::CLOSE_STDOUT,
+        Self::STATS,
     ];
 
     pub fn name(self) -> &'static str {

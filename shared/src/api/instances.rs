@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::header::IDEMPOTENCY_KEY;
 use super::launch::Launch;
 use super::route::Verb::{self, Delete, Get, Post};
-use super::route::{Endpoint, INSTANCE, RequestBody, Route};
+use super::route::{Endpoint, Header, INSTANCE, RequestBody, Route};
 use super::schema::Entry;
 use super::scope::{Access, Scope};
 use super::values::{DateTime, Deleted, Labels, Ttl};
@@ -22,16 +23,22 @@ pub(super) const ALL: &[Entry] = &[
     DELETE.entry(),
     RENEW.entry(),
     ROTATE.entry(),
+    STOP.entry(),
+    START.entry(),
 ];
 
 const INSTANCES: &str = "/api/agent";
 
-const fn manage(verb: Verb, path: &'static str) -> Route {
+pub(super) const fn manage(verb: Verb, path: &'static str) -> Route {
     Route::local(verb, path, Some(Access::Scope(Scope::Instances)))
 }
 
 pub const CREATE: Endpoint<(), NewInstance, Joined> = manage(Post, INSTANCES)
     .body(RequestBody::Input)
+    .headers(&[Header::new(
+        IDEMPOTENCY_KEY,
+        "A repeated key gives the first request's instance, for as long as that exists",
+    )])
     .named("create_instance", "Create an instance");
 
 pub const LIST: Endpoint<InstanceFilter, (), InstancePage> =
@@ -50,7 +57,18 @@ pub const RENEW: Endpoint<Renewal, Renewal, Renewed> = manage(Post, "/api/agent/
 pub const ROTATE: Endpoint<(), (), Joined> =
     manage(Post, "/api/agent/{id}/rotate").named("rotate_instance", "Replace the join string");
 
-/// `workspace`, `env_vars` and `agent` apply only with `runtime_spec`, and win over those inside it
+pub const STOP: Endpoint<(), (), OneInstance> = manage(Post, "/api/agent/{id}/stop").named(
+    "stop_instance",
+    "Stop a launched sandbox and keep its files. It answers once that is done",
+);
+
+pub const START: Endpoint<(), (), OneInstance> = manage(Post, "/api/agent/{id}/start").named(
+    "start_instance",
+    "Start a launched sandbox that has stopped or failed. It answers once that runs",
+);
+
+/// `runtime_spec`, `template` or `snapshot` has the frontend launch a container. `workspace`,
+/// `env_vars` and `agent` apply only then, and win over those inside `runtime_spec`
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(expecting = "an object")]
 pub struct NewInstance {
@@ -61,6 +79,15 @@ pub struct NewInstance {
     pub namespace: Option<String>,
     pub labels: Option<Labels>,
     pub ttl: Option<Ttl>,
+    /// Launch with this template's settings, but for those that are given
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    /// The ID or name of a snapshot, whose files and settings it starts with
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
+    /// Stop it after this long with no request, open stream or running turn. A request wakes it
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_stop: Option<Ttl>,
     // A `Launch`, and whatever else was sent. The answer names what was ignored.
     #[serde(flatten)]
     #[schemars(with = "Launch")]
@@ -120,6 +147,11 @@ pub struct Instance {
     pub status_reason: Option<String>,
     #[schemars(with = "Option<DateTime>")]
     pub last_seen: Option<Timestamp>,
+    /// When a request or stream to it last ended, or now while one is open
+    #[schemars(with = "Option<DateTime>")]
+    pub last_activity: Option<Timestamp>,
+    /// In seconds
+    pub idle_stop: Option<f64>,
     pub executor_version: Option<String>,
     #[schemars(with = "Option<DateTime>")]
     pub expires_at: Option<Timestamp>,
@@ -137,6 +169,7 @@ pub enum InstanceStatus {
     Running,
     Disconnected,
     Failed,
+    Stopped,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -170,6 +203,6 @@ impl TryFrom<String> for InstanceStatus {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         clap::ValueEnum::from_str(&text, true)
-            .map_err(|_| "expected pending, running, disconnected or failed")
+            .map_err(|_| "expected pending, running, disconnected, failed or stopped")
     }
 }

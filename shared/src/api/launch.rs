@@ -29,6 +29,7 @@ pub struct LaunchSettings {
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct RuntimeSpec {
+    #[serde(default)]
     pub rootfs: Rootfs,
     /// In thousandths of a core
     pub cpu: Option<u32>,
@@ -39,13 +40,16 @@ pub struct RuntimeSpec {
     /// Argument lists, started in order as background processes
     pub cmds: Option<Vec<Vec<String>>>,
     pub probes: Option<Probes>,
+    /// `default` or `none`
+    pub network: Option<String>,
     #[serde(flatten)]
     pub settings: LaunchSettings,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Rootfs {
-    /// The image
+    /// The image. A template or a snapshot has its own
+    #[serde(default)]
     pub imageurl: String,
     /// `NAME`, `UID` or `UID:GID`
     pub user: Option<String>,

@@ -21,7 +21,10 @@ mod reason;
 mod route;
 mod schema;
 mod scope;
+pub mod snapshots;
 pub mod ssh;
+pub mod stats;
+pub mod templates;
 pub mod tus;
 mod values;
 
@@ -41,6 +44,9 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
     let subjects = [
         frontend::ALL,
         instances::ALL,
+        snapshots::ALL,
+        templates::ALL,
+        stats::ALL,
         keys::ALL,
         files::ALL,
         tus::ALL,

@@ -73,6 +73,7 @@ reasons! {
     }
     FORBIDDEN {
         InsufficientScope = "insufficient_scope",
+        ImageForbidden = "image_forbidden",
         PublicForbidden = "public_forbidden",
         ForeignHost = "foreign_host",
         ForeignOrigin = "foreign_origin",
@@ -81,6 +82,8 @@ reasons! {
         InstanceNotFound = "instance_not_found",
         RouteNotFound = "route_not_found",
         KeyNotFound = "key_not_found",
+        SnapshotNotFound = "snapshot_not_found",
+        TemplateNotFound = "template_not_found",
         PreviewNotFound = "preview_not_found",
         UnknownHost = "unknown_host",
         PathNotFound = "path_not_found",
@@ -93,7 +96,10 @@ reasons! {
     }
     CONFLICT {
         LaunchedInstance = "launched_instance",
+        NotLaunched = "not_launched",
         InstanceFailed = "instance_failed",
+        InstanceStopped = "instance_stopped",
+        KeyReused = "key_reused",
         NameTaken = "name_taken",
         AmbiguousName = "ambiguous_name",
         TooManyRevocations = "too_many_revocations",
@@ -132,6 +138,7 @@ reasons! {
     }
     TOO_MANY_REQUESTS {
         InstanceQuota = "instance_quota",
+        SnapshotQuota = "snapshot_quota",
         StreamQuota = "stream_quota",
         JoinKeyFull = "join_key_full",
         TooManyTurns = "too_many_turns",
@@ -158,11 +165,13 @@ reasons! {
     NOT_IMPLEMENTED {
         ExecutorTooOld = "executor_too_old",
         NoAgent = "no_agent",
+        NotSupported = "not_supported",
     }
     BAD_GATEWAY {
         TunnelLost = "tunnel_lost",
         BadExecutorAnswer = "bad_executor_answer",
         RefusedBySandbox = "refused_by_sandbox",
+        SnapshotFailed = "snapshot_failed",
         AgentFailed = "agent_failed",
         TurnInterrupted = "turn_interrupted",
         PortClosed = "port_closed",
@@ -177,6 +186,7 @@ reasons! {
         InstanceChanged = "instance_changed",
     }
     GATEWAY_TIMEOUT {
+        LauncherTimeout = "launcher_timeout",
         ListTimeout = "list_timeout",
         TurnTimeout = "turn_timeout",
     }
