@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# A private Docker engine for the tests and the benchmark. Needs root, runc and busybox-static.
+#
+#   docker.sh fetch      unpacks Debian's Docker and registry into target/docker, with no service
+#   docker.sh serve DIR  runs an engine on DIR/engine.sock in the foreground, with its data in DIR
+#
+# The engine prints "ready" once it has the image localhost/towline-test-busybox. SIGTERM stops it and
+# its containers gracefully, and SIGKILL ends them as a power cut would. A later one on the same DIR
+# finds them. It has no bridge and sets no firewall rule, so containers take the network `host`.
+# The client is target/docker/usr/bin/docker, and the registry is beside it.
+set -euo pipefail
+script=$(realpath "$0")
+tools=$(realpath -m "$(dirname "$script")/../target/docker")
+export PATH=$tools/usr/bin:$tools/usr/sbin:$PATH
+image=localhost/towline-test-busybox
+
+fetch() {
+    [[ ! -d $tools ]] || return 0
+    rm -rf "$tools.new"
+    mkdir -p "$tools.new"
+    cd "$tools.new"
+    apt-get -qq -o APT::Sandbox::User=root download docker.io containerd docker-registry
+    for package in *.deb; do dpkg-deb --extract "$package" .; done
+    rm ./*.deb
+    mv "$tools.new" "$tools"
+}
+
+import_image() {
+    local root=$1/image
+    mkdir -p "$root"/{bin,etc,tmp}
+    chmod 1777 "$root/tmp"
+    cp /bin/busybox "$root/bin/"
+    chroot "$root" /bin/busybox --install -s /bin
+    tar -C "$root" -c . | docker import --change 'CMD ["/bin/sh"]' - $image >/dev/null
+    rm -r "$root"
+}
+
+# Process 1 of a namespace, so every container and mount ends with it.
+engine() {
+    local dir=$1
+    mount -t tmpfs tmpfs /run
+    # dockerd would raise the whole machine's limits on keys, and write to /opt and /etc/docker.
+    mount --bind -o ro /proc/sys/kernel/keys /proc/sys/kernel/keys
+    cat >"$dir/containerd.toml" <<END
+version = 2
+root = "$dir/containerd"
+disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
+END
+    echo "{\"deprecated-key-path\": \"$dir/key.json\"}" >"$dir/daemon.json"
+    rm -f "$dir/engine.sock"
+    export DOCKER_HOST=unix://$dir/engine.sock DOCKER_CONFIG=$dir/client
+
+    containerd --config "$dir/containerd.toml" --log-level warn &
+    until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.05; done
+    dockerd --config-file "$dir/daemon.json" --containerd /run/containerd/containerd.sock \
+        --host "$DOCKER_HOST" --data-root "$dir/data" --group root --log-level warn \
+        --bridge none --iptables=false --ip-forward=false --ip-masq=false &
+    local daemon=$!
+    trap 'kill $daemon; wait $daemon; exit 0' TERM
+    until docker version &>/dev/null; do
+        kill -0 $daemon
+        sleep 0.05
+    done
+    docker image inspect $image &>/dev/null || import_image "$dir"
+    echo ready
+    wait $daemon
+}
+
+# unshare does not pass SIGTERM on to its child.
+serve() {
+    [[ -d $tools ]] || { echo "run tests/docker.sh fetch first" >&2 && exit 1; }
+    setpriv --pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc \
+        bash "$script" engine "$(realpath "$1")" &
+    local outer=$!
+    trap 'kill "$(pgrep --parent $outer)"; wait $outer; exit 0' TERM
+    wait $outer
+}
+
+case ${1:-} in
+fetch | serve | engine) "$@" ;;
+*) echo "usage: $0 fetch | serve DIR" >&2 && exit 2 ;;
+esac
