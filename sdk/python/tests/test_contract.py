@@ -5,9 +5,10 @@ from typing import get_args
 
 import httpx
 import pytest
-from towline import ApiError, _commands, _models, _ports
+from towline import ApiError, _commands, _launch, _models, _ports
 from towline._async import retry as async_retry
 from towline._commands import Completed, Output, ProcessRecord
+from towline._launch import Snapshot, Stats, Template
 from towline._models import FileItem, Info, InstanceRecord, JoinKey, MintedToken, Reply, Session
 from towline._ports import ListeningPort, Preview
 from towline._sync import retry as sync_retry
@@ -27,6 +28,9 @@ MODELS = {
     Output: ("read_output", [], set()),
     ListeningPort: ("list_ports", ["ports", 0], set()),
     Preview: ("list_previews", ["previews", 0], set()),
+    Snapshot: ("list_snapshots", ["snapshots", 0], {"tenant"}),
+    Template: ("list_templates", ["templates", 0], set()),
+    Stats: ("get_stats", [], set()),
 }
 # A model that also reads a second answer, and so may ask for the fields of either.
 ALSO_FROM = {JoinKey: "create_join_key", Preview: "create_preview"}
@@ -130,7 +134,9 @@ def assert_none_only_where_declared(value):
 
 
 def test_every_model_that_parses_an_answer_is_checked():
-    defined = [*vars(_models).values(), *vars(_commands).values(), *vars(_ports).values()]
+    defined = [
+        it for module in (_commands, _launch, _models, _ports) for it in vars(module).values()
+    ]
     assert {it for it in defined if is_dataclass(it) and hasattr(it, "parse")} == MODELS.keys()
 
 

@@ -6,9 +6,11 @@ from ._async.instance import AsyncCreatedInstance, AsyncInstance
 from ._async.ports import AsyncPorts, AsyncPreviews
 from ._async.processes import AsyncProcesses
 from ._async.sessions import AsyncSessions
+from ._async.snapshots import AsyncSnapshots
 from ._attachments import Attachment, InlineFile
 from ._commands import Completed, Output, ProcessRecord
 from ._errors import ApiError, ConnectionLost, TowlineError
+from ._launch import Snapshot, Stats, Template
 from ._local import Progress
 from ._models import (
     Change,
@@ -32,6 +34,7 @@ from ._sync.instance import CreatedInstance, Instance
 from ._sync.ports import Ports, Previews
 from ._sync.processes import Processes
 from ._sync.sessions import Sessions
+from ._sync.snapshots import Snapshots
 
 __all__ = [
     "ApiError",
@@ -43,6 +46,7 @@ __all__ = [
     "AsyncPreviews",
     "AsyncProcesses",
     "AsyncSessions",
+    "AsyncSnapshots",
     "Attachment",
     "Change",
     "Client",
@@ -72,6 +76,10 @@ __all__ = [
     "SavedFile",
     "Session",
     "Sessions",
+    "Snapshot",
+    "Snapshots",
+    "Stats",
+    "Template",
     "TowlineError",
     "Unpacked",
     "Uploaded",

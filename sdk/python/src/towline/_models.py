@@ -17,7 +17,7 @@ def parse_time(text: str) -> datetime:
 
 @dataclass(frozen=True)
 class InstanceRecord:
-    """`status` is `pending`, `running`, `disconnected` or `failed`."""
+    """`status` is `pending`, `running`, `disconnected`, `stopped` or `failed`."""
 
     id: str
     name: str | None
@@ -28,6 +28,8 @@ class InstanceRecord:
     last_seen: str | None
     executor_version: str | None
     expires_at: str | None
+    last_activity: str | None = None
+    idle_stop: float | None = None
 
     @classmethod
     def parse(cls, data: Json) -> "InstanceRecord":
@@ -41,6 +43,8 @@ class InstanceRecord:
             data.get("last_seen"),
             data.get("executor_version"),
             data.get("expires_at"),
+            data.get("last_activity"),
+            data.get("idle_stop"),
         )
 
 

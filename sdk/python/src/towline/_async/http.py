@@ -1,7 +1,7 @@
 """Requests to the frontend. Every failure leaves here as a `TowlineError`."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 import httpx
@@ -11,6 +11,9 @@ from .._local import Progress, Source
 from .._models import Json
 from .._pools import AsyncPools
 from .._runtime import async_disk
+
+# What a stop, start, snapshot or wake may take. It can include the pull of an image.
+LAUNCHER_TIMEOUT = 900.0
 
 
 @dataclass
@@ -34,10 +37,8 @@ class Request:
 
 
 class AsyncHttp:
-    def __init__(
-        self, create_pool: Callable[[], httpx.AsyncClient], timeout: float, resume_timeout: float
-    ) -> None:
-        self._pools = AsyncPools(create_pool)
+    def __init__(self, pools: AsyncPools, timeout: float, resume_timeout: float) -> None:
+        self._pools = pools
         self.timeout = timeout
         self.resume_timeout = resume_timeout
 
@@ -69,6 +70,8 @@ class AsyncHttp:
         if request.body and total is not None:
             headers["Content-Length"] = str(total)
         read = None if request.patient else max(self.timeout, request.min_timeout)
+        wake = await self._wake_timeout()
+        timeout = httpx.Timeout(self.timeout, write=self.timeout + wake, read=read and read + wake)
         pool = await self._pools.current()
         try:
             async with pool.stream(
@@ -78,8 +81,10 @@ class AsyncHttp:
                 headers=headers,
                 json=request.json,
                 content=_chunks(request.body, request.progress) if request.body else None,
-                timeout=httpx.Timeout(self.timeout, read=read),
+                timeout=timeout,
             ) as response:
+                # The sandbox is awake now. httpcore looks this up again when the body is read.
+                response.request.extensions["timeout"]["read"] = read
                 if not (response.is_success or response.status_code == 101):
                     await response.aread()
                     raise from_response(response)
@@ -89,6 +94,28 @@ class AsyncHttp:
 
     async def aclose(self) -> None:
         await self._pools.aclose()
+
+    async def _wake_timeout(self) -> float:
+        """How much longer than `timeout` the start of an answer may take."""
+        return 0
+
+
+class AsyncSandboxHttp(AsyncHttp):
+    """Requests into one sandbox, which may have to be woken first if it has an `idle_stop`."""
+
+    def __init__(self, frontend: AsyncHttp, base: str) -> None:
+        super().__init__(frontend._pools, frontend.timeout, frontend.resume_timeout)
+        self._frontend = frontend
+        self._base = base
+        self.has_idle_stop: bool | None = None
+
+    async def _wake_timeout(self) -> float:
+        if self.has_idle_stop is None:
+            # After a refusal, the request itself gets the error that suits it.
+            with suppress(ApiError):
+                answer = await self._frontend.json(Request("GET", self._base))
+                self.has_idle_stop = answer.get("instance", {}).get("idle_stop") is not None
+        return LAUNCHER_TIMEOUT if self.has_idle_stop else 0
 
 
 def json_of(response: httpx.Response) -> Json:

@@ -1,35 +1,47 @@
 """One sandbox: its record, its agent, and the way to its files, sessions, processes and ports."""
 
+import math
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, aclosing, contextmanager
 from time import monotonic
+from types import EllipsisType
+from typing import overload
 
 from .._attachments import Attachment, Form
 from .._commands import Command, Completed, spec
 from .._errors import ApiError, TowlineError
+from .._launch import Snapshot, Stats
 from .._models import Event, Info, InstanceRecord, Reply
 from .._runtime import async_shielded, async_sleep
 from .events import AsyncFollower, as_asked, output_options
 from .files import AsyncFiles
-from .http import AsyncHttp, Request, idempotency
+from .http import LAUNCHER_TIMEOUT, AsyncHttp, AsyncSandboxHttp, Request, idempotency
 from .ports import AsyncPorts, AsyncPreviews
 from .processes import AsyncProcesses
+from .retry import AsyncRetryPolicy
 from .sessions import AsyncSessions
 
 # The server's default, and what an answer gets beyond it for a tunnel to come back.
 _EXEC_TIMEOUT, _EXEC_SLACK = 300.0, 60.0
+# Between two looks at an instance that is not running yet.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 1.0
 
 
 class AsyncInstance:
-    def __init__(self, http: AsyncHttp, instance_id: str) -> None:
+    def __init__(
+        self, http: AsyncHttp, instance_id: str, record: InstanceRecord | None = None
+    ) -> None:
         self._http = http
         self._base = f"/api/agent/{instance_id}"
+        self._sandbox = AsyncSandboxHttp(http, self._base)
         self.id = instance_id
-        self.files = AsyncFiles(http, self._base)
-        self.ports = AsyncPorts(http, self._base)
-        self.previews = AsyncPreviews(http, self._base)
-        self.processes = AsyncProcesses(http, self._base)
-        self.sessions = AsyncSessions(http, self._base)
+        self.files = AsyncFiles(self._sandbox, self._base)
+        self.ports = AsyncPorts(self._sandbox, self._base)
+        self.previews = AsyncPreviews(self._sandbox, self._base)
+        self.processes = AsyncProcesses(self._sandbox, self._base)
+        self.sessions = AsyncSessions(self._sandbox, self._base)
+        if record is not None:
+            self._note(record)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"
@@ -50,7 +62,7 @@ class AsyncInstance:
         """
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
             request.patient, request.optional = True, output_options(history)
-            return Reply.parse(as_asked(await self._http.json(request), history))
+            return Reply.parse(as_asked(await self._sandbox.json(request), history))
 
     async def stream(
         self,
@@ -67,11 +79,15 @@ class AsyncInstance:
         The last one has the `reply`; a turn that fails raises. Leaving early does not cancel it.
         """
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
-            follower = AsyncFollower(self._http, self._base, history)
+            follower = AsyncFollower(self._sandbox, self._base, history)
             async with aclosing(follower.start(request, prompt)) as events:
                 async for event in events:
                     yield event
 
+    @overload
+    async def start(self) -> InstanceRecord: ...
+
+    @overload
     async def start(
         self,
         prompt: str,
@@ -80,11 +96,38 @@ class AsyncInstance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
-    ) -> str:
-        """Starts a turn and returns its session's ID without waiting."""
+    ) -> str: ...
+
+    async def start(
+        self,
+        prompt: str | EllipsisType = ...,
+        *,
+        images: Iterable[Attachment] | None = None,
+        files: Iterable[Attachment] | None = None,
+        session_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> InstanceRecord | str:
+        """With no arguments, starts a stopped or failed sandbox and returns once it runs.
+
+        With a prompt, starts a turn and returns its session's ID without waiting.
+        """
+        if isinstance(prompt, EllipsisType):
+            if any(option is not None for option in (images, files, session_id, idempotency_key)):
+                raise TypeError("a turn needs a prompt, and starting the sandbox takes no options")
+            return await self._change_status("start")
         with self._input(prompt, images, files, session_id, idempotency_key) as request:
             request.headers["Prefer"] = "respond-async"
-            return str((await self._http.json(request))["session_id"])
+            return str((await self._sandbox.json(request))["session_id"])
+
+    async def stop(self) -> InstanceRecord:
+        """Stops a launched sandbox and keeps its files. Only `start` brings it back."""
+        return await self._change_status("stop")
+
+    async def snapshot(self, name: str | None = None) -> Snapshot:
+        """Saves its files and settings for `create(snapshot=)`. It goes on running."""
+        path, body = f"{self._base}/snapshots", {"name": name}
+        request = Request("POST", path, json=body, min_timeout=LAUNCHER_TIMEOUT)
+        return Snapshot.parse(await self._http.json(request))
 
     async def answer(self, question: Event, answer: object) -> None:
         """Answers an `ask_user` event with any JSON value."""
@@ -106,28 +149,37 @@ class AsyncInstance:
         request = Request(
             "POST", f"{self._base}/exec", json=body, min_timeout=timeout + _EXEC_SLACK
         )
-        return Completed.parse(await self._http.json(request))
+        return Completed.parse(await self._sandbox.json(request))
 
     async def info(self) -> Info:
         """What the executor says of itself."""
         return Info.parse(await self._http.json(Request("GET", f"{self._base}/info")))
 
+    async def stats(self) -> Stats:
+        """Its use of CPU, memory and disk. Asking is not activity, and does not wake it."""
+        return Stats.parse(await self._http.json(Request("GET", f"{self._base}/stats")))
+
     async def record(self) -> InstanceRecord:
         """What the frontend knows of it now."""
         answer = await self._http.json(Request("GET", self._base))
-        return InstanceRecord.parse(answer["instance"])
+        return self._note(InstanceRecord.parse(answer["instance"]))
 
     async def wait_until_running(self, timeout: float | None = None) -> None:
-        """Raises with the cause if the instance fails, or after `timeout` seconds."""
-        began, pause = monotonic(), 0.05
-        while (record := await self.record()).status != "running":
-            message = f"instance {self.id} is {record.status}: {record.status_reason}"
-            if record.status == "failed":
-                raise ApiError(message, "instance_failed")
-            if timeout is not None and monotonic() - began >= timeout:
+        """Raises with the cause if the instance fails or is stopped, or after `timeout` seconds."""
+        began, limit = monotonic(), math.inf if timeout is None else timeout
+        while True:
+            left = limit - (monotonic() - began)
+            record = await self._persist(Request("GET", self._base), left)
+            if record.status == "running":
+                return
+            cause = f": {record.status_reason}" if record.status_reason else ""
+            message, waited = f"instance {self.id} is {record.status}{cause}", monotonic() - began
+            if record.status in ("failed", "stopped"):
+                raise ApiError(message, f"instance_{record.status}")
+            if waited >= limit:
                 raise TowlineError(message, "not_running")
-            await async_sleep(pause)
-            pause = min(pause * 1.25, 1)
+            # So the pauses add at most a tenth to the wait.
+            await async_sleep(min(max(waited / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
     async def renew(self, ttl: int) -> None:
         """Moves its deletion to `ttl` seconds from now."""
@@ -139,6 +191,32 @@ class AsyncInstance:
 
     async def delete(self) -> None:
         await self._http.json(Request("DELETE", self._base))
+
+    async def _change_status(self, verb: str) -> InstanceRecord:
+        request = Request("POST", f"{self._base}/{verb}", min_timeout=LAUNCHER_TIMEOUT)
+        deadline = monotonic() + LAUNCHER_TIMEOUT
+        while True:
+            try:
+                return await self._persist(request)
+            except ApiError as error:
+                # It is still under way, and asking again waits for the same change.
+                if error.reason != "launcher_timeout" or monotonic() >= deadline:
+                    raise
+            await async_sleep(_LONGEST_PAUSE)
+
+    async def _persist(self, request: Request, limit: float = math.inf) -> InstanceRecord:
+        """Sends a request that is safe to repeat until it answers with the record."""
+        retry = AsyncRetryPolicy(min(self._http.resume_timeout, limit))
+        while True:
+            try:
+                answer = await self._http.json(request)
+                return self._note(InstanceRecord.parse(answer["instance"]))
+            except TowlineError as error:
+                await retry.wait_or_raise(error)
+
+    def _note(self, record: InstanceRecord) -> InstanceRecord:
+        self._sandbox.has_idle_stop = record.idle_stop is not None
+        return record
 
     @contextmanager
     def _input(

@@ -60,6 +60,10 @@ class AsyncProcesses:
                     LOG.warning(message, page.dropped, process_id)
                 yield page
 
+    async def logs(self, process_id: str, *, after: int = 0) -> Output:
+        """The output that is kept so far, without waiting for more."""
+        return await self._poll(process_id, after, 0)
+
     async def write(self, process_id: str, data: str | bytes) -> None:
         """Returns once its input has taken `data`. It is never sent twice. Text goes as UTF-8."""
         content = memoryview(data.encode() if isinstance(data, str) else data).cast("B")

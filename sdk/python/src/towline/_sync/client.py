@@ -3,7 +3,6 @@
 
 import ssl
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from uuid import UUID
@@ -12,17 +11,20 @@ import httpx
 
 from .._address import authorization, frontend_url, is_instance_id
 from .._errors import ApiError, TowlineError
+from .._launch import Template
 from .._models import InstanceRecord, JoinKey, Json, MintedToken
-from .._runtime import sync_shielded
+from .._pools import Pools
+from .creation import Creator, discard
 from .http import Http, Request
 from .instance import CreatedInstance, Instance
+from .snapshots import Snapshots
 
 
 class Client:
     """`url` and `token` default to `TOWLINE_URL` and `TOWLINE_TOKEN`.
 
-    `timeout` bounds each silence on a connection, in seconds, but never a turn. `resume_timeout`
-    is how long a cut stream of events keeps trying to go on.
+    `timeout` bounds each silence on a connection, in seconds, but not a turn, stop, start,
+    snapshot or wake. `resume_timeout` is how long a call that was cut keeps trying to go on.
     """
 
     def __init__(
@@ -43,7 +45,9 @@ class Client:
             # With a cap, long turns could hold every connection and keep out their own answers.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
-        self._http = Http(create_pool, timeout, resume_timeout)
+        self._http = Http(Pools(create_pool), timeout, resume_timeout)
+        self._creator = Creator(self._http)
+        self.snapshots = Snapshots(self._http)
 
     def instance(self, id_or_name: str, *, namespace: str | None = None) -> Instance:
         """An ID needs no request, so it works with a token that may not list instances."""
@@ -58,7 +62,7 @@ class Client:
             choices = ", ".join(f"{record.id} in {record.namespace}" for record in found)
             message = f"several instances are named {id_or_name}; pick one of {choices}"
             raise TowlineError(message, "ambiguous_name")
-        return Instance(self._http, found[0].id)
+        return Instance(self._http, found[0].id, found[0])
 
     def create(
         self,
@@ -78,13 +82,25 @@ class Client:
         env: Mapping[str, str] | None = None,
         agent: str | None = None,
         agent_protocol: str | None = None,
+        template: str | None = None,
+        snapshot: str | None = None,
+        idle_stop: float | str | None = None,
+        network: str | None = None,
+        idempotency_key: str | None = None,
     ) -> CreatedInstance:
         """Registers an instance, which is deleted `ttl` seconds on.
 
-        Without `image`, start an executor with its `join` string. With one, the frontend starts a
-        container and this waits until it runs; if it fails, this deletes it and raises the cause.
-        `cpu` is in thousandths of a core and `memory` in MB.
+        With an `image`, a `template` or a `snapshot`'s ID or name, the frontend starts a container
+        and this waits until it runs; if it fails, this deletes it and raises the cause. Without,
+        start an executor with its `join` string. `cpu` is in thousandths of a core and `memory` in
+        MB. After `idle_stop` seconds without use the container stops, and a request wakes it.
+
+        A repeated `idempotency_key` gives the same instance, so then a failure does not delete it.
         """
+        names = {"template": template, "snapshot": snapshot, "idempotency_key": idempotency_key}
+        for option, value in names.items():
+            if value is not None and not value.strip():
+                raise ValueError(f"{option} is empty")
         spec = _given(
             rootfs=_given(imageurl=image, user=user),
             cpu=cpu,
@@ -92,27 +108,34 @@ class Client:
             processes=processes,
             cmds=None if commands is None else [*commands],
             probes=None if ready_port is None else {"startup": {"tcpSocket": {"port": ready_port}}},
+            network=network,
         )
         container = _given(
             runtime_spec=spec,
             workspace=workspace,
             env_vars=dict(env or {}),
             agent=_given(command=agent, protocol=agent_protocol),
+            template=template,
+            snapshot=snapshot,
+            idle_stop=idle_stop,
         )
-        if container and image is None:
-            raise ValueError("a container's options need an image")
+        if container and image is None and template is None and snapshot is None:
+            raise ValueError("a container's options need an image, a template or a snapshot")
         body = _given(name=name, namespace=namespace, labels=dict(labels or {}), ttl=ttl)
-        answer = self._http.json(Request("POST", "/api/agent", json=body | container))
-        created = CreatedInstance(self._http, answer["instance_id"], answer["join"])
+        created = self._creator.create(body | container, idempotency_key)
         if container:
             try:
-                created.wait_until_running()
+                _wait_until_launched(created)
             except BaseException:
-                # The caller never gets the instance, so no one else could delete it.
-                with suppress(TowlineError):
-                    sync_shielded(created.delete)
+                if idempotency_key is None:
+                    discard(created)
                 raise
         return created
+
+    def templates(self) -> list[Template]:
+        """The operator's templates that this tenant may use."""
+        answer = self._http.json(Request("GET", "/api/templates"))
+        return [Template.parse(record) for record in answer["templates"]]
 
     def list(
         self,
@@ -193,6 +216,15 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _wait_until_launched(instance: Instance) -> None:
+    try:
+        instance.wait_until_running()
+    except ApiError as error:
+        # A short `idle_stop` can pass between two looks, and a repeated key gives an old instance.
+        if error.reason != "instance_stopped":
+            raise
 
 
 def _given(**fields: object) -> Json:

@@ -1,8 +1,8 @@
 # Written by generate.py from _async/http.py. Edit that file.
 """Requests to the frontend. Every failure leaves here as a `TowlineError`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 import httpx
@@ -12,6 +12,9 @@ from .._local import Progress, Source
 from .._models import Json
 from .._pools import Pools
 from .._runtime import sync_disk
+
+# What a stop, start, snapshot or wake may take. It can include the pull of an image.
+LAUNCHER_TIMEOUT = 900.0
 
 
 @dataclass
@@ -35,10 +38,8 @@ class Request:
 
 
 class Http:
-    def __init__(
-        self, create_pool: Callable[[], httpx.Client], timeout: float, resume_timeout: float
-    ) -> None:
-        self._pools = Pools(create_pool)
+    def __init__(self, pools: Pools, timeout: float, resume_timeout: float) -> None:
+        self._pools = pools
         self.timeout = timeout
         self.resume_timeout = resume_timeout
 
@@ -70,6 +71,8 @@ class Http:
         if request.body and total is not None:
             headers["Content-Length"] = str(total)
         read = None if request.patient else max(self.timeout, request.min_timeout)
+        wake = self._wake_timeout()
+        timeout = httpx.Timeout(self.timeout, write=self.timeout + wake, read=read and read + wake)
         pool = self._pools.current()
         try:
             with pool.stream(
@@ -79,8 +82,10 @@ class Http:
                 headers=headers,
                 json=request.json,
                 content=_chunks(request.body, request.progress) if request.body else None,
-                timeout=httpx.Timeout(self.timeout, read=read),
+                timeout=timeout,
             ) as response:
+                # The sandbox is awake now. httpcore looks this up again when the body is read.
+                response.request.extensions["timeout"]["read"] = read
                 if not (response.is_success or response.status_code == 101):
                     response.read()
                     raise from_response(response)
@@ -90,6 +95,28 @@ class Http:
 
     def close(self) -> None:
         self._pools.close()
+
+    def _wake_timeout(self) -> float:
+        """How much longer than `timeout` the start of an answer may take."""
+        return 0
+
+
+class SandboxHttp(Http):
+    """Requests into one sandbox, which may have to be woken first if it has an `idle_stop`."""
+
+    def __init__(self, frontend: Http, base: str) -> None:
+        super().__init__(frontend._pools, frontend.timeout, frontend.resume_timeout)
+        self._frontend = frontend
+        self._base = base
+        self.has_idle_stop: bool | None = None
+
+    def _wake_timeout(self) -> float:
+        if self.has_idle_stop is None:
+            # After a refusal, the request itself gets the error that suits it.
+            with suppress(ApiError):
+                answer = self._frontend.json(Request("GET", self._base))
+                self.has_idle_stop = answer.get("instance", {}).get("idle_stop") is not None
+        return LAUNCHER_TIMEOUT if self.has_idle_stop else 0
 
 
 def json_of(response: httpx.Response) -> Json:

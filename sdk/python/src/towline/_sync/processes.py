@@ -61,6 +61,10 @@ class Processes:
                     LOG.warning(message, page.dropped, process_id)
                 yield page
 
+    def logs(self, process_id: str, *, after: int = 0) -> Output:
+        """The output that is kept so far, without waiting for more."""
+        return self._poll(process_id, after, 0)
+
     def write(self, process_id: str, data: str | bytes) -> None:
         """Returns once its input has taken `data`. It is never sent twice. Text goes as UTF-8."""
         content = memoryview(data.encode() if isinstance(data, str) else data).cast("B")
