@@ -4,7 +4,8 @@
 //! They get a process to themselves: one that waits for any child would take the exit statuses that
 //! the executor is waiting for.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -38,13 +39,23 @@ pub(crate) enum Role {
     /// An executor that is not PID 1's.
     Alone,
     /// An executor that PID 1 has forked.
-    Supervised,
+    Supervised(StopNotice),
     /// PID 1, whose work is over.
     Init(ExitCode),
 }
 
+/// Tells an executor that its signal to stop came from outside, and so ends the container.
+pub(crate) struct StopNotice(UnixDatagram);
+
+impl StopNotice {
+    /// It says so once.
+    pub(crate) fn has_come(&self) -> bool {
+        self.0.recv(&mut [0]).is_ok()
+    }
+}
+
 /// PID 1 forks an executor, in which this returns. Call it before any thread is started.
-pub(crate) fn split() -> nix::Result<Role> {
+pub(crate) fn split() -> io::Result<Role> {
     if std::process::id() != 1 {
         return Ok(Role::Alone);
     }
@@ -54,6 +65,9 @@ pub(crate) fn split() -> nix::Result<Role> {
     let inherited = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let signals = SignalFd::with_flags(&blocked, SfdFlags::SFD_CLOEXEC)?;
     let directory = std::env::current_dir().ok();
+    let (notifier, notice) = UnixDatagram::pair()?;
+    notifier.set_nonblocking(true)?;
+    notice.set_nonblocking(true)?;
     loop {
         let started = Instant::now();
         #[allow(unsafe_code, reason = "nix has no safe fork")]
@@ -66,9 +80,9 @@ pub(crate) fn split() -> nix::Result<Role> {
                 if let Some(directory) = &directory {
                     return_to(directory);
                 }
-                return Ok(Role::Supervised);
+                return Ok(Role::Supervised(StopNotice(notice)));
             }
-            Ok(ForkResult::Parent { child }) => match supervise(child, &signals)? {
+            Ok(ForkResult::Parent { child }) => match supervise(child, &signals, &notifier)? {
                 Some(code) => return Ok(Role::Init(code.into())),
                 None => say("a signal ended the executor; starting it again"),
             },
@@ -87,7 +101,11 @@ fn return_to(directory: &Path) {
 }
 
 /// Waits for the executor's end. Returns the container's exit code if that end is final.
-fn supervise(executor: Pid, signals: &SignalFd) -> nix::Result<Option<u8>> {
+fn supervise(
+    executor: Pid,
+    signals: &SignalFd,
+    notifier: &UnixDatagram,
+) -> nix::Result<Option<u8>> {
     let mut is_stopping = false;
     loop {
         match next(signals)? {
@@ -101,6 +119,7 @@ fn supervise(executor: Pid, signals: &SignalFd) -> nix::Result<Option<u8>> {
             Signal::SIGALRM => {}
             signal => {
                 is_stopping = true;
+                let _ = notifier.send(&[0]);
                 kill(executor, signal)?;
             }
         }

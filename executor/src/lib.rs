@@ -3,6 +3,7 @@
 mod accounts;
 mod agent;
 mod answer;
+mod cgroup;
 mod chunks;
 mod dial;
 mod files;
@@ -16,6 +17,7 @@ mod proxy;
 mod request;
 mod serve;
 mod sse;
+mod stats;
 mod streams;
 mod trust;
 mod tunnel;
@@ -25,6 +27,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use towline_shared::units::parse_duration;
 use towline_shared::{JoinString, limits};
@@ -32,9 +35,13 @@ use towline_shared::{JoinString, limits};
 use crate::agent::Agent;
 use crate::files::own_folder;
 use crate::files::resumable::ResumableUploads;
-use crate::process::Processes;
+use crate::process::{Processes, Reach};
 use crate::serve::rest::{self, Routes};
-use crate::streams::Streams;
+use crate::streams::{LAST_DELIVERY, Streams};
+
+/// What processes get after SIGTERM, beyond what requests have left of the grace. The default grace
+/// and this fit within the 15 s that the launcher gives a container.
+const PROCESS_GRACE: Duration = Duration::from_secs(4);
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -89,6 +96,7 @@ pub struct Executor {
     routes: Routes,
     max_reconnect_pause: Duration,
     shutdown_grace: Duration,
+    is_container_stopping: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Executor {
@@ -132,13 +140,22 @@ impl Executor {
                 rest::agent::routes(agent.clone()),
                 rest::process::routes(processes),
                 rest::ports::routes(settings.ping_interval),
+                rest::stats::routes(&workspace, agent.clone()),
                 serve::sftp::routes(&workspace),
             ]),
             agent,
             uploads,
             max_reconnect_pause: settings.max_reconnect_pause,
             shutdown_grace: settings.shutdown_grace,
+            is_container_stopping: Box::new(|| false),
         })
+    }
+
+    /// For an executor under its own init. If `is_stopping` says at a stop that the container ends
+    /// with the executor, every process in it gets SIGTERM.
+    pub fn in_container(mut self, is_stopping: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.is_container_stopping = Box::new(is_stopping);
+        self
     }
 
     pub fn has_agent(&self) -> bool {
@@ -153,11 +170,45 @@ impl Executor {
         stop: CancellationToken,
     ) -> anyhow::Result<Exit> {
         let mut dialer = dial::Dialer::new(join, mode)?;
-        let streams = Streams::new(self.routes, stop.clone());
+        let streams = Streams::new(self.routes.clone(), stop.clone());
+        let (disconnected, wound_down) = (CancellationToken::new(), CancellationToken::new());
+        let serve = async {
+            let pause = self.max_reconnect_pause;
+            let exit = tunnel::maintain(&mut dialer, &streams, &stop, &wound_down, pause).await;
+            disconnected.cancel();
+            if exit == Exit::Stopped {
+                wound_down.cancelled().await;
+            }
+            exit
+        };
+        let wind_down = async {
+            stop.cancelled().await;
+            self.wind_down(&streams, &disconnected).await;
+            wound_down.cancel();
+            std::future::pending().await
+        };
         tokio::select! {
-            exit = tunnel::maintain(&mut dialer, &streams, &stop, self.shutdown_grace, self.max_reconnect_pause) => Ok(exit),
+            exit = serve => Ok(exit),
+            never = wind_down => never,
             never = self.agent.expire_uploads() => match never {},
             never = self.uploads.expire() => match never {},
+        }
+    }
+
+    /// Requests finish first, since they may need the processes. The tunnel stays up meanwhile, so
+    /// that callers hear how their commands and turns ended.
+    async fn wind_down(&self, streams: &Streams, disconnected: &CancellationToken) {
+        let drain = |grace| disconnected.run_until_cancelled(streams.drain(grace));
+        let began = Instant::now();
+        drain(self.shutdown_grace).await;
+        let left = self.shutdown_grace.saturating_sub(began.elapsed());
+        let reach = match (self.is_container_stopping)() {
+            true => Reach::Container,
+            false => Reach::Children,
+        };
+        self.agent.interrupt();
+        if process::terminate(reach, left.saturating_add(PROCESS_GRACE)).await {
+            drain(LAST_DELIVERY).await;
         }
     }
 }

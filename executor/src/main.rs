@@ -39,22 +39,25 @@ fn main() -> ExitCode {
 
 fn run() -> anyhow::Result<ExitCode> {
     daemon::command_line::hide_agent();
-    let has_init = match init::split().context("cannot act as the container's init")? {
+    let stop_notice = match init::split().context("cannot act as the container's init")? {
         Role::Init(code) => return Ok(code),
-        Role::Supervised => true,
-        Role::Alone => false,
+        Role::Supervised(notice) => Some(notice),
+        Role::Alone => None,
     };
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     nss::use_built_in_modules();
     let arguments: Arguments = settings::load()?;
     let join = read_join(arguments.join_file)?;
     towline_shared::memory::use_one_arena();
-    let is_supervised = has_init || arguments.supervised;
+    let is_supervised = stop_notice.is_some() || arguments.supervised;
     // A second signal drops the work before it returns.
     let mut was_cut_short = true;
     let code = daemon::run(&arguments.daemon, threads::runtime(), async |stop| {
         tokio::spawn(threads::reserve());
-        let executor = Executor::new(arguments.executor)?;
+        let mut executor = Executor::new(arguments.executor)?;
+        if let Some(notice) = stop_notice {
+            executor = executor.in_container(move || notice.has_come());
+        }
         // Ready without a frontend, so that a boot never waits for the network.
         daemon::supervisor::status("connecting");
         daemon::supervisor::ready();

@@ -18,7 +18,7 @@ use crate::memory;
 use crate::serve::rest::Routes;
 
 /// What a stopping executor gives a tether to deliver an answer that it has been handed.
-const LAST_DELIVERY: Duration = Duration::from_millis(500);
+pub(crate) const LAST_DELIVERY: Duration = Duration::from_millis(500);
 
 /// It outlives each tunnel, and so do the tethers in it.
 pub(crate) struct Streams {
@@ -45,9 +45,8 @@ impl Streams {
         self.requests.spawn(self.clone().serve(stream));
     }
 
-    /// Returns after the stop, once requests under way have finished or have had `grace`.
-    pub(crate) async fn drained(&self, grace: Duration) {
-        self.stop.cancelled().await;
+    /// For after the stop. Returns once requests under way have finished or have had `grace`.
+    pub(crate) async fn drain(&self, grace: Duration) {
         self.requests.close();
         let _ = timeout(grace, self.requests.wait()).await;
     }

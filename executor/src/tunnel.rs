@@ -12,12 +12,13 @@ use crate::Exit;
 use crate::dial::{Dialer, Failure};
 use crate::streams::Streams;
 
-/// Dials, serves and dials again, until `stop` or a goodbye that is final.
+/// Dials, serves and dials again, until `stop` or a goodbye that is final. After `stop`, a
+/// tunnel that is up stays until `hang_up`.
 pub(crate) async fn maintain(
     dialer: &mut Dialer,
     streams: &Arc<Streams>,
     stop: &CancellationToken,
-    grace: Duration,
+    hang_up: &CancellationToken,
     longest_pause: Duration,
 ) -> Exit {
     let mut backoff = Backoff::up_to(longest_pause);
@@ -34,7 +35,7 @@ pub(crate) async fn maintain(
                 let since = Instant::now();
                 let accept = |stream| streams.accept(stream);
                 let ending = driver
-                    .run_executor(streams.buffers.clone(), accept, streams.drained(grace))
+                    .run_executor(streams.buffers.clone(), accept, hang_up.cancelled())
                     .await;
                 backoff.note_uptime(since.elapsed());
                 match ending {

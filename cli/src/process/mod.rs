@@ -183,6 +183,9 @@ async fn run_remote(
     }
     drop(terminal);
     let exit = outcome?;
+    if exit.out_of_memory {
+        output::notice("The command was killed, since the sandbox ran out of memory.");
+    }
     if exit.incomplete {
         output::notice(
             "Output may be missing: a process that the command left running still holds it.",

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use towline_shared::Fingerprint;
@@ -20,6 +21,7 @@ pub(super) struct Turns {
     recent: Mutex<VecDeque<Arc<Turn>>>,
     /// The session whose turn is being saved, and is not among those yet.
     saving: Mutex<Option<SessionId>>,
+    last_end: Mutex<Option<Instant>>,
 }
 
 /// Ends the mark on the session that is being saved.
@@ -86,6 +88,20 @@ impl Turns {
             .filter(|turn| turn.is_running())
             .cloned()
             .collect()
+    }
+
+    /// Call it while the turn still counts as running.
+    pub(super) fn note_end(&self) {
+        *self.last_end.lock() = Some(Instant::now());
+    }
+
+    /// Zero while a turn is under way, and `None` if there has been none.
+    pub(super) fn idle_time(&self) -> Option<Duration> {
+        let is_saving = self.saving.lock().is_some();
+        match is_saving || !self.running().is_empty() {
+            true => Some(Duration::ZERO),
+            false => self.last_end.lock().map(|end| end.elapsed()),
+        }
     }
 
     pub(super) fn add(&self, turn: Arc<Turn>) {

@@ -42,6 +42,8 @@ pub(crate) struct Turn {
     pub(super) key: Option<Fingerprint>,
     pub(crate) files: Vec<Attachment>,
     pub(crate) cancel: CancellationToken,
+    /// Set when the executor stops, before its agent is asked to end.
+    pub(super) is_interrupted: AtomicBool,
     /// Whether its caller can hear a question and answer it.
     is_attended: bool,
     bounds: Bounds,
@@ -91,6 +93,7 @@ impl Turn {
             key: record.key.clone(),
             files: record.files.clone(),
             cancel: CancellationToken::new(),
+            is_interrupted: AtomicBool::new(false),
             is_attended,
             bounds,
             log: watch::Sender::new(Log {

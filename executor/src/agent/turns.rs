@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::task::spawn_blocking;
@@ -27,6 +28,18 @@ impl Agent {
     ) -> Result<Arc<Turn>, ApiError> {
         // In a task of its own, so that a caller who leaves cannot part the saving from the start.
         tokio::spawn(self.clone().start_in_order(draft, key, is_attended)).await?
+    }
+
+    /// The time since a turn last ran.
+    pub(crate) fn idle_time(&self) -> Option<Duration> {
+        self.turns.idle_time()
+    }
+
+    /// The turns that are running will end as interrupted, however their agents exit.
+    pub(crate) fn interrupt(&self) {
+        for turn in self.turns.running() {
+            turn.is_interrupted.store(true, Relaxed);
+        }
     }
 
     /// The session's latest turn, if that is running or still in memory.
@@ -169,7 +182,10 @@ impl Agent {
             past: &mut session.past,
             warning: &mut session.latest.warning,
         };
-        let outcome = self.runner.run(job, halt).await;
+        let mut outcome = self.runner.run(job, halt).await;
+        if turn.is_interrupted.load(Relaxed) {
+            outcome = Err(Failure::Interrupted);
+        }
         let exchange = outcome
             .as_ref()
             .ok()
@@ -189,6 +205,7 @@ impl Agent {
             }
             let warning = saved.err().map(|error| error.to_string());
             let history = session.past.history.to_json();
+            self.turns.note_end();
             turn.end(&session.latest, history, session.pinned(), warning);
             self.turns.forget_old();
             let running = self.turns.running();

@@ -4,10 +4,9 @@
 //! [`budget`], and when that is spent the holder makes do with less, waits, or moves to a [`Spool`]'s
 //! file. Memory belongs to the process, so executors that share one share the budget.
 
-mod container;
 mod spool;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use towline_shared::budget::Budget;
@@ -15,6 +14,8 @@ use towline_shared::limits::MB;
 use towline_shared::units::{parse_size, show_size};
 
 pub(crate) use spool::{Spool, Spooled};
+
+use crate::cgroup::{self, Groups};
 
 const DEFAULT: u64 = 48 * MB;
 const LEAST: u64 = 4 * MB;
@@ -40,9 +41,10 @@ struct Memory {
 
 impl Memory {
     fn new(settings: &Settings, spill_folder: PathBuf) -> Self {
-        let size = settings
-            .memory_budget
-            .unwrap_or_else(|| default_size(container::memory_limit()));
+        let size = settings.memory_budget.unwrap_or_else(|| {
+            let groups = Groups::of(Path::new("/"), "memory");
+            default_size(cgroup::memory_limit(groups.all()))
+        });
         Self {
             budget: Budget::new(size as usize),
             spill_folder,

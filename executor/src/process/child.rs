@@ -16,16 +16,22 @@ use towline_shared::process::Exit;
 
 use super::controls::Controls;
 use super::linger::{Linger, Timer};
+use super::oom::OomWatch;
 use super::pipe::{Input, Source};
+use super::shutdown::Running;
 use super::terminal::Terminal;
+
+const KILLED: i32 = -(Signal::SIGKILL as i32);
+
+/// A shell's exit code when its command dies of SIGKILL.
+const COMMAND_KILLED: i32 = 128 + Signal::SIGKILL as i32;
 
 #[derive(Debug)]
 pub(crate) enum Output {
     Stdout(Bytes),
     Stderr(Bytes),
-    /// The exit code, or minus the signal that killed it. It comes after all that the child itself
-    /// wrote, but what it left running may write more.
-    Exited(i32),
+    /// It comes after all that the child itself wrote, but what it left running may write more.
+    Exited(Exit),
     /// Nothing more is read.
     End(Exit),
 }
@@ -42,10 +48,13 @@ pub(crate) struct Child {
 }
 
 enum State {
-    Running,
+    Running {
+        oom: OomWatch,
+        _listed: Running,
+    },
     /// Reading what was in the pipes at the exit.
-    Draining(i32),
-    Lingering(i32, Timer),
+    Draining(Exit),
+    Lingering(Exit, Timer),
     Ended(Exit),
 }
 
@@ -99,6 +108,7 @@ impl Child {
         unsafe {
             command.pre_exec(move || detach(has_terminal));
         }
+        let oom = OomWatch::start();
         let child = command.spawn()?;
         let leader = Pid::from_raw(
             child
@@ -112,7 +122,10 @@ impl Child {
             stdout,
             stderr,
             linger: Linger::Briefly,
-            state: State::Running,
+            state: State::Running {
+                oom,
+                _listed: Running::new(leader),
+            },
         })
     }
 
@@ -128,24 +141,28 @@ impl Child {
     pub(crate) async fn next(&mut self) -> Output {
         loop {
             match &mut self.state {
-                State::Running => tokio::select! {
+                State::Running { oom, .. } => tokio::select! {
                     Some(output) = read(&mut self.stdout, &mut self.stderr) => return output,
                     status = self.child.wait() => {
                         self.controls.let_go();
                         let code = status.ok().and_then(|status| status.code().or(status.signal().map(|n| -n)));
-                        self.state = State::Draining(code.unwrap_or(-(Signal::SIGKILL as i32)));
+                        let returncode = code.unwrap_or(KILLED);
+                        let is_unexplained = matches!(returncode, KILLED | COMMAND_KILLED) && !self.controls.was_killed();
+                        let out_of_memory = is_unexplained && oom.claim_kill();
+                        self.state = State::Draining(Exit { returncode, out_of_memory, incomplete: false });
                     }
+                    () = oom.follow() => {}
                 },
-                &mut State::Draining(code) => {
+                &mut State::Draining(exit) => {
                     let stdout = self.stdout.drain().map(Output::Stdout);
                     let rest = stdout.or_else(|| self.stderr.drain().map(Output::Stderr));
                     return rest.unwrap_or_else(|| {
-                        self.state = State::Lingering(code, Timer::start(self.linger));
-                        Output::Exited(code)
+                        self.state = State::Lingering(exit, Timer::start(self.linger));
+                        Output::Exited(exit)
                     });
                 }
-                State::Lingering(returncode, timer) => {
-                    let returncode = *returncode;
+                State::Lingering(exit, timer) => {
+                    let exit = *exit;
                     if !timer.is_over() {
                         let late = tokio::select! {
                             biased;
@@ -160,8 +177,8 @@ impl Child {
                     let is_held = self.stdout.is_open() || self.stderr.is_open();
                     self.leave_output();
                     self.state = State::Ended(Exit {
-                        returncode,
                         incomplete: is_held && self.linger != Linger::No,
+                        ..exit
                     });
                 }
                 State::Ended(exit) => return Output::End(*exit),
@@ -185,7 +202,7 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         match self.state {
-            State::Running => {
+            State::Running { .. } => {
                 self.controls.begin_signal(Signal::SIGKILL);
                 self.controls.let_go();
             }

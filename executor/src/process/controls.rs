@@ -1,5 +1,7 @@
 //! Signalling a child and all that it has started, and resizing its terminal.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
@@ -19,6 +21,7 @@ pub(super) struct Controls {
     /// Once the leader has been reaped, its ID may be given to another process, but not while one of
     /// these is still in its session. `None` while the ID needs no such proof.
     survivors: Mutex<Option<Vec<Pid>>>,
+    was_killed: AtomicBool,
 }
 
 impl Controls {
@@ -28,6 +31,7 @@ impl Controls {
             terminal: terminal.into(),
             stdout,
             survivors: Mutex::default(),
+            was_killed: AtomicBool::new(false),
         }
     }
 
@@ -47,6 +51,7 @@ impl Controls {
         {
             return None;
         }
+        self.was_killed.fetch_or(signal == Signal::SIGKILL, Relaxed);
         let foreground = self.terminal.lock().as_ref().and_then(Terminal::foreground);
         for group in foreground
             .filter(|&job| job != self.leader)
@@ -59,6 +64,11 @@ impl Controls {
             Signal::SIGKILL => session::kill(self.leader),
             _ => None,
         }
+    }
+
+    /// Whether it has been sent SIGKILL from here.
+    pub(super) fn was_killed(&self) -> bool {
+        self.was_killed.load(Relaxed)
     }
 
     /// Called at the exit, it lets signals go on reaching what the child left in the background.

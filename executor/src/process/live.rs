@@ -11,11 +11,16 @@ use super::peer::{Heard, Inlet, Outlet, Source, obey, relay};
 use super::pipe::Input;
 use super::{Caller, Child, Launched, Output, Processes, Turn};
 
+const OUT_OF_MEMORY: &str = "towline: the command was killed, since the sandbox ran out of memory";
+
 /// A child's output as frames.
 struct Frames<'a> {
     child: &'a mut Child,
     caller: Caller,
+    has_terminal: bool,
     exited: &'a CancellationToken,
+    /// It is sent before any more is read.
+    next: Option<Frame>,
 }
 
 impl Processes {
@@ -29,7 +34,7 @@ impl Processes {
         let (spec, turn) = timeout(LINGER, read_spec(inlet))
             .await
             .map_err(|_| no_start())??;
-        let is_login = spec.login;
+        let (is_login, has_terminal) = (spec.login, spec.pty.is_some());
         let Launched {
             mut child,
             input,
@@ -40,7 +45,9 @@ impl Processes {
         let mut frames = Frames {
             child: &mut child,
             caller,
+            has_terminal,
             exited: &exited,
+            next: None,
         };
         let listen = async {
             // The exit closes the input, so that what was left reading it ends too.
@@ -84,13 +91,22 @@ fn no_start() -> ApiError {
 impl Source for Frames<'_> {
     async fn next_frame(&mut self) -> Frame {
         loop {
+            if let Some(frame) = self.next.take() {
+                return frame;
+            }
             match self.child.next().await {
                 Output::Stdout(bytes) => return Frame::Stdout(bytes),
                 Output::Stderr(bytes) => return Frame::Stderr(bytes),
-                Output::Exited(returncode) => {
+                Output::Exited(exit) => {
                     self.exited.cancel();
                     if self.caller == Caller::Ssh {
-                        return Control::Status { returncode }.into();
+                        let returncode = exit.returncode;
+                        self.next = Some(Control::Status { returncode }.into());
+                        // SSH's exit message has no place for a cause that clients would show.
+                        if exit.out_of_memory {
+                            let end = if self.has_terminal { "\r\n" } else { "\n" };
+                            return Frame::Stderr(format!("{OUT_OF_MEMORY}{end}").into());
+                        }
                     }
                 }
                 Output::End(exit) => return Control::Exit(exit).into(),

@@ -127,6 +127,7 @@ impl Log {
                 dropped,
                 returncode: self.exit.map(|exit| exit.returncode),
                 incomplete: self.exit.is_some_and(|exit| exit.incomplete),
+                out_of_memory: self.exit.is_some_and(|exit| exit.out_of_memory),
             },
         }
     }

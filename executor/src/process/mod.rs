@@ -17,10 +17,12 @@ mod live;
 mod log;
 mod login;
 mod modes;
+mod oom;
 mod peer;
 mod pipe;
 mod script;
 mod session;
+mod shutdown;
 mod table;
 mod terminal;
 mod text;
@@ -43,6 +45,7 @@ pub(crate) use arriving::{Arriving, Turn};
 pub(crate) use child::{Child, Output};
 pub(crate) use launch::shell;
 pub(crate) use peer::{Heard, Inlet, Outlet};
+pub(crate) use shutdown::{Reach, terminate};
 pub(crate) use text::whole_characters;
 
 #[derive(Debug, clap::Args)]

@@ -20,7 +20,7 @@ pub(super) fn kill(session: Pid) -> Option<JoinHandle<()>> {
 }
 
 pub(super) async fn members(session: Pid) -> Vec<Pid> {
-    on_own_thread(session, |session| scan(session).collect()).await
+    on_own_thread(move || scan(session).collect()).await
 }
 
 pub(super) fn holds(session: Pid, process: Pid) -> bool {
@@ -30,7 +30,7 @@ pub(super) fn holds(session: Pid, process: Pid) -> bool {
 impl PendingKill {
     async fn carry_out(mut self) {
         if let Some(session) = self.0 {
-            on_own_thread(session, kill_now).await;
+            on_own_thread(move || kill_now(session)).await;
         }
         self.0 = None;
     }
@@ -45,13 +45,15 @@ impl Drop for PendingKill {
 }
 
 /// Falls back on this thread where no other can be started, as in a sandbox at its process limit.
-async fn on_own_thread<T: Send + 'static>(session: Pid, work: fn(Pid) -> T) -> T {
-    let (done, result) = oneshot::channel();
-    let _ = std::thread::Builder::new().spawn(move || drop(done.send(work(session))));
-    result.await.unwrap_or_else(|_| work(session))
+pub(super) async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Clone + Send + 'static,
+) -> T {
+    let ((done, result), here) = (oneshot::channel(), work.clone());
+    let _ = std::thread::Builder::new().spawn(move || drop(done.send(work())));
+    result.await.unwrap_or_else(|_| here())
 }
 
-fn kill_now(session: Pid) {
+pub(super) fn kill_now(session: Pid) {
     // By group, so that a fork at this moment does not escape.
     for group in scan(session).filter_map(|member| getpgid(Some(member)).ok()) {
         let _ = killpg(group, Signal::SIGKILL);
@@ -59,9 +61,12 @@ fn kill_now(session: Pid) {
 }
 
 fn scan(session: Pid) -> impl Iterator<Item = Pid> {
+    processes().filter(move |&process| holds(session, process))
+}
+
+pub(super) fn processes() -> impl Iterator<Item = Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     entries
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .map(Pid::from_raw)
-        .filter(move |&process| holds(session, process))
 }

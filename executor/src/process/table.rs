@@ -202,12 +202,13 @@ impl Table {
 impl Process {
     /// The command may be long, so it is left out of the summary and given beside it, as JSON.
     pub(crate) fn summary(&self) -> (api::Process, Spooled) {
-        let returncode = self.log.borrow().exit.map(|exit| exit.returncode);
+        let exit = self.log.borrow().exit;
         let summary = api::Process {
             process_id: self.id.clone(),
             command: None,
-            status: returncode.map_or(ProcessStatus::Running, |_| ProcessStatus::Exited),
-            returncode,
+            status: exit.map_or(ProcessStatus::Running, |_| ProcessStatus::Exited),
+            returncode: exit.map(|exit| exit.returncode),
+            out_of_memory: exit.is_some_and(|exit| exit.out_of_memory),
         };
         (summary, self.command.clone())
     }

@@ -116,6 +116,9 @@ pub struct Exit {
     /// Something that it left running still held its output, and may have had more to write
     #[serde(default, skip_serializing_if = "is_false")]
     pub incomplete: bool,
+    /// The kernel killed it, or the command that it was waiting for, for want of memory
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub out_of_memory: bool,
 }
 
 /// What to run
@@ -165,6 +168,9 @@ pub struct Process {
     pub command: Option<Command>,
     pub status: ProcessStatus,
     pub returncode: Option<i32>,
+    /// As for a command
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub out_of_memory: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -205,6 +211,9 @@ pub struct OutputPage {
     /// As for a command
     #[serde(default, skip_serializing_if = "is_false")]
     pub incomplete: bool,
+    /// As for a command
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub out_of_memory: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

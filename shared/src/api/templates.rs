@@ -11,8 +11,10 @@ use super::schema::Entry;
 
 pub(super) const ALL: &[Entry] = &[LIST.entry()];
 
-pub const LIST: Endpoint<(), (), Templates> = manage(Get, "/api/templates")
-    .named("list_templates", "List the templates that the caller may use");
+pub const LIST: Endpoint<(), (), Templates> = manage(Get, "/api/templates").named(
+    "list_templates",
+    "List the templates that the caller may use",
+);
 
 /// Its environment is left out, since that may hold secrets
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -25,7 +25,7 @@ fn busybox(instance: &Instance, options: &[&str], command: &[&str]) -> Container
     Container::run(&[&[&*mount, &*join], options, &[Podman::BUSYBOX], command].concat())
 }
 
-async fn joined(frontend: &Frontend, options: &[&str]) -> (Instance, Container) {
+pub(super) async fn joined(frontend: &Frontend, options: &[&str]) -> (Instance, Container) {
     let instance = frontend.api().create().await;
     let options = [options, &["--network=host", "--dns=none"]].concat();
     let container = busybox(&instance, &options, &["/executor"]);

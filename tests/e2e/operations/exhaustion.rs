@@ -149,6 +149,7 @@ async fn at_the_limit_on_processes_all_works_but_starting_one() {
     let refusal = exec(&stack, json!({"command": "true"})).await;
     let message = refusal.error(429, "too_many_processes");
     assert!(message.contains("limit on processes"), "{message}");
+    assert!(super::stats::stats(&stack).await["processes"].as_u64() > Some(0));
 
     let on = |method, route, name| stack.call(method, route).query("path", &stack.path(name));
     let (path, content) = (stack.path("d/a"), noise(24 * MB));

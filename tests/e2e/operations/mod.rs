@@ -12,4 +12,5 @@ mod requests;
 mod shutdown;
 mod stalls;
 mod startup;
+mod stats;
 mod tls;

@@ -2,16 +2,16 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_tests::{Call, Stack, until};
+use towline_tests::{Call, Instance, Stack, until};
 
 use super::exec::{AWAIT_GO, WITH_CHILD, child_ends, child_starts, exec};
 
-fn create(stack: &Stack, body: Value) -> Call {
+fn create(stack: &Instance, body: Value) -> Call {
     stack.call(Method::POST, "/processes").json(body)
 }
 
 /// Returns the process's route.
-pub(crate) async fn start(stack: &Stack, body: Value) -> String {
+pub(crate) async fn start(stack: &Instance, body: Value) -> String {
     format!(
         "/processes/{}",
         create(stack, body).await.ok()["process_id"]
@@ -25,7 +25,7 @@ async fn output(stack: &Stack, process: &str, after: &Value) -> Value {
     stack.call(Method::GET, &route).await.ok()
 }
 
-pub(crate) async fn returncode(stack: &Stack, process: &str) -> Value {
+pub(crate) async fn returncode(stack: &Instance, process: &str) -> Value {
     let show = async || stack.call(Method::GET, process).await.ok()["process"].take();
     until("the process exits", async || {
         show().await["status"] == "exited"

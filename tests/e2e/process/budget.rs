@@ -75,6 +75,8 @@ async fn every_process_keeps_its_command_and_its_newest_output() {
     let listed = stack.call(Method::GET, "/processes").await.ok();
     let listed = listed["processes"].as_array().unwrap();
     assert!(listed.len() == 6 && listed.iter().all(|it| it["command"] == command));
+    // The kept output has spent the budget.
+    stack.call(Method::GET, "/stats").await.ok();
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ mod restart;
 mod scripts;
 mod settings;
 mod sshd;
+mod stopping;
 
 use reqwest::Method;
 use serde_json::{Value, json};

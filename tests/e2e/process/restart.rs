@@ -17,7 +17,7 @@ fn command_line(process: &Process) -> String {
 }
 
 /// With the executor as PID 1 of a namespace.
-async fn contained() -> Stack {
+pub(super) async fn contained() -> Stack {
     let unshare = "unshare --map-root-user --pid --fork --mount-proc --kill-child";
     let unshare: Vec<_> = unshare.split(' ').collect();
     Stack::with_executor(|program, _| {
@@ -41,7 +41,7 @@ fn child_of(parent: Pid) -> Pid {
     Pid::from_raw(pids.find(is_child).unwrap())
 }
 
-fn init(stack: &Stack) -> Pid {
+pub(super) fn init(stack: &Stack) -> Pid {
     child_of(Pid::from_raw(stack.executor.process.id() as i32))
 }
 

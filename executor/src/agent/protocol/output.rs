@@ -5,6 +5,7 @@ use std::io;
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 use towline_shared::api::agent::AnyObject;
+use towline_shared::api::process::Exit;
 
 use super::{cannot_hold, check_result_size};
 use crate::agent::session::Failure;
@@ -48,7 +49,7 @@ impl AgentOutput {
                 Output::Exited(_) => {}
                 Output::End(exit) => {
                     self.is_incomplete = exit.incomplete;
-                    return self.check(exit.returncode).map(|()| None);
+                    return self.check(exit).map(|()| None);
                 }
             }
         }
@@ -59,9 +60,10 @@ impl AgentOutput {
         self.is_incomplete.then(|| INCOMPLETE.to_owned())
     }
 
-    fn check(&self, returncode: i32) -> Result<(), Failure> {
-        Err(self.failure(match returncode {
+    fn check(&self, exit: Exit) -> Result<(), Failure> {
+        Err(self.failure(match exit.returncode {
             0 => return Ok(()),
+            _ if exit.out_of_memory => "was killed, since the sandbox ran out of memory".to_owned(),
             code @ (126 | 127) => format!("exited with {code} (its command runs in the workspace)"),
             code @ 1.. => format!("exited with {code}"),
             signal => format!("was killed by signal {}", -signal),

@@ -4,6 +4,7 @@ pub(crate) mod agent;
 pub(crate) mod files;
 pub(crate) mod ports;
 pub(crate) mod process;
+pub(crate) mod stats;
 
 use std::convert::Infallible;
 
