@@ -9,12 +9,12 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use towline_shared::settings;
 
 use crate::client::Client;
-use crate::manage::{instances, keys, tokens};
+use crate::manage::{create, instances, keys, snapshots, tokens};
 use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
 use crate::server::Server;
-use crate::{ask, copy, dev, files, forward, ports, preview, process, ssh};
+use crate::{ask, copy, dev, files, forward, ports, preview, process, ssh, top};
 
 /// A help page's last section.
 macro_rules! examples {
@@ -60,9 +60,9 @@ pub(crate) enum Command {
 /// The subcommands that call a frontend.
 #[derive(clap::Subcommand)]
 pub(crate) enum ClientCommand {
-    /// Create an instance, and print the join string for its executor
-    #[command(after_help = examples!("create box --label team=search", "create --image python:3.12 --ttl 1h"))]
-    Create(instances::Create),
+    /// Create an instance: launch its sandbox, or print the join string for its executor
+    #[command(after_help = examples!("create box --label team=search", "create --image python:3.12 --ttl 1h", "create web --image python:3.12 --memory 512MB --cmd 'python -m http.server' --probe-port 8000", "create fork --snapshot ready --idle-stop 10m"))]
+    Create(Box<create::Create>),
     /// List instances
     #[command(after_help = examples!("list", "list --status running --label team=search --json"))]
     List(instances::List),
@@ -75,9 +75,30 @@ pub(crate) enum ClientCommand {
     /// Print a new join string, and end the old one and its tunnel
     #[command(after_help = examples!("rotate box"))]
     Rotate(instances::Rotate),
+    /// Stop launched sandboxes, and keep their files
+    #[command(after_help = examples!("stop box"))]
+    Stop(instances::Names),
+    /// Start launched sandboxes that have stopped or failed
+    #[command(after_help = examples!("start box"))]
+    Start(instances::Names),
     /// Delete instances
     #[command(after_help = examples!("delete box"))]
-    Delete(instances::Delete),
+    Delete(instances::Names),
+    /// Take, list and delete snapshots, from which `create` starts copies of a sandbox
+    #[command(subcommand, after_help = examples!("snapshot create box ready", "snapshot list", "snapshot delete ready"))]
+    Snapshot(snapshots::Command),
+    /// List the templates that `create` can use
+    #[command(after_help = examples!("templates"))]
+    Templates,
+    /// Show what sandboxes use and how long they have been idle, without waking any
+    #[command(after_help = examples!("top", "top box --json", "top --label team=search"))]
+    Top(top::Arguments),
+    /// List a sandbox's background processes
+    #[command(after_help = examples!("ps box"))]
+    Ps(process::Ps),
+    /// Print the output of a sandbox's background processes
+    #[command(after_help = examples!("logs box", "logs -f --tail 20 box 3f2a"))]
+    Logs(process::Logs),
     /// Copy files to or from a sandbox, resuming after a cut
     #[command(after_help = examples!("cp report.pdf box:docs/", "cp -r box:results .", "cp box:/var/log/app.log - | tail"))]
     Cp(copy::Arguments),
@@ -179,7 +200,14 @@ impl ClientCommand {
             Self::Info(it) => it.run(client, format).await,
             Self::Renew(it) => it.run(client, format).await,
             Self::Rotate(it) => it.run(client, format).await,
-            Self::Delete(it) => it.run(client).await,
+            Self::Stop(it) => it.stop(client, format).await,
+            Self::Start(it) => it.start(client, format).await,
+            Self::Delete(it) => it.delete(client).await,
+            Self::Snapshot(it) => it.run(client, format).await,
+            Self::Templates => snapshots::list_templates(client, format).await,
+            Self::Top(it) => it.run(client, format).await,
+            Self::Ps(it) => it.run(client, format).await,
+            Self::Logs(it) => it.run(client, format).await,
             Self::Ls(it) => it.run(client, format).await,
             Self::Mkdir(it) => it.run(client).await,
             Self::Rm(it) => it.run(client).await,

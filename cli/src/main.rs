@@ -16,6 +16,7 @@ mod remote;
 mod server;
 mod signals;
 mod ssh;
+mod top;
 
 use std::process::ExitCode;
 

@@ -37,33 +37,56 @@ impl Format {
         }
     }
 
-    pub(crate) fn table<T>(
+    pub(crate) fn table<T, const N: usize>(
         self,
         rows: &[Received<T>],
-        columns: &[Column<T>],
+        columns: &[Column<T>; N],
         if_empty: &str,
     ) -> io::Result<()> {
         if self == Self::Json {
             return rows.iter().try_for_each(|row| json(row.json()));
         }
-        if rows.is_empty() {
-            note(if_empty);
-            return Ok(());
-        }
-        let mut cells = vec![
+        let row = |row: &Received<T>| {
             columns
-                .iter()
-                .map(|column| column.heading.to_owned())
-                .collect(),
-        ];
-        cells.extend(rows.iter().map(|row| {
-            columns
-                .iter()
-                .map(|column| cell(column.field, &row.json()[column.field]))
-                .collect()
-        }));
-        aligned(&cells)
+                .each_ref()
+                .map(|it| cell(it.field, &row.json()[it.field]))
+        };
+        let headings = columns.each_ref().map(|it| it.heading);
+        self::rows(headings, rows.iter().map(row).collect(), if_empty)
     }
+
+    /// For cells that are not just fields.
+    pub(crate) fn table_with<T, const N: usize>(
+        self,
+        rows: &[Received<T>],
+        headings: [&str; N],
+        cells: impl Fn(&Received<T>) -> anyhow::Result<[String; N]>,
+        if_empty: &str,
+    ) -> anyhow::Result<()> {
+        if self == Self::Json {
+            return Ok(rows.iter().try_for_each(|row| json(row.json()))?);
+        }
+        let cells = rows.iter().map(cells).collect::<Result<_, _>>()?;
+        Ok(self::rows(headings, cells, if_empty)?)
+    }
+}
+
+/// A table, or a remark if it would be empty.
+pub(crate) fn rows<const N: usize>(
+    headings: [&str; N],
+    rows: Vec<[String; N]>,
+    if_empty: &str,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        note(if_empty);
+        return Ok(());
+    }
+    let mut cells = vec![headings.map(str::to_owned).to_vec()];
+    cells.extend(
+        rows.iter()
+            .map(|row| row.iter().map(|it| clean(it)).collect()),
+    );
+    aligned(&cells)
 }
 
 /// Standard output, as it is.
@@ -104,7 +127,7 @@ pub(crate) fn show<T, V>(answer: &Received<T>, field: Field<T, V>) -> String {
 
 /// The value of the field named `field`, for people.
 pub(crate) fn cell(field: &str, value: &Value) -> String {
-    let is_time = ["_at", "_seen", "_time"]
+    let is_time = ["_at", "_seen", "_time", "_activity"]
         .iter()
         .any(|end| field.ends_with(end));
     clean(&match value {

@@ -23,6 +23,7 @@ impl Refusal {
                 "Use a token that allows it. `towline-frontend token` makes one with every scope."
             }
             Some(Reason::InstanceNotFound) => "`towline list` shows the instances.",
+            Some(Reason::InstanceStopped) => "`towline start NAME` starts it again.",
             Some(Reason::NoTunnel) => {
                 "Check that the sandbox's executor is running. `towline info NAME` says when it was last seen."
             }

@@ -35,11 +35,15 @@ impl Client {
             Ok(id) => id,
             Err(_) => self.find(name).await?,
         };
-        Ok(InstanceClient {
+        Ok(self.instance_by_id(id))
+    }
+
+    pub(crate) fn instance_by_id(&self, id: InstanceId) -> InstanceClient {
+        InstanceClient {
             client: self.clone(),
             id,
             round_trip: RoundTrip::unknown(),
-        })
+        }
     }
 
     pub(crate) async fn describe(&self, id: InstanceId) -> anyhow::Result<Received<Instance>> {

@@ -51,6 +51,14 @@ impl<T> Received<T> {
             .with_context(|| format!("the answer has no valid {}", field.name))
     }
 
+    /// For an answer of which every field is used.
+    pub(crate) fn parse(self) -> anyhow::Result<T>
+    where
+        T: DeserializeOwned,
+    {
+        serde_json::from_value(self.json).context("the answer is not valid")
+    }
+
     /// A field that holds an object.
     pub(crate) fn part<V>(mut self, field: Field<T, V>) -> Received<V> {
         Received::new(self.take(field.name))

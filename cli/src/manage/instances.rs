@@ -1,40 +1,28 @@
-//! Instances, from creating them to deleting them.
+//! Instances, from listing them to deleting them.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use towline_shared::api::Ttl;
 use towline_shared::api::instances::{
-    self, Instance, InstanceFilter, InstanceStatus, Joined, NewInstance, Renewal, Renewed,
+    self, Instance, InstanceFilter, InstanceStatus, Joined, OneInstance, Renewal, Renewed,
 };
-use towline_shared::api::launch::{Launch, Rootfs, RuntimeSpec};
+use towline_shared::api::{Endpoint, Reason, Ttl};
 use towline_shared::units::parse_duration;
 
-use crate::client::{Client, field};
-use crate::options::parse_pair;
+use crate::client::{Client, DISK_TIMEOUT, field, has_reason};
 use crate::output::{self, Format, cell, clean, column, show};
 
-#[derive(clap::Args)]
-pub(crate) struct Create {
-    /// What other commands will call it. Without one, they take its ID
-    name: Option<String>,
-    /// Have the frontend start a container from this image, and print the instance's ID
-    #[arg(long)]
-    image: Option<String>,
-    /// Delete it after this long, such as 90m
-    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
-    ttl: Option<Duration>,
-    /// Names are unique within a namespace
-    #[arg(long)]
-    namespace: Option<String>,
-    /// A label to find it by. May be repeated
-    #[arg(short, long, value_parser = parse_pair, value_name = "KEY=VALUE")]
-    label: Vec<(String, String)>,
-}
+/// Before a stop or start that is still under way is asked for again.
+const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct List {
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Filter {
     /// Only those with this status
     #[arg(long, ignore_case = true)]
     status: Option<InstanceStatus>,
@@ -71,46 +59,10 @@ pub(crate) struct Rotate {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Delete {
+pub(crate) struct Names {
     /// Names or IDs
     #[arg(required = true, value_name = "NAME")]
     names: Vec<String>,
-}
-
-impl Create {
-    pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let launch = Launch {
-            runtime_spec: self.image.clone().map(|imageurl| RuntimeSpec {
-                rootfs: Rootfs {
-                    imageurl,
-                    ..Default::default()
-                },
-                ..Default::default()
-            }),
-            ..Default::default()
-        };
-        let body = NewInstance {
-            name: self.name.clone(),
-            namespace: self.namespace,
-            labels: Some(BTreeMap::from_iter(self.label)),
-            ttl: self.ttl.map(Ttl),
-            rest: serde_json::from_value(serde_json::to_value(launch)?)?,
-            ..NewInstance::default()
-        };
-        let answer = client
-            .call(instances::CREATE)
-            .json(&body)
-            .slow()
-            .answer()
-            .await?;
-        let id = answer.get(field!(Joined.instance_id))?.to_string();
-        if self.image.is_some() {
-            return Ok(format.print(answer.json(), &id)?);
-        }
-        let join = answer.get(field!(Joined.join))?;
-        let done = format!("Created {}.", self.name.unwrap_or(id));
-        print_join(format, answer.json(), &join, &done)
-    }
 }
 
 /// Standard output is the join string alone, for `TOWLINE_JOIN=$(…)`.
@@ -128,20 +80,26 @@ pub(super) fn print_join(
     Ok(format.print(answer, join)?)
 }
 
+impl From<Filter> for InstanceFilter {
+    fn from(filter: Filter) -> Self {
+        Self {
+            status: filter.status,
+            namespace: filter.namespace,
+            label: filter.label,
+            ..Self::default()
+        }
+    }
+}
+
 impl List {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let filter = InstanceFilter {
-            status: self.status,
-            namespace: self.namespace,
-            label: self.label,
-            ..Default::default()
-        };
-        let rows = client.instances(filter).await?;
+        let rows = client.instances(self.filter.into()).await?;
         let columns = [
             column("NAME", field!(Instance.name)),
             column("STATUS", field!(Instance.status)),
             column("ID", field!(Instance.instance_id)),
             column("CREATED", field!(Instance.created_at)),
+            column("ACTIVE", field!(Instance.last_activity)),
             column("LABELS", field!(Instance.labels)),
         ];
         Ok(format.table(
@@ -207,8 +165,44 @@ impl Rotate {
     }
 }
 
-impl Delete {
-    pub(crate) async fn run(self, client: &Client) -> anyhow::Result<()> {
+impl Names {
+    pub(crate) async fn stop(self, client: &Client, format: Format) -> anyhow::Result<()> {
+        self.change(client, format, instances::STOP, "Stopped")
+            .await
+    }
+
+    pub(crate) async fn start(self, client: &Client, format: Format) -> anyhow::Result<()> {
+        self.change(client, format, instances::START, "Started")
+            .await
+    }
+
+    async fn change(
+        self,
+        client: &Client,
+        format: Format,
+        endpoint: Endpoint<(), (), OneInstance>,
+        done: &str,
+    ) -> anyhow::Result<()> {
+        for name in &self.names {
+            let (instance, began) = (client.instance(name).await?, Instant::now());
+            let is_under_way = |error: &anyhow::Error| {
+                has_reason(error, Reason::LauncherTimeout) && began.elapsed() < DISK_TIMEOUT
+            };
+            let answer = loop {
+                match instance.call(endpoint).slow().answer().await {
+                    Err(error) if is_under_way(&error) => tokio::time::sleep(PAUSE).await,
+                    answer => break answer?,
+                }
+            };
+            match format {
+                Format::Json => output::json(answer.part(field!(OneInstance.instance)).json())?,
+                Format::Text => output::note(&format!("{done} {name}.")),
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn delete(self, client: &Client) -> anyhow::Result<()> {
         for name in &self.names {
             client
                 .instance(name)

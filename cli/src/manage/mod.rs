@@ -1,5 +1,8 @@
 //! The commands for what the frontend itself keeps.
 
+pub(crate) mod create;
 pub(crate) mod instances;
 pub(crate) mod keys;
+mod launch;
+pub(crate) mod snapshots;
 pub(crate) mod tokens;

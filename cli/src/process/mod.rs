@@ -1,6 +1,8 @@
 //! `exec` and `shell`: a command in a sandbox, joined to this one's input, output and signals.
 
 mod input;
+mod list;
+mod logs;
 mod terminal;
 
 use std::fs::File;
@@ -19,6 +21,8 @@ use towline_shared::api::process::RUN_LIVE;
 use towline_shared::api::{ErrorBody, Reason};
 use towline_shared::process::{Command, Control, Exit, Frame, Spec};
 
+pub(crate) use self::list::Ps;
+pub(crate) use self::logs::Logs;
 pub(crate) use self::terminal::Terminal;
 use crate::client::{Client, Refusal, Socket, has_reason};
 use crate::options::parse_pair;

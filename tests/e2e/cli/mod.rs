@@ -12,6 +12,7 @@ mod servers;
 mod terminal;
 mod tokens;
 mod trees;
+mod watching;
 
 use towline_tests::{Folder, Process, Program, Relay, Stack};
 
