@@ -4,6 +4,7 @@ mod ask;
 mod batches;
 mod compression;
 mod copy;
+mod create;
 mod dev;
 mod exec;
 mod manage;

@@ -88,7 +88,11 @@ async fn top_puts_a_full_and_a_stuck_sandbox_first() {
     assert!(stuck.ends_with("no answer in 5s"), "{table}");
     assert!(unused.starts_with("unused "), "{table}");
 
-    let rows = objects(&user.runs("towline top --json $BOX; towline top --json -l team").await);
+    let rows = objects(
+        &user
+            .runs("towline top --json $BOX; towline top --json -l team")
+            .await,
+    );
     let sizes = Vec::from_iter(rows.iter().map(|row| row["stats"]["disk_total"].as_u64()));
     assert_eq!(sizes, [Some(1024 * 1024), None]);
 }
