@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# A private Docker engine for the tests and the benchmark. Needs root, runc and busybox-static.
+# A private container engine for the tests and the benchmark. Needs root, runc and busybox-static.
 #
 #   docker.sh fetch      unpacks Debian's Docker and registry into target/docker, with no service
 #   docker.sh serve DIR  runs an engine on DIR/engine.sock in the foreground, with its data in DIR
+#   docker.sh serve DIR podman   the same with Podman's service for Docker's API, which must be installed
 #
 # The engine prints "ready" once it has the image localhost/towline-test-busybox. SIGTERM stops it and
 # its containers gracefully, and SIGKILL ends them as a power cut would. A later one on the same DIR
@@ -35,10 +36,8 @@ import_image() {
     rm -r "$root"
 }
 
-# Process 1 of a namespace, so every container and mount ends with it.
-engine() {
+start_docker() {
     local dir=$1
-    mount -t tmpfs tmpfs /run
     # dockerd would raise the whole machine's limits on keys, and write to /opt and /etc/docker.
     mount --bind -o ro /proc/sys/kernel/keys /proc/sys/kernel/keys
     cat >"$dir/containerd.toml" <<END
@@ -47,16 +46,34 @@ root = "$dir/containerd"
 disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
 END
     echo "{\"deprecated-key-path\": \"$dir/key.json\"}" >"$dir/daemon.json"
-    rm -f "$dir/engine.sock"
-    export DOCKER_HOST=unix://$dir/engine.sock DOCKER_CONFIG=$dir/client
-
     containerd --config "$dir/containerd.toml" --log-level warn &
     until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.05; done
     dockerd --config-file "$dir/daemon.json" --containerd /run/containerd/containerd.sock \
         --host "$DOCKER_HOST" --data-root "$dir/data" --group root --log-level warn \
         --bridge none --iptables=false --ip-forward=false --ip-masq=false &
-    local daemon=$!
+    daemon=$!
     trap 'kill $daemon; wait $daemon; exit 0' TERM
+}
+
+start_podman() {
+    # Its locks and caches are its own too.
+    mount -t tmpfs tmpfs /dev/shm
+    mkdir -p "$1/podman" /var/lib/containers
+    mount --bind "$1/podman" /var/lib/containers
+    CONTAINERS_CONF=$(dirname "$script")/containers.conf
+    export CONTAINERS_CONF
+    podman system service --time=0 "$DOCKER_HOST" &
+    daemon=$!
+    trap 'kill $daemon; wait $daemon || true; podman stop --all >/dev/null; exit 0' TERM
+}
+
+# Process 1 of a namespace, so every container and mount ends with it.
+engine() {
+    local dir=$1
+    mount -t tmpfs tmpfs /run
+    rm -f "$dir/engine.sock"
+    export DOCKER_HOST=unix://$dir/engine.sock DOCKER_CONFIG=$dir/client
+    "start_$2" "$dir"
     until docker version &>/dev/null; do
         kill -0 $daemon
         sleep 0.05
@@ -70,7 +87,7 @@ END
 serve() {
     [[ -d $tools ]] || { echo "run tests/docker.sh fetch first" >&2 && exit 1; }
     setpriv --pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc \
-        bash "$script" engine "$(realpath "$1")" &
+        bash "$script" engine "$(realpath "$1")" "${2:-docker}" &
     local outer=$!
     trap 'kill "$(pgrep --parent $outer)"; wait $outer; exit 0' TERM
     wait $outer
@@ -78,5 +95,5 @@ serve() {
 
 case ${1:-} in
 fetch | serve | engine) "$@" ;;
-*) echo "usage: $0 fetch | serve DIR" >&2 && exit 2 ;;
+*) echo "usage: $0 fetch | serve DIR [podman]" >&2 && exit 2 ;;
 esac

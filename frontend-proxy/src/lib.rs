@@ -10,10 +10,12 @@ mod auth;
 mod cluster;
 mod cors;
 mod fleet;
+mod image;
 #[cfg(test)]
 mod import_circles;
-#[cfg_attr(not(feature = "launcher"), path = "launcher/absent.rs")]
+mod joins;
 mod launcher;
+mod lives;
 mod metrics;
 mod ownership;
 mod phases;
@@ -43,6 +45,7 @@ pub use crate::auth::{Grant, KeyCommand};
 use crate::cluster::Cluster;
 use crate::cors::Cors;
 use crate::fleet::Fleet;
+use crate::joins::Joins;
 use crate::launcher::Launcher;
 use crate::phases::Phases;
 use crate::previews::Previews;
@@ -147,15 +150,17 @@ impl Frontend {
             cluster.clone(),
             limits,
         ));
-        let launcher =
-            Launcher::connect(settings.launcher.clone(), &registry, &tunnels, &sandboxes).await?;
+        let joins = Joins::load(&registry, advertised.clone(), &authority).await?;
+        let node = cluster.as_deref().map(Cluster::id);
+        let launcher = settings.launcher.clone();
+        let launcher = Launcher::connect(launcher, &registry, &sandboxes, &joins, node).await?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
         let fleet = Fleet::new(
             registry.clone(),
             tunnels,
             cluster.clone(),
-            advertised,
-            &authority,
+            sandboxes.clone(),
+            joins,
             launcher,
             limits,
         );
@@ -250,9 +255,18 @@ impl Frontend {
         self.monitors.as_ref().map(Listener::address)
     }
 
-    /// Reads the API's certificate again, and reissues the tunnels', at each of `signals`.
-    pub fn reload_on(&self, signals: Signal) -> impl Future<Output = ()> + use<> {
-        serve::reload_on(signals, self.tls.clone(), self.admission.clone())
+    /// Reads the API's certificate and the templates again, and reissues the tunnels', at each of `signals`.
+    pub fn reload_on(&self, mut signals: Signal) -> impl Future<Output = ()> + use<> {
+        let (tls, admission, fleet) =
+            (self.tls.clone(), self.admission.clone(), self.fleet.clone());
+        async move {
+            while signals.recv().await.is_some() {
+                if let Err(error) = fleet.reload_templates().await {
+                    tracing::error!("keeping the old templates: {error:#}");
+                }
+                serve::reload_certificates(tls.as_deref(), &admission).await;
+            }
+        }
     }
 
     pub fn tunnel_address(&self) -> SocketAddr {
@@ -367,7 +381,7 @@ impl Frontend {
             serve_monitors,
             over.run_until_cancelled(self.tokens.upkeep()),
             over.run_until_cancelled(api.previews.upkeep()),
-            self.fleet.watch_containers(closing),
+            self.fleet.watch_containers(drained),
             over.run_until_cancelled(self.fleet.upkeep())
         );
         self.registry.close().await;

@@ -11,7 +11,10 @@ pub(crate) async fn record(
     id: InstanceId,
 ) -> Result<Record, ApiError> {
     let record = registry.get(id).await?;
-    let record = record.filter(|record| caller.reaches(id, &record.tenant));
+    let record = record.filter(|record| match &record.launch {
+        Some(life) if life.is_unclaimed => caller.is_frontend(),
+        _ => caller.reaches(id, &record.tenant),
+    });
     record.ok_or_else(|| not_found(id))
 }
 

@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, bail};
 use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
@@ -88,6 +89,12 @@ impl Secret {
         let hash = digest(&SHA256, format!("instance {}", self.0).as_bytes());
         let bytes = hash.as_ref().first_chunk().expect("a digest has 32 bytes");
         InstanceId::from_random_bytes(*bytes)
+    }
+
+    /// Another secret, which tells nothing of this one.
+    pub fn derive(&self, purpose: &str) -> Self {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.0.as_bytes());
+        Self(URL_SAFE_NO_PAD.encode(hmac::sign(&key, purpose.as_bytes())))
     }
 
     /// What the registry keeps. The secret is random, so a fast hash is enough.

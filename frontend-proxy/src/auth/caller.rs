@@ -22,6 +22,7 @@ pub(crate) struct Caller {
     /// The token's `jti`, for the audit line.
     pub(crate) token_id: Option<String>,
     pub(super) is_operator: bool,
+    is_frontend: bool,
     pub(super) confined_to: Option<InstanceId>,
     pub(super) scopes: Scopes,
     /// In seconds since 1970.
@@ -41,6 +42,7 @@ impl Caller {
             tenant: "default".to_owned(),
             token_id: None,
             is_operator: true,
+            is_frontend: false,
             confined_to: None,
             scopes: Scopes::ALL,
             expires: u64::MAX,
@@ -53,6 +55,7 @@ impl Caller {
     pub(super) fn of_token(claims: Claims, lineage: TokenLineage) -> Self {
         Self {
             is_operator: claims.sub == OPERATOR,
+            is_frontend: false,
             tenant: claims.sub,
             token_id: claims.jti,
             confined_to: claims.instance,
@@ -83,7 +86,14 @@ impl Caller {
 
     /// The frontend itself, for what it asks of a container that it launched.
     pub(crate) fn frontend() -> Self {
-        Self::unchecked()
+        Self {
+            is_frontend: true,
+            ..Self::unchecked()
+        }
+    }
+
+    pub(crate) fn is_frontend(&self) -> bool {
+        self.is_frontend
     }
 
     /// The holder of a registered SSH key.

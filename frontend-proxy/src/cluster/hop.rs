@@ -26,7 +26,7 @@ use super::Cluster;
 use super::link::Links;
 use super::ration::Ration;
 use crate::registry::{Node, Whereabouts};
-use crate::tunnels::{Lane, Opened, require};
+use crate::tunnels::{Lane, Opened, Owner, require};
 
 const ID_SIZE: usize = 36;
 const READY: u8 = 1;
@@ -60,6 +60,7 @@ const LANE_SHIFT: u8 = 4;
 /// One tunnel on another node.
 pub(crate) struct RemoteTunnel {
     instance: InstanceId,
+    owner: Owner,
     to: Whereabouts,
     links: Arc<Links>,
     is_in_doubt: AtomicBool,
@@ -70,6 +71,7 @@ impl RemoteTunnel {
     pub(super) fn new(instance: InstanceId, to: Whereabouts, links: Arc<Links>) -> Self {
         Self {
             instance,
+            owner: Owner::new(to.tenant.clone()),
             to,
             links,
             is_in_doubt: AtomicBool::new(false),
@@ -77,8 +79,12 @@ impl RemoteTunnel {
         }
     }
 
-    pub(crate) fn tenant(&self) -> &str {
-        &self.to.tenant
+    pub(crate) fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    pub(crate) fn boot_id(&self) -> &str {
+        &self.to.boot_id
     }
 
     pub(crate) fn require(&self, feature: Feature) -> Result<(), ApiError> {
@@ -126,7 +132,8 @@ impl RemoteTunnel {
         let (mut stream, permit, link_flow) = link.await.context("there is no link yet")??;
         let (id, epoch) = (self.instance.to_string(), self.to.epoch);
         let purpose = match (purpose, lane, link_flow) {
-            (Purpose::Request, Lane::Control, _) => URGENT_REQUEST,
+            (Purpose::Request, Lane::Control, _)
+            | (Purpose::Request, Lane::Passive, Flow::Standard) => URGENT_REQUEST,
             // A node that knows this flow knows lanes.
             (.., Flow::Frugal) => purpose as u8 | (lane as u8) << LANE_SHIFT,
             (.., Flow::Standard) => purpose as u8,

@@ -85,6 +85,10 @@ impl Cluster {
         })))
     }
 
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
     pub(crate) async fn leave(&self) {
         let _ = self.registry.forget_nodes(Some(&self.id)).await;
     }

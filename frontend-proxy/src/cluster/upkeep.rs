@@ -69,6 +69,7 @@ impl Cluster {
                 while let Some(news) = listener.next().await {
                     match news {
                         News::Access => revoked.notify_one(),
+                        News::Launch { instance } => self.registry.hear_of_launch(instance),
                         News::KeyDeleted { key } => keys.note_deleted(key),
                         News::Moved {
                             instance,

@@ -10,7 +10,7 @@ impl Fleet {
     pub(crate) async fn create_join_key(&self, key: &JoinKey) -> Result<JoinString, ApiError> {
         let join = JoinString {
             is_shared: true,
-            ..self.join_string(key.key_id)
+            ..self.joins.random(key.key_id)
         };
         self.registry.insert_join_key(key, &join.secret).await?;
         Ok(join)

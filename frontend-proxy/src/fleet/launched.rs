@@ -1,38 +1,138 @@
 //! Instances whose container the frontend starts.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
-use towline_shared::{ApiError, JoinString, Reason};
+use towline_shared::api::instances::Instance;
+use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::Fleet;
-use crate::registry::{Description, End};
+use crate::auth::Caller;
+use crate::launcher::{Base, Launcher, Spec};
+use crate::registry::{Description, NewLaunch};
+
+/// What a create says of its container.
+pub(crate) struct Launch {
+    pub(crate) template: Option<String>,
+    pub(crate) snapshot: Option<String>,
+    pub(crate) idle_stop: Option<Duration>,
+    pub(crate) fields: Map<String, Value>,
+}
+
+/// A launch that has been checked.
+pub(super) struct Plan {
+    row: NewLaunch,
+    /// Where a warm sandbox would do as well.
+    warm_pool: Option<String>,
+    /// The names of the fields that mean nothing.
+    pub(super) ignored: Vec<String>,
+}
 
 impl Fleet {
-    /// Creates an instance with the container that `fields` ask for. Also returns the names of the
-    /// fields that were ignored.
-    pub(crate) async fn launch(
+    pub(super) async fn plan(&self, caller: &Caller, launch: Launch) -> Result<Plan, ApiError> {
+        let launcher = self.launcher()?;
+        let plan = |base: Base<'_>, inherited_idle_stop: Option<Duration>| {
+            let idle_stop = launch.idle_stop.or(inherited_idle_stop);
+            let (spec, ignored) = launcher.parse(launch.fields, base, idle_stop)?;
+            let row = NewLaunch {
+                idle_stop,
+                ..launcher.row(&spec)
+            };
+            Ok::<_, ApiError>(Plan {
+                row,
+                warm_pool: None,
+                ignored,
+            })
+        };
+        match (&launch.template, &launch.snapshot) {
+            (None, None) => plan(Base::None, None),
+            (Some(name), None) => {
+                let template = launcher.templates.find(caller, name)?;
+                let mut plan = plan(Base::Template(&template.spec), template.idle_stop)?;
+                let is_unchanged = template.warm > 0 && plan.row.spec == template.spec.encode();
+                plan.warm_pool = is_unchanged.then(|| template.pool.clone());
+                Ok(plan)
+            }
+            (None, Some(name)) => {
+                let (record, spec) = self.find_snapshot(caller, name).await?;
+                let spec = Spec::decode(&spec).map_err(ApiError::internal)?;
+                let mut plan = plan(Base::Snapshot(&spec), record.idle_stop)?;
+                plan.row.engine = record.engine;
+                plan.row.snapshot = Some(record.snapshot.snapshot_id);
+                Ok(plan)
+            }
+            (Some(_), Some(_)) => Err(ApiError::invalid_field(
+                "give template or snapshot, not both: a snapshot has its own settings",
+            )),
+        }
+    }
+
+    /// Returns once the launch is on record. The instance's status tells the rest.
+    pub(super) async fn launch(
         &self,
         tenant: &str,
         description: &Description,
-        fields: Map<String, Value>,
-    ) -> Result<(JoinString, Vec<String>), ApiError> {
-        let Some(launcher) = &self.launcher else {
-            let message =
-                "runtime_spec needs a launcher, and this frontend has none: see --launcher";
-            return Err(ApiError::new(Reason::NoLauncher, message));
-        };
-        let (spec, ignored) = launcher.parse(fields)?;
-        let join = self.create(tenant, description).await?;
-        if let Err(error) = launcher.launch(spec, join.clone()).await {
-            self.remove(join.instance, End::Asked).await?;
-            return Err(error);
+        Plan { row, warm_pool, .. }: &Plan,
+    ) -> Result<InstanceId, ApiError> {
+        if let Some(pool) = warm_pool {
+            let claim = self
+                .registry
+                .claim_warm(pool, tenant, description, row.idle_stop);
+            if let Some(id) = claim.await? {
+                return Ok(id);
+            }
         }
-        Ok((join, ignored))
+        self.insert_launch(tenant, description, row).await
+    }
+
+    pub(super) async fn insert_launch(
+        &self,
+        tenant: &str,
+        description: &Description,
+        row: &NewLaunch,
+    ) -> Result<InstanceId, ApiError> {
+        let id = InstanceId::random();
+        let secret = self.joins.derived(id).secret;
+        let insert = self
+            .registry
+            .insert(id, tenant, description, &secret, Some(row));
+        insert.await.map(|()| id)
+    }
+
+    pub(crate) async fn stop(&self, caller: &Caller, id: InstanceId) -> Result<Instance, ApiError> {
+        self.sandboxes.lives().stop(caller, id).await?;
+        self.get(caller, id).await
+    }
+
+    pub(crate) async fn start(
+        &self,
+        caller: &Caller,
+        id: InstanceId,
+    ) -> Result<Instance, ApiError> {
+        self.sandboxes.lives().start(caller, id).await?;
+        self.get(caller, id).await
     }
 
     pub(crate) async fn watch_containers(&self, stop: &CancellationToken) {
         if let Some(launcher) = &self.launcher {
-            launcher.run(stop).await;
+            let pools = stop.run_until_cancelled(self.keep_pools(launcher));
+            tokio::join!(launcher.run(stop), pools);
         }
+    }
+
+    pub(crate) async fn reload_templates(&self) -> anyhow::Result<()> {
+        match &self.launcher {
+            Some(launcher) => launcher.load_templates().await,
+            None => Ok(()),
+        }
+    }
+
+    fn launcher(&self) -> Result<&Arc<Launcher>, ApiError> {
+        self.launcher.as_ref().ok_or_else(|| {
+            let message = "runtime_spec, template and snapshot need a launcher, and this frontend has none: see --launcher";
+            ApiError::new(Reason::NoLauncher, message)
+        })
     }
 }

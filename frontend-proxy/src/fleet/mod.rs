@@ -1,7 +1,11 @@
 //! Instances as a whole: what the registry keeps of them, joined with their live tunnels.
 
+mod create;
+mod idle;
 mod join_keys;
 mod launched;
+mod pools;
+mod snapshots;
 mod upkeep;
 
 use std::collections::HashMap;
@@ -11,27 +15,31 @@ use std::time::Duration;
 use jiff::Timestamp;
 use towline_shared::api::instances::{Instance, InstanceStatus};
 use towline_shared::tunnel::Goodbye;
-use towline_shared::{ApiError, Fingerprint, InstanceId, JoinString, Reason, Secret};
+use towline_shared::{ApiError, InstanceId, JoinString, Reason};
 
+pub(crate) use self::launched::Launch;
 use crate::auth::Caller;
 use crate::cluster::Cluster;
+use crate::joins::Joins;
 use crate::launcher::Launcher;
+pub(crate) use crate::launcher::refuse_unenforced;
 use crate::metrics::Census;
 use crate::ownership;
 pub(crate) use crate::ownership::not_found;
 use crate::registry::{
-    Cursor, Description, End, LatestTunnel, News, Phase, Record, Registry, Search,
+    Cursor, Description, End, LatestTunnel, Life, News, Phase, Record, Registry, Search, as_stored,
 };
+use crate::sandbox::Sandboxes;
 use crate::settings::Limits;
-use crate::tunnels::{Authority, Tunnels};
+use crate::tunnels::Tunnels;
 
 pub(crate) struct Fleet {
     registry: Registry,
     tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
-    advertised: String,
+    sandboxes: Arc<Sandboxes>,
+    joins: Joins,
     is_under_prefix: bool,
-    authority: Fingerprint,
     launcher: Option<Arc<Launcher>>,
     limits: Limits,
 }
@@ -41,36 +49,26 @@ impl Fleet {
         registry: Registry,
         tunnels: Arc<Tunnels>,
         cluster: Option<Arc<Cluster>>,
-        advertised: String,
-        authority: &Authority,
+        sandboxes: Arc<Sandboxes>,
+        joins: Joins,
         launcher: Option<Arc<Launcher>>,
         limits: Limits,
     ) -> Self {
-        let authority = authority.fingerprint();
-        let address = advertised.parse::<towline_shared::TunnelAddress>().ok();
+        let address = joins
+            .advertised
+            .parse::<towline_shared::TunnelAddress>()
+            .ok();
         let prefix = address.and_then(|address| address.prefix);
         Self {
             registry,
             tunnels,
             cluster,
-            advertised,
+            sandboxes,
+            joins,
             is_under_prefix: prefix.is_some_and(|prefix| !prefix.is_empty()),
-            authority,
             launcher,
             limits,
         }
-    }
-
-    pub(crate) async fn create(
-        &self,
-        tenant: &str,
-        description: &Description,
-    ) -> Result<JoinString, ApiError> {
-        let join = self.join_string(InstanceId::random());
-        self.registry
-            .insert(join.instance, tenant, description, &join.secret)
-            .await?;
-        Ok(join)
     }
 
     pub(crate) async fn get(&self, caller: &Caller, id: InstanceId) -> Result<Instance, ApiError> {
@@ -121,8 +119,12 @@ impl Fleet {
             return Err(not_found(id));
         }
         // Other deletions leave this to the launcher's next round, so no slow engine holds them up.
-        if let (Some(launcher), Some(_)) = (&self.launcher, record.launch) {
-            launcher.remove(id).await;
+        if let Some(life) = record.launch {
+            let own = self.launcher.as_ref();
+            if let Some(launcher) = own.filter(|it| it.engine_name() == life.engine) {
+                launcher.remove(id).await;
+            }
+            self.registry.tell_of_launch(id).await;
         }
         Ok(())
     }
@@ -186,12 +188,12 @@ impl Fleet {
         };
         match self.registry.search(&search, 1).await?.first() {
             Some(record) => self.replace_secret(record.instance_id).await,
-            None => self.create(tenant, &description).await,
+            None => self.register(tenant, &description).await,
         }
     }
 
     async fn replace_secret(&self, id: InstanceId) -> Result<JoinString, ApiError> {
-        let join = self.join_string(id);
+        let join = self.joins.random(id);
         let epoch = self
             .registry
             .set_secret(id, &join.secret)
@@ -232,16 +234,6 @@ impl Fleet {
             .await;
     }
 
-    fn join_string(&self, instance: InstanceId) -> JoinString {
-        JoinString {
-            address: self.advertised.clone(),
-            instance,
-            secret: Secret::random(),
-            authority: self.authority.clone(),
-            is_shared: false,
-        }
-    }
-
     /// For a change that ends the instance's tunnels from before `epoch`.
     async fn tell_cluster(&self, id: InstanceId, epoch: i64, news: &News) {
         if let Some(cluster) = &self.cluster {
@@ -267,7 +259,9 @@ impl Fleet {
         latest: &HashMap<InstanceId, LatestTunnel>,
     ) -> Instance {
         let id = record.instance_id;
-        let (is_running, heard) = match (self.tunnels.get(id), latest.get(&id)) {
+        let tunnel = self.tunnels.get(id);
+        let used = tunnel.as_ref().and_then(|tunnel| tunnel.activity().last());
+        let (is_running, heard) = match (tunnel, latest.get(&id)) {
             (Some(tunnel), _) => (true, Some((tunnel.silence(), tunnel.version().to_owned()))),
             // A first tunnel may have ended since the record was read.
             (None, Some(latest)) if latest.is_held || record.last_seen.is_none() => (
@@ -288,15 +282,10 @@ impl Fleet {
             ),
             (false, None) => (InstanceStatus::Pending, Some("no executor has joined yet")),
         };
-        let (status, status_reason) = match &record.launch {
-            Some(Phase::Creating) => (
-                InstanceStatus::Pending,
-                Some("its image is being fetched or its container created"),
-            ),
-            Some(Phase::Booting) => (InstanceStatus::Pending, Some("its container is booting")),
-            Some(Phase::Failed(cause)) => (InstanceStatus::Failed, Some(cause.as_str())),
-            Some(Phase::Ready) | None => (status, status_reason),
-        };
+        let of_launch = record.launch.as_ref().and_then(launch_status);
+        let (status, status_reason) = of_launch.unwrap_or((status, status_reason));
+        let idle_stop = record.launch.as_ref().and_then(|life| life.idle_stop);
+        let used = used.map(as_stored).or(record.last_activity);
         Instance {
             status_reason: status_reason.map(str::to_owned),
             status,
@@ -307,11 +296,31 @@ impl Fleet {
             labels: record.description.labels,
             created_at: record.created_at,
             last_seen: record.last_seen,
-            last_activity: None,
-            idle_stop: None,
+            // A warm sandbox booted before its instance was created.
+            last_activity: used.filter(|&time| time >= record.created_at),
+            idle_stop: idle_stop.map(|time| time.as_secs_f64()),
             executor_version: record.executor_version,
             expires_at: record.description.expires_at,
             join_key: record.description.join_key,
         }
     }
+}
+
+/// `None` where the tunnel decides.
+fn launch_status(life: &Life) -> Option<(InstanceStatus, Option<&str>)> {
+    use InstanceStatus::{Failed, Pending, Stopped};
+
+    let (status, usual) = match life.phase {
+        Phase::Ready => return None,
+        Phase::Starting => (
+            Pending,
+            "its image is being fetched or its container started",
+        ),
+        Phase::Booting => (Pending, "its container is booting"),
+        Phase::Stopping | Phase::Idling => (Pending, "its container is stopping"),
+        Phase::Stopped => (Stopped, "it was told to stop"),
+        Phase::Idle => (Stopped, "it was idle, and the next request wakes it"),
+        Phase::Failed => (Failed, "its container failed"),
+    };
+    Some((status, life.reason.as_deref().or(Some(usual))))
 }

@@ -25,6 +25,7 @@ impl Fleet {
         };
         tokio::select! {
             never = self.follow_lifetimes() => never,
+            never = self.stop_idle_sandboxes() => never,
             never = prune => never,
         }
     }

@@ -7,6 +7,7 @@ use anyhow::bail;
 use http::HeaderMap;
 use tokio::time::{Instant, sleep, timeout_at};
 use towline_shared::api::ErrorBody;
+use towline_shared::api::agent::HEALTH;
 use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::api::ports::{RAW_TCP, RawTcp};
 use towline_shared::api::process::{Command, START, Spec, Started};
@@ -18,14 +19,17 @@ use crate::sandbox::Sandbox;
 const RETRY: Duration = Duration::from_millis(100);
 
 impl Boot {
+    pub(super) async fn joined(sandbox: &Sandbox) {
+        while sandbox.wait_for(&HEALTH).await.is_err() {
+            sleep(RETRY).await;
+        }
+    }
+
     /// Returns once the commands have started and the port accepts.
     pub(super) async fn run(&self, sandbox: &Sandbox, limit: Duration) -> anyhow::Result<()> {
         let deadline = Instant::now() + limit;
         let limit = show_duration(limit);
-        if persist(deadline, || sandbox.wait_for(&START))
-            .await
-            .is_none()
-        {
+        if timeout_at(deadline, Self::joined(sandbox)).await.is_err() {
             bail!("its executor did not join within {limit}");
         }
         for (number, command) in self.commands.iter().enumerate() {

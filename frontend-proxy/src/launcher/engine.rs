@@ -1,223 +1,115 @@
-//! The container engine, through Docker's API.
+//! What the launcher needs of whatever runs containers. One frontend at a time drives an engine, and
+//! asks one thing at a time about an instance. It may be killed during any call, so each can be repeated.
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::time::Duration;
+use anyhow::bail;
+use async_trait::async_trait;
+use towline_shared::api::Labels;
+use towline_shared::{ApiError, InstanceId, JoinString};
 
-use anyhow::{Context, anyhow};
-use bollard::errors::Error;
-use bollard::models::{ContainerStateStatusEnum, ContainerSummaryStateEnum};
-use bollard::query_parameters::{
-    CreateContainerOptions, CreateImageOptions, ListContainersOptions, LogsOptions,
-    RemoveContainerOptions,
-};
-use bollard::{API_DEFAULT_VERSION, Docker};
-use futures_util::{StreamExt, TryStreamExt};
-use tokio::time::timeout;
-use towline_shared::units::show_duration;
-use towline_shared::{InstanceId, JoinString};
-
-use super::image::Image;
-use super::settings::Settings;
 use super::spec::Spec;
-use super::{container, owner};
 
-const REGISTRY_LABEL: &str = "towline.registry";
-const INSTANCE_LABEL: &str = "towline.instance";
+/// Towline's own directory in a container, and what is in it.
+pub(super) const HOME: &str = "/.towline";
+pub(super) const DATA: &str = "/.towline/data";
 
-/// How long the engine may take over any request but a pull.
-const TIMEOUT: Duration = Duration::from_secs(60);
-/// The bytes of a container's log that are quoted when it fails.
-const MAX_LAST_WORDS: usize = 1000;
-
-pub(super) struct Engine {
-    docker: Docker,
-    /// The engine's host and socket.
-    pub(super) name: String,
-    /// Marks this registry's containers among all of the engine's.
-    registry: String,
+/// A sandbox to start.
+pub(super) struct Container<'a> {
+    pub(super) join: &'a JoinString,
+    pub(super) name: Option<&'a str>,
+    pub(super) labels: &'a Labels,
+    pub(super) spec: &'a Spec,
+    /// Whose files it starts with, in place of its image's.
+    pub(super) snapshot: Option<InstanceId>,
 }
 
-/// A container with this registry's label.
+/// Tells one start of a container from the next.
+pub(super) type Run = String;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum State {
+    /// The engine has nothing of it, so its files are gone.
+    Missing,
+    /// It has been started, but waits for something that may yet come, such as a node with room.
+    Waiting {
+        run: Run,
+        reason: String,
+    },
+    Running(Run),
+    /// It ended by itself, was ended by someone, or cannot begin.
+    Ended(String),
+    /// It went down with its host or its engine, and has its files.
+    Interrupted,
+}
+
+/// An instance of this registry that the engine has anything of.
 pub(super) struct Listed {
-    pub(super) container: String,
     pub(super) instance: InstanceId,
     pub(super) is_running: bool,
 }
 
-impl Engine {
-    pub(super) async fn connect(socket: &str, registry: String) -> anyhow::Result<Self> {
-        let docker = Docker::connect_with_unix(socket, TIMEOUT.as_secs(), API_DEFAULT_VERSION)?;
-        let docker = docker.negotiate_version().await?;
-        let host = docker.info().await?.name.unwrap_or_default();
-        Ok(Self {
-            docker,
-            name: format!("{host} {socket}"),
-            registry,
-        })
+#[async_trait]
+pub(super) trait Engine: Send + Sync {
+    /// The same at every frontend that uses this engine, and across restarts.
+    fn name(&self) -> &str;
+
+    /// Refuses, as `not_supported`, what this engine cannot honour.
+    fn check(&self, _: &Spec) -> Result<(), ApiError> {
+        Ok(())
     }
 
-    /// Pulls the image unless the engine has it.
-    pub(super) async fn provide(&self, image: &Image, limit: Duration) -> anyhow::Result<()> {
-        let found = unless_missing(self.docker.inspect_image(&image.to_string()).await);
-        if found
-            .with_context(|| format!("cannot look for the image {image}"))?
-            .is_some()
-        {
-            return Ok(());
-        }
-        let options = CreateImageOptions {
-            from_image: Some(image.to_string()),
-            tag: image.implied_tag().map(str::to_owned),
-            ..Default::default()
-        };
-        let docker = self.docker.clone().with_timeout(limit);
-        let pull = docker
-            .create_image(Some(options), None, None)
-            .try_for_each(|_| async { Ok(()) });
-        let pulled = match timeout(limit, pull).await {
-            Ok(pulled) => pulled.map_err(plain),
-            Err(_) => Err(anyhow!("it took more than {}", show_duration(limit))),
-        };
-        pulled.with_context(|| format!("cannot pull the image {image}"))
+    /// Why a stop would lose the sandbox's files, if it would.
+    fn why_no_stop(&self) -> Option<&'static str> {
+        None
     }
 
-    pub(super) async fn start(
-        &self,
-        spec: &Spec,
-        join: &JoinString,
-        settings: &Settings,
-    ) -> anyhow::Result<()> {
-        let name = name_of(join.instance);
-        let labels = HashMap::from([
-            (REGISTRY_LABEL.to_owned(), self.registry.clone()),
-            (INSTANCE_LABEL.to_owned(), join.instance.to_string()),
-        ]);
-        let options = CreateContainerOptions {
-            name: Some(name.clone()),
-            ..Default::default()
-        };
-        let body = container::describe(spec, join, labels, settings);
-        let created = self.docker.create_container(Some(options), body).await;
-        for warning in created
-            .map_err(plain)
-            .context("cannot create the container")?
-            .warnings
-        {
-            // Such as a limit that the host cannot enforce.
-            tracing::warn!(instance = %join.instance, warning, "the container engine warns");
-        }
-        owner::hand_over(
-            &self.docker,
-            &name,
-            &[&spec.workspace, Path::new(container::DATA)],
-        )
-        .await
-        .context("cannot give the workspace to the container's user")?;
-        let started = self.docker.start_container(&name, None).await;
-        started.map_err(plain).context("cannot start the container")
+    /// Why it takes no snapshots, if it takes none.
+    fn why_no_snapshot(&self) -> Option<&'static str> {
+        Some("this launcher takes no snapshots")
     }
 
-    pub(super) async fn list(&self) -> anyhow::Result<Vec<Listed>> {
-        let label = format!("{REGISTRY_LABEL}={}", self.registry);
-        let options = ListContainersOptions {
-            all: true,
-            filters: Some(HashMap::from([("label".to_owned(), vec![label])])),
-            ..Default::default()
-        };
-        let all = self
-            .docker
-            .list_containers(Some(options))
-            .await
-            .map_err(plain)?;
-        let ours = all.into_iter().filter_map(|summary| {
-            Some(Listed {
-                container: summary.id?,
-                instance: summary.labels?.get(INSTANCE_LABEL)?.parse().ok()?,
-                is_running: summary.state == Some(ContainerSummaryStateEnum::RUNNING),
-            })
-        });
-        Ok(ours.collect())
+    /// The slow work before a first start. This alone may be dropped half done.
+    async fn fetch(&self, _: &Spec) -> anyhow::Result<()> {
+        Ok(())
     }
 
-    /// How a container that was started has ended, if it has.
-    pub(super) async fn death(&self, id: InstanceId) -> anyhow::Result<Option<String>> {
-        use ContainerStateStatusEnum::{CREATED, DEAD, EXITED};
+    /// Starts a container that is not running, making whatever it lacks and keeping its files. It
+    /// returns without waiting for one that is [`State::Waiting`].
+    async fn start(&self, container: &Container<'_>) -> anyhow::Result<Run>;
 
-        let Some(found) = unless_missing(self.docker.inspect_container(&name_of(id), None).await)?
-        else {
-            return Ok(Some("its container was removed".to_owned()));
-        };
-        let state = found.state.unwrap_or_default();
-        let cause = match (
-            state.status,
-            state.oom_killed,
-            state.exit_code.unwrap_or_default(),
-        ) {
-            (Some(EXITED | DEAD), Some(true), _) => "its container ran out of memory".to_owned(),
-            (Some(EXITED | DEAD), _, code) => format!("its container exited with code {code}"),
-            // Podman's word for one that ran until the host went down.
-            (Some(CREATED), ..) => "its container was stopped".to_owned(),
-            _ => return Ok(None),
-        };
-        Ok(Some(self.with_last_words(id, cause).await))
+    /// Ends it gracefully and keeps its files. Returns once it has ended, or if it is not running.
+    async fn stop(&self, id: InstanceId) -> anyhow::Result<()>;
+
+    /// Ends it at once and removes all that it has. One that is gone counts as removed.
+    async fn remove(&self, id: InstanceId) -> anyhow::Result<()>;
+
+    async fn list(&self) -> anyhow::Result<Vec<Listed>>;
+
+    async fn state(&self, id: InstanceId) -> anyhow::Result<State>;
+
+    /// The last lines of the executor's log, up to about 1,000 bytes. Empty if they cannot be had.
+    async fn last_words(&self, id: InstanceId) -> String;
+
+    /// Whether a start would give it the executor or the settings of an earlier frontend. The launcher
+    /// then makes it afresh from a snapshot.
+    async fn is_outdated(&self, _: &JoinString) -> anyhow::Result<bool> {
+        Ok(false)
     }
 
-    /// `cause`, and the end of the container's log if that can be had.
-    pub(super) async fn with_last_words(&self, id: InstanceId, cause: String) -> String {
-        let options = LogsOptions {
-            stderr: true,
-            tail: "3".to_owned(),
-            ..Default::default()
-        };
-        let mut pieces = std::pin::pin!(self.docker.logs(&name_of(id), Some(options)));
-        let mut log = Vec::new();
-        let read = async {
-            while log.len() < MAX_LAST_WORDS
-                && let Some(Ok(piece)) = pieces.next().await
-            {
-                log.extend(piece.into_bytes());
-            }
-        };
-        let _ = timeout(TIMEOUT, read).await;
-        log.truncate(MAX_LAST_WORDS);
-        match String::from_utf8_lossy(&log).trim() {
-            "" => cause,
-            log => format!("{cause}; its log ends: {log}"),
-        }
+    /// The settings of a container whose launch has none on record.
+    async fn describe(&self, _: InstanceId) -> anyhow::Result<Spec> {
+        bail!("its settings are not on record")
     }
 
-    /// Takes a name or an ID. One that is already gone counts as removed.
-    pub(super) async fn remove(&self, container: &str) -> anyhow::Result<()> {
-        // Podman's forced removal would wait for a clean exit. This fails if it is not running.
-        let _ = self.docker.kill_container(container, None).await;
-        let options = RemoveContainerOptions {
-            force: true,
-            v: true,
-            link: false,
-        };
-        unless_missing(self.docker.remove_container(container, Some(options)).await).map(drop)
+    async fn take_snapshot(&self, _of: InstanceId, _snapshot: InstanceId) -> anyhow::Result<()> {
+        bail!("this launcher takes no snapshots")
     }
-}
 
-pub(super) fn name_of(id: InstanceId) -> String {
-    format!("towline-{id}")
-}
-
-fn unless_missing<T>(result: Result<T, Error>) -> anyhow::Result<Option<T>> {
-    match result {
-        Err(Error::DockerResponseServerError {
-            status_code: 404, ..
-        }) => Ok(None),
-        result => result.map(Some).map_err(plain),
+    /// Each snapshot of this registry that the engine has anything of.
+    async fn snapshots(&self) -> anyhow::Result<Vec<InstanceId>> {
+        Ok(Vec::new())
     }
-}
 
-/// The engine's own words, without the client's around them.
-fn plain(error: Error) -> anyhow::Error {
-    match error {
-        Error::DockerResponseServerError { message, .. }
-        | Error::DockerStreamError { error: message } => anyhow!(message),
-        other => other.into(),
+    async fn remove_snapshot(&self, _: InstanceId) -> anyhow::Result<()> {
+        Ok(())
     }
 }

@@ -1,227 +1,194 @@
-//! Starts a container for an instance, and removes it with the instance.
+//! Starts a container for an instance, stops it, and removes it with the instance.
 //!
-//! The registry holds what should be. Each step moves a row on only from the phase that it expects,
-//! and whatever a crash or an absent engine leaves undone, `reconcile` finishes.
+//! The registry holds what should be, and any node may write that. For each engine one node, its
+//! driver, makes it so. Each step moves a row on only from the phase that it expects, and can be
+//! repeated, so whatever a crash leaves undone the next driver finishes.
 
 mod boot;
-mod container;
+#[cfg(feature = "launcher")]
+mod docker;
+mod driver;
 mod engine;
-mod executable;
-mod image;
-mod owner;
 mod reconcile;
 mod spec;
+mod steps;
+mod templates;
 
-use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
-use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use towline_shared::text::one_line;
-use towline_shared::{ApiError, InstanceId, JoinString};
+use towline_shared::{ApiError, InstanceId, Reason};
 
+use self::driver::Driver;
 use self::engine::Engine;
-use self::settings::Settings;
-use self::spec::Boot;
-pub(crate) use self::spec::Spec;
-use crate::auth::Caller;
-use crate::registry::{Phase, Registry};
+use self::settings::{Settings, Target};
+pub(crate) use self::spec::{Base, Spec, refuse_unenforced};
+pub(crate) use self::templates::{Template, Templates};
+use crate::joins::Joins;
+use crate::registry::{EngineLimits, NewLaunch, Registry};
 use crate::sandbox::Sandboxes;
 use crate::settings::launcher as settings;
-use crate::tunnels::Tunnels;
 
-/// How often a frontend notes that it is still at work on a launch.
-const ATTENDANCE: Duration = Duration::from_secs(5);
-/// The containers that are created at once. More only make an engine miss its deadlines.
-const MAX_STARTS: usize = 8;
-/// Of a failure's cause, in characters. Part of it comes from the sandbox.
-const MAX_CAUSE: usize = 2000;
+/// How often a node looks whether it is its engine's driver.
+const ELECTION_PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Launcher {
-    engine: Engine,
+    engine: Box<dyn Engine>,
     registry: Registry,
-    tunnels: Arc<Tunnels>,
     sandboxes: Arc<Sandboxes>,
+    joins: Joins,
     settings: Settings,
-    starts: Semaphore,
-    /// The instances that a task of this frontend is booting.
-    booting: Mutex<HashSet<InstanceId>>,
-    stopped: CancellationToken,
+    pub(crate) templates: Templates,
+    node: String,
+    is_driver: AtomicBool,
 }
 
 impl Launcher {
-    /// `None` unless the settings name an engine.
+    /// `None` unless the settings name an engine. `node` is this one's ID in a cluster.
     pub(crate) async fn connect(
-        mut settings: Settings,
+        settings: Settings,
         registry: &Registry,
-        tunnels: &Arc<Tunnels>,
         sandboxes: &Arc<Sandboxes>,
+        joins: &Joins,
+        node: Option<&str>,
     ) -> anyhow::Result<Option<Arc<Self>>> {
-        let Some(socket) = &settings.launcher else {
+        settings.check()?;
+        let Some(target) = &settings.launcher else {
             return Ok(None);
         };
-        settings.check()?;
-        settings.launcher_executor = std::path::absolute(&settings.launcher_executor)?;
-        executable::check(&settings.launcher_executor).with_context(|| {
-            let file = settings.launcher_executor.display();
-            format!("cannot mount {file} into containers; name a static executor with --launcher-executor")
-        })?;
-        let mark = registry
-            .key("launcher", || Ok(uuid::Uuid::new_v4().to_string()))
-            .await?;
-        let engine = Engine::connect(socket, mark).await;
-        let engine = engine.with_context(|| {
-            format!("cannot reach the container engine at {socket}; check --launcher")
-        })?;
-        Ok(Some(Arc::new(Self {
-            engine,
+        let random = || uuid::Uuid::new_v4().to_string();
+        let mark = registry.key("launcher", || Ok(random())).await?;
+        let launcher = Self {
+            engine: connect(target, &settings, mark).await?,
             registry: registry.clone(),
-            tunnels: tunnels.clone(),
             sandboxes: sandboxes.clone(),
+            joins: joins.clone(),
             settings,
-            starts: Semaphore::new(MAX_STARTS),
-            booting: Mutex::default(),
-            stopped: CancellationToken::new(),
-        })))
+            templates: Templates::default(),
+            node: node.map_or_else(random, str::to_owned),
+            is_driver: AtomicBool::new(false),
+        };
+        launcher.load_templates().await?;
+        launcher.elect().await;
+        Ok(Some(Arc::new(launcher)))
+    }
+
+    /// Reads the file of templates. After an error, those from before stay.
+    pub(crate) async fn load_templates(&self) -> anyhow::Result<()> {
+        let Some(file) = &self.settings.launcher_templates else {
+            return Ok(());
+        };
+        let load = async {
+            let text = tokio::fs::read_to_string(file).await?;
+            let check = |spec: &Spec, idle_stop| self.check(spec, idle_stop);
+            self.templates.load(&text, &self.settings, check)
+        };
+        let loaded = load.await;
+        loaded.with_context(|| format!("cannot use the templates in {}", file.display()))
     }
 
     /// The container that a creation's fields ask for, and the names of those that mean nothing.
     pub(crate) fn parse(
         &self,
         fields: Map<String, Value>,
+        base: Base<'_>,
+        idle_stop: Option<Duration>,
     ) -> Result<(Spec, Vec<String>), ApiError> {
-        Spec::parse(fields, &self.settings)
+        let (spec, ignored) = Spec::parse(fields, base, &self.settings)?;
+        self.check(&spec, idle_stop)?;
+        Ok((spec, ignored))
     }
 
-    /// Returns once the launch is on record. The instance's status tells the rest.
-    pub(crate) async fn launch(
-        self: &Arc<Self>,
-        spec: Spec,
-        join: JoinString,
-    ) -> Result<(), ApiError> {
-        let boot = serde_json::to_string(&spec.boot).map_err(ApiError::internal)?;
-        self.registry
-            .insert_launch(join.instance, &self.engine.name, &boot)
-            .await?;
-        let launcher = self.clone();
-        self.spawn(async move { launcher.create(spec, &join).await });
-        Ok(())
+    fn check(&self, spec: &Spec, idle_stop: Option<Duration>) -> Result<(), ApiError> {
+        match idle_stop.and(self.engine.why_no_stop()) {
+            Some(cause) => Err(ApiError::new(
+                Reason::NotSupported,
+                format!("idle_stop cannot be honoured: {cause}"),
+            )),
+            None => self.engine.check(spec),
+        }
     }
 
-    /// Removes the container of an instance that has left the registry.
+    /// The row of a plain launch on this node's engine.
+    pub(crate) fn row(&self, spec: &Spec) -> NewLaunch {
+        NewLaunch {
+            engine: self.engine_name().to_owned(),
+            spec: spec.encode(),
+            boot: spec.boot.encode(),
+            snapshot: None,
+            idle_stop: None,
+            pool: None,
+        }
+    }
+
+    pub(crate) fn engine_name(&self) -> &str {
+        self.engine.name()
+    }
+
+    pub(crate) fn is_driver(&self) -> bool {
+        self.is_driver.load(Relaxed)
+    }
+
+    /// Removes the container of an instance that has left the registry. If that fails, a later round
+    /// of reconciling does it.
     pub(crate) async fn remove(&self, id: InstanceId) {
-        self.discard(id, &engine::name_of(id)).await;
-    }
-
-    /// Watches the containers until `stop`. They outlive the frontend.
-    pub(crate) async fn run(self: &Arc<Self>, stop: &CancellationToken) {
-        let _end_tasks = self.stopped.drop_guard_ref();
-        let watch = async {
-            let mut failed = None::<tokio::time::Instant>;
-            loop {
-                let untroubled = failed.map_or(Duration::MAX, |failed| failed.elapsed());
-                if let Err(error) = self.reconcile(untroubled).await {
-                    failed = Some(tokio::time::Instant::now());
-                    tracing::warn!(error = format!("{error:#}"), "cannot check the containers");
-                }
-                sleep(self.settings.launcher_interval).await;
-            }
-        };
-        stop.run_until_cancelled(watch).await;
-    }
-
-    async fn create(self: &Arc<Self>, spec: Spec, join: &JoinString) -> Result<(), ApiError> {
-        let (id, creating) = (join.instance, &Phase::Creating);
-        let start = async {
-            self.engine
-                .provide(&spec.image, self.settings.launcher_pull_timeout)
-                .await?;
-            let _turn = self.starts.acquire().await?;
-            self.engine.start(&spec, join, &self.settings).await
-        };
-        let unwanted = async {
-            sleep(ATTENDANCE).await;
-            while self
-                .registry
-                .advance_launch(id, creating, creating)
-                .await
-                .unwrap_or(true)
-            {
-                sleep(ATTENDANCE).await;
-            }
-        };
-        let started = tokio::select! {
-            started = start => started,
-            () = unwanted => Err(anyhow::anyhow!("the launch was called off")),
-        };
-        match started {
-            Ok(())
-                if self
-                    .registry
-                    .advance_launch(id, creating, &Phase::Booting)
-                    .await? =>
-            {
-                self.boot(id, spec.boot);
-                return Ok(());
-            }
-            // It was deleted meanwhile.
-            Ok(()) => {}
-            Err(cause) => self.fail(id, creating, &format!("{cause:#}")).await?,
-        }
-        self.remove(id).await;
-        Ok(())
-    }
-
-    /// Does nothing if this frontend is already at it.
-    fn boot(self: &Arc<Self>, id: InstanceId, boot: Boot) {
-        if !self.booting.lock().insert(id) {
-            return;
-        }
-        let launcher = self.clone();
-        self.spawn(async move {
-            let sandbox = launcher.sandboxes.get(Arc::new(Caller::frontend()), id);
-            let booted = boot
-                .run(&sandbox, launcher.settings.launcher_boot_timeout)
-                .await;
-            let recorded = match booted {
-                Ok(()) => launcher
-                    .registry
-                    .advance_launch(id, &Phase::Booting, &Phase::Ready)
-                    .await
-                    .map(drop),
-                Err(cause) => {
-                    let cause = launcher.engine.with_last_words(id, cause.to_string()).await;
-                    launcher.fail(id, &Phase::Booting, &cause).await
-                }
-            };
-            launcher.booting.lock().remove(&id);
-            recorded
-        });
-    }
-
-    async fn fail(&self, id: InstanceId, from: &Phase, cause: &str) -> Result<(), ApiError> {
-        let failed = Phase::Failed(one_line(cause, MAX_CAUSE));
-        if self.registry.advance_launch(id, from, &failed).await? {
-            // The cause stays out of the log, since a sandbox can put anything into it.
-            tracing::warn!(instance = %id, "a launched instance failed; its status_reason has the cause");
-            self.tunnels.wake(id);
-        }
-        Ok(())
-    }
-
-    async fn discard(&self, id: InstanceId, container: &str) {
-        if let Err(error) = self.engine.remove(container).await {
+        if let Err(error) = self.engine.remove(id).await {
             tracing::warn!(instance = %id, error = format!("{error:#}"), "cannot remove a container yet");
         }
     }
 
-    /// Only the registry can fail `work`. It logs that, and `reconcile` takes the launch up again.
-    fn spawn(&self, work: impl Future<Output = Result<(), ApiError>> + Send + 'static) {
-        tokio::spawn(self.stopped.clone().run_until_cancelled_owned(work));
+    /// Drives the engine whenever no other node does, until `stop`. Containers outlive the frontend.
+    pub(crate) async fn run(self: &Arc<Self>, stop: &CancellationToken) {
+        let until_it_is = async |wanted| {
+            while self.is_driver() != wanted {
+                sleep(ELECTION_PERIOD).await;
+                self.elect().await;
+            }
+        };
+        let take_turns = async {
+            loop {
+                until_it_is(true).await;
+                tokio::select! {
+                    never = Driver::run(self) => match never {},
+                    () = until_it_is(false) => {}
+                }
+            }
+        };
+        stop.run_until_cancelled(take_turns).await;
     }
+
+    /// While the registry is away nothing changes, since no other node can take over either.
+    async fn elect(&self) {
+        let limits = EngineLimits {
+            no_stop: self.engine.why_no_stop().map(str::to_owned),
+            no_snapshot: self.engine.why_no_snapshot().map(str::to_owned),
+        };
+        let (name, node) = (self.engine_name(), &self.node);
+        if let Ok(is_driver) = self.registry.drive_engine(name, node, &limits).await {
+            self.is_driver.store(is_driver, Relaxed);
+        }
+    }
+}
+
+/// `mark` tells this registry's containers from all others.
+#[cfg(feature = "launcher")]
+async fn connect(
+    target: &Target,
+    settings: &Settings,
+    mark: String,
+) -> anyhow::Result<Box<dyn Engine>> {
+    Ok(match target {
+        Target::Socket(socket) => Box::new(docker::Docker::connect(socket, settings, mark).await?),
+        Target::Kubernetes => anyhow::bail!("--launcher kubernetes is not in this build"),
+    })
+}
+
+#[cfg(not(feature = "launcher"))]
+async fn connect(_: &Target, _: &Settings, _: String) -> anyhow::Result<Box<dyn Engine>> {
+    anyhow::bail!("--launcher needs a build with the feature `launcher`")
 }

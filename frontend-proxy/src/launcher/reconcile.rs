@@ -1,73 +1,68 @@
-//! Making the engine's containers and the registry agree, whatever happened while no one looked.
+//! Finding where the engine and the registry disagree, whatever happened while no one looked.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::{ATTENDANCE, Launcher};
-use crate::registry::{LaunchRecord, Phase};
+use super::driver::Driver;
+use crate::registry::{LaunchSummary, Phase};
 
-/// After this long without a word from its frontend, a launch will not be finished.
-const ABANDONED: Duration = ATTENDANCE.saturating_mul(6);
+impl Driver {
+    pub(super) async fn reconcile(self: &Arc<Self>) -> anyhow::Result<()> {
+        // In this order: a row is written before anything is made for it, so what is listed here and
+        // has no row afterwards has lost it.
+        let (engine, registry) = (self.engine(), self.registry());
+        let (listed, saved) = (engine.list().await?, engine.snapshots().await?);
+        let snapshots = registry.wanted_snapshots().await?;
+        let launches = registry.launches().await?;
 
-impl Launcher {
-    /// `untroubled` is the time since this last failed. While the registry was down, no frontend
-    /// could attend to its launches.
-    pub(super) async fn reconcile(self: &Arc<Self>, untroubled: Duration) -> anyhow::Result<()> {
-        // In this order: a row is written before its container is made, so a container that is
-        // listed here and has no row afterwards has lost it.
-        let containers = self.engine.list().await?;
-        let launches = self.registry.launches().await?;
-
-        let wanted: HashSet<_> = launches.iter().map(|launch| launch.id).collect();
-        let running = containers.iter().filter(|listed| listed.is_running);
-        let running: HashSet<_> = running.map(|listed| listed.instance).collect();
-        for mut launch in launches {
-            launch.unattended = launch.unattended.min(untroubled);
-            let (id, is_running) = (launch.id, running.contains(&launch.id));
-            if let Err(error) = self.review(launch, is_running).await {
-                tracing::warn!(instance = %id, error = format!("{error:#}"), "cannot check a container");
+        let listed = listed.iter().map(|it| (it.instance, it.is_running));
+        let mut listed: HashMap<_, _> = listed.collect();
+        self.boot_ids.lock().retain(|id, _| listed.contains_key(id));
+        let mut other_names = HashSet::new();
+        for launch in &launches {
+            let is_running = listed.remove(&launch.id);
+            if launch.engine != engine.name() {
+                other_names.extend(is_running.map(|_| &launch.engine));
+            } else if self.needs_attention(launch, is_running).await {
+                self.attend(launch.id);
             }
         }
-        for listed in containers
-            .iter()
-            .filter(|listed| !wanted.contains(&listed.instance))
-        {
-            self.discard(listed.instance, &listed.container).await;
+        listed.into_keys().for_each(|orphan| self.attend(orphan));
+
+        let mut unwanted: HashSet<_> = saved.into_iter().collect();
+        for snapshot in &snapshots {
+            let is_here = unwanted.remove(&snapshot.id);
+            if snapshot.engine != engine.name() {
+                other_names.extend(is_here.then_some(&snapshot.engine));
+            } else if let Some(instance) = snapshot.pending_of {
+                self.attend(instance);
+            }
+        }
+        for origin in launches.iter().filter_map(|launch| launch.snapshot) {
+            unwanted.remove(&origin);
+        }
+        for snapshot in unwanted {
+            if let Err(error) = engine.remove_snapshot(snapshot).await {
+                tracing::warn!(%snapshot, error = format!("{error:#}"), "cannot remove a snapshot yet");
+            }
+        }
+        for name in other_names {
+            registry.rename_engine(name, engine.name()).await?;
         }
         Ok(())
     }
 
-    async fn review(
-        self: &Arc<Self>,
-        launch: LaunchRecord,
-        is_running: bool,
-    ) -> anyhow::Result<()> {
-        let LaunchRecord {
-            id,
-            engine,
-            phase,
-            boot,
-            unattended,
-        } = launch;
-        match phase {
-            Phase::Creating if unattended > ABANDONED => {
-                self.fail(
-                    id,
-                    &phase,
-                    "the frontend stopped while it was creating the container",
-                )
-                .await?;
+    /// `is_running` is `None` if the engine has nothing of it.
+    async fn needs_attention(&self, launch: &LaunchSummary, is_running: Option<bool>) -> bool {
+        match (launch.phase, is_running) {
+            (phase, _) if phase.is_passing() => true,
+            (_, Some(true)) => {
+                let now = self.launcher.sandboxes.boot_id(launch.id).await;
+                now.is_some_and(|now| self.boot_ids.lock().get(&launch.id) != Some(&now))
             }
-            Phase::Booting if is_running => self.boot(id, serde_json::from_str(&boot)?),
-            // The list is older than the row, so the engine is asked again.
-            Phase::Booting | Phase::Ready if !is_running && engine == self.engine.name => {
-                if let Some(cause) = self.engine.death(id).await? {
-                    self.fail(id, &phase, &cause).await?;
-                }
-            }
-            _ => {}
+            (Phase::Ready, _) => true,
+            (_, None) => launch.run.is_some(),
+            (_, Some(false)) => false,
         }
-        Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! Columns that are stored as plain text or numbers, which every database has.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
@@ -17,6 +19,17 @@ pub(super) fn time(row: &AnyRow, name: &str) -> Result<Timestamp> {
 /// `time` as it will read back, so that an answer does not change once it has been written.
 pub(crate) fn as_stored(time: Timestamp) -> Timestamp {
     Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
+}
+
+pub(super) fn duration(row: &AnyRow, name: &str) -> Result<Duration> {
+    let microseconds = row.try_get::<i64, _>(name)?.try_into();
+    microseconds
+        .map(Duration::from_micros)
+        .map_err(Error::decode)
+}
+
+pub(super) fn microseconds(duration: Duration) -> i64 {
+    duration.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
 pub(super) fn json<T: DeserializeOwned>(row: &AnyRow, name: &str) -> Result<T> {

@@ -5,15 +5,18 @@ use std::fmt::{self, Write};
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
-use towline_shared::{ApiError, InstanceId, Reason, Secret};
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
+use towline_shared::{ApiError, Fingerprint, InstanceId, Reason, Secret};
 
 use super::quota::Quota;
-use super::{Pending, Phase, Registry, columns, now, unavailable};
+use super::{Life, NewLaunch, Pending, Phase, Registry, columns, launches, now, unavailable};
 
-const RECORDS: &str = "SELECT id, tenant, name, namespace, labels, expires_at, join_key, created_at,
-    last_seen, executor_version, phase, failure FROM instances LEFT JOIN launches ON instance_id = id";
+const RECORDS: &str =
+    "SELECT id, tenant, name, namespace, labels, expires_at, join_key, created_at,
+    last_seen, last_activity, executor_version, phase, failure, engine, idle_stop, pool
+    FROM instances LEFT JOIN launches ON instance_id = id";
 
 /// What a caller says of an instance when creating it.
 #[derive(Debug)]
@@ -23,6 +26,15 @@ pub(crate) struct Description {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) expires_at: Option<Timestamp>,
     pub(crate) join_key: Option<InstanceId>,
+    /// It is written, but not read back with the rest.
+    pub(crate) request: Option<Request>,
+}
+
+/// The digests by which a repeated create is known.
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub(crate) key: Fingerprint,
+    pub(crate) body: Fingerprint,
 }
 
 #[derive(Debug)]
@@ -32,9 +44,10 @@ pub(crate) struct Record {
     pub(crate) description: Description,
     pub(crate) created_at: Timestamp,
     pub(crate) last_seen: Option<Timestamp>,
+    pub(crate) last_activity: Option<Timestamp>,
     pub(crate) executor_version: Option<String>,
     /// `None` unless the frontend starts its container.
-    pub(crate) launch: Option<Phase>,
+    pub(crate) launch: Option<Life>,
 }
 
 /// Each part that is given must match.
@@ -51,7 +64,11 @@ pub(crate) struct Cursor(i64, InstanceId);
 
 /// What the registry makes of an executor's claim to be an instance.
 pub(crate) enum Standing {
-    Member { tenant: String },
+    Member {
+        tenant: String,
+    },
+    /// A member whose container is being stopped for want of activity.
+    Idling,
     Deleted,
     Lapsed,
     Stranger,
@@ -64,19 +81,46 @@ impl Registry {
         tenant: &str,
         description: &Description,
         secret: &Secret,
+        launch: Option<&NewLaunch>,
     ) -> Result<(), ApiError> {
-        let _turn = self.turn().await?;
+        let turn = self.turn().await?;
         let mut transaction = self.pool.begin().answered().await?;
-        insert(
-            &mut transaction,
-            self.quota,
-            id,
-            tenant,
-            description,
-            secret,
-        )
-        .await?;
-        transaction.commit().answered().await
+        let quota = match launch.is_some_and(|launch| launch.pool.is_some()) {
+            true => Quota::default(),
+            false => self.quota,
+        };
+        insert(&mut transaction, quota, id, tenant, description, secret).await?;
+        if let Some(launch) = launch {
+            launches::insert(&mut transaction, id, launch).await?;
+        }
+        transaction.commit().answered().await?;
+        drop(turn);
+        if launch.is_some() {
+            self.tell_of_launch(id).await;
+        }
+        Ok(())
+    }
+
+    /// The instance that a create with the same key has made.
+    pub(crate) async fn made_by(
+        &self,
+        tenant: &str,
+        request: &Request,
+    ) -> Result<Option<InstanceId>, ApiError> {
+        let select =
+            query("SELECT id, request_body FROM instances WHERE tenant = $1 AND request_key = $2");
+        let select = select.bind(tenant).bind(request.key.to_string());
+        let select = select.try_map(|row: AnyRow| {
+            let body: String = row.try_get("request_body")?;
+            Ok((columns::id(&row, "id")?, body))
+        });
+        match select.fetch_optional(&self.pool).answered().await? {
+            Some((id, body)) if body != request.body.to_string() => Err(ApiError::new(
+                Reason::KeyReused,
+                format!("this Idempotency-Key made instance {id}, with another body"),
+            )),
+            found => Ok(found.map(|(id, _)| id)),
+        }
     }
 
     pub(crate) async fn get(&self, id: InstanceId) -> Result<Option<Record>, ApiError> {
@@ -103,7 +147,7 @@ impl Registry {
                 .filter_map(|&(column, value)| Some((column, value?)))
         };
         // Only the conditions that apply are written, so that the planner can pick their index.
-        let mut sql = format!("{RECORDS} WHERE (created_at, id) > ($2, $3)");
+        let mut sql = format!("{RECORDS} WHERE pool IS NULL AND (created_at, id) > ($2, $3)");
         for ((column, _), number) in given().zip(4..) {
             let _ = write!(sql, " AND {column} = ${number}");
         }
@@ -164,12 +208,18 @@ impl Registry {
         id: InstanceId,
         secret: &Secret,
     ) -> Result<Standing, ApiError> {
-        let member =
-            query_scalar("SELECT tenant FROM instances WHERE id = $1 AND secret_hash = $2")
-                .bind(id.to_string())
-                .bind(secret.fingerprint().to_string());
-        if let Some(tenant) = member.fetch_optional(&self.join_pool).answered().await? {
-            return Ok(Standing::Member { tenant });
+        let member = query_as(
+            "SELECT tenant, COALESCE(phase, '') FROM instances LEFT JOIN launches ON instance_id = id
+             WHERE id = $1 AND secret_hash = $2",
+        )
+        .bind(id.to_string())
+        .bind(secret.fingerprint().to_string());
+        let member = member.fetch_optional(&self.join_pool).answered().await?;
+        if let Some::<(String, String)>((tenant, phase)) = member {
+            return Ok(match phase == Phase::Idling.name() {
+                true => Standing::Idling,
+                false => Standing::Member { tenant },
+            });
         }
         let tombstone =
             query_scalar("SELECT lapsed FROM tombstones WHERE id = $1").bind(id.to_string());
@@ -191,38 +241,67 @@ pub(super) async fn insert(
     description: &Description,
     secret: &Secret,
 ) -> Result<(), ApiError> {
-    let Description {
-        name,
-        namespace,
-        labels,
-        expires_at,
-        join_key,
-    } = description;
-    let inserted = query(
-        "INSERT INTO instances (id, tenant, namespace, name, labels, secret_hash, created_at, expires_at, join_key)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-    )
-    .bind(id.to_string())
-    .bind(tenant)
-    .bind(namespace)
-    .bind(name)
-    .bind(serde_json::to_string(labels).map_err(ApiError::internal)?)
-    .bind(secret.fingerprint().to_string())
-    .bind(now())
-    .bind(expires_at.map(Timestamp::as_microsecond))
-    .bind(join_key.map(|key| key.to_string()))
-    .execute(&mut *connection)
-    .in_time().await;
-    match inserted {
-        Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
-            let message = match name {
-                Some(name) => format!("the name {name:?} is taken in the namespace {namespace:?}"),
-                None => format!("the instance {id} exists, and has had its join string rotated"),
-            };
-            Err(ApiError::new(Reason::NameTaken, message))
+    let insert = query(
+        "INSERT INTO instances (id, tenant, namespace, name, labels, created_at, expires_at, join_key,
+         request_key, request_body, secret_hash) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+    );
+    let insert = description.bind(insert, id, tenant)?;
+    let insert = insert.bind(secret.fingerprint().to_string());
+    let inserted = insert.execute(&mut *connection).in_time().await;
+    inserted.map_err(|error| description.refusal(error, id))?;
+    quota.check(connection, tenant).await
+}
+
+/// Makes an instance that exists look as if it had just been created.
+pub(super) async fn describe(
+    connection: &mut AnyConnection,
+    id: InstanceId,
+    tenant: &str,
+    description: &Description,
+) -> Result<(), ApiError> {
+    let update = query(
+        "UPDATE instances SET tenant = $2, namespace = $3, name = $4, labels = $5, created_at = $6,
+         expires_at = $7, join_key = $8, request_key = $9, request_body = $10 WHERE id = $1",
+    );
+    let update = description.bind(update, id, tenant)?;
+    let updated = update.execute(connection).in_time().await;
+    updated.map_err(|error| description.refusal(error, id))?;
+    Ok(())
+}
+
+impl Description {
+    /// Fills `$1` to `$10`.
+    fn bind<'q>(
+        &self,
+        statement: Query<'q, Any, AnyArguments>,
+        id: InstanceId,
+        tenant: &str,
+    ) -> Result<Query<'q, Any, AnyArguments>, ApiError> {
+        let request = self.request.as_ref();
+        Ok(statement
+            .bind(id.to_string())
+            .bind(tenant)
+            .bind(&self.namespace)
+            .bind(&self.name)
+            .bind(serde_json::to_string(&self.labels).map_err(ApiError::internal)?)
+            .bind(now())
+            .bind(self.expires_at.map(Timestamp::as_microsecond))
+            .bind(self.join_key.map(|key| key.to_string()))
+            .bind(request.map(|request| request.key.to_string()))
+            .bind(request.map(|request| request.body.to_string())))
+    }
+
+    fn refusal(&self, error: sqlx::Error, id: InstanceId) -> ApiError {
+        let database_error = error.as_database_error();
+        if !database_error.is_some_and(|error| error.is_unique_violation()) {
+            return unavailable(error);
         }
-        Err(error) => Err(unavailable(error)),
-        Ok(_) => quota.check(connection, tenant).await,
+        let namespace = &self.namespace;
+        let message = match &self.name {
+            Some(name) => format!("the name {name:?} is taken in the namespace {namespace:?}"),
+            None => format!("the instance {id} exists, and has had its join string rotated"),
+        };
+        ApiError::new(Reason::NameTaken, message)
     }
 }
 
@@ -234,6 +313,7 @@ impl Default for Description {
             labels: BTreeMap::new(),
             expires_at: None,
             join_key: None,
+            request: None,
         }
     }
 }
@@ -255,11 +335,13 @@ impl FromRow<'_, AnyRow> for Record {
                 labels: columns::json(row, "labels")?,
                 expires_at: columns::optional(row, "expires_at", columns::time)?,
                 join_key: columns::optional(row, "join_key", columns::id)?,
+                request: None,
             },
             created_at: columns::time(row, "created_at")?,
             last_seen: columns::optional(row, "last_seen", columns::time)?,
+            last_activity: columns::optional(row, "last_activity", columns::time)?,
             executor_version: row.try_get("executor_version")?,
-            launch: Phase::of(row)?,
+            launch: columns::optional(row, "phase", Life::of)?,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! When executors were last heard from. Notes are written in batches, since a whole fleet comes and
+//! When executors were last heard from, and last used. Notes are written in batches, since a whole fleet comes and
 //! goes at once when a frontend restarts, and each transaction costs a sync.
 
 use std::collections::HashMap;
@@ -21,21 +21,27 @@ pub(super) struct Unwritten(Mutex<HashMap<InstanceId, LastSeen>>);
 struct LastSeen {
     time: Timestamp,
     version: String,
+    activity: Option<Timestamp>,
 }
 
 impl Registry {
-    pub(crate) fn note_seen(&self, id: InstanceId, version: &str, time: Timestamp) {
-        let time = as_stored(time);
-        let mut unwritten = self.last_seen.0.lock();
-        if unwritten.get(&id).is_none_or(|known| known.time < time) {
-            unwritten.insert(
-                id,
-                LastSeen {
-                    time,
-                    version: version.to_owned(),
-                },
-            );
+    pub(crate) fn note_seen(
+        &self,
+        id: InstanceId,
+        version: &str,
+        time: Timestamp,
+        activity: Option<Timestamp>,
+    ) {
+        let (time, mut unwritten) = (as_stored(time), self.last_seen.0.lock());
+        let note = unwritten.entry(id).or_insert_with(|| LastSeen {
+            time,
+            version: version.to_owned(),
+            activity: None,
+        });
+        if note.time < time {
+            (note.time, note.version) = (time, version.to_owned());
         }
+        note.activity = note.activity.max(activity.map(as_stored));
     }
 
     pub(crate) fn has_unwritten_last_seen(&self, id: InstanceId) -> bool {
@@ -63,24 +69,33 @@ impl Registry {
 
     async fn write_batch(&self, batch: &[(InstanceId, LastSeen)]) -> sqlx::Result<()> {
         let mut transaction = self.pool.begin().await?;
-        for (id, LastSeen { time, version }) in batch {
+        for (id, note) in batch {
             let update = query(
                 "UPDATE instances SET last_seen = $2, executor_version = $3
                  WHERE id = $1 AND (last_seen IS NULL OR last_seen < $2)",
             );
             update
                 .bind(id.to_string())
-                .bind(time.as_microsecond())
-                .bind(version)
+                .bind(note.time.as_microsecond())
+                .bind(&note.version)
                 .execute(&mut *transaction)
                 .await?;
+            if let Some(activity) = note.activity {
+                let update = query(
+                    "UPDATE instances SET last_activity = $2 WHERE id = $1 AND COALESCE(last_activity, 0) < $2",
+                );
+                let update = update.bind(id.to_string()).bind(activity.as_microsecond());
+                update.execute(&mut *transaction).await?;
+            }
         }
         transaction.commit().await
     }
 
     pub(super) fn with_last_seen(&self, mut record: Record) -> Record {
-        if let Some(LastSeen { time, version }) = self.last_seen.0.lock().get(&record.instance_id) {
-            (record.last_seen, record.executor_version) = (Some(*time), Some(version.clone()));
+        if let Some(note) = self.last_seen.0.lock().get(&record.instance_id) {
+            record.last_seen = Some(note.time);
+            record.executor_version = Some(note.version.clone());
+            record.last_activity = record.last_activity.max(note.activity);
         }
         record
     }

@@ -33,6 +33,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "previews",
         include_str!("../../migrations/0008_previews.sql"),
     ),
+    (
+        "sandbox lives",
+        include_str!("../../migrations/0009_sandbox_lives.sql"),
+    ),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

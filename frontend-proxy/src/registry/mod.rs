@@ -4,21 +4,25 @@
 //! added one. Whatever locks both an instance and its tunnel's row locks the instance first.
 
 mod columns;
+mod engines;
 mod failure;
 mod instances;
 mod join_keys;
 mod keys;
 mod last_seen;
+mod launch_changes;
 mod launches;
 mod lifetimes;
 mod migrations;
 mod news;
 mod nodes;
+mod pools;
 mod postgres;
 mod previews;
 mod pruning;
 mod quota;
 mod revocations;
+mod snapshots;
 mod sqlite;
 mod ssh_keys;
 mod transfer;
@@ -32,18 +36,23 @@ use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::join;
 use sqlx::AnyPool;
+use tokio::sync::broadcast;
+use towline_shared::InstanceId;
 use towline_shared::settings::expand_home;
 
 pub(crate) use columns::as_stored;
+pub(crate) use engines::EngineLimits;
 use failure::{Pending, unavailable};
-pub(crate) use instances::{Cursor, Description, Record, Search, Standing};
-pub(crate) use launches::{LaunchRecord, Phase};
+pub(crate) use instances::{Cursor, Description, Record, Request, Search, Standing};
+pub(crate) use launches::{LaunchRecord, LaunchSummary, Life, NewLaunch, Phase};
 pub(crate) use lifetimes::End;
 pub(crate) use news::News;
 pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};
+pub(crate) use pools::Unclaimed;
 pub(crate) use postgres::Outage;
 pub(crate) use previews::{MAX_PREVIEWS, MAX_SECRETS, Maker, PreviewRecord};
 pub(crate) use revocations::Revocations;
+pub(crate) use snapshots::SnapshotRecord;
 pub(crate) use ssh_keys::SshKey;
 
 use crate::Storage;
@@ -67,6 +76,7 @@ pub(crate) struct Registry {
     join_pool: AnyPool,
     turns: turns::Turns,
     last_seen: Arc<last_seen::Unwritten>,
+    launch_changes: broadcast::Sender<InstanceId>,
     quota: quota::Quota,
     place: Place,
     _claim: Option<Arc<File>>,
@@ -143,6 +153,7 @@ impl Registry {
             turns: turns::Turns::at(&pool),
             pool,
             last_seen: Arc::default(),
+            launch_changes: launch_changes::channel(),
             quota: quota::Quota::default(),
             place,
             _claim: None,

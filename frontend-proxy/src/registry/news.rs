@@ -37,6 +37,10 @@ pub(crate) enum News {
         instance: InstanceId,
         epoch: i64,
     },
+    /// Its launch has changed, or a snapshot of it has.
+    Launch {
+        instance: InstanceId,
+    },
     /// A revocation or a signing key.
     Access,
     /// The ID of an SSH key.

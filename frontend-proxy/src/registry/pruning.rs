@@ -47,6 +47,12 @@ const PREVIEWS: Stale = Stale {
     ..JOIN_KEYS
 };
 
+const FAILED_SNAPSHOTS: Stale = Stale {
+    table: "snapshots",
+    primary_key: "id",
+    condition: "phase = 'failed' AND created_at < $1",
+};
+
 const REVOCATIONS: Stale = Stale {
     table: "revoked_tokens",
     primary_key: "tenant, jti",
@@ -72,6 +78,7 @@ impl Registry {
         let revocations = self.delete_stale(REVOCATIONS, expired, None).await?;
         let previews = self.delete_stale(PREVIEWS, expired, None).await?;
         let join_keys = self.delete_stale(JOIN_KEYS, long_ago, None).await?;
+        self.delete_stale(FAILED_SNAPSHOTS, long_ago, None).await?;
         let tombstones = self.prune_tombstones(long_ago).await?;
         if revocations + previews + join_keys + tombstones > 0 {
             tracing::info!(

@@ -16,8 +16,7 @@ impl Registry {
 }
 
 impl Quota {
-    /// For the transaction that has just inserted an instance. It holds SQLite's one write lock,
-    /// or takes the tenant's in PostgreSQL, so racing inserts are counted one after another.
+    /// For the transaction that has just given the tenant an instance.
     pub(super) async fn check(
         self,
         transaction: &mut AnyConnection,
@@ -26,10 +25,7 @@ impl Quota {
         let Some(quota) = self.0 else {
             return Ok(());
         };
-        if transaction.backend_name() == "PostgreSQL" {
-            let lock = query("SELECT pg_advisory_xact_lock(hashtext($1))::TEXT").bind(tenant);
-            lock.execute(&mut *transaction).answered().await?;
-        }
+        lock_tenant(transaction, tenant).await?;
         let count = query_scalar("SELECT COUNT(*) FROM instances WHERE tenant = $1").bind(tenant);
         let count: i64 = count.fetch_one(transaction).answered().await?;
         if count <= quota.into() {
@@ -40,4 +36,17 @@ impl Quota {
             format!("the tenant has all of its {quota} instances; delete one first"),
         ))
     }
+}
+
+/// So that racing inserts are counted one after another. A transaction that has written holds
+/// SQLite's one write lock already.
+pub(super) async fn lock_tenant(
+    transaction: &mut AnyConnection,
+    tenant: &str,
+) -> Result<(), ApiError> {
+    if transaction.backend_name() == "PostgreSQL" {
+        let lock = query("SELECT pg_advisory_xact_lock(hashtext($1))::TEXT").bind(tenant);
+        lock.execute(transaction).answered().await?;
+    }
+    Ok(())
 }

@@ -35,7 +35,9 @@ impl Sandbox {
     /// Whether the executor has `feature`, once the sandbox has a tunnel.
     pub(crate) async fn has(&self, feature: Feature) -> Result<bool, ApiError> {
         let ask = |tunnel: AnyTunnel| async move { Ok(Some(tunnel.require(&[feature]).is_ok())) };
-        self.sandboxes.reach(&self.caller, self.instance, ask).await
+        self.sandboxes
+            .reach(&self.caller, self.instance, true, ask)
+            .await
     }
 
     /// Calls a JSON endpoint, with `values` in its path's placeholders. The inner error is the

@@ -11,6 +11,7 @@ mod request;
 mod resume;
 mod tether;
 mod vet;
+mod waking;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub(crate) use self::request::{SandboxReply, SandboxRequest};
 pub(crate) use self::vet::is_event_stream;
 use crate::auth::Caller;
 use crate::cluster::Cluster;
+use crate::lives::Lives;
 use crate::registry::Registry;
 use crate::settings::Limits;
 use crate::tunnels::Tunnels;
@@ -31,6 +33,8 @@ pub(crate) struct Sandboxes {
     tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
     open_streams: quota::OpenStreams,
+    lives: Lives,
+    woken: waking::Woken,
     limits: Limits,
 }
 
@@ -51,12 +55,21 @@ impl Sandboxes {
         limits: Limits,
     ) -> Self {
         Self {
+            lives: Lives {
+                registry: registry.clone(),
+                wait: limits.launcher_wait,
+            },
+            woken: waking::Woken::default(),
             registry,
             tunnels,
             cluster,
             open_streams: quota::OpenStreams::default(),
             limits,
         }
+    }
+
+    pub(crate) fn lives(&self) -> &Lives {
+        &self.lives
     }
 
     pub(crate) fn get(self: &Arc<Self>, caller: Arc<Caller>, instance: InstanceId) -> Sandbox {

@@ -30,6 +30,9 @@ impl Sandbox {
         let stream = self
             .stream(Transport::Tether, Lane::Ports, needs.as_slice())
             .await?;
+        if let Some(listening) = self.port_wait(port) {
+            listening.await;
+        }
         let mut answer = stream.send(request).await.map_err(explain)?;
 
         let mut response = Response::new(Body::empty());

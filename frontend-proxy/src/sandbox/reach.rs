@@ -12,9 +12,10 @@ use towline_shared::{ApiError, InstanceId, Reason};
 use super::Sandboxes;
 use crate::auth::Caller;
 use crate::cluster::{Purpose, RemoteTunnel};
+use crate::lives;
 use crate::ownership::{self, not_found};
 use crate::registry::Phase;
-use crate::tunnels::{BorrowedStream, Lane, Opened, Tunnel};
+use crate::tunnels::{BorrowedStream, Lane, Opened, Owner, Tunnel};
 
 /// How often a node that waits for a tunnel looks for it, in case it has missed the news.
 pub(super) const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -26,6 +27,13 @@ pub(super) enum AnyTunnel {
 }
 
 impl AnyTunnel {
+    fn owner(&self) -> &Owner {
+        match self {
+            Self::Local(tunnel) => tunnel.owner(),
+            Self::Remote(remote) => remote.owner(),
+        }
+    }
+
     pub(super) fn require(&self, features: &[Feature]) -> Result<(), ApiError> {
         features.iter().try_for_each(|&feature| match self {
             Self::Local(tunnel) => tunnel.require(feature),
@@ -56,17 +64,19 @@ impl AnyTunnel {
 
 impl Sandboxes {
     /// What `take` gets from the instance's tunnel. `None` from it means that the tunnel has ended,
-    /// which before a request is sent costs only more waiting.
+    /// which before a request is sent costs only more waiting. A sandbox that stopped when it was idle
+    /// is woken if `wakes`, and the wait for its tunnel then starts afresh.
     pub(super) async fn reach<T, F>(
         &self,
         caller: &Caller,
         id: InstanceId,
+        wakes: bool,
         take: impl Fn(AnyTunnel) -> F,
     ) -> Result<T, ApiError>
     where
         F: Future<Output = Result<Option<T>, ApiError>>,
     {
-        let deadline = Instant::now() + self.limits.tunnel_wait;
+        let mut deadline = Instant::now() + self.limits.tunnel_wait;
         let unavailable = |(reason, what)| {
             let wait = show_duration(self.limits.tunnel_wait);
             let message =
@@ -74,8 +84,13 @@ impl Sandboxes {
             ApiError::new(reason, message)
         };
         loop {
-            let tunnel = timeout_at(deadline, self.tunnel(caller, id)).await;
+            let tunnel = timeout_at(deadline, self.tunnel(caller, id, wakes)).await;
             let tunnel = tunnel.map_err(|_| unavailable((Reason::NoTunnel, "no tunnel")))??;
+            let Some(tunnel) = tunnel else {
+                Box::pin(self.wake(caller, id)).await?;
+                deadline = Instant::now() + self.limits.tunnel_wait;
+                continue;
+            };
             // Whichever took most of the wait is to blame.
             let lack = match Instant::now() + self.limits.tunnel_wait / 2 < deadline {
                 true => (Reason::NoFreeStream, "no free stream"),
@@ -88,34 +103,66 @@ impl Sandboxes {
         }
     }
 
-    async fn tunnel(&self, caller: &Caller, id: InstanceId) -> Result<AnyTunnel, ApiError> {
-        loop {
-            match self.tunnels.find(id) {
-                Ok(tunnel) if caller.reaches(id, tunnel.tenant()) => {
-                    return Ok(AnyTunnel::Local(tunnel));
-                }
-                Ok(_) => return Err(not_found(id)),
-                Err(absence) => {
-                    if let Some(cluster) = &self.cluster
-                        && let Some(remote) = Box::pin(cluster.remote_tunnel(id)).await?
-                    {
-                        return caller
-                            .reaches(id, remote.tenant())
-                            .then_some(AnyTunnel::Remote(remote))
-                            .ok_or_else(|| not_found(id));
-                    }
-                    if let Some(Phase::Failed(cause)) =
-                        ownership::record(&self.registry, caller, id).await?.launch
-                    {
-                        let message = format!("instance {id} has failed: {cause}");
-                        return Err(ApiError::new(Reason::InstanceFailed, message));
-                    }
-                    match self.cluster {
-                        Some(_) => drop(timeout(LOOK_AGAIN, absence.ended()).await),
-                        None => absence.ended().await,
-                    }
-                }
-            }
+    /// The boot ID of the executor that has the instance's tunnel now.
+    pub(crate) async fn boot_id(&self, id: InstanceId) -> Option<String> {
+        if let Some(tunnel) = self.tunnels.get(id) {
+            return Some(tunnel.boot_id().to_owned());
         }
+        let remote = self.cluster.as_ref()?.remote_tunnel(id).await.ok()??;
+        Some(remote.boot_id().to_owned())
+    }
+
+    /// `None` for a sandbox that is to be woken, or is waking.
+    async fn tunnel(
+        &self,
+        caller: &Caller,
+        id: InstanceId,
+        wakes: bool,
+    ) -> Result<Option<AnyTunnel>, ApiError> {
+        let tunnel = loop {
+            let absence = match self.tunnels.find(id) {
+                Ok(tunnel) => break AnyTunnel::Local(tunnel),
+                Err(absence) => absence,
+            };
+            if let Some(cluster) = &self.cluster
+                && let Some(remote) = Box::pin(cluster.remote_tunnel(id)).await?
+            {
+                break AnyTunnel::Remote(remote);
+            }
+            let mut changes = self.registry.launch_changes();
+            let record = Box::pin(ownership::record(&self.registry, caller, id)).await?;
+            let Some(life) = record.launch else {
+                match self.cluster {
+                    Some(_) => drop(timeout(LOOK_AGAIN, absence.ended()).await),
+                    None => absence.ended().await,
+                }
+                continue;
+            };
+            let is_waking = match life.phase {
+                Phase::Idling | Phase::Idle => true,
+                Phase::Starting | Phase::Booting => life.idle_stop.is_some(),
+                _ => false,
+            };
+            // A boot's own requests cannot wait for its end.
+            if is_waking && wakes && !caller.is_frontend() {
+                return Ok(None);
+            }
+            if let Some(refusal) = lives::refusal(id, &life) {
+                return Err(refusal);
+            }
+            tokio::select! {
+                () = absence.ended() => {}
+                () = changes.of(id) => {}
+            }
+        };
+        match tunnel.owner().0.get() {
+            Some(tenant) if !caller.reaches(id, tenant) => return Err(not_found(id)),
+            None if !caller.is_frontend() => {
+                let record = Box::pin(ownership::record(&self.registry, caller, id)).await?;
+                let _ = tunnel.owner().0.set(record.tenant);
+            }
+            _ => {}
+        }
+        Ok(Some(tunnel))
     }
 }

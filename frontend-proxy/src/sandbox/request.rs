@@ -5,6 +5,7 @@ use axum::response::Response;
 use http::header::EXPECT;
 use http::{HeaderMap, Method, Request, StatusCode, Uri};
 use towline_shared::api::Feature;
+use towline_shared::api::ports::{RAW_TCP, TCP};
 use towline_shared::api::tus::header::METHOD_OVERRIDE;
 use towline_shared::api::{ReplyKind, Route, Transport};
 use towline_shared::websocket::Raw;
@@ -88,6 +89,9 @@ impl SandboxRequest {
             .sandbox
             .stream(self.route.transport, Lane::of(self.route), &self.needs)
             .await?;
+        if let Some(listening) = self.port().and_then(|port| self.sandbox.port_wait(port)) {
+            listening.await;
+        }
         let mut request = Request::new(body);
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = self.target.clone();
@@ -96,6 +100,19 @@ impl SandboxRequest {
             request = expect::hold_until_asked(request);
         }
         stream.send(request).await.map_err(explain)
+    }
+
+    /// The sandbox's own port that it connects to, if it does.
+    fn port(&self) -> Option<u16> {
+        match self.route.id {
+            id if id == TCP.id() => self.target.path().rsplit('/').next()?.parse().ok(),
+            id if id == RAW_TCP.id() && !self.sandbox.caller.is_frontend() => {
+                let to = RAW_TCP.query(&self.target).ok()?;
+                let is_own = |host: String| ["localhost", "127.0.0.1", "::1"].contains(&&*host);
+                to.host.is_none_or(is_own).then_some(to.port)
+            }
+            _ => None,
+        }
     }
 }
 
@@ -115,10 +132,15 @@ impl Sandbox {
         if transport == Transport::Tether {
             return Box::pin(sandboxes.tether(caller, *instance, lane, needs)).await;
         }
-        let borrowed = sandboxes.reach(caller, *instance, |tunnel| async move {
-            tunnel.require(needs)?;
-            Ok(tunnel.borrow_stream(lane).await)
-        });
+        let borrowed = sandboxes.reach(
+            caller,
+            *instance,
+            lane != Lane::Passive,
+            |tunnel| async move {
+                tunnel.require(needs)?;
+                Ok(tunnel.borrow_stream(lane).await)
+            },
+        );
         borrowed.await
     }
 }

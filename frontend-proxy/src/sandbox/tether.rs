@@ -23,7 +23,7 @@ impl Sandboxes {
         lane: Lane,
         needs: &[Feature],
     ) -> Result<BorrowedStream, ApiError> {
-        let borrowed = self.reach(caller, id, |tunnel| async move {
+        let borrowed = self.reach(caller, id, true, |tunnel| async move {
             tunnel.require(needs)?;
             let home = match &tunnel {
                 AnyTunnel::Local(tunnel) if lane == Lane::Ports => Some(tunnel),
@@ -54,6 +54,7 @@ impl Sandboxes {
         lane: Lane,
     ) -> Result<BorrowedStream, ApiError> {
         let (tether, carrier) = Tether::new(first.flow, &self.tunnels.buffers.of(id));
+        let busy = first.permit.busy();
         let (sandboxes, caller) = (self.clone(), caller.clone());
         tokio::spawn(async move {
             // An executor that never confirms the end must not keep the stream and its buffers.
@@ -67,7 +68,7 @@ impl Sandboxes {
                 () = overdue => {}
             }
         });
-        BorrowedStream::on(tether)
+        BorrowedStream::on(tether, busy)
             .await
             .ok_or_else(|| ApiError::internal("a new tether takes no request"))
     }
@@ -102,11 +103,9 @@ impl Sandboxes {
             let cut = Instant::now();
             opened = loop {
                 match self
-                    .reach(
-                        &caller,
-                        id,
-                        |tunnel| async move { Ok(tunnel.open(lane).await) },
-                    )
+                    .reach(&caller, id, false, |tunnel| async move {
+                        Ok(tunnel.open(lane).await)
+                    })
                     .await
                 {
                     Ok(next) if next.boot_id == boot_id => break next,

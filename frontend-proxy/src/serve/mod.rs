@@ -33,4 +33,4 @@ pub(crate) use proxy::Proxy;
 pub(crate) use rest::Api;
 pub(crate) use splice::WebSockets;
 pub(crate) use ssh::{Ssh, SshSockets};
-pub(crate) use tls::{Tls, reload_on};
+pub(crate) use tls::{Tls, reload_certificates};

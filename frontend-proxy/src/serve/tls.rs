@@ -9,7 +9,6 @@ use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::signal::unix::Signal;
 use tokio_rustls::TlsAcceptor;
 use towline_shared::text::strip_bom;
 
@@ -45,25 +44,22 @@ impl Tls {
     }
 }
 
-/// Gives new connections what the files hold now, and new tunnels a fresh certificate, at each
-/// signal. Open ones are left alone.
-pub(crate) async fn reload_on(mut signals: Signal, tls: Option<Arc<Tls>>, tunnels: Arc<Admission>) {
-    while signals.recv().await.is_some() {
-        match tunnels.reissue_certificate().await {
-            Ok(()) => tracing::info!("tunnel certificate reissued"),
-            Err(error) => tracing::error!("keeping the old tunnel certificate: {error:#}"),
+/// Gives new connections what the files hold now, and new tunnels a fresh certificate. Open ones are
+/// left alone.
+pub(crate) async fn reload_certificates(tls: Option<&Tls>, tunnels: &Admission) {
+    match tunnels.reissue_certificate().await {
+        Ok(()) => tracing::info!("tunnel certificate reissued"),
+        Err(error) => tracing::error!("keeping the old tunnel certificate: {error:#}"),
+    }
+    let Some(tls) = tls else {
+        return tracing::info!("the API has no certificate to reload");
+    };
+    match configure(&tls.chain, &tls.key).await {
+        Ok(acceptor) => {
+            *tls.current.lock() = acceptor;
+            tracing::info!("certificate reloaded");
         }
-        let Some(tls) = &tls else {
-            tracing::info!("the API has no certificate to reload");
-            continue;
-        };
-        match configure(&tls.chain, &tls.key).await {
-            Ok(acceptor) => {
-                *tls.current.lock() = acceptor;
-                tracing::info!("certificate reloaded");
-            }
-            Err(error) => tracing::error!("keeping the old certificate: {error:#}"),
-        }
+        Err(error) => tracing::error!("keeping the old certificate: {error:#}"),
     }
 }
 

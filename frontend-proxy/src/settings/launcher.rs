@@ -7,13 +7,28 @@ use anyhow::ensure;
 use towline_shared::limits::MB;
 use towline_shared::units::{parse_duration, parse_size};
 
+use crate::image::Pattern;
+
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Launcher")]
 pub(crate) struct Settings {
-    /// The Docker or Podman socket that starts containers for runtime_spec: unix:///PATH
-    #[arg(long, value_parser = parse_socket, value_name = "URL")]
-    pub(crate) launcher: Option<String>,
+    /// What starts containers: a Docker or Podman socket, unix:///PATH, or `kubernetes`
+    #[arg(long, value_parser = parse_target, value_name = "URL")]
+    pub(crate) launcher: Option<Target>,
+    /// A TOML file of named launch settings. SIGHUP reads it again
+    #[arg(long, value_name = "FILE")]
+    pub(crate) launcher_templates: Option<PathBuf>,
+    /// The images that tenants may name, with * for any text, such as python:3.*,ghcr.io/acme/*
+    /// [default: any]
+    #[arg(long, value_delimiter = ',', value_name = "PATTERNS")]
+    pub(crate) launcher_images: Vec<Pattern>,
+    /// A Docker credentials file for pulls, such as ~/.docker/config.json. It needs --launcher-images
+    #[arg(long, value_name = "FILE")]
+    pub(crate) launcher_credentials: Option<PathBuf>,
+    /// The runtime that runs containers, such as runsc [default: the engine's own default]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) launcher_runtime: Option<String>,
     /// The static executor that is mounted into each container
     #[arg(
         long,
@@ -48,9 +63,19 @@ pub(crate) struct Settings {
     /// How long a started container has to join and to pass its startup probe
     #[arg(long, default_value = "2m", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) launcher_boot_timeout: Duration,
+    /// How long a container that is told to stop has before it is killed
+    #[arg(long, default_value = "15s", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) launcher_stop_timeout: Duration,
     /// The time between comparisons of the engine's containers with the registry
     #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) launcher_interval: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Target {
+    /// `unix:///PATH`
+    Socket(String),
+    Kubernetes,
 }
 
 /// What a container may have of one resource.
@@ -100,6 +125,17 @@ impl Settings {
     }
 
     pub(crate) fn check(&self) -> anyhow::Result<()> {
+        if self.launcher.is_none() {
+            ensure!(
+                self.launcher_templates.is_none(),
+                "--launcher-templates needs --launcher"
+            );
+            return Ok(());
+        }
+        ensure!(
+            self.launcher_credentials.is_none() || !self.launcher_images.is_empty(),
+            "--launcher-credentials needs --launcher-images, or any tenant could run any image that it opens"
+        );
         for Allowance {
             name,
             unit,
@@ -115,12 +151,21 @@ impl Settings {
         }
         Ok(())
     }
+
+    #[cfg(test)]
+    pub(crate) fn with(flags: &[&str]) -> Self {
+        use clap::{Args, FromArgMatches};
+
+        let command = Self::augment_args(clap::Command::new("test").no_binary_name(true));
+        Self::from_arg_matches(&command.get_matches_from(flags)).unwrap()
+    }
 }
 
-fn parse_socket(text: &str) -> Result<String, &'static str> {
-    match text.starts_with("unix:///") {
-        true => Ok(text.to_owned()),
-        false => Err("expected unix:///PATH, such as unix:///run/podman/podman.sock"),
+fn parse_target(text: &str) -> Result<Target, &'static str> {
+    match text {
+        _ if text.starts_with("unix:///") => Ok(Target::Socket(text.to_owned())),
+        _ if text.eq_ignore_ascii_case("kubernetes") => Ok(Target::Kubernetes),
+        _ => Err("expected `kubernetes` or unix:///PATH, such as unix:///run/podman/podman.sock"),
     }
 }
 

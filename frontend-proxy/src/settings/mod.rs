@@ -108,6 +108,12 @@ pub(crate) struct Limits {
     /// The instances that one tenant may have [default: no limit]
     #[arg(long, value_parser = value_parser!(u32).range(1..), value_name = "N")]
     pub(crate) max_tenant_instances: Option<u32>,
+    /// The snapshots that one tenant may have
+    #[arg(long, default_value = "100", value_name = "N")]
+    pub(crate) max_tenant_snapshots: u32,
+    /// How long a request waits for a launched sandbox to stop, start, wake or give a snapshot
+    #[arg(long, default_value = "3m", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) launcher_wait: Duration,
     /// The requests, WebSockets and SSH channels that one tenant may have open [default: no limit]
     #[arg(long, value_parser = value_parser!(u32).range(1..), value_name = "N")]
     pub(crate) max_tenant_streams: Option<u32>,

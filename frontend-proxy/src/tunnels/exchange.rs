@@ -5,7 +5,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
 use axum::body::Body;
@@ -21,6 +21,7 @@ use towline_shared::limits::MAX_HEAD_SIZE;
 use towline_shared::tunnel::tether::Tether;
 use towline_shared::websocket::Raw;
 
+use super::activity::Busy;
 use super::{Opened, Permit, Tunnel};
 
 /// A stream that has moved more than this at once may have grown its window and its buffers, and
@@ -35,6 +36,8 @@ pub(super) struct HttpStream {
     sender: SendRequest<Body>,
     /// `None` once it has ended.
     connection: Option<Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>>,
+    /// A tether's part in the tunnel's activity, which rests while the tether is kept.
+    pub(super) busy: Weak<Busy>,
 }
 
 /// A stream that is held for one request and its answer.
@@ -73,6 +76,7 @@ impl HttpStream {
         Self {
             sender,
             connection: Some(Box::pin(connection.with_upgrades())),
+            busy: Weak::new(),
         }
         .if_ready()
     }
@@ -104,8 +108,9 @@ impl BorrowedStream {
         Some(Self::new(HttpStream::new(stream).await?, Some(permit)))
     }
 
-    pub(crate) async fn on(tether: Tether) -> Option<Self> {
-        Some(Self::new(HttpStream::new(tether).await?, None))
+    pub(crate) async fn on(tether: Tether, busy: Weak<Busy>) -> Option<Self> {
+        let http = HttpStream::new(tether).await?;
+        Some(Self::new(HttpStream { busy, ..http }, None))
     }
 
     pub(crate) fn kept_in(mut self, tunnel: Arc<Tunnel>, shelf: Shelf) -> Self {

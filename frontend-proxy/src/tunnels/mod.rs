@@ -1,5 +1,6 @@
 //! The executors' tunnels that end at this frontend: finding them, and borrowing their streams.
 
+mod activity;
 mod authority;
 mod buffers;
 mod drain;
@@ -12,4 +13,4 @@ pub(crate) use authority::Authority;
 pub(crate) use exchange::{BorrowedStream, ExecutorBody, Shelf, upgraded};
 pub(crate) use room::{Lane, Permit};
 pub(crate) use table::{Trust, Tunnels};
-pub(crate) use tunnel::{Opened, Tunnel, require};
+pub(crate) use tunnel::{Opened, Owner, Tunnel, require};

@@ -1,9 +1,11 @@
 //! The streams that a tunnel may have open, and those that are kept back for each kind of request.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use towline_shared::api::{Access, Route, Scope, Transport};
+
+use super::activity::{Activity, Busy};
 
 /// What each lane can always have, however many streams the others hold.
 const KEPT_BACK: usize = 16;
@@ -17,6 +19,8 @@ pub(crate) enum Lane {
     Agent = 2,
     Commands = 3,
     Ports = 4,
+    /// Requests that are not activity. They take the places of `Control`.
+    Passive = 5,
 }
 
 /// A lane fills its own places and then the shared ones, which makes `max_streams` for a lane alone.
@@ -24,6 +28,7 @@ pub(crate) enum Lane {
 pub(super) struct Room {
     shared: Arc<Semaphore>,
     lanes: [Arc<Semaphore>; Lane::ALL.len()],
+    pub(super) activity: Arc<Activity>,
     /// Each permit holds a clone.
     in_use: Arc<()>,
 }
@@ -32,19 +37,28 @@ pub(super) struct Room {
 pub(crate) struct Permit {
     _place: OwnedSemaphorePermit,
     _counted: Option<Arc<()>>,
+    busy: Option<Arc<Busy>>,
+}
+
+impl Permit {
+    pub(crate) fn busy(&self) -> Weak<Busy> {
+        self.busy.as_ref().map(Arc::downgrade).unwrap_or_default()
+    }
 }
 
 impl Lane {
-    pub(crate) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Files,
         Self::Control,
         Self::Agent,
         Self::Commands,
         Self::Ports,
+        Self::Passive,
     ];
 
     pub(crate) fn of(route: &Route) -> Self {
         match route.access {
+            _ if route.is_passive => Self::Passive,
             _ if route.transport == Transport::Urgent => Self::Control,
             Some(Access::AnyToken) => Self::Control,
             Some(Access::Scope(Scope::Input)) => Self::Agent,
@@ -57,13 +71,15 @@ impl Lane {
 
 impl Room {
     pub(super) fn new(max_streams: usize) -> Self {
+        let control = Arc::new(Semaphore::new(KEPT_BACK));
         let of_lane = |lane| match lane {
-            Lane::Control => KEPT_BACK,
-            _ => KEPT_BACK.min(max_streams),
+            Lane::Control | Lane::Passive => control.clone(),
+            _ => Arc::new(Semaphore::new(KEPT_BACK.min(max_streams))),
         };
         Self {
             shared: Arc::new(Semaphore::new(max_streams.saturating_sub(KEPT_BACK))),
-            lanes: Lane::ALL.map(|lane| Arc::new(Semaphore::new(of_lane(lane)))),
+            lanes: Lane::ALL.map(of_lane),
+            activity: Activity::new(),
             in_use: Arc::default(),
         }
     }
@@ -78,6 +94,10 @@ impl Room {
         Some(Permit {
             _place: place.ok()?,
             _counted: Some(self.in_use.clone()),
+            busy: match lane {
+                Lane::Passive => None,
+                _ => Some(self.activity.begin()?),
+            },
         })
     }
 
@@ -106,6 +126,7 @@ impl From<OwnedSemaphorePermit> for Permit {
         Self {
             _place: permit,
             _counted: None,
+            busy: None,
         }
     }
 }

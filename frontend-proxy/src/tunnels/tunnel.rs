@@ -1,7 +1,7 @@
 //! One executor's tunnel, and the streams that are kept on it for the next request.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use towline_shared::tunnel::handshake::Hello;
 use towline_shared::tunnel::{Flow, Goodbye, Opener, Pulse, Stream};
 use towline_shared::{ApiError, InstanceId, Reason};
 
+use super::activity::Activity;
 use super::exchange::{BorrowedStream, HttpStream, Shelf};
 use super::room::{Lane, Permit, Room};
 use crate::threads::Thread;
@@ -27,9 +28,21 @@ pub(crate) struct Opened {
     pub(crate) permit: Permit,
 }
 
+/// A tunnel's tenant. A warm sandbox has none until it is claimed.
+pub(crate) struct Owner(pub(crate) OnceLock<String>);
+
+impl Owner {
+    pub(crate) fn new(tenant: String) -> Self {
+        Self(match tenant.is_empty() {
+            true => OnceLock::new(),
+            false => tenant.into(),
+        })
+    }
+}
+
 pub(crate) struct Tunnel {
     instance: InstanceId,
-    tenant: String,
+    owner: Owner,
     version: String,
     features: Vec<Feature>,
     boot_id: String,
@@ -64,7 +77,7 @@ impl Tunnel {
     ) -> Arc<Self> {
         Arc::new(Self {
             instance: hello.instance,
-            tenant,
+            owner: Owner::new(tenant),
             version: hello.version.clone(),
             features: hello.features.clone(),
             boot_id: hello.boot_id.clone(),
@@ -78,8 +91,21 @@ impl Tunnel {
         })
     }
 
-    pub(crate) fn tenant(&self) -> &str {
-        &self.tenant
+    pub(crate) fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    pub(crate) fn activity(&self) -> &Activity {
+        &self.room.activity
+    }
+
+    /// Takes no more requests, if none has been open for `time`. The caller must then close it.
+    pub(crate) fn turn_away_if_idle(&self, time: Duration) -> bool {
+        let is_idle = self.room.activity.end_if_idle(time);
+        if is_idle {
+            self.turn_away();
+        }
+        is_idle
     }
 
     pub(crate) fn version(&self) -> &str {
@@ -111,6 +137,7 @@ impl Tunnel {
         self.thread.join().await;
         let mut kept = std::iter::from_fn(|| self.idle.lock().tethers.pop());
         let tether = kept.find_map(HttpStream::if_ready)?;
+        tether.busy.upgrade()?.resume().then_some(())?;
         Some(BorrowedStream::new(tether, None).kept_in(self.clone(), Shelf::Tethers))
     }
 
@@ -154,6 +181,7 @@ impl Tunnel {
             Shelf::Tethers => &mut idle.tethers,
         };
         if kept.len() < MAX_IDLE && !self.is_closed() {
+            stream.busy.upgrade().inspect(|busy| busy.pause());
             kept.push(stream);
         }
     }

@@ -55,7 +55,7 @@ pub struct Rootfs {
     pub user: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct AgentSpec {
     /// The command line that runs the agent
     pub command: Option<String>,

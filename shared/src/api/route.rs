@@ -39,6 +39,8 @@ pub struct Route {
     pub body: RequestBody,
     pub reply: ReplyKind,
     pub transport: Transport,
+    /// It only watches the sandbox, so it is not activity and wakes none.
+    pub is_passive: bool,
     /// Those of its successful answers. The first is that of the JSON one.
     pub statuses: &'static [u16],
     /// The request headers that reach the sandbox, beyond those that every route passes.
@@ -143,6 +145,7 @@ impl Route {
             body: RequestBody::Nothing,
             reply: ReplyKind::Json,
             transport: Transport::Stream,
+            is_passive: false,
             statuses: &[200],
             headers: &[],
             implied: &[],
@@ -183,6 +186,11 @@ impl Route {
 
     pub(super) const fn transport(self, transport: Transport) -> Self {
         Self { transport, ..self }
+    }
+
+    pub(super) const fn passive(self) -> Self {
+        let is_passive = true;
+        Self { is_passive, ..self }
     }
 
     pub(super) const fn statuses(self, statuses: &'static [u16]) -> Self {

@@ -12,7 +12,7 @@ use super::scope::Access;
 pub(super) const ALL: &[Entry] = &[STATS.entry()];
 
 const fn watch(path: &'static str) -> Route {
-    Route::inside(Get, path, Access::AnyToken, Feature::STATS)
+    Route::inside(Get, path, Access::AnyToken, Feature::STATS).passive()
 }
 
 pub const STATS: Endpoint<(), (), Stats> =

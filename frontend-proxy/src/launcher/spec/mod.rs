@@ -7,19 +7,22 @@ use std::fmt::Display;
 use std::num::NonZeroU16;
 use std::path::{Component, Path, PathBuf};
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+use towline_shared::api::launch::AgentSpec;
 use towline_shared::{ApiError, Reason};
 
 use self::fields::Fields;
-use super::container::HOME;
-use super::image::Image;
+use super::engine::HOME;
 use super::settings::{Allowance, Settings};
+use crate::image::Image;
 
 const DEFAULT_WORKSPACE: &str = "/workspace";
 const PROTOCOLS: [&str; 3] = ["text", "jsonl", "acp"];
 const MAX_COMMANDS: usize = 64;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Spec {
     pub(super) image: Image,
     pub(super) user: Option<String>,
@@ -35,55 +38,182 @@ pub(crate) struct Spec {
     pub(super) boot: Boot,
 }
 
-/// What is left to do once the executor has joined.
+/// A [`Spec`] in the registry.
 #[derive(Serialize, Deserialize)]
+#[serde(tag = "format")]
+enum Stored {
+    #[serde(rename = "1")]
+    One(Spec),
+}
+
+/// What is left to do once the executor has joined.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Boot {
     pub(super) commands: Vec<Vec<String>>,
     pub(super) port: Option<NonZeroU16>,
+}
+
+/// Where the settings that a request leaves out come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Base<'a> {
+    None,
+    /// None, and the request is the operator's own, so it may name any image.
+    Operator,
+    Template(&'a Spec),
+    Snapshot(&'a Spec),
 }
 
 impl Spec {
     /// Also returns the names of the fields that it had no use for.
     pub(super) fn parse(
         request: Map<String, Value>,
+        origin: Base<'_>,
         settings: &Settings,
     ) -> Result<(Self, Vec<String>), ApiError> {
+        refuse_unenforced(&request)?;
         let (launch, ignored) = Fields::read(request)?;
+        refuse_host_mounts(&ignored)?;
+        let base = match origin {
+            Base::Template(base) | Base::Snapshot(base) => Some(base),
+            Base::None | Base::Operator => None,
+        };
         let runtime = launch.runtime_spec.unwrap_or_default();
         let chosen = launch.settings.or(runtime.settings);
         let agent = chosen.agent.unwrap_or_default();
-        let image = runtime.rootfs.imageurl.parse();
         let [cpu, memory, processes] = settings.allowances();
+        let or_base = |given: Option<u32>, field: fn(&Self) -> u32| {
+            given.filter(|&amount| amount > 0).or(base.map(field))
+        };
         let probe = runtime.probes.and_then(|probes| probes.startup?.tcp_socket);
+        let inherited = base.map(|base| base.boot.clone()).unwrap_or_default();
+        let mut variables = base.map(|it| it.environment.clone()).unwrap_or_default();
+        variables.extend(chosen.env_vars.unwrap_or_default());
         let spec = Self {
-            image: image.map_err(|cause| invalid("runtime_spec.rootfs.imageurl", cause))?,
-            user: runtime.rootfs.user,
-            cpu: amount(runtime.cpu, cpu)?,
-            memory: amount(runtime.memory, memory)?,
-            processes: amount(runtime.processes, processes)?,
-            workspace: workspace(chosen.workspace)?,
-            environment: environment(chosen.env_vars.unwrap_or_default())?,
-            agent: agent.command,
-            protocol: protocol(agent.protocol)?,
+            image: image(&runtime.rootfs.imageurl, origin, settings)?,
+            user: runtime.rootfs.user.or_else(|| base?.user.clone()),
+            cpu: amount(or_base(runtime.cpu, |base| base.cpu), cpu)?,
+            memory: amount(or_base(runtime.memory, |base| base.memory), memory)?,
+            processes: amount(or_base(runtime.processes, |base| base.processes), processes)?,
+            workspace: match (chosen.workspace, base) {
+                (None, Some(base)) => base.workspace.clone(),
+                (given, _) => workspace(given)?,
+            },
+            environment: environment(variables)?,
+            agent: agent.command.or_else(|| base?.agent.clone()),
+            protocol: protocol(agent.protocol.or_else(|| base?.protocol.clone()))?,
             boot: Boot {
-                commands: commands(runtime.cmds.unwrap_or_default())?,
-                port: probe.and_then(|probe| probe.port),
+                commands: commands(runtime.cmds.unwrap_or(inherited.commands))?,
+                port: probe.and_then(|probe| probe.port).or(inherited.port),
             },
         };
-        for name in [
-            "mounts",
-            "runtime_spec.mounts",
-            "runtime_spec.rootfs.mounts",
-        ] {
-            if ignored.get(name).is_some_and(names_the_host) {
-                let message = format!(
-                    "{name} names a path of the host, which no container may mount; upload the files instead"
-                );
-                return Err(ApiError::new(Reason::HostMount, message));
-            }
+        if let Base::Snapshot(parent) = origin {
+            spec.check_fork_of(parent)?;
         }
         Ok((spec, ignored.into_names()))
     }
+
+    fn check_fork_of(&self, parent: &Self) -> Result<(), ApiError> {
+        let changes = [
+            ("runtime_spec.rootfs.imageurl", self.image != parent.image),
+            ("runtime_spec.rootfs.user", self.user != parent.user),
+            ("workspace", self.workspace != parent.workspace),
+        ];
+        match changes.iter().find(|(_, is_changed)| *is_changed) {
+            Some((name, _)) => Err(invalid(name, "a fork keeps that of its snapshot")),
+            None => Ok(()),
+        }
+    }
+
+    /// The container's environment. The caller's own is part of it.
+    pub(super) fn variables(&self) -> BTreeMap<String, String> {
+        let own = [
+            ("TOWLINE_WORKSPACE", self.workspace.to_str()),
+            ("TOWLINE_AGENT", self.agent.as_deref()),
+            ("TOWLINE_AGENT_PROTOCOL", self.protocol.as_deref()),
+        ];
+        let own = own.into_iter();
+        let own = own.filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
+        self.environment.clone().into_iter().chain(own).collect()
+    }
+
+    pub(super) fn agent_spec(&self) -> Option<AgentSpec> {
+        self.agent.is_some().then(|| AgentSpec {
+            command: self.agent.clone(),
+            protocol: self.protocol.clone(),
+        })
+    }
+
+    pub(crate) fn encode(&self) -> String {
+        json!(Stored::One(self.clone())).to_string()
+    }
+
+    pub(crate) fn decode(stored: &str) -> anyhow::Result<Self> {
+        let stored = serde_json::from_str(stored);
+        let Stored::One(spec) = stored.context("its settings need a newer frontend")?;
+        Ok(spec)
+    }
+}
+
+impl Boot {
+    pub(super) fn encode(&self) -> String {
+        json!(self).to_string()
+    }
+}
+
+/// These restrict a sandbox, so they must not be passed over as other unknown fields are.
+pub(crate) fn refuse_unenforced(request: &Map<String, Value>) -> Result<(), ApiError> {
+    let inside = request.get("runtime_spec").and_then(Value::as_object);
+    for fields in inside.into_iter().chain([request]) {
+        let given = |name| fields.get(name).filter(|it| !it.is_null() && *it != "");
+        let network = given("network").map(|it| it.as_str().map(str::to_ascii_lowercase));
+        let lack = match network.as_ref().map(Option::as_deref) {
+            _ if given("gateway").is_some() => "gateway: this frontend has none",
+            Some(Some("none")) => "network: this frontend cannot run a sandbox without one",
+            None | Some(Some("default")) => continue,
+            // Beside `runtime_spec`, it is no field of ours.
+            Some(_) if std::ptr::eq(fields, request) => continue,
+            Some(_) => return Err(invalid("runtime_spec.network", "expected default or none")),
+        };
+        let message = format!("cannot honour {lack}");
+        return Err(ApiError::new(Reason::NotSupported, message));
+    }
+    Ok(())
+}
+
+fn refuse_host_mounts(ignored: &Fields) -> Result<(), ApiError> {
+    for name in [
+        "mounts",
+        "runtime_spec.mounts",
+        "runtime_spec.rootfs.mounts",
+    ] {
+        if ignored.get(name).is_some_and(names_the_host) {
+            let message = format!(
+                "{name} names a path of the host, which no container may mount; upload the files instead"
+            );
+            return Err(ApiError::new(Reason::HostMount, message));
+        }
+    }
+    Ok(())
+}
+
+fn image(given: &str, origin: Base<'_>, settings: &Settings) -> Result<Image, ApiError> {
+    if let Base::Template(base) | Base::Snapshot(base) = origin
+        && (given.is_empty() || given == base.image.to_string())
+    {
+        return Ok(base.image.clone());
+    }
+    let image = given.parse::<Image>();
+    let image = image.map_err(|cause| invalid("runtime_spec.rootfs.imageurl", cause))?;
+    let allowed = &settings.launcher_images;
+    if allowed.is_empty() || matches!(origin, Base::Operator) {
+        return Ok(image);
+    }
+    if !allowed.iter().any(|pattern| pattern.matches(&image)) {
+        let message =
+            format!("the operator does not allow the image {image}; see GET /api/templates");
+        return Err(ApiError::new(Reason::ImageForbidden, message));
+    }
+    Ok(image.in_full())
 }
 
 fn amount(given: Option<u32>, allowance: Allowance) -> Result<u32, ApiError> {
@@ -178,21 +308,18 @@ fn invalid(name: &str, cause: impl Display) -> ApiError {
 
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
-    use serde_json::json;
-
     use super::*;
-
-    #[derive(Parser)]
-    struct Defaults {
-        #[command(flatten)]
-        settings: Settings,
-    }
 
     fn parse(mut request: Value) -> Result<(Spec, Vec<String>), ApiError> {
         request["runtime_spec"]["rootfs"]["imageurl"] = "debian".into();
-        let settings = Defaults::parse_from(["frontend"]).settings;
-        Spec::parse(serde_json::from_value(request).unwrap(), &settings)
+        let request = serde_json::from_value(request).unwrap();
+        Spec::parse(request, Base::None, &Settings::with(&[]))
+    }
+
+    #[test]
+    fn format_1_stays_readable() {
+        let stored = r#"{"format":"1","image":"a","user":null,"cpu":10,"memory":16,"processes":16,"workspace":"/w","environment":{"A":"b"},"agent":"cat","protocol":null,"boot":{"commands":[["a"]],"port":80}}"#;
+        assert_eq!(Spec::decode(stored).unwrap().encode(), stored);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
+use std::time::Duration;
 
 use anyhow::Context;
 use axum::response::{IntoResponse, Response};
@@ -17,7 +18,7 @@ use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::sync::CancellationToken;
@@ -37,6 +38,9 @@ use crate::registry::Registry;
 use crate::settings::Limits;
 use crate::threads::Thread;
 use crate::tunnels::{Authority, Tunnel, Tunnels};
+
+/// How far the registry, and so another node, may lag behind a busy tunnel's last activity.
+const ACTIVITY_PERIOD: Duration = Duration::from_secs(5);
 
 pub(crate) struct Admission {
     tls: Mutex<TlsAcceptor>,
@@ -223,15 +227,25 @@ impl Admission {
         tracing::info!(%instance, %peer, version, "tunnel up");
         METRICS.tunnel_connected();
         let note_seen = || {
-            self.registry
-                .note_seen(instance, version, Timestamp::now() - tunnel.silence())
+            let (seen, used) = (
+                Timestamp::now() - tunnel.silence(),
+                tunnel.activity().last(),
+            );
+            self.registry.note_seen(instance, version, seen, used)
         };
         note_seen();
         let upkeep = async {
             if let Some(cluster) = &self.cluster {
                 Box::pin(cluster.announce(instance, epoch, tunnel.boot_id())).await;
             }
-            tunnel.retire_idle_streams().await
+            let note_activity = async {
+                loop {
+                    tunnel.activity().changed().await;
+                    note_seen();
+                    sleep(ACTIVITY_PERIOD).await;
+                }
+            };
+            tokio::join!(tunnel.retire_idle_streams(), note_activity).0
         };
         let ending = tokio::select! {
             biased;

@@ -41,8 +41,12 @@ impl Admission {
     ) -> Result<Pass, ApiError> {
         let pass = async { self.admit(Hello::from_headers(headers)?).await };
         pass.await.inspect_err(|error| {
-            METRICS.tunnel_refused(error.reason().name());
-            tracing::warn!(%peer, reason = error.reason().name(), "tunnel refused: {error}");
+            let reason = error.reason().name();
+            METRICS.tunnel_refused(reason);
+            match error.reason() {
+                Reason::Stopping => tracing::debug!(%peer, reason, "tunnel refused: {error}"),
+                _ => tracing::warn!(%peer, reason, "tunnel refused: {error}"),
+            }
         })
     }
 
@@ -111,6 +115,10 @@ impl Admission {
         }
         match standing {
             Standing::Member { tenant } => Ok(tenant),
+            Standing::Idling => refuse(
+                Reason::Stopping,
+                "the sandbox is being stopped, since it was idle".to_owned(),
+            ),
             Standing::Deleted => refuse(Reason::InstanceDeleted, Goodbye::Deleted.to_string()),
             Standing::Lapsed => refuse(
                 Reason::InstanceLapsed,

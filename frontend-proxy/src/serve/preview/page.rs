@@ -87,6 +87,10 @@ fn words(reason: Reason) -> (&'static str, &'static str) {
             "The sandbox is away",
             "It is not connected just now. Reload once it is back.",
         ),
+        Reason::InstanceStopped => (
+            "The sandbox is away",
+            "It has been stopped. Reload once it has been started again.",
+        ),
         _ => ("The preview did not open", "Reload to try again."),
     }
 }

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use towline_shared::ApiError;
 use towline_shared::api::{self, Route};
 
-use super::{Api, Call, health, instances, join_keys, previews, ssh_keys, tokens};
+use super::{Api, Call, health, instances, join_keys, previews, snapshots, ssh_keys, tokens};
 
 type PublicHandler = fn(&Api) -> Response;
 type Handler = fn(Call) -> BoxFuture<'static, Result<Response, ApiError>>;
@@ -29,6 +29,12 @@ pub(super) const GUARDED: &[(&str, Handler)] = &[
     (api::instances::DELETE.id(), |call| Box::pin(instances::delete(call))),
     (api::instances::ROTATE.id(), |call| Box::pin(instances::rotate(call))),
     (api::instances::RENEW.id(), |call| Box::pin(instances::renew(call))),
+    (api::instances::STOP.id(), |call| Box::pin(instances::stop(call))),
+    (api::instances::START.id(), |call| Box::pin(instances::start(call))),
+    (api::snapshots::CREATE.id(), |call| Box::pin(snapshots::create(call))),
+    (api::snapshots::LIST.id(), |call| Box::pin(snapshots::list(call))),
+    (api::snapshots::DELETE.id(), |call| Box::pin(snapshots::delete(call))),
+    (api::templates::LIST.id(), |call| Box::pin(snapshots::list_templates(call))),
     (api::keys::CREATE_JOIN_KEY.id(), |call| Box::pin(join_keys::create(call))),
     (api::keys::LIST_JOIN_KEYS.id(), |call| Box::pin(join_keys::list(call))),
     (api::keys::DELETE_JOIN_KEY.id(), |call| Box::pin(join_keys::delete(call))),

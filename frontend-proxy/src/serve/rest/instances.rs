@@ -1,32 +1,59 @@
-//! Creating, listing, reading, deleting, renewing and rotating instances.
+//! Creating, listing, reading, deleting, renewing, rotating, stopping and starting instances.
 
 use axum::response::Response;
+use serde_json::json;
 use towline_shared::api::Deleted;
+use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::api::instances::{
     CREATE, DELETE, GET, Instance, InstancePage, Joined, LIST, NewInstance, OneInstance, RENEW,
-    ROTATE, Renewal, Renewed,
+    ROTATE, Renewal, Renewed, START, STOP,
 };
-use towline_shared::{ApiError, JoinString};
+use towline_shared::{ApiError, Fingerprint, JoinString};
 
 use super::fields::{self, check_text};
 use super::{Call, to_the_end};
-use crate::registry::{Cursor, Description, Search};
+use crate::fleet::{Launch, refuse_unenforced};
+use crate::registry::{Cursor, Description, Request, Search};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
 pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     let mut asked: NewInstance = fields::read(call.body).await?;
-    let (rest, is_launch) = asked.take_rest();
-    let (api, caller, description) = (call.api, call.caller, describe(asked)?);
-    let (join, ignored) = if is_launch {
-        to_the_end(async move { api.fleet.launch(&caller.tenant, &description, rest).await })
-            .await?
-    } else {
-        let join = api.fleet.create(&caller.tenant, &description).await?;
-        (join, rest.keys().cloned().collect())
+    let request = call.head.headers.get(IDEMPOTENCY_KEY);
+    let request = request.filter(|key| !key.is_empty()).map(|key| {
+        let mut body = json!(asked);
+        body.sort_all_objects();
+        Request {
+            key: Fingerprint::of(key.as_bytes()),
+            body: Fingerprint::of(body.to_string().as_bytes()),
+        }
+    });
+    let (fields, has_spec) = asked.take_rest();
+    let launch = Launch {
+        template: asked.template.take().filter(|name| !name.is_empty()),
+        snapshot: asked.snapshot.take().filter(|name| !name.is_empty()),
+        idle_stop: asked.idle_stop.map(|time| time.0),
+        fields,
     };
-    Ok(CREATE.respond(joined(&join, ignored)))
+    let description = Description {
+        request,
+        ..describe(asked)?
+    };
+    let (api, caller) = (call.api, call.caller);
+    if has_spec || launch.template.is_some() || launch.snapshot.is_some() {
+        let create = async move { api.fleet.create(&caller, &description, Some(launch)).await };
+        let (join, ignored) = to_the_end(create).await?;
+        return Ok(CREATE.respond(joined(&join, ignored)));
+    }
+    refuse_unenforced(&launch.fields)?;
+    if launch.idle_stop.is_some() {
+        return Err(ApiError::invalid_field(
+            "idle_stop needs a container that the frontend launches: give runtime_spec, template or snapshot",
+        ));
+    }
+    let (join, _) = api.fleet.create(&caller, &description, None).await?;
+    Ok(CREATE.respond(joined(&join, launch.fields.keys().cloned().collect())))
 }
 
 pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
@@ -83,6 +110,18 @@ pub(super) async fn rotate(call: Call) -> Result<Response, ApiError> {
     Ok(ROTATE.respond(joined(&join, Vec::new())))
 }
 
+pub(super) async fn stop(call: Call) -> Result<Response, ApiError> {
+    let (id, Call { api, caller, .. }) = (call.instance()?, call);
+    let instance = to_the_end(async move { api.fleet.stop(&caller, id).await }).await?;
+    Ok(STOP.respond(OneInstance { instance }))
+}
+
+pub(super) async fn start(call: Call) -> Result<Response, ApiError> {
+    let (id, Call { api, caller, .. }) = (call.instance()?, call);
+    let instance = to_the_end(async move { api.fleet.start(&caller, id).await }).await?;
+    Ok(START.respond(OneInstance { instance }))
+}
+
 fn joined(join: &JoinString, ignored: Vec<String>) -> Joined {
     Joined {
         instance_id: join.instance,
@@ -103,7 +142,7 @@ fn describe(asked: NewInstance) -> Result<Description, ApiError> {
         namespace: given(asked.namespace).unwrap_or(Description::default().namespace),
         labels: asked.labels.unwrap_or_default(),
         expires_at: asked.ttl.map(fields::expiry),
-        join_key: None,
+        ..Description::default()
     };
     check_text("name", description.name.as_deref().unwrap_or_default())?;
     check_text("namespace", &description.namespace)?;

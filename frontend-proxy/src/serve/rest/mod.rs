@@ -10,6 +10,7 @@ mod instances;
 mod join_keys;
 mod options;
 mod previews;
+mod snapshots;
 mod ssh_keys;
 mod tokens;
 

@@ -79,8 +79,9 @@ pub const INPUT_SOCKET: Endpoint<OutputOptions, (), ()> =
 pub const INFO: Endpoint<(), (), Info> =
     about("/info").named("get_agent_info", "What the agent accepts");
 
-pub const HEALTH: Endpoint<(), (), Health> =
-    about("/health").named("get_agent_health", "Whether the executor answers");
+pub const HEALTH: Endpoint<(), (), Health> = about("/health")
+    .passive()
+    .named("get_agent_health", "Whether the executor answers");
 
 pub const LIST_SESSIONS: Endpoint<SessionRange, (), Sessions> = input(Get, "/sessions")
     .transport(Transport::Tether)

@@ -1,0 +1,49 @@
+//! Making join strings.
+
+use towline_shared::{Fingerprint, InstanceId, JoinString, Secret};
+
+use crate::registry::Registry;
+use crate::tunnels::Authority;
+
+#[derive(Clone)]
+pub(crate) struct Joins {
+    pub(crate) advertised: String,
+    authority: Fingerprint,
+    key: Secret,
+}
+
+impl Joins {
+    pub(crate) async fn load(
+        registry: &Registry,
+        advertised: String,
+        authority: &Authority,
+    ) -> anyhow::Result<Self> {
+        let key = registry.key("joins", || Ok(Secret::random().expose().to_owned()));
+        Ok(Self {
+            advertised,
+            authority: authority.fingerprint(),
+            key: Secret::new(&key.await?),
+        })
+    }
+
+    /// One that no one can make again.
+    pub(crate) fn random(&self, instance: InstanceId) -> JoinString {
+        self.with(instance, Secret::random())
+    }
+
+    /// The same at every node and every time, for a container that is made later, or for a create
+    /// that is repeated.
+    pub(crate) fn derived(&self, instance: InstanceId) -> JoinString {
+        self.with(instance, self.key.derive(&instance.to_string()))
+    }
+
+    fn with(&self, instance: InstanceId, secret: Secret) -> JoinString {
+        JoinString {
+            address: self.advertised.clone(),
+            instance,
+            secret,
+            authority: self.authority.clone(),
+            is_shared: false,
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! What the driver does for one instance in each of its phases.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use tokio::time::{Instant, sleep};
+use towline_shared::InstanceId;
+use towline_shared::text::one_line;
+use towline_shared::units::show_duration;
+
+use super::driver::Driver;
+use super::engine::{Container, Run, State};
+use super::spec::{Boot, Spec};
+use crate::auth::Caller;
+use crate::registry::{LaunchRecord, LaunchSummary, Phase};
+
+/// Of a failure's cause, in characters. Part of it comes from the sandbox.
+const MAX_CAUSE: usize = 2000;
+/// How often a booting container is inspected at first, and at last.
+const POLLS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(2));
+/// A frontend that keeps no launch settings on record writes to the row more often than this while it
+/// creates a container. No other can finish that.
+const ABANDONED: Duration = Duration::from_secs(30);
+const REMOVED: &str = "its container was removed";
+
+impl Driver {
+    pub(super) async fn step(&self, id: InstanceId) -> anyhow::Result<()> {
+        let Some(launch) = self.registry().launch(id).await? else {
+            self.take_snapshots(id, None).await?;
+            return self.engine().remove(id).await;
+        };
+        let phase = launch.summary.phase;
+        if launch.summary.engine != self.engine().name() {
+            return Ok(());
+        }
+        if !matches!(phase, Phase::Starting | Phase::Booting) {
+            self.take_snapshots(id, Some(&launch)).await?;
+        }
+        match phase {
+            Phase::Starting => self.start(&launch).await,
+            Phase::Booting => self.boot(&launch).await,
+            Phase::Stopping => self.stop(id, phase, Phase::Stopped).await,
+            Phase::Idling => self.stop(id, phase, Phase::Idle).await,
+            _ => self.review(&launch.summary).await,
+        }
+    }
+
+    async fn start(&self, launch: &LaunchRecord) -> anyhow::Result<()> {
+        let LaunchSummary { id, phase, run, .. } = &launch.summary;
+        let (id, phase, engine) = (*id, *phase, self.engine());
+        if launch.spec.is_none() && run.is_none() {
+            if launch.unattended < ABANDONED {
+                return Ok(());
+            }
+            let cause = "the frontend stopped while it was creating the container";
+            return self.fail(id, phase, cause).await;
+        }
+        match (engine.state(id).await?, run.as_deref()) {
+            // The last driver started it, and did not live to say so.
+            (State::Running(now) | State::Waiting { run: now, .. }, last)
+                if last != Some(&now) && last != Some("") =>
+            {
+                return Ok(self.registry().begin_run(id, phase, &now).await?);
+            }
+            (State::Running(_) | State::Waiting { .. }, _) => engine.stop(id).await?,
+            (State::Missing, Some(_)) => return self.lose(id, phase).await,
+            (State::Missing, None) | (_, Some(_)) => {}
+            // It was left half made.
+            (_, None) => engine.remove(id).await?,
+        }
+        match self.start_container(launch).await {
+            Ok(Some(run)) => Ok(self.registry().begin_run(id, phase, &run).await?),
+            Ok(None) => Ok(()),
+            // The registry was away, which is no fault of the launch.
+            Err(cause) if is_transient(&cause) => Err(cause),
+            Err(cause) => {
+                self.fail(id, phase, &format!("{cause:#}")).await?;
+                match run {
+                    None => engine.remove(id).await,
+                    Some(_) => Ok(()),
+                }
+            }
+        }
+    }
+
+    /// `None` if the start has been called off.
+    async fn start_container(&self, launch: &LaunchRecord) -> anyhow::Result<Option<Run>> {
+        let (id, engine, registry) = (launch.summary.id, self.engine(), self.registry());
+        let (spec, join) = (self.spec(launch).await?, self.launcher.joins.derived(id));
+        let mut snapshot = launch.summary.snapshot;
+        if launch.summary.run.is_none() && snapshot.is_none() {
+            tokio::select! {
+                fetched = engine.fetch(&spec) => fetched?,
+                () = self.left(id, Phase::Starting) => return Ok(None),
+            }
+        }
+        if launch.summary.run.is_some() && engine.is_outdated(&join).await? {
+            let files = *snapshot.insert(InstanceId::random());
+            registry.set_origin(id, files).await?;
+            let saved = engine.take_snapshot(id, files).await;
+            saved.context("cannot move its files to a container with today's executor")?;
+            registry.set_run(id, None).await?;
+            engine.remove(id).await?;
+        }
+        if launch.secret_hash != join.secret.fingerprint().to_string() {
+            registry.set_secret(id, &join.secret).await?;
+        }
+        let _turn = self.starts.acquire().await?;
+        let Some(record) = registry.get(id).await? else {
+            return Ok(None);
+        };
+        let container = Container {
+            join: &join,
+            name: record.description.name.as_deref(),
+            labels: &record.description.labels,
+            spec: &spec,
+            snapshot,
+        };
+        engine.start(&container).await.map(Some)
+    }
+
+    /// Its settings, which are put on record if they were not.
+    async fn spec(&self, launch: &LaunchRecord) -> anyhow::Result<Spec> {
+        if let Some(stored) = &launch.spec {
+            return Spec::decode(stored);
+        }
+        let id = launch.summary.id;
+        let spec = Spec {
+            boot: serde_json::from_str(&launch.boot)?,
+            ..self.engine().describe(id).await?
+        };
+        self.registry().set_spec(id, &spec.encode()).await?;
+        Ok(spec)
+    }
+
+    async fn boot(&self, launch: &LaunchRecord) -> anyhow::Result<()> {
+        let (id, boot) = (
+            launch.summary.id,
+            serde_json::from_str::<Boot>(&launch.boot)?,
+        );
+        let settings = &self.launcher.settings;
+        let sandbox = self
+            .launcher
+            .sandboxes
+            .get(Arc::new(Caller::frontend()), id);
+        let booted = async {
+            tokio::select! {
+                () = Boot::joined(&sandbox) => {}
+                () = self.until_placed(id) => {}
+            }
+            boot.run(&sandbox, settings.launcher_boot_timeout).await
+        };
+        tokio::select! {
+            booted = booted => match booted {
+                Ok(()) => self.advance(id, Phase::Booting, Phase::Ready, "").await,
+                Err(cause) => self.fail_with_log(id, Phase::Booting, cause.to_string()).await,
+            },
+            state = self.until_down(id) => self.note_end(id, Phase::Booting, state?).await,
+            () = self.left(id, Phase::Booting) => Ok(()),
+        }
+    }
+
+    /// Returns once the container waits for no node or image.
+    async fn until_placed(&self, id: InstanceId) {
+        sleep(POLLS.0).await;
+        while !matches!(self.engine().state(id).await, Ok(State::Running(_))) {
+            sleep(POLLS.1).await;
+        }
+    }
+
+    /// Watches a booting container, notes what it waits for, and gives the state in which it ends.
+    async fn until_down(&self, id: InstanceId) -> anyhow::Result<State> {
+        let limit = self.launcher.settings.launcher_pull_timeout;
+        let (start, mut pause, mut noted) = (Instant::now(), POLLS.0, String::new());
+        loop {
+            sleep(pause).await;
+            pause = (pause * 2).min(POLLS.1);
+            let reason = match self.engine().state(id).await {
+                Ok(State::Waiting { reason, .. }) if start.elapsed() > limit => {
+                    let limit = show_duration(limit);
+                    return Ok(State::Ended(format!("after {limit}, {reason}")));
+                }
+                Ok(State::Waiting { reason, .. }) => one_line(&reason, MAX_CAUSE),
+                Ok(State::Running(_)) => String::new(),
+                Ok(down) => return Ok(down),
+                // The boot needs no engine.
+                Err(_) => continue,
+            };
+            if reason != noted {
+                let booting = Phase::Booting;
+                self.advance(id, booting, booting, &reason).await?;
+                noted = reason;
+            }
+        }
+    }
+
+    async fn stop(&self, id: InstanceId, from: Phase, to: Phase) -> anyhow::Result<()> {
+        self.engine().stop(id).await?;
+        self.advance(id, from, to, "").await
+    }
+
+    /// Compares a launch that is at rest with its container.
+    async fn review(&self, launch: &LaunchSummary) -> anyhow::Result<()> {
+        let LaunchSummary { id, phase, .. } = *launch;
+        let boot_id = self.launcher.sandboxes.boot_id(id).await;
+        let state = {
+            let _turn = self.looks.acquire().await?;
+            self.engine().state(id).await?
+        };
+        match (state, launch.run.as_deref(), phase) {
+            (State::Running(now), Some(""), Phase::Ready) => {
+                self.registry().set_run(id, Some(&now)).await?;
+            }
+            // Someone has started it in the engine.
+            (State::Running(now), last, _) if last != Some(&now) => {
+                self.registry().begin_run(id, phase, &now).await?;
+            }
+            (State::Missing, Some(_), _) => self.lose(id, phase).await?,
+            (state, _, Phase::Ready) => self.note_end(id, phase, state).await?,
+            _ => {}
+        }
+        self.boot_ids.lock().extend(boot_id.map(|it| (id, it)));
+        Ok(())
+    }
+
+    /// For a container that should be running.
+    async fn note_end(&self, id: InstanceId, from: Phase, state: State) -> anyhow::Result<()> {
+        match state {
+            State::Running(_) | State::Waiting { .. } => Ok(()),
+            State::Interrupted => self.advance(id, from, Phase::Starting, "").await,
+            State::Missing => self.lose(id, from).await,
+            State::Ended(cause) => {
+                self.fail_with_log(id, from, cause).await?;
+                // One that waits must not begin later.
+                self.engine().stop(id).await
+            }
+        }
+    }
+
+    /// Its files are gone. That is told as a failure, and only a start after that begins afresh.
+    async fn lose(&self, id: InstanceId, from: Phase) -> anyhow::Result<()> {
+        self.fail(id, from, REMOVED).await?;
+        Ok(self.registry().set_run(id, None).await?)
+    }
+
+    async fn take_snapshots(
+        &self,
+        id: InstanceId,
+        launch: Option<&LaunchRecord>,
+    ) -> anyhow::Result<()> {
+        for snapshot in self.registry().pending_snapshots(id).await? {
+            let take = async {
+                let launch = launch.ok_or_else(|| anyhow!("its instance was deleted"))?;
+                if launch.summary.run.is_none() {
+                    bail!("its instance has no container");
+                }
+                let spec = self.spec(launch).await?;
+                self.engine().take_snapshot(id, snapshot).await?;
+                Ok((spec.image.to_string(), spec.encode()))
+            };
+            let taken = take.await;
+            let taken = taken.map_err(|cause| one_line(&format!("{cause:#}"), MAX_CAUSE));
+            self.registry().finish_snapshot(snapshot, id, taken).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the launch is no longer at `phase`.
+    async fn left(&self, id: InstanceId, phase: Phase) {
+        let mut changes = self.registry().launch_changes();
+        loop {
+            changes.of(id).await;
+            if let Ok(now) = self.registry().launch(id).await
+                && now.is_none_or(|now| now.summary.phase != phase)
+            {
+                return;
+            }
+        }
+    }
+
+    async fn fail_with_log(
+        &self,
+        id: InstanceId,
+        from: Phase,
+        cause: String,
+    ) -> anyhow::Result<()> {
+        let cause = match self.engine().last_words(id).await.trim() {
+            "" => cause,
+            log => format!("{cause}; its log ends: {log}"),
+        };
+        self.fail(id, from, &cause).await
+    }
+
+    async fn fail(&self, id: InstanceId, from: Phase, cause: &str) -> anyhow::Result<()> {
+        let cause = one_line(cause, MAX_CAUSE);
+        let failed = self
+            .registry()
+            .advance_launch(id, from, Phase::Failed, &cause);
+        if failed.await? {
+            // The cause stays out of the log, since a sandbox can put anything into it.
+            tracing::warn!(instance = %id, "a launched instance failed; its status_reason has the cause");
+        }
+        Ok(())
+    }
+
+    /// If the launch is no longer at `from`, whoever moved it has asked for another step.
+    async fn advance(
+        &self,
+        id: InstanceId,
+        from: Phase,
+        to: Phase,
+        reason: &str,
+    ) -> anyhow::Result<()> {
+        self.registry().advance_launch(id, from, to, reason).await?;
+        Ok(())
+    }
+}
+
+fn is_transient(error: &anyhow::Error) -> bool {
+    let error = error.downcast_ref::<towline_shared::ApiError>();
+    error.is_some_and(|error| error.reason().is_transient())
+}

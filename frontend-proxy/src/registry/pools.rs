@@ -1,0 +1,76 @@
+//! Warm sandboxes: launches that have no tenant until a create claims one.
+
+use std::time::Duration;
+
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row, query};
+use towline_shared::{ApiError, InstanceId};
+
+use super::{Description, Pending, Phase, Registry, columns, instances, now};
+
+pub(crate) struct Unclaimed {
+    pub(crate) id: InstanceId,
+    pub(crate) engine: String,
+    pub(crate) pool: String,
+    pub(crate) phase: Phase,
+    pub(crate) failure: Option<String>,
+}
+
+impl Registry {
+    /// Those that have been in their phase longest come first.
+    pub(crate) async fn unclaimed(&self) -> Result<Vec<Unclaimed>, ApiError> {
+        let select = query(
+            "SELECT instance_id, engine, pool, phase, failure FROM launches
+             WHERE pool IS NOT NULL ORDER BY attended_at",
+        );
+        let select = select.try_map(|row: AnyRow| {
+            Ok(Unclaimed {
+                id: columns::id(&row, "instance_id")?,
+                engine: row.try_get("engine")?,
+                pool: row.try_get("pool")?,
+                phase: Phase::of(&row, "phase")?,
+                failure: row.try_get("failure")?,
+            })
+        });
+        select.fetch_all(&self.pool).answered().await
+    }
+
+    /// Makes a ready sandbox of `pool` the tenant's, if there is one.
+    pub(crate) async fn claim_warm(
+        &self,
+        pool: &str,
+        tenant: &str,
+        description: &Description,
+        idle_stop: Option<Duration>,
+    ) -> Result<Option<InstanceId>, ApiError> {
+        let turn = self.turn().await?;
+        let mut transaction = self.pool.begin().answered().await?;
+        let take = query(AssertSqlSafe(format!(
+            "UPDATE launches SET pool = NULL, idle_stop = $2, attended_at = $3 WHERE instance_id =
+             (SELECT instance_id FROM launches WHERE pool = $1 AND phase = 'ready' ORDER BY attended_at LIMIT 1 {})
+             RETURNING instance_id",
+            self.skip_locked()
+        )));
+        let take = take.bind(pool).bind(idle_stop.map(columns::microseconds));
+        let take = take
+            .bind(now())
+            .try_map(|row: AnyRow| columns::id(&row, "instance_id"));
+        let Some(id) = take.fetch_all(&mut *transaction).answered().await?.pop() else {
+            return Ok(None);
+        };
+        instances::describe(&mut transaction, id, tenant, description).await?;
+        self.quota.check(&mut transaction, tenant).await?;
+        transaction.commit().answered().await?;
+        drop(turn);
+        self.tell_of_launch(id).await;
+        Ok(Some(id))
+    }
+
+    /// Keeps it from being claimed. `false` means that it has been.
+    pub(crate) async fn withdraw_warm(&self, id: InstanceId) -> Result<bool, ApiError> {
+        let update =
+            query("UPDATE launches SET pool = '' WHERE instance_id = $1 AND pool IS NOT NULL");
+        let update = update.bind(id.to_string()).execute(&self.pool);
+        Ok(update.answered().await?.rows_affected() > 0)
+    }
+}
