@@ -62,6 +62,9 @@ start_podman() {
     mount --bind "$1/podman" /var/lib/containers
     CONTAINERS_CONF=$(dirname "$script")/containers.conf
     export CONTAINERS_CONF
+    # As Docker does, it takes a registry on loopback without TLS.
+    printf '[[registry]]\nprefix = "127.0.0.1"\nlocation = "127.0.0.1"\ninsecure = true\n' >"$1/registries.conf"
+    export CONTAINERS_REGISTRIES_CONF=$1/registries.conf
     podman system service --time=0 "$DOCKER_HOST" &
     daemon=$!
     trap 'kill $daemon; wait $daemon || true; podman stop --all >/dev/null; exit 0' TERM

@@ -90,6 +90,11 @@ impl Call {
         Exchange::begin(self.0.build().unwrap(), Some(length)).await
     }
 
+    /// Sends it, for a test that cuts it off.
+    pub async fn unheeded(self) {
+        let _ = self.into_request().send().await;
+    }
+
     /// Sends it while the test goes on.
     pub fn in_background(self) -> impl Future<Output = Reply> {
         tokio::spawn(self.into_future()).map(Result::unwrap)

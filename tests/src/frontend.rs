@@ -255,6 +255,11 @@ impl Frontend {
         self.start_again().await;
     }
 
+    /// For the next start of one that is a single process.
+    pub fn replace_flag(&mut self, flag: &str, value: &str) {
+        self.program.replace_flag(flag, value);
+    }
+
     /// Where it takes API requests, as `HOST:PORT`.
     pub fn address(&self) -> &str {
         self.api.url().split_once("://").unwrap().1

@@ -48,6 +48,13 @@ impl Program {
         self
     }
 
+    pub(crate) fn replace_flag(&mut self, flag: &str, value: &str) {
+        let start = format!("{flag}=");
+        self.words
+            .retain(|word| !word.to_string_lossy().starts_with(&start));
+        self.words.push(format!("{start}{value}").into());
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.into(), value.as_ref().into()));
         self

@@ -230,3 +230,48 @@ async fn only_its_owner_can_read_the_frontends_state() {
         assert_eq!(frontend.state.mode(&file), "0600", "{file}");
     }
 }
+
+#[tokio::test]
+async fn a_repeated_create_gives_the_same_instance_and_a_join_string_that_works() {
+    let frontend = Frontend::start(&["--max-tenant-instances=1"]).await;
+    let (api, other) = (frontend.api(), frontend.caller(&["--tenant=other"]).await);
+    let create = |api: &towline_tests::Api, body: &'static str| {
+        api.post("/api/agent")
+            .header("idempotency-key", "k")
+            .body(body)
+    };
+    let (body, reordered) = (r#"{"name":"a","ttl":600}"#, r#"{"ttl": 600, "name": "a"}"#);
+    let (first, second) = tokio::join!(create(&api, body), create(&api, reordered));
+    let made = first.ok();
+    assert_eq!(made, second.ok());
+    create(&api, "{}").await.error(409, "key_reused");
+    assert_ne!(create(&other, body).await.ok()["join"], made["join"]);
+
+    let instance = towline_tests::Instance {
+        join: made["join"].as_str().unwrap().to_owned(),
+        ..api.instance(made["instance_id"].as_str().unwrap())
+    };
+    let _executor = Executor::join(&instance, &[]).await;
+    instance
+        .call(reqwest::Method::GET, "/health")
+        .await
+        .json(200);
+    assert_eq!(instance.record().await["last_activity"], json!(null));
+    instance.list("/").await.ok();
+    let is_noted = async || instance.record().await["last_activity"].is_string();
+    towline_tests::until("the request is noted", is_noted).await;
+}
+
+#[tokio::test]
+async fn what_cannot_be_enforced_is_refused() {
+    let frontend = Frontend::start(&[]).await;
+    for (fields, status, reason) in [
+        (json!({"gateway": {"hosts": []}}), 501, "not_supported"),
+        (json!({"network": "None"}), 501, "not_supported"),
+        (json!({"idle_stop": 60}), 400, "invalid_field"),
+        (json!({"template": "base"}), 400, "no_launcher"),
+    ] {
+        let refused = frontend.api().post("/api/agent").json(fields).await;
+        refused.error(status, reason);
+    }
+}

@@ -59,7 +59,7 @@ impl Engine {
     async fn launch(&self, frontend: &Frontend, image: &str, mut fields: Value) -> Instance {
         fields["runtime_spec"]["rootfs"]["imageurl"] = image.into();
         let instance = frontend.api().create_with(fields).await;
-        self.launched.borrow_mut().push(container(&instance));
+        self.launched.borrow_mut().push(instance.container());
         instance
     }
 
@@ -85,12 +85,8 @@ impl Drop for Engine {
     }
 }
 
-fn container(instance: &Instance) -> String {
-    format!("towline-{}", instance.id)
-}
-
 async fn has_container(instance: &Instance) -> bool {
-    let exists = Podman::program(&["container", "exists", &container(instance)]);
+    let exists = Podman::program(&["container", "exists", &instance.container()]);
     exists.spawn().exit_code().await == Some(0)
 }
 
@@ -109,16 +105,6 @@ async fn fails_with(instance: &Instance, words: &str) {
     instance.becomes("failed").await;
     let cause = outcome(instance).await.unwrap();
     assert!(cause.contains(words), "{cause}");
-}
-
-async fn shell(instance: &Instance, command: &str) -> String {
-    let answer = instance
-        .call(Method::POST, "/exec")
-        .json(json!({"command": command}))
-        .await
-        .ok();
-    assert_eq!(answer["returncode"], 0, "{answer}");
-    answer["stdout"].as_str().unwrap().to_owned()
 }
 
 /// A port that refuses connections until the socket listens.
@@ -180,8 +166,7 @@ async fn any_image_runs_as_any_user_who_owns_what_is_uploaded() {
             .upload(&format!("{workspace}/a.txt"), "hello")
             .await
             .ok();
-        let seen = shell(
-            &instance,
+        let seen = instance.shell(
             "pwd; id -u; mkdir -p /.towline/data/a; stat -c %u . a.txt /.towline/data; cat a.txt",
         )
         .await;
@@ -195,7 +180,9 @@ async fn any_image_runs_as_any_user_who_owns_what_is_uploaded() {
             "{reply}"
         );
 
-        let lines = shell(&instance, "cat /proc/1/cmdline /proc/$PPID/cmdline").await;
+        let lines = instance
+            .shell("cat /proc/1/cmdline /proc/$PPID/cmdline")
+            .await;
         assert_eq!(
             lines,
             "/.towline/towline-executor\0--data-dir=/.towline/data\0".repeat(2)
@@ -230,7 +217,7 @@ async fn limits_are_the_defaults_or_what_was_asked_up_to_the_maximum() {
         let instance = engine
             .busybox(&frontend, json!({"runtime_spec": spec}))
             .await;
-        assert_eq!(shell(&instance, read).await, limits);
+        assert_eq!(instance.shell(read).await, limits);
     }
     let greedy = json!({"runtime_spec": {"rootfs": {"imageurl": Podman::BUSYBOX}, "memory": 257}});
     let refusal = frontend.api().post("/api/agent").json(greedy).await;
@@ -355,10 +342,10 @@ async fn a_restart_reconciles_its_own_containers_and_no_others() {
     deleted.delete().await.ok();
     frontend.kill().await;
     assert!(has_container(&deleted).await);
-    Podman::program(&["kill", &container(&killed)])
+    Podman::program(&["kill", &killed.container()])
         .output()
         .await;
-    Podman::program(&["rm", "--force", "--time=0", &container(&removed)])
+    Podman::program(&["rm", "--force", "--time=0", &removed.container()])
         .output()
         .await;
     std::fs::remove_file(engine.folder.path("engine.sock")).unwrap();
