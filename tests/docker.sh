@@ -63,7 +63,7 @@ start_podman() {
     CONTAINERS_CONF=$(dirname "$script")/containers.conf
     export CONTAINERS_CONF
     # As Docker does, it takes a registry on loopback without TLS.
-    printf '[[registry]]\nprefix = "127.0.0.1"\nlocation = "127.0.0.1"\ninsecure = true\n' >"$1/registries.conf"
+    printf '[[registry]]\nlocation = "localhost"\ninsecure = true\n' >"$1/registries.conf"
     export CONTAINERS_REGISTRIES_CONF=$1/registries.conf
     podman system service --time=0 "$DOCKER_HOST" &
     daemon=$!

@@ -185,7 +185,7 @@ async fn any_image_runs_as_any_user_who_owns_what_is_uploaded() {
             .await;
         assert_eq!(
             lines,
-            "/.towline/towline-executor\0--data-dir=/.towline/data\0".repeat(2)
+            "/.towline/towline-executor\0--data-dir=/.towline/data\0--join-file=/.towline/secret/join\0".repeat(2)
         );
 
         instance.rotate().await.error(409, "launched_instance");

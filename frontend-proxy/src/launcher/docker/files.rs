@@ -108,9 +108,15 @@ impl Docker {
     /// Streams what is in `folder` from one container to the same place in another.
     pub(super) async fn copy(&self, from: &str, to: &str, folder: &str) -> anyhow::Result<()> {
         let limit = self.settings.launcher_pull_timeout;
-        let read = self.archive(Method::GET, from, &format!("{folder}/."));
+        // Podman names a volume's files from inside it, and Docker from its parent.
+        let into = match folder.trim_end_matches('/').rsplit_once('/') {
+            Some((parent, _)) if !self.is_podman => format!("{parent}/"),
+            _ => folder.to_owned(),
+        };
+        let source = format!("{folder}{}", if self.is_podman { "/." } else { "" });
+        let read = self.archive(Method::GET, from, &source);
         let bytes = read.timeout(limit).send().await?.bytes_stream();
-        let write = self.archive(Method::PUT, to, folder).timeout(limit);
+        let write = self.archive(Method::PUT, to, &into).timeout(limit);
         let write = write.with(|request| request.body(Body::wrap_stream(bytes)));
         write.send().await?;
         Ok(())

@@ -32,7 +32,7 @@ pub(super) struct InspectedImage {
 pub(super) struct Config {
     image: Option<String>,
     pub(super) user: Option<String>,
-    env: Option<Vec<String>>,
+    cmd: Option<Vec<String>>,
     pub(super) labels: Option<BTreeMap<String, String>>,
 }
 
@@ -111,17 +111,18 @@ impl Inspected {
         paths
     }
 
-    /// Its environment is left out but for Towline's own, since a snapshot's image holds it.
+    /// For a container that has its settings on its command line. Its environment is left out, since
+    /// a snapshot's image holds that.
     pub(super) fn spec(&self) -> anyhow::Result<Spec> {
-        let variable = |name: &str| {
-            let mut all = self.config.env.iter().flatten();
+        let flag = |name: &str| {
+            let mut all = self.config.cmd.iter().flatten();
             all.find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
         };
         let image = self.config.image.as_deref().unwrap_or_default().parse();
         let limits = &self.host_config;
         let quota = limits.cpu_quota.unwrap_or_default().saturating_mul(1000);
         let cpu = quota.checked_div(limits.cpu_period.unwrap_or_default());
-        let workspace = variable("TOWLINE_WORKSPACE").context("it has no workspace")?;
+        let workspace = flag("--workspace").context("it has no workspace")?;
         Ok(Spec {
             image: image.map_err(anyhow::Error::msg)?,
             user: self.config.user.clone().filter(|user| !user.is_empty()),
@@ -130,8 +131,8 @@ impl Inspected {
             processes: limits.pids_limit.unwrap_or_default().max(0).try_into()?,
             workspace: workspace.into(),
             environment: BTreeMap::new(),
-            agent: variable("TOWLINE_AGENT"),
-            protocol: variable("TOWLINE_AGENT_PROTOCOL"),
+            agent: flag("--agent"),
+            protocol: flag("--agent-protocol"),
             boot: Boot::default(),
         })
     }

@@ -43,6 +43,7 @@ pub(super) struct Docker {
     name: String,
     /// Marks this registry's containers and images among all of the engine's.
     mark: String,
+    is_podman: bool,
     settings: Settings,
     uptime: Uptime,
     owners: owner::Owners,
@@ -104,6 +105,7 @@ impl Docker {
             client,
             name: format!("{} {socket}", info.name),
             mark,
+            is_podman: info.buildah_version.is_some(),
             settings,
             owners: owner::Owners::default(),
         })

@@ -39,7 +39,7 @@ async fn the_workspace_goes_to_the_user_and_their_group_past_links(engine: Engin
 }
 
 async fn a_private_image_is_pulled_with_the_operators_login_if_it_is_allowed(engine: Engine) {
-    let (host, folder) = (format!("127.0.0.1:{}", free_port()), &engine.folder);
+    let (host, folder) = (format!("localhost:{}", free_port()), &engine.folder);
     let settings = json!({
         "version": 0.1, "http": {"addr": host},
         "storage": {"filesystem": {"rootdirectory": folder.directory("registry")}},

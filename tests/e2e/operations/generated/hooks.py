@@ -95,5 +95,7 @@ def failure_is_in_the_contract(_context, response, case):
     if "/files/" in case.path:
         allowed = response.status_code == 500 and (is_head or reason in OS_ERRORS)
     else:
-        allowed = response.status_code == 502 and (is_head or reason == "port_closed")
+        # The list of ports leads it to the SSH listener, which speaks no HTTP.
+        is_of_port = reason in ("port_closed", "port_failed")
+        allowed = response.status_code == 502 and (is_head or is_of_port)
     assert allowed, f"{response.status_code} {reason}"
