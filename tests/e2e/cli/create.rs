@@ -47,9 +47,8 @@ async fn an_option_that_cannot_be_meant_is_refused() {
 #[tokio::test]
 #[ignore = "needs tests/released.sh"]
 async fn the_released_frontend_is_sent_no_option_that_it_would_ignore() {
-    let (frontend, mut user) = (Frontend::alone_of(Build::Released, &[]).await, User::new());
-    user.set("TOWLINE_URL", frontend.api().url());
-    user.set("TOWLINE_TOKEN", frontend.api().token());
+    let frontend = Frontend::alone_of(Build::Released, &[]).await;
+    let user = User::calling(&frontend);
     for option in ["--template", "--snapshot", "--idle-stop", "--network"] {
         let create = format!("towline create --image a {option} 1");
         user.is_told(&create, &format!("ignore {option}")).await;

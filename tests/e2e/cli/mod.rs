@@ -7,6 +7,7 @@ mod copy;
 mod create;
 mod dev;
 mod exec;
+mod launch;
 mod manage;
 mod ports;
 mod servers;
@@ -15,7 +16,7 @@ mod tokens;
 mod trees;
 mod watching;
 
-use towline_tests::{Folder, Process, Program, Relay, Stack};
+use towline_tests::{Folder, Frontend, Process, Program, Relay, Stack};
 
 /// Someone with `towline` on the `PATH`, who works in a home directory that lasts between commands.
 struct User {
@@ -29,6 +30,13 @@ impl User {
             home: Folder::empty(),
             variables: Vec::new(),
         }
+    }
+
+    fn calling(frontend: &Frontend) -> Self {
+        let mut user = Self::new();
+        user.set("TOWLINE_URL", frontend.api().url());
+        user.set("TOWLINE_TOKEN", frontend.api().token());
+        user
     }
 
     /// With `$BOX` as the instance.
