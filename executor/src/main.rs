@@ -1,6 +1,7 @@
 mod init;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod nss;
+mod pod;
 mod threads;
 
 use std::path::{Path, PathBuf};
@@ -19,8 +20,10 @@ const JOIN_CREDENTIAL: &str = "towline.join";
 ///
 /// The join string comes from --join-file, TOWLINE_JOIN or the systemd credential towline.join.
 #[derive(clap::Parser)]
-#[command(name = "towline-executor", version)]
+#[command(name = "towline-executor", version, disable_help_subcommand = true)]
 struct Arguments {
+    #[command(subcommand)]
+    step: Option<pod::Step>,
     /// A file that holds the join string
     #[arg(long, value_name = "FILE")]
     join_file: Option<PathBuf>,
@@ -47,6 +50,9 @@ fn run() -> anyhow::Result<ExitCode> {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     nss::use_built_in_modules();
     let arguments: Arguments = settings::load()?;
+    if let Some(step) = arguments.step {
+        return step.run().map(|()| ExitCode::SUCCESS);
+    }
     let join = read_join(arguments.join_file)?;
     towline_shared::memory::use_one_arena();
     let is_supervised = stop_notice.is_some() || arguments.supervised;

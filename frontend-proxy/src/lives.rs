@@ -31,6 +31,10 @@ impl Lives {
         }
         let step = |life: &Life, has_asked| match life.phase {
             Phase::Stopping => Ok(Step::Wait),
+            // The driver has refused.
+            Phase::Ready if has_asked && let Some(cause) = &life.reason => {
+                Err(ApiError::new(Reason::NotSupported, cause.clone()))
+            }
             Phase::Stopped => Ok(Step::Done),
             // It has stopped, and someone has started it since.
             _ if has_asked => Ok(Step::Done),

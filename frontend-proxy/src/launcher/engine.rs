@@ -47,6 +47,18 @@ pub(super) struct Listed {
     pub(super) is_running: bool,
 }
 
+/// The engine is away or busy, which is no fault of a launch. The step is tried again.
+#[derive(Debug)]
+pub(super) struct Unreachable(pub(super) String);
+
+impl std::fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unreachable {}
+
 #[async_trait]
 pub(super) trait Engine: Send + Sync {
     /// The same at every frontend that uses this engine, and across restarts.
@@ -60,6 +72,11 @@ pub(super) trait Engine: Send + Sync {
     /// Why a stop would lose the sandbox's files, if it would.
     fn why_no_stop(&self) -> Option<&'static str> {
         None
+    }
+
+    /// The same for one container, which may have been made under other settings.
+    async fn why_no_stop_of(&self, _: InstanceId) -> anyhow::Result<Option<&'static str>> {
+        Ok(None)
     }
 
     /// Why it takes no snapshots, if it takes none.

@@ -9,6 +9,8 @@ mod boot;
 mod docker;
 mod driver;
 mod engine;
+#[cfg(feature = "launcher")]
+mod kubernetes;
 mod reconcile;
 mod spec;
 mod steps;
@@ -184,7 +186,7 @@ async fn connect(
 ) -> anyhow::Result<Box<dyn Engine>> {
     Ok(match target {
         Target::Socket(socket) => Box::new(docker::Docker::connect(socket, settings, mark).await?),
-        Target::Kubernetes => anyhow::bail!("--launcher kubernetes is not in this build"),
+        Target::Kubernetes => Box::new(kubernetes::Kubernetes::connect(settings, mark).await?),
     })
 }
 

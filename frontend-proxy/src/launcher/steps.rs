@@ -10,7 +10,7 @@ use towline_shared::text::one_line;
 use towline_shared::units::show_duration;
 
 use super::driver::Driver;
-use super::engine::{Container, Run, State};
+use super::engine::{Container, Run, State, Unreachable};
 use super::spec::{Boot, Spec};
 use crate::auth::Caller;
 use crate::registry::{LaunchRecord, LaunchSummary, Phase};
@@ -72,7 +72,7 @@ impl Driver {
         match self.start_container(launch).await {
             Ok(Some(run)) => Ok(self.registry().begin_run(id, phase, &run).await?),
             Ok(None) => Ok(()),
-            // The registry was away, which is no fault of the launch.
+            // The registry or the engine was away, which is no fault of the launch.
             Err(cause) if is_transient(&cause) => Err(cause),
             Err(cause) => {
                 self.fail(id, phase, &format!("{cause:#}")).await?;
@@ -196,6 +196,9 @@ impl Driver {
     }
 
     async fn stop(&self, id: InstanceId, from: Phase, to: Phase) -> anyhow::Result<()> {
+        if let Some(cause) = self.engine().why_no_stop_of(id).await? {
+            return self.advance(id, from, Phase::Ready, cause).await;
+        }
         self.engine().stop(id).await?;
         self.advance(id, from, to, "").await
     }
@@ -233,7 +236,12 @@ impl Driver {
             State::Ended(cause) => {
                 self.fail_with_log(id, from, cause).await?;
                 // One that waits must not begin later.
-                self.engine().stop(id).await
+                self.engine().stop(id).await?;
+                // If nothing of it is left now, that is no second failure to put in place of this one.
+                if self.engine().state(id).await? == State::Missing {
+                    self.registry().set_run(id, None).await?;
+                }
+                Ok(())
             }
         }
     }
@@ -318,6 +326,6 @@ impl Driver {
 }
 
 fn is_transient(error: &anyhow::Error) -> bool {
-    let error = error.downcast_ref::<towline_shared::ApiError>();
-    error.is_some_and(|error| error.reason().is_transient())
+    let refusal = error.downcast_ref::<towline_shared::ApiError>();
+    error.is::<Unreachable>() || refusal.is_some_and(|error| error.reason().is_transient())
 }

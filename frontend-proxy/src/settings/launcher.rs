@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use towline_shared::limits::MB;
 use towline_shared::units::{parse_duration, parse_size};
 
 use crate::image::Pattern;
+
+const PROCESSES: u32 = 1024;
+const MAX_PROCESSES: u32 = 4096;
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
@@ -52,10 +55,10 @@ pub(crate) struct Settings {
     #[arg(long, default_value = "8GB", value_parser = parse_megabytes, value_name = "SIZE")]
     launcher_max_memory: u32,
     /// A container's processes and threads, unless it asks for another number
-    #[arg(long, default_value = "1024", value_name = "N")]
+    #[arg(long, default_value_t = PROCESSES, value_name = "N")]
     launcher_processes: u32,
     /// The most processes and threads that a container may ask for
-    #[arg(long, default_value = "4096", value_name = "N")]
+    #[arg(long, default_value_t = MAX_PROCESSES, value_name = "N")]
     launcher_max_processes: u32,
     /// How long the pull of an image may take
     #[arg(long, default_value = "10m", value_parser = parse_duration, value_name = "TIME")]
@@ -69,6 +72,8 @@ pub(crate) struct Settings {
     /// The time between comparisons of the engine's containers with the registry
     #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
     pub(crate) launcher_interval: Duration,
+    #[command(flatten)]
+    pub(crate) kubernetes: super::kubernetes::Settings,
 }
 
 #[derive(Debug, Clone)]
@@ -125,6 +130,11 @@ impl Settings {
     }
 
     pub(crate) fn check(&self) -> anyhow::Result<()> {
+        if let Some(Target::Kubernetes) = self.launcher {
+            self.check_for_kubernetes()?;
+        } else if let Some(flag) = self.kubernetes.any_given() {
+            bail!("{flag} needs --launcher kubernetes");
+        }
         if self.launcher.is_none() {
             ensure!(
                 self.launcher_templates.is_none(),
@@ -150,6 +160,26 @@ impl Settings {
             );
         }
         Ok(())
+    }
+
+    fn check_for_kubernetes(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.launcher_network.is_none(),
+            "Kubernetes has no --launcher-network; confine pods with a NetworkPolicy"
+        );
+        ensure!(
+            self.launcher_credentials.is_none(),
+            "Kubernetes reads no --launcher-credentials; use --launcher-pull-secrets"
+        );
+        ensure!(
+            (self.launcher_processes, self.launcher_max_processes) == (PROCESSES, MAX_PROCESSES),
+            "Kubernetes has no --launcher-processes or --launcher-max-processes; set the kubelet's podPidsLimit"
+        );
+        ensure!(
+            self.kubernetes.launcher_pull_secrets.is_empty() || !self.launcher_images.is_empty(),
+            "--launcher-pull-secrets needs --launcher-images, or any tenant could run any image that they open"
+        );
+        self.kubernetes.check()
     }
 
     #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The frontend's settings.
 
+pub(crate) mod kubernetes;
 pub(crate) mod launcher;
 pub(crate) mod previews;
 pub(crate) mod tokens;
