@@ -4,6 +4,7 @@ mod churn;
 mod engines;
 mod instances;
 mod join_keys;
+mod kubernetes;
 mod lifetimes;
 mod podman;
 mod pruning;

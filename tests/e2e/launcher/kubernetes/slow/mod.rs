@@ -1,0 +1,3 @@
+mod causes;
+mod chart;
+mod faults;
