@@ -21,8 +21,8 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
 
 
 @contextmanager
-def running(program, *arguments, under=(), **environment):
-    command = [*under, BINARIES / program, *arguments, "--log-level=warn", "--shutdown-grace=1s"]
+def running(program, *arguments, under=(), binaries=BINARIES, **environment):
+    command = [*under, binaries / program, *arguments, "--log-level=warn", "--shutdown-grace=1s"]
     with subprocess.Popen(command, env=ENVIRONMENT | environment, stdout=subprocess.PIPE) as child:
         try:
             yield child
@@ -31,21 +31,23 @@ def running(program, *arguments, under=(), **environment):
 
 
 class Frontend:
-    def __init__(self, ready, state):
+    def __init__(self, ready, state, binaries):
         self.url = ready["url"]
         self.tunnel_port = int(ready["tunnel"].rpartition(":")[2])
         self._state = state
+        self._program = binaries / "towline-frontend"
 
     @classmethod
     @contextmanager
-    def start(cls, state, *options):
+    def start(cls, state, *options, binaries=BINARIES):
         listeners = ["--listen=127.0.0.1:0", "--tunnel-listen=127.0.0.1:0"]
         options = [f"--state-dir={state}", *listeners, "--json", *options]
-        with running("towline-frontend", *options, TOWLINE_SSH_LISTEN="127.0.0.1:0") as child:
-            yield cls(json.loads(child.stdout.readline()), state)
+        settings = {"binaries": binaries, "TOWLINE_SSH_LISTEN": "127.0.0.1:0"}
+        with running("towline-frontend", *options, **settings) as child:
+            yield cls(json.loads(child.stdout.readline()), state, binaries)
 
     def token(self, *options):
-        command = [BINARIES / "towline-frontend", "token", f"--state-dir={self._state}", *options]
+        command = [self._program, "token", f"--state-dir={self._state}", *options]
         return subprocess.check_output(command, env=ENVIRONMENT, text=True).strip()
 
 
@@ -78,7 +80,7 @@ class Relay:
     in the middle of them. The caller notices only once `on_cut` has returned."""
 
     def __init__(self, url):
-        self._target = ("127.0.0.1", urlsplit(url).port)
+        self.target = url
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = []
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -104,7 +106,7 @@ class Relay:
         with suppress(OSError):
             while True:
                 caller, _ = self._listener.accept()
-                server = socket.create_connection(self._target)
+                server = socket.create_connection(("127.0.0.1", urlsplit(self.target).port))
                 self._sockets += [caller, server]
                 for ends in [(caller, server, False), (server, caller, True)]:
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()

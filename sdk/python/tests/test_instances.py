@@ -1,11 +1,13 @@
 import pickle
 import threading
 import uuid
+from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from rig import executor, wait_until
 from towline import ApiError, ConnectionLost, TowlineError
+from towline._models import parse_time
 
 
 def test_the_environment_names_the_frontend(connect, frontend, token, monkeypatch):
@@ -94,11 +96,35 @@ def test_waiting_ends_with_the_executor_or_the_timeout(client, workspace):
 
 
 def test_a_container_needs_an_image_and_a_launcher(client):
-    with pytest.raises(ValueError, match="image"):
-        client.create(agent="cat")
+    for option in {"agent": "cat"}, {"idle_stop": 60}, {"network": "none"}:
+        with pytest.raises(ValueError, match="image"):
+            client.create(**option)
+    with pytest.raises(ValueError, match="template is empty"):
+        client.create(template="")
     with pytest.raises(ApiError) as caught:
         client.create(image="debian")
     assert caught.value.reason == "no_launcher"
+
+
+def test_only_a_launched_instance_stops_starts_and_has_snapshots(client):
+    made = client.create()
+    for call in made.stop, made.start, made.snapshot:
+        with pytest.raises(ApiError) as caught:
+            call()
+        assert caught.value.reason == "not_launched"
+    with pytest.raises(TypeError, match="prompt"):
+        made.start(session_id="a")
+    assert client.templates() == client.snapshots.list() == []
+
+
+def test_any_executor_has_stats_and_a_last_activity(launch):
+    instance = launch()
+    stats = instance.stats()
+    assert 0 < stats.memory_used <= stats.memory_limit
+    assert 0 < stats.disk_used <= stats.disk_total
+    before = datetime.now(timezone.utc)
+    instance.exec("true")
+    assert parse_time(instance.record().last_activity) > before
 
 
 def test_an_error_carries_the_envelope(client):

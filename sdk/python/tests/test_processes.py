@@ -123,3 +123,15 @@ def test_every_next_resumes_between_characters():
                 given = stdout(pages).encode(), "".join(it.stderr for it in pages).encode()
                 assert [*map(len, given)] == [channels[: page.next].count(it) for it in (1, 2)]
         assert [stdout(pages), "".join(page.stderr for page in pages)] == [*texts.values()]
+
+
+def test_logs_are_the_output_so_far(launch):
+    processes = launch().processes
+    job = processes.start("echo one; read line; echo two >&2")
+    first = next(processes.output(job))
+    assert processes.logs(job) == first
+    assert (first.stdout, processes.logs(job, after=first.next).stdout) == ("one\n", "")
+    processes.close_stdin(job)
+    processes.wait(job)
+    logs = processes.logs(job)
+    assert (logs.stdout, logs.stderr, logs.returncode) == ("one\n", "two\n", 0)

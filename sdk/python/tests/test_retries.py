@@ -1,4 +1,4 @@
-"""The package and the command try again after the same errors."""
+"""Which errors are tried again, by the package as by the command, and how long it waits."""
 
 import json
 import subprocess
@@ -8,11 +8,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from rig import BINARIES, ENVIRONMENT
-from towline import ApiError, Client
+from towline import ApiError, Client, ConnectionLost
 
 # Without a reason, the answer is a proxy's.
 TRANSIENT = [(502, "tunnel_lost"), (503, "no_tunnel"), (502, None), (503, None), (504, None)]
 LASTING = [(502, "bad_executor_answer"), (504, "list_timeout"), (500, "io_error"), (500, None)]
+RECORD = {
+    "instance_id": str(uuid.uuid4()),
+    "namespace": "a",
+    "labels": {},
+    "status": "stopped",
+    "idle_stop": 1,
+}
 
 
 class CutOnce(BaseHTTPRequestHandler):
@@ -66,3 +73,41 @@ def test_only_a_transient_error_is_tried_again(download):
                 assert (content, server.tries) == expected, error
         finally:
             server.shutdown()
+
+
+class Sleepy(CutOnce):
+    """Has an instance with `idle_stop`. Its first stop takes too long, and its downloads stall."""
+
+    def do_GET(self):
+        if "/download" not in self.path:
+            return self.answer(200, json.dumps({"instance": RECORD}))
+        self.answer(200, "ab", {"Content-Length": 4})
+        self.rfile.read()
+
+    def do_POST(self):
+        self.server.tries += 1
+        if self.server.tries == 1:
+            return self.answer(504, json.dumps({"reason": "launcher_timeout", "message": "no"}))
+        self.answer(200, json.dumps({"instance": RECORD}))
+
+
+@pytest.fixture
+def sleepy(connect):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Sleepy) as server:
+        server.tries = 0
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        client = connect(f"http://127.0.0.1:{server.server_port}", timeout=2, resume_timeout=0)
+        yield client.instance(RECORD["instance_id"])
+        server.shutdown()
+
+
+def test_a_stop_that_is_still_under_way_is_waited_for(sleepy):
+    assert sleepy.stop().status == "stopped"
+
+
+def test_the_time_for_a_wake_ends_when_the_answer_begins(sleepy):
+    chunks = sleepy.files.stream("/a")
+    assert next(chunks) == b"ab"
+    with pytest.raises(ConnectionLost) as caught:
+        next(chunks)
+    assert caught.value.reason == "timeout"

@@ -18,6 +18,7 @@ class Completed:
     """A command that has ended. Death by signal N is a `returncode` of `-N`.
 
     `incomplete` says that a child still held its output, so some of that may be missing.
+    `out_of_memory` says that the kernel killed it for want of memory.
     """
 
     returncode: int
@@ -26,6 +27,7 @@ class Completed:
     timed_out: bool
     truncated: bool
     incomplete: bool = False
+    out_of_memory: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "Completed":
@@ -36,6 +38,7 @@ class Completed:
             data["timed_out"],
             data["truncated"],
             data.get("incomplete", False),
+            data.get("out_of_memory", False),
         )
 
 
@@ -47,10 +50,17 @@ class ProcessRecord:
     command: str | list[str] | None
     status: str
     returncode: int | None
+    out_of_memory: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "ProcessRecord":
-        return cls(data["process_id"], data["command"], data["status"], data["returncode"])
+        return cls(
+            data["process_id"],
+            data["command"],
+            data["status"],
+            data["returncode"],
+            data.get("out_of_memory", False),
+        )
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,7 @@ class Output:
     dropped: int
     returncode: int | None
     incomplete: bool = False
+    out_of_memory: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "Output":
@@ -76,4 +87,5 @@ class Output:
             data["dropped"],
             data["returncode"],
             data.get("incomplete", False),
+            data.get("out_of_memory", False),
         )

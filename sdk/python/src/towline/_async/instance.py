@@ -153,7 +153,7 @@ class AsyncInstance:
 
     async def info(self) -> Info:
         """What the executor says of itself."""
-        return Info.parse(await self._http.json(Request("GET", f"{self._base}/info")))
+        return Info.parse(await self._sandbox.json(Request("GET", f"{self._base}/info")))
 
     async def stats(self) -> Stats:
         """Its use of CPU, memory and disk. Asking is not activity, and does not wake it."""

@@ -1,7 +1,6 @@
 """A tenant's snapshots. `Instance.snapshot` takes one."""
 
-from .._address import is_instance_id
-from .._errors import ApiError, TowlineError
+from .._address import segment
 from .._launch import Snapshot
 from .http import AsyncHttp, Request
 
@@ -14,22 +13,9 @@ class AsyncSnapshots:
 
     async def delete(self, id_or_name: str) -> None:
         """Its forks stay."""
-        snapshot_id = id_or_name if is_instance_id(id_or_name) else await self._find(id_or_name)
-        await self._http.json(Request("DELETE", f"{_PATH}/{snapshot_id}"))
+        await self._http.json(Request("DELETE", f"{_PATH}/{segment(id_or_name)}"))
 
     async def list(self) -> list[Snapshot]:
         """Oldest first."""
         answer = await self._http.json(Request("GET", _PATH))
         return [Snapshot.parse(record) for record in answer["snapshots"]]
-
-    async def _find(self, name: str) -> str:
-        if not name:
-            raise ValueError("the snapshot's ID or name is empty")
-        found = [snapshot.id for snapshot in await self.list() if snapshot.name == name]
-        if not found:
-            raise ApiError(f"snapshot not found: {name}", "snapshot_not_found", 404)
-        # The operator's token sees every tenant's.
-        if len(found) > 1:
-            message = f"several snapshots are named {name}; pick one of {', '.join(found)}"
-            raise TowlineError(message, "ambiguous_name")
-        return found[0]

@@ -151,7 +151,7 @@ class Instance:
 
     def info(self) -> Info:
         """What the executor says of itself."""
-        return Info.parse(self._http.json(Request("GET", f"{self._base}/info")))
+        return Info.parse(self._sandbox.json(Request("GET", f"{self._base}/info")))
 
     def stats(self) -> Stats:
         """Its use of CPU, memory and disk. Asking is not activity, and does not wake it."""
