@@ -20,6 +20,7 @@ from bench import (
     distance,
     files,
     fleet,
+    launch,
     listings,
     memory,
     pressure,
@@ -44,9 +45,11 @@ CASES = {
         fleet,
         cluster,
         pressure,
+        launch,
     )
     for case in group.CASES
 }
+NEED_STATIC_EXECUTOR = ("launch-podman", "launch-docker")
 ROUNDS = 5
 # Slow cases have fewer by default, and fewest if their figures are steady.
 FEWER_ROUNDS = {
@@ -72,7 +75,7 @@ def main() -> None:
         run = start_run(bin_dir)
         other = start_run(args.against.resolve()) if args.against else None
         print(report.heading(rounds), flush=True)
-        for name in args.cases or CASES:
+        for name in args.cases:
             case = CASES[name]
             run.rounds = args.rounds or FEWER_ROUNDS.get(name, ROUNDS)
             for row in against.compare(name, case, run, other) if other else case(run):
@@ -89,7 +92,12 @@ def parse_arguments() -> argparse.Namespace:
         description="Measure Towline beside its peers and print a Markdown table.",
     )
     names = ", ".join(CASES)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{names} (default: all)")
+    parser.add_argument(
+        "cases",
+        nargs="*",
+        metavar="CASE",
+        help=f"{names} (default: all, but the launch cases only with --static-executor)",
+    )
     parser.add_argument(
         "--rounds", type=int, metavar="N", help=f"default: {ROUNDS}, or fewer for slow cases"
     )
@@ -107,7 +115,7 @@ def parse_arguments() -> argparse.Namespace:
         "--static-executor",
         type=lambda name: Path(name).resolve(),
         metavar="FILE",
-        help="weigh this build too in the memory case",
+        help="the build that the launch cases run, and that the memory case weighs too",
     )
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios, as SVG")
@@ -133,6 +141,11 @@ def parse_arguments() -> argparse.Namespace:
     for name in args.cases:
         if name not in CASES:
             parser.error(f"no case is named {name}: choose from {names}")
+        if name in NEED_STATIC_EXECUTOR and not args.static_executor:
+            parser.error(f"{name} needs --static-executor")
+    if not args.cases:
+        left_out = () if args.static_executor else NEED_STATIC_EXECUTOR
+        args.cases = [name for name in CASES if name not in left_out]
     return args
 
 

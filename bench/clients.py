@@ -1,11 +1,13 @@
-"""The callers, curl and wrk, which are the same for Towline and its peers."""
+"""The callers, mostly curl and wrk, which are the same for Towline and its peers."""
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
+from typing import Any
 
 from bench.cpu import Meter
 from bench.rig import BenchError, Rig, output_of
@@ -31,6 +33,32 @@ class Load:
     requests: int
     requests_per_second: float
     p99_ms: float
+
+
+class JsonClient:
+    """Requests that depend on each other's answers, with no program's start between them."""
+
+    def __init__(
+        self, connection: HTTPConnection, prefix: str = "", headers: Mapping[str, str] | None = None
+    ) -> None:
+        self._connection = connection
+        self._prefix = prefix
+        self._headers = {"Content-Type": "application/json", **(headers or {})}
+
+    def call(self, method: str, path: str, body: object = None) -> Any:  # noqa: ANN401 - any JSON
+        with self.open(method, path, body) as response:
+            return json.loads(response.read() or "null")
+
+    def open(self, method: str, path: str, body: object = None) -> HTTPResponse:
+        content = None if body is None else json.dumps(body).encode()
+        self._connection.request(method, self._prefix + path, content, self._headers)
+        response = self._connection.getresponse()
+        if response.status >= 300:
+            raise BenchError(f"{method} {path} answered {response.status}: {response.read()!r}")
+        return response
+
+    def close(self) -> None:
+        self._connection.close()
 
 
 def transfer(request: Request, output: Path = Path("/dev/null")) -> Transfer:

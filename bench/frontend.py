@@ -1,7 +1,7 @@
 """A frontend as it is deployed: tokens checked, and the audit log written to a file."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +31,12 @@ class Frontend:
 
 @contextmanager
 def start_frontend(
-    rig: Rig, state: Path, port: int, advertised: int, database: str = ""
+    rig: Rig,
+    state: Path,
+    port: int,
+    advertised: int,
+    database: str = "",
+    more_options: Sequence[str] = (),
 ) -> Iterator[Frontend]:
     """Listen for tunnels on `port`, and tell executors to dial the port `advertised`."""
     program, ssh_port = rig.built("towline-frontend"), free_port()
@@ -39,6 +44,6 @@ def start_frontend(
     options += [f"--tunnel-listen=127.0.0.1:{port}", f"--advertise=127.0.0.1:{advertised}"]
     storage = f"--database-url={database}" if database else f"--state-dir={state}"
     auth = ["-H", "X-Auth: " + output_of(program, "token", storage).strip()]
-    with rig.start(program, storage, *options) as process, rig.counting(process):
+    with rig.start(program, storage, *options, *more_options) as process, rig.counting(process):
         url = json.loads(process.first_line())["url"]
         yield Frontend(process, f"{url}/api/agent", auth, ssh_port)
