@@ -1,5 +1,6 @@
 //! One attempt at a tunnel: TCP, TLS and the handshake.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
@@ -9,7 +10,7 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use serde::Deserialize;
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use towline_shared::api::Feature;
@@ -24,6 +25,7 @@ use crate::{DialMode, trust};
 pub(crate) struct Dialer {
     address: TunnelAddress,
     proxy: Option<Proxy>,
+    socket: Option<PathBuf>,
     host: ServerName<'static>,
     tls: TlsConnector,
     hello: Hello,
@@ -47,7 +49,10 @@ impl Dialer {
                 join.address
             )
         };
-        let address: TunnelAddress = join.address.parse().ok().with_context(invalid)?;
+        let (address, socket) = match &mode {
+            DialMode::Socket(path) => (TunnelAddress::of_socket(path), Some(path.clone())),
+            _ => (join.address.parse().ok().with_context(invalid)?, None),
+        };
         let tls = match address.prefix {
             None => trust::pinned(join.authority.clone())?,
             Some(_) => trust::system()?,
@@ -63,6 +68,7 @@ impl Dialer {
                 .transpose()?
                 .flatten(),
             address,
+            socket,
             tls: Arc::new(tls).into(),
             hello: Hello {
                 instance: join.instance,
@@ -97,7 +103,11 @@ impl Dialer {
         Ok(driver)
     }
 
-    async fn attempt(&mut self) -> Result<Driver, Failure> {
+    async fn connect(&self) -> Result<Socket, Failure> {
+        if let Some(path) = &self.socket {
+            let connected = UnixStream::connect(path).await;
+            return connected.map(Socket::unix).map_err(|e| self.unreachable(e));
+        }
         let tcp = match &self.proxy {
             Some(proxy) => proxy
                 .connect()
@@ -107,7 +117,11 @@ impl Dialer {
                 .await
                 .map_err(|e| self.unreachable(e))?,
         };
-        let socket = Socket::new(tcp).map_err(|e| self.unreachable(e))?;
+        Socket::new(tcp).map_err(|e| self.unreachable(e))
+    }
+
+    async fn attempt(&mut self) -> Result<Driver, Failure> {
+        let socket = self.connect().await?;
         let pulse = socket.pulse();
         let tls = self
             .tls

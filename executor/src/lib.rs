@@ -9,6 +9,7 @@ mod dial;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod gateway;
 mod memory;
 mod multipart;
 mod ports;
@@ -83,11 +84,13 @@ pub enum Exit {
 }
 
 /// How the executor reaches its frontend.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum DialMode {
     Direct,
     /// Through `HTTPS_PROXY` if that is set, unless `NO_PROXY` names the frontend.
     ByEnvironment,
+    /// At this Unix socket, whatever the join string says.
+    Socket(PathBuf),
 }
 
 pub struct Executor {

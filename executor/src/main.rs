@@ -27,6 +27,9 @@ struct Arguments {
     /// A file that holds the join string
     #[arg(long, value_name = "FILE")]
     join_file: Option<PathBuf>,
+    /// Reach the frontend at this Unix socket, and not at the address in the join string
+    #[arg(long, value_name = "FILE")]
+    frontend_socket: Option<PathBuf>,
     /// Exit with 75 when stopped by a signal, for a supervisor that must tell that from a deletion
     #[arg(long)]
     supervised: bool,
@@ -67,7 +70,9 @@ fn run() -> anyhow::Result<ExitCode> {
         // Ready without a frontend, so that a boot never waits for the network.
         daemon::supervisor::status("connecting");
         daemon::supervisor::ready();
-        let exit = executor.run(&join, DialMode::ByEnvironment, stop).await?;
+        let socket = arguments.frontend_socket;
+        let mode = socket.map_or(DialMode::ByEnvironment, DialMode::Socket);
+        let exit = executor.run(&join, mode, stop).await?;
         was_cut_short = false;
         Ok(match exit {
             Exit::Stopped if is_supervised => init::STOPPED.into(),

@@ -10,6 +10,7 @@ mod auth;
 mod cluster;
 mod cors;
 mod fleet;
+mod gateway;
 mod image;
 #[cfg(test)]
 mod import_circles;
@@ -27,6 +28,7 @@ mod serve;
 mod settings;
 mod ssh_keys;
 mod threads;
+mod toml_file;
 mod tunnels;
 
 use std::net::SocketAddr;
@@ -45,6 +47,7 @@ pub use crate::auth::{Grant, KeyCommand};
 use crate::cluster::Cluster;
 use crate::cors::Cors;
 use crate::fleet::Fleet;
+use crate::gateway::Gateway;
 use crate::joins::Joins;
 use crate::launcher::Launcher;
 use crate::phases::Phases;
@@ -52,8 +55,8 @@ use crate::previews::Previews;
 use crate::registry::Registry;
 use crate::sandbox::Sandboxes;
 use crate::serve::{
-    Admission, Api, Doors, HttpServer, Listener, Ports, PreviewDoor, Proxy, Ssh, SshSockets, Tls,
-    WebSockets,
+    Admission, Api, Doors, GatewayDoor, HttpServer, Listener, Ports, PreviewDoor, Proxy, Ssh,
+    SshSockets, Tls, WebSockets,
 };
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
@@ -77,6 +80,8 @@ pub struct Frontend {
     tokens: Arc<Tokens>,
     admission: Arc<Admission>,
     fleet: Arc<Fleet>,
+    gateway: Arc<Gateway>,
+    tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
     registry: Registry,
     limits: Limits,
@@ -135,29 +140,40 @@ impl Frontend {
             .unwrap_or_else(|| executors.public_address());
         let cluster =
             Cluster::join(&registry, &authority, tunnels.clone(), node_address, limits).await?;
-        let admission = Admission::new(
-            &authority,
-            registry.clone(),
-            tunnels.clone(),
-            cluster.clone(),
-            limits,
-            phases.over.clone(),
-        )?;
-        let admission = Arc::new(admission);
         let sandboxes = Arc::new(Sandboxes::new(
             registry.clone(),
             tunnels.clone(),
             cluster.clone(),
             limits,
         ));
+        let gateway = Gateway::load(
+            settings.gateway.clone(),
+            registry.clone(),
+            sandboxes.clone(),
+        );
+        let gateway = Arc::new(gateway.await?);
+        let admission = Admission::new(
+            &authority,
+            registry.clone(),
+            tunnels.clone(),
+            cluster.clone(),
+            GatewayDoor {
+                gateway: gateway.clone(),
+                limits,
+            },
+            phases.over.clone(),
+        )?;
+        let admission = Arc::new(admission);
         let joins = Joins::load(&registry, advertised.clone(), &authority).await?;
         let node = cluster.as_deref().map(Cluster::id);
-        let launcher = settings.launcher.clone();
+        let mut launcher = settings.launcher.clone();
+        let in_state = || Some(settings.storage.state_dir().ok()?.join("sockets"));
+        launcher.launcher_socket_dir = launcher.launcher_socket_dir.or_else(in_state);
         let launcher = Launcher::connect(launcher, &registry, &sandboxes, &joins, node).await?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
         let fleet = Fleet::new(
-            registry.clone(),
-            tunnels,
+            gateway.clone(),
+            tunnels.clone(),
             cluster.clone(),
             sandboxes.clone(),
             joins,
@@ -238,6 +254,8 @@ impl Frontend {
             tokens,
             admission,
             fleet,
+            gateway,
+            tunnels,
             cluster,
             registry,
             limits,
@@ -255,12 +273,16 @@ impl Frontend {
         self.monitors.as_ref().map(Listener::address)
     }
 
-    /// Reads the API's certificate and the templates again, and reissues the tunnels', at each of `signals`.
+    /// Reads the API's certificate, the gateway and the templates again, and reissues the tunnels', at each of `signals`.
     pub fn reload_on(&self, mut signals: Signal) -> impl Future<Output = ()> + use<> {
         let (tls, admission, fleet) =
             (self.tls.clone(), self.admission.clone(), self.fleet.clone());
+        let gateway = self.gateway.clone();
         async move {
             while signals.recv().await.is_some() {
+                if let Err(error) = gateway.reload().await {
+                    tracing::error!("keeping the old gateway: {error:#}");
+                }
                 if let Err(error) = fleet.reload_templates().await {
                     tracing::error!("keeping the old templates: {error:#}");
                 }
@@ -381,6 +403,11 @@ impl Frontend {
             serve_monitors,
             over.run_until_cancelled(self.tokens.upkeep()),
             over.run_until_cancelled(api.previews.upkeep()),
+            over.run_until_cancelled(self.gateway.upkeep(&self.tunnels)),
+            drained.run_until_cancelled(
+                self.fleet
+                    .with_socket(async |path| serve::serve_socket(path, &admission).await)
+            ),
             self.fleet.watch_containers(drained),
             over.run_until_cancelled(self.fleet.upkeep())
         );

@@ -82,7 +82,7 @@ impl Lives {
                 let life = life(&record)?;
                 match step(life, has_asked)? {
                     Step::Done => return Ok(()),
-                    Step::Wait => changes.of(id).await,
+                    Step::Wait => changes.of_or_soon(id).await,
                     Step::MoveTo(to) => {
                         has_asked |= self.registry.advance_launch(id, life.phase, to, "").await?;
                     }

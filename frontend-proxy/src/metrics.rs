@@ -67,6 +67,11 @@ impl RouteName {
         route: "preview",
     };
 
+    pub(crate) const GATEWAY: Self = Self {
+        method: "ANY",
+        route: "gateway",
+    };
+
     pub(crate) const UNMATCHED: Self = Self {
         method: "ANY",
         route: "unmatched",

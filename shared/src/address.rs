@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::path::Path;
 use std::str::FromStr;
 
 use http::Uri;
@@ -17,6 +18,19 @@ pub struct TunnelAddress {
     pub authority: String,
     /// For a URL: what comes before `/tunnel`. The tunnel then runs in a WebSocket.
     pub prefix: Option<String>,
+}
+
+impl TunnelAddress {
+    /// For a frontend that is reached at a Unix socket, where the host only fills the handshake.
+    pub fn of_socket(path: &Path) -> Self {
+        Self {
+            text: path.display().to_string(),
+            host: "localhost".to_owned(),
+            port: 0,
+            authority: "localhost".to_owned(),
+            prefix: None,
+        }
+    }
 }
 
 impl FromStr for TunnelAddress {

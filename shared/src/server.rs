@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -49,9 +49,12 @@ pub async fn serve<S, B>(
     };
     let upgraded = &upgraded;
     let service = service_fn(move |request| {
+        let is_connect = Request::method(&request) == Method::CONNECT;
         service.call(request).inspect_ok(move |response| {
+            let status = response.status();
+            let is_tunnel = is_connect && status.is_success();
             upgraded.store(
-                response.status() == StatusCode::SWITCHING_PROTOCOLS,
+                status == StatusCode::SWITCHING_PROTOCOLS || is_tunnel,
                 Relaxed,
             );
         })

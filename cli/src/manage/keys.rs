@@ -110,6 +110,7 @@ impl Join {
                     labels: Some(BTreeMap::from_iter(label)),
                     max_instances,
                     ttl: ttl.map(Ttl),
+                    gateway: None,
                 };
                 let answer = client
                     .call(keys::CREATE_JOIN_KEY)

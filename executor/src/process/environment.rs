@@ -1,8 +1,10 @@
 //! The one environment of commands, shells and the agent: the executor's own, with the gaps filled.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
+use parking_lot::Mutex;
 use tokio::process::Command;
 
 use crate::accounts::Account;
@@ -29,6 +31,17 @@ const STALE: [&str; 10] = [
     "SHLVL",
     "OLDPWD",
 ];
+
+/// The gateway's variables, which win over the executor's own.
+static ADDED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+
+pub(crate) fn set_added_variables(variables: BTreeMap<String, String>) {
+    *ADDED.lock() = variables;
+}
+
+pub(crate) fn added_variables() -> BTreeMap<String, String> {
+    ADDED.lock().clone()
+}
 
 /// The user that the executor runs as.
 pub(super) struct User {
@@ -81,6 +94,7 @@ impl User {
                 command.env(name, default);
             }
         }
+        command.envs(added_variables());
         command
     }
 

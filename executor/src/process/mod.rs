@@ -43,6 +43,7 @@ use towline_shared::{ApiError, Reason};
 
 pub(crate) use arriving::{Arriving, Turn};
 pub(crate) use child::{Child, Output};
+pub(crate) use environment::{added_variables, set_added_variables};
 pub(crate) use launch::shell;
 pub(crate) use peer::{Heard, Inlet, Outlet};
 pub(crate) use shutdown::{Reach, terminate};

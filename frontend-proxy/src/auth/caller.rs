@@ -92,6 +92,15 @@ impl Caller {
         }
     }
 
+    /// A sandbox, for what its own programs ask of the gateway.
+    pub(crate) fn of_sandbox(tenant: String, instance: InstanceId) -> Self {
+        Self {
+            confined_to: Some(instance),
+            scopes: Scopes::default(),
+            ..Self::of_key(tenant, false)
+        }
+    }
+
     pub(crate) fn is_frontend(&self) -> bool {
         self.is_frontend
     }

@@ -66,10 +66,12 @@ impl Cluster {
                     .for_each(|remote| remote.doubt());
                 revoked.notify_one();
                 keys.recheck();
+                self.registry.hear_of_gateway(None);
                 while let Some(news) = listener.next().await {
                     match news {
                         News::Access => revoked.notify_one(),
                         News::Launch { instance } => self.registry.hear_of_launch(instance),
+                        News::Gateway { instance } => self.registry.hear_of_gateway(Some(instance)),
                         News::KeyDeleted { key } => keys.note_deleted(key),
                         News::Moved {
                             instance,

@@ -1,6 +1,6 @@
 //! Creating an instance, once however often it is asked for with one `Idempotency-Key`.
 
-use towline_shared::{ApiError, InstanceId, JoinString};
+use towline_shared::{ApiError, InstanceId, JoinString, Reason};
 
 use super::Fleet;
 use super::launched::Launch;
@@ -12,24 +12,35 @@ impl Fleet {
     pub(crate) async fn create(
         &self,
         caller: &Caller,
-        description: &Description,
+        mut description: Description,
         launch: Option<Launch>,
     ) -> Result<(JoinString, Vec<String>), ApiError> {
         let (tenant, mut ignored) = (&caller.tenant, Vec::new());
         let made = async {
             let Some(launch) = launch else {
-                return self.register(tenant, description).await;
+                description.gateway = self.checked_gateway(tenant, description.gateway.take())?;
+                return self.register(tenant, &description).await;
             };
             let plan = self.plan(caller, launch).await?;
             ignored.clone_from(&plan.ignored);
-            let id = self.launch(tenant, description, &plan).await?;
+            let asked = description.gateway.take().or(plan.gateway.clone());
+            description.gateway = self.checked_gateway(tenant, asked)?;
+            let id = self.launch(tenant, &description, &plan).await?;
             Ok(self.joins.derived(id))
         };
         // A repeat fails on its key, or on whatever has changed since the first, such as a quota.
         let join = match (made.await, &description.request) {
             (Err(error), Some(request)) => {
-                let first = self.registry.made_by(tenant, request).await?;
-                self.joins.derived(first.ok_or(error)?)
+                let (id, secret_hash) =
+                    self.registry.made_by(tenant, request).await?.ok_or(error)?;
+                let join = self.joins.derived(id);
+                if join.secret.fingerprint().to_string() != secret_hash {
+                    let message = format!(
+                        "this Idempotency-Key made instance {id}, which has since been rotated"
+                    );
+                    return Err(ApiError::new(Reason::KeyReused, message));
+                }
+                join
             }
             (made, _) => made?,
         };

@@ -7,12 +7,13 @@ use crate::auth::Caller;
 use towline_shared::api::keys::JoinKey;
 
 impl Fleet {
-    pub(crate) async fn create_join_key(&self, key: &JoinKey) -> Result<JoinString, ApiError> {
+    pub(crate) async fn create_join_key(&self, mut key: JoinKey) -> Result<JoinString, ApiError> {
+        key.gateway = self.checked_gateway(&key.tenant, key.gateway)?;
         let join = JoinString {
             is_shared: true,
             ..self.joins.random(key.key_id)
         };
-        self.registry.insert_join_key(key, &join.secret).await?;
+        self.registry.insert_join_key(&key, &join.secret).await?;
         Ok(join)
     }
 

@@ -1,10 +1,13 @@
 //! Instances whose container the frontend starts.
 
+use std::convert::Infallible;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
+use towline_shared::api::gateway::Gateway;
 use towline_shared::api::instances::Instance;
 use towline_shared::{ApiError, InstanceId, Reason};
 
@@ -26,6 +29,8 @@ pub(super) struct Plan {
     row: NewLaunch,
     /// Where a warm sandbox would do as well.
     warm_pool: Option<String>,
+    /// That of its template or snapshot.
+    pub(super) gateway: Option<Gateway>,
     /// The names of the fields that mean nothing.
     pub(super) ignored: Vec<String>,
 }
@@ -43,6 +48,7 @@ impl Fleet {
             Ok::<_, ApiError>(Plan {
                 row,
                 warm_pool: None,
+                gateway: None,
                 ignored,
             })
         };
@@ -53,12 +59,14 @@ impl Fleet {
                 let mut plan = plan(Base::Template(&template.spec), template.idle_stop)?;
                 let is_unchanged = template.warm > 0 && plan.row.spec == template.spec.encode();
                 plan.warm_pool = is_unchanged.then(|| template.pool.clone());
+                plan.gateway.clone_from(&template.gateway);
                 Ok(plan)
             }
             (None, Some(name)) => {
                 let (record, spec) = self.find_snapshot(caller, name).await?;
                 let spec = Spec::decode(&spec).map_err(ApiError::internal)?;
                 let mut plan = plan(Base::Snapshot(&spec), record.idle_stop)?;
+                plan.gateway = record.gateway;
                 plan.row.engine = record.engine;
                 plan.row.snapshot = Some(record.snapshot.snapshot_id);
                 Ok(plan)
@@ -76,11 +84,16 @@ impl Fleet {
         description: &Description,
         Plan { row, warm_pool, .. }: &Plan,
     ) -> Result<InstanceId, ApiError> {
+        if let Some(grant) = &description.gateway {
+            self.check_network(grant, &row.engine, row.is_isolated)
+                .await?;
+        }
         if let Some(pool) = warm_pool {
-            let claim = self
-                .registry
-                .claim_warm(pool, tenant, description, row.idle_stop);
+            let claim = self.registry.claim_warm(pool, tenant, description, row);
             if let Some(id) = claim.await? {
+                if description.gateway.is_some() {
+                    self.apply_gateway(id).await;
+                }
                 return Ok(id);
             }
         }
@@ -119,6 +132,13 @@ impl Fleet {
         if let Some(launcher) = &self.launcher {
             let pools = stop.run_until_cancelled(self.keep_pools(launcher));
             tokio::join!(launcher.run(stop), pools);
+        }
+    }
+
+    /// Runs `serve` on the socket for containers with no network, while that is this node's to serve.
+    pub(crate) async fn with_socket(&self, serve: impl AsyncFn(&Path) -> Infallible) {
+        if let Some(launcher) = &self.launcher {
+            launcher.with_socket(serve).await;
         }
     }
 

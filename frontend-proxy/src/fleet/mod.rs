@@ -1,6 +1,7 @@
 //! Instances as a whole: what the registry keeps of them, joined with their live tunnels.
 
 mod create;
+mod gateways;
 mod idle;
 mod join_keys;
 mod launched;
@@ -20,9 +21,10 @@ use towline_shared::{ApiError, InstanceId, JoinString, Reason};
 pub(crate) use self::launched::Launch;
 use crate::auth::Caller;
 use crate::cluster::Cluster;
+use crate::gateway::Gateway;
 use crate::joins::Joins;
 use crate::launcher::Launcher;
-pub(crate) use crate::launcher::refuse_unenforced;
+pub(crate) use crate::launcher::wants_no_network;
 use crate::metrics::Census;
 use crate::ownership;
 pub(crate) use crate::ownership::not_found;
@@ -38,6 +40,7 @@ pub(crate) struct Fleet {
     tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
     sandboxes: Arc<Sandboxes>,
+    gateway: Arc<Gateway>,
     joins: Joins,
     is_under_prefix: bool,
     launcher: Option<Arc<Launcher>>,
@@ -46,7 +49,7 @@ pub(crate) struct Fleet {
 
 impl Fleet {
     pub(crate) fn new(
-        registry: Registry,
+        gateway: Arc<Gateway>,
         tunnels: Arc<Tunnels>,
         cluster: Option<Arc<Cluster>>,
         sandboxes: Arc<Sandboxes>,
@@ -60,7 +63,8 @@ impl Fleet {
             .ok();
         let prefix = address.and_then(|address| address.prefix);
         Self {
-            registry,
+            registry: gateway.registry.clone(),
+            gateway,
             tunnels,
             cluster,
             sandboxes,
@@ -299,6 +303,7 @@ impl Fleet {
             // A warm sandbox booted before its instance was created.
             last_activity: used.filter(|&time| time >= record.created_at),
             idle_stop: idle_stop.map(|time| time.as_secs_f64()),
+            gateway: record.description.gateway,
             executor_version: record.executor_version,
             expires_at: record.description.expires_at,
             join_key: record.description.join_key,

@@ -24,12 +24,15 @@ impl Fleet {
         &self,
         caller: &Caller,
     ) -> Result<Vec<templates::Template>, ApiError> {
-        let unclaimed = self.registry.unclaimed().await?;
+        let Some(launcher) = &self.launcher else {
+            return Ok(Vec::new());
+        };
+        let unclaimed = self.registry.unclaimed(launcher.engine_name()).await?;
         let listed = |template: &Template| {
             let is_ready = |it: &&Unclaimed| it.pool == template.pool && it.phase == Phase::Ready;
             template.listed(unclaimed.iter().filter(is_ready).count() as u32)
         };
-        let all = self.launcher.iter().flat_map(|it| it.templates.all());
+        let all = launcher.templates.all().into_iter();
         let open = all.filter(|template| template.is_open_to(caller));
         Ok(open.map(|template| listed(&template)).collect())
     }
@@ -52,7 +55,7 @@ impl Fleet {
         launcher: &Launcher,
         failures: &mut HashMap<String, Instant>,
     ) -> Result<(), ApiError> {
-        let mut spare = self.registry.unclaimed().await?;
+        let mut spare = self.registry.unclaimed(launcher.engine_name()).await?;
         spare.retain(|it| it.engine == launcher.engine_name());
         for template in launcher.templates.all() {
             let pool = &template.pool;

@@ -34,9 +34,9 @@ impl Fleet {
         let taken = async {
             loop {
                 let record = self.registry.snapshot(id).await?;
-                let record = record.ok_or_else(|| super::not_found(of))?;
+                let record = record.ok_or_else(|| not_found(&id.to_string()))?;
                 match record.outcome {
-                    None => changes.of(of).await,
+                    None => changes.of_or_soon(of).await,
                     Some(Ok(_)) => return Ok(record.snapshot),
                     Some(Err(cause)) => {
                         self.registry.delete_snapshot(id).await?;
@@ -60,7 +60,7 @@ impl Fleet {
         caller: &Caller,
         name: &str,
     ) -> Result<(), ApiError> {
-        let (record, _) = self.find_snapshot(caller, name).await?;
+        let record = self.own_snapshot(caller, name).await?;
         let is_deleted = self.registry.delete_snapshot(record.snapshot.snapshot_id);
         is_deleted
             .await?
@@ -68,23 +68,29 @@ impl Fleet {
             .ok_or_else(|| not_found(name))
     }
 
-    /// One that is ready, by its ID or its name, with its launch settings. Another tenant's looks the
-    /// same as one that never existed.
+    /// One that is ready, with its launch settings.
     pub(super) async fn find_snapshot(
         &self,
         caller: &Caller,
         name: &str,
     ) -> Result<(SnapshotRecord, String), ApiError> {
+        let mut record = self.own_snapshot(caller, name).await?;
+        let spec = record.outcome.take().and_then(Result::ok);
+        Ok((record, spec.ok_or_else(|| not_found(name))?))
+    }
+
+    /// By its ID or its name. Another tenant's looks the same as one that never existed.
+    async fn own_snapshot(&self, caller: &Caller, name: &str) -> Result<SnapshotRecord, ApiError> {
         let record = match name.parse() {
             Ok(id) => self.registry.snapshot(id).await?,
             Err(_) => self.registry.snapshot_named(&caller.tenant, name).await?,
         };
-        let is_own = |tenant: &str| caller.only_tenant().is_none_or(|own| own == tenant);
-        let ready = record.and_then(|mut record| {
-            let spec = record.outcome.take()?.ok()?;
-            is_own(&record.snapshot.tenant).then_some((record, spec))
-        });
-        ready.ok_or_else(|| not_found(name))
+        let is_own = |it: &SnapshotRecord| {
+            caller
+                .only_tenant()
+                .is_none_or(|own| own == it.snapshot.tenant)
+        };
+        record.filter(is_own).ok_or_else(|| not_found(name))
     }
 }
 

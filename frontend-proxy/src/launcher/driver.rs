@@ -1,7 +1,7 @@
 //! A node's turn at driving its engine: one task at a time for each instance that needs attention.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -27,6 +27,8 @@ pub(super) struct Driver {
     /// The executor that each instance had when its container was last inspected. Another one may mean
     /// that the container has been started again.
     pub(super) boot_ids: Mutex<HashMap<InstanceId, String>>,
+    /// The instances whose last boot ended as if the engine had gone down. A second such end is their own.
+    pub(super) cut_short: Mutex<HashSet<InstanceId>>,
     /// The instances that have a task, and whether each has changed since that task last read it.
     tasks: Mutex<HashMap<InstanceId, bool>>,
     is_over: CancellationToken,
@@ -40,6 +42,7 @@ impl Driver {
             starts: Semaphore::new(MAX_STARTS),
             looks: Semaphore::new(MAX_LOOKS),
             boot_ids: Mutex::default(),
+            cut_short: Mutex::default(),
             tasks: Mutex::default(),
             is_over: CancellationToken::new(),
         });

@@ -1,6 +1,8 @@
 //! What the launcher needs of whatever runs containers. One frontend at a time drives an engine, and
 //! asks one thing at a time about an instance. It may be killed during any call, so each can be repeated.
 
+use std::path::Path;
+
 use anyhow::bail;
 use async_trait::async_trait;
 use towline_shared::api::Labels;
@@ -84,6 +86,21 @@ pub(super) trait Engine: Send + Sync {
         Some("this launcher takes no snapshots")
     }
 
+    /// Why it cannot keep a sandbox off the network, if it cannot.
+    fn why_no_isolation(&self) -> Option<&str> {
+        Some("this launcher cannot take a sandbox's network away")
+    }
+
+    /// Why a sandbox that has a network cannot have a gateway, if it cannot.
+    fn why_no_gateway(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Where its driver must listen for the sandboxes that have no network.
+    fn socket(&self) -> Option<&Path> {
+        None
+    }
+
     /// The slow work before a first start. This alone may be dropped half done.
     async fn fetch(&self, _: &Spec) -> anyhow::Result<()> {
         Ok(())
@@ -103,12 +120,17 @@ pub(super) trait Engine: Send + Sync {
 
     async fn state(&self, id: InstanceId) -> anyhow::Result<State>;
 
+    /// For a container of which no start is on record: whether it has had one, and so may hold work.
+    async fn has_run(&self, _: InstanceId) -> anyhow::Result<bool> {
+        Ok(false)
+    }
+
     /// The last lines of the executor's log, up to about 1,000 bytes. Empty if they cannot be had.
     async fn last_words(&self, id: InstanceId) -> String;
 
     /// Whether a start would give it the executor or the settings of an earlier frontend. The launcher
     /// then makes it afresh from a snapshot.
-    async fn is_outdated(&self, _: &JoinString) -> anyhow::Result<bool> {
+    async fn is_outdated(&self, _: &Spec, _: &JoinString) -> anyhow::Result<bool> {
         Ok(false)
     }
 

@@ -16,12 +16,14 @@ mod spec;
 mod steps;
 mod templates;
 
+use std::convert::Infallible;
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
 use serde_json::{Map, Value};
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use towline_shared::{ApiError, InstanceId, Reason};
@@ -29,7 +31,7 @@ use towline_shared::{ApiError, InstanceId, Reason};
 use self::driver::Driver;
 use self::engine::Engine;
 use self::settings::{Settings, Target};
-pub(crate) use self::spec::{Base, Spec, refuse_unenforced};
+pub(crate) use self::spec::{Base, Spec, wants_no_network};
 pub(crate) use self::templates::{Template, Templates};
 use crate::joins::Joins;
 use crate::registry::{EngineLimits, NewLaunch, Registry};
@@ -47,7 +49,7 @@ pub(crate) struct Launcher {
     settings: Settings,
     pub(crate) templates: Templates,
     node: String,
-    is_driver: AtomicBool,
+    is_driver: watch::Sender<bool>,
 }
 
 impl Launcher {
@@ -73,7 +75,7 @@ impl Launcher {
             settings,
             templates: Templates::default(),
             node: node.map_or_else(random, str::to_owned),
-            is_driver: AtomicBool::new(false),
+            is_driver: watch::Sender::default(),
         };
         launcher.load_templates().await?;
         launcher.elect().await;
@@ -107,10 +109,15 @@ impl Launcher {
     }
 
     fn check(&self, spec: &Spec, idle_stop: Option<Duration>) -> Result<(), ApiError> {
-        match idle_stop.and(self.engine.why_no_stop()) {
-            Some(cause) => Err(ApiError::new(
+        let no_isolation = self.engine.why_no_isolation().filter(|_| spec.is_isolated);
+        let lacks = [
+            ("idle_stop", idle_stop.and(self.engine.why_no_stop())),
+            ("network = none", no_isolation),
+        ];
+        match lacks.into_iter().find_map(|(what, why)| Some((what, why?))) {
+            Some((what, why)) => Err(ApiError::new(
                 Reason::NotSupported,
-                format!("idle_stop cannot be honoured: {cause}"),
+                format!("{what} cannot be honoured: {why}"),
             )),
             None => self.engine.check(spec),
         }
@@ -125,6 +132,7 @@ impl Launcher {
             snapshot: None,
             idle_stop: None,
             pool: None,
+            is_isolated: spec.is_isolated,
         }
     }
 
@@ -133,7 +141,7 @@ impl Launcher {
     }
 
     pub(crate) fn is_driver(&self) -> bool {
-        self.is_driver.load(Relaxed)
+        *self.is_driver.borrow()
     }
 
     /// Removes the container of an instance that has left the registry. If that fails, a later round
@@ -164,15 +172,29 @@ impl Launcher {
         stop.run_until_cancelled(take_turns).await;
     }
 
+    /// Runs `serve` on the engine's socket whenever this node is the driver, if the engine has one.
+    pub(crate) async fn with_socket(&self, serve: impl AsyncFn(&Path) -> Infallible) {
+        let mut is_driver = self.is_driver.subscribe();
+        while let Some(path) = self.engine.socket()
+            && is_driver.wait_for(|&it| it).await.is_ok()
+        {
+            tokio::select! {
+                never = serve(path) => match never {},
+                _ = is_driver.wait_for(|&it| !it) => {}
+            }
+        }
+    }
+
     /// While the registry is away nothing changes, since no other node can take over either.
     async fn elect(&self) {
         let limits = EngineLimits {
             no_stop: self.engine.why_no_stop().map(str::to_owned),
             no_snapshot: self.engine.why_no_snapshot().map(str::to_owned),
+            no_gateway: self.engine.why_no_gateway().map(str::to_owned),
         };
         let (name, node) = (self.engine_name(), &self.node);
         if let Ok(is_driver) = self.registry.drive_engine(name, node, &limits).await {
-            self.is_driver.store(is_driver, Relaxed);
+            self.is_driver.send_replace(is_driver);
         }
     }
 }

@@ -18,6 +18,7 @@ impl Driver {
         let listed = listed.iter().map(|it| (it.instance, it.is_running));
         let mut listed: HashMap<_, _> = listed.collect();
         self.boot_ids.lock().retain(|id, _| listed.contains_key(id));
+        self.cut_short.lock().retain(|id| listed.contains_key(id));
         let mut other_names = HashSet::new();
         for launch in &launches {
             let is_running = listed.remove(&launch.id);

@@ -49,14 +49,24 @@ impl Driver {
     async fn start(&self, launch: &LaunchRecord) -> anyhow::Result<()> {
         let LaunchSummary { id, phase, run, .. } = &launch.summary;
         let (id, phase, engine) = (*id, *phase, self.engine());
+        let state = engine.state(id).await?;
+        // Such as one that the engine seemed to have lost.
+        if run.is_none()
+            && matches!(state, State::Ended(_) | State::Interrupted)
+            && engine.has_run(id).await?
+        {
+            self.registry().set_run(id, Some("")).await?;
+            self.registry().hear_of_launch(id);
+            return Ok(());
+        }
         if launch.spec.is_none() && run.is_none() {
             if launch.unattended < ABANDONED {
                 return Ok(());
             }
             let cause = "the frontend stopped while it was creating the container";
-            return self.fail(id, phase, cause).await;
+            return self.fail(id, phase, cause).await.map(drop);
         }
-        match (engine.state(id).await?, run.as_deref()) {
+        match (state, run.as_deref()) {
             // The last driver started it, and did not live to say so.
             (State::Running(now) | State::Waiting { run: now, .. }, last)
                 if last != Some(&now) && last != Some("") =>
@@ -75,10 +85,11 @@ impl Driver {
             // The registry or the engine was away, which is no fault of the launch.
             Err(cause) if is_transient(&cause) => Err(cause),
             Err(cause) => {
-                self.fail(id, phase, &format!("{cause:#}")).await?;
-                match run {
-                    None => engine.remove(id).await,
-                    Some(_) => Ok(()),
+                // If the row has moved on, so may another driver have.
+                let has_failed = self.fail(id, phase, &format!("{cause:#}")).await?;
+                match has_failed && run.is_none() && !engine.has_run(id).await? {
+                    true => engine.remove(id).await,
+                    false => Ok(()),
                 }
             }
         }
@@ -95,10 +106,13 @@ impl Driver {
                 () = self.left(id, Phase::Starting) => return Ok(None),
             }
         }
-        if launch.summary.run.is_some() && engine.is_outdated(&join).await? {
+        if launch.summary.run.is_some() && engine.is_outdated(&spec, &join).await? {
             let files = *snapshot.insert(InstanceId::random());
-            registry.set_origin(id, files).await?;
+            registry.set_origin(id, snapshot).await?;
             let saved = engine.take_snapshot(id, files).await;
+            if saved.is_err() {
+                registry.set_origin(id, launch.summary.snapshot).await?;
+            }
             saved.context("cannot move its files to a container with today's executor")?;
             registry.set_run(id, None).await?;
             engine.remove(id).await?;
@@ -153,7 +167,10 @@ impl Driver {
         };
         tokio::select! {
             booted = booted => match booted {
-                Ok(()) => self.advance(id, Phase::Booting, Phase::Ready, "").await,
+                Ok(()) => {
+                    self.cut_short.lock().remove(&id);
+                    self.advance(id, Phase::Booting, Phase::Ready, "").await
+                }
                 Err(cause) => self.fail_with_log(id, Phase::Booting, cause.to_string()).await,
             },
             state = self.until_down(id) => self.note_end(id, Phase::Booting, state?).await,
@@ -219,6 +236,8 @@ impl Driver {
             (State::Running(now), last, _) if last != Some(&now) => {
                 self.registry().begin_run(id, phase, &now).await?;
             }
+            // It keeps the cause that it has.
+            (State::Missing, Some(""), Phase::Failed) => self.registry().set_run(id, None).await?,
             (State::Missing, Some(_), _) => self.lose(id, phase).await?,
             (state, _, Phase::Ready) => self.note_end(id, phase, state).await?,
             _ => {}
@@ -231,6 +250,11 @@ impl Driver {
     async fn note_end(&self, id: InstanceId, from: Phase, state: State) -> anyhow::Result<()> {
         match state {
             State::Running(_) | State::Waiting { .. } => Ok(()),
+            State::Interrupted if from == Phase::Booting && !self.cut_short.lock().insert(id) => {
+                self.cut_short.lock().remove(&id);
+                let cause = "its container ended twice while it was booting".to_owned();
+                self.fail_with_log(id, from, cause).await
+            }
             State::Interrupted => self.advance(id, from, Phase::Starting, "").await,
             State::Missing => self.lose(id, from).await,
             State::Ended(cause) => {
@@ -278,7 +302,7 @@ impl Driver {
     async fn left(&self, id: InstanceId, phase: Phase) {
         let mut changes = self.registry().launch_changes();
         loop {
-            changes.of(id).await;
+            changes.of_or_soon(id).await;
             if let Ok(now) = self.registry().launch(id).await
                 && now.is_none_or(|now| now.summary.phase != phase)
             {
@@ -297,19 +321,21 @@ impl Driver {
             "" => cause,
             log => format!("{cause}; its log ends: {log}"),
         };
-        self.fail(id, from, &cause).await
+        self.fail(id, from, &cause).await.map(drop)
     }
 
-    async fn fail(&self, id: InstanceId, from: Phase, cause: &str) -> anyhow::Result<()> {
+    /// Whether it was still at `from`.
+    async fn fail(&self, id: InstanceId, from: Phase, cause: &str) -> anyhow::Result<bool> {
         let cause = one_line(cause, MAX_CAUSE);
         let failed = self
             .registry()
             .advance_launch(id, from, Phase::Failed, &cause);
-        if failed.await? {
+        let has_failed = failed.await?;
+        if has_failed {
             // The cause stays out of the log, since a sandbox can put anything into it.
             tracing::warn!(instance = %id, "a launched instance failed; its status_reason has the cause");
         }
-        Ok(())
+        Ok(has_failed)
     }
 
     /// If the launch is no longer at `from`, whoever moved it has asked for another step.

@@ -9,12 +9,14 @@ use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use towline_shared::api::gateway::Gateway;
 use towline_shared::api::{Ttl, templates};
 use towline_shared::{ApiError, Fingerprint, Reason};
 
 use super::settings::Settings;
 use super::spec::{Base, Spec};
 use crate::auth::Caller;
+use crate::toml_file::TomlFile;
 
 #[derive(Default)]
 pub(crate) struct Templates(Mutex<Vec<Arc<Template>>>);
@@ -23,6 +25,7 @@ pub(crate) struct Template {
     pub(crate) name: String,
     pub(crate) spec: Spec,
     pub(crate) idle_stop: Option<Duration>,
+    pub(crate) gateway: Option<Gateway>,
     pub(crate) warm: u32,
     /// Marks its warm sandboxes. It changes with the settings that they were started with.
     pub(crate) pool: String,
@@ -46,7 +49,7 @@ struct Entry {
     probe_port: Option<NonZeroU16>,
     agent: Option<Value>,
     network: Option<String>,
-    gateway: Option<Value>,
+    gateway: Option<Gateway>,
     idle_stop: Option<Ttl>,
     #[serde(default)]
     warm: u32,
@@ -67,14 +70,7 @@ impl Templates {
         settings: &Settings,
         check: impl Fn(&Spec, Option<Duration>) -> Result<(), ApiError>,
     ) -> anyhow::Result<()> {
-        // TOML keeps the carriage returns in a multi-line string.
-        let text = text.replace("\r\n", "\n");
-        let entries: BTreeMap<String, Entry> = toml::from_str(&text).map_err(|error| {
-            // Its own text quotes the line, which may hold a secret.
-            let before = error.span().and_then(|span| text.get(..span.start));
-            let line = before.unwrap_or_default().split('\n').count();
-            anyhow::anyhow!("line {line}: {}", error.message())
-        })?;
+        let entries: BTreeMap<String, Entry> = TomlFile::new(text).parse()?;
         let mut all = Vec::<Arc<Template>>::new();
         for (name, entry) in entries {
             ensure!(
@@ -117,7 +113,6 @@ impl Template {
         let probe = |port| json!({"startup": {"tcpSocket": {"port": port}}});
         let request = json!({
             "workspace": entry.workspace, "env_vars": entry.env, "agent": entry.agent,
-            "gateway": entry.gateway,
             "runtime_spec": {
                 "rootfs": {"imageurl": entry.image, "user": user},
                 "cpu": entry.cpu, "memory": entry.memory, "processes": entry.processes,
@@ -125,16 +120,15 @@ impl Template {
                 "probes": entry.probes.or(entry.probe_port.map(probe)),
             },
         });
-        let (spec, mut ignored) =
+        let (spec, ignored) =
             Spec::parse(serde_json::from_value(request)?, Base::Operator, settings)?;
-        // It is null by now.
-        ignored.retain(|name| name != "gateway");
         ensure!(ignored.is_empty(), "unknown: {}", ignored.join(", "));
         Ok(Self {
             pool: Fingerprint::of(format!("{name} {}", spec.encode()).as_bytes()).to_string(),
             name: name.to_owned(),
             spec,
             idle_stop: entry.idle_stop.map(|time| time.0),
+            gateway: entry.gateway,
             warm: entry.warm,
             tenants: entry.tenants,
         })
@@ -165,6 +159,8 @@ impl Template {
             cmds: spec.boot.commands.clone(),
             agent: spec.agent_spec(),
             idle_stop: self.idle_stop.map(|time| time.as_secs_f64()),
+            network: if spec.is_isolated { "none" } else { "default" }.to_owned(),
+            gateway: self.gateway.clone(),
             warm: self.warm,
             ready,
         }
@@ -198,8 +194,8 @@ mod tests {
             ("env = { KEY = hunter2 }", "line 3"),
             ("memory = 1", "in [a]: invalid runtime_spec.memory"),
             ("agent = { comand = 'x' }", "unknown: agent.comand"),
-            ("network = 'none'", "network"),
-            ("gateway = { hosts = [] }", "gateway"),
+            ("network = 'host'", "network"),
+            ("gateway = { host = [] }", "unknown field `host`"),
             ("[A]\nimage = 'b'", "letter cases"),
         ] {
             let said = load(&format!("[a]\nimage = 'a'\n{rest}")).err().unwrap();

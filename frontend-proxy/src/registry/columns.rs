@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
 use sqlx::{Error, Result, Row, ValueRef};
@@ -34,6 +35,10 @@ pub(super) fn microseconds(duration: Duration) -> i64 {
 
 pub(super) fn json<T: DeserializeOwned>(row: &AnyRow, name: &str) -> Result<T> {
     serde_json::from_str(row.try_get(name)?).map_err(Error::decode)
+}
+
+pub(super) fn as_json(value: &impl Serialize) -> String {
+    serde_json::json!(value).to_string()
 }
 
 pub(super) fn optional<T>(

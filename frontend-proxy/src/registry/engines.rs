@@ -11,6 +11,8 @@ use super::{Pending, Registry};
 pub(crate) struct EngineLimits {
     pub(crate) no_stop: Option<String>,
     pub(crate) no_snapshot: Option<String>,
+    /// For those of its sandboxes that have a network.
+    pub(crate) no_gateway: Option<String>,
 }
 
 impl Registry {
@@ -29,26 +31,28 @@ impl Registry {
             return Ok(driver == node);
         }
         let take = query(
-            "INSERT INTO engines (name, node, no_stop, no_snapshot) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (name) DO UPDATE SET node = $2, no_stop = $3, no_snapshot = $4
+            "INSERT INTO engines (name, node, no_stop, no_snapshot, no_gateway) VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (name) DO UPDATE SET node = $2, no_stop = $3, no_snapshot = $4, no_gateway = $5
              WHERE engines.node NOT IN (SELECT id FROM nodes)",
         )
         .bind(name)
         .bind(node)
         .bind(limits.no_stop.as_deref().unwrap_or_default())
-        .bind(limits.no_snapshot.as_deref().unwrap_or_default());
+        .bind(limits.no_snapshot.as_deref().unwrap_or_default())
+        .bind(limits.no_gateway.as_deref().unwrap_or_default());
         Ok(take.execute(&self.pool).answered().await?.rows_affected() > 0)
     }
 
     pub(crate) async fn engine_limits(&self, name: &str) -> Result<EngineLimits, ApiError> {
         let select = query(
-            "SELECT NULLIF(no_stop, '') AS no_stop, NULLIF(no_snapshot, '') AS no_snapshot
-             FROM engines WHERE name = $1",
+            "SELECT NULLIF(no_stop, '') AS no_stop, NULLIF(no_snapshot, '') AS no_snapshot,
+             NULLIF(no_gateway, '') AS no_gateway FROM engines WHERE name = $1",
         );
         let select = select.bind(name).try_map(|row: AnyRow| {
             Ok(EngineLimits {
                 no_stop: row.try_get("no_stop")?,
                 no_snapshot: row.try_get("no_snapshot")?,
+                no_gateway: row.try_get("no_gateway")?,
             })
         });
         let found = select.fetch_optional(&self.pool).answered().await?;

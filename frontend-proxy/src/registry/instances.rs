@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
+use towline_shared::api::gateway::Gateway;
 use towline_shared::{ApiError, Fingerprint, InstanceId, Reason, Secret};
 
 use super::quota::Quota;
@@ -15,23 +16,24 @@ use super::{Life, NewLaunch, Pending, Phase, Registry, columns, launches, now, u
 
 const RECORDS: &str =
     "SELECT id, tenant, name, namespace, labels, expires_at, join_key, created_at,
-    last_seen, last_activity, executor_version, phase, failure, engine, idle_stop, pool
+    last_seen, last_activity, executor_version, phase, failure, engine, idle_stop, pool, is_isolated, gateway
     FROM instances LEFT JOIN launches ON instance_id = id";
 
 /// What a caller says of an instance when creating it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Description {
     pub(crate) name: Option<String>,
     pub(crate) namespace: String,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) expires_at: Option<Timestamp>,
     pub(crate) join_key: Option<InstanceId>,
+    pub(crate) gateway: Option<Gateway>,
     /// It is written, but not read back with the rest.
     pub(crate) request: Option<Request>,
 }
 
 /// The digests by which a repeated create is known.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Request {
     pub(crate) key: Fingerprint,
     pub(crate) body: Fingerprint,
@@ -62,11 +64,14 @@ pub(crate) struct Search<'a> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Cursor(i64, InstanceId);
 
+pub(crate) struct Member {
+    pub(crate) tenant: String,
+    pub(crate) has_gateway: bool,
+}
+
 /// What the registry makes of an executor's claim to be an instance.
 pub(crate) enum Standing {
-    Member {
-        tenant: String,
-    },
+    Member(Member),
     /// A member whose container is being stopped for want of activity.
     Idling,
     Deleted,
@@ -101,25 +106,26 @@ impl Registry {
         Ok(())
     }
 
-    /// The instance that a create with the same key has made.
+    /// The instance that a create with the same key has made, and the digest of its secret.
     pub(crate) async fn made_by(
         &self,
         tenant: &str,
         request: &Request,
-    ) -> Result<Option<InstanceId>, ApiError> {
-        let select =
-            query("SELECT id, request_body FROM instances WHERE tenant = $1 AND request_key = $2");
+    ) -> Result<Option<(InstanceId, String)>, ApiError> {
+        let select = query(
+            "SELECT id, request_body, secret_hash FROM instances WHERE tenant = $1 AND request_key = $2",
+        );
         let select = select.bind(tenant).bind(request.key.to_string());
         let select = select.try_map(|row: AnyRow| {
             let body: String = row.try_get("request_body")?;
-            Ok((columns::id(&row, "id")?, body))
+            Ok((columns::id(&row, "id")?, body, row.try_get("secret_hash")?))
         });
         match select.fetch_optional(&self.pool).answered().await? {
-            Some((id, body)) if body != request.body.to_string() => Err(ApiError::new(
+            Some((id, body, _)) if body != request.body.to_string() => Err(ApiError::new(
                 Reason::KeyReused,
                 format!("this Idempotency-Key made instance {id}, with another body"),
             )),
-            found => Ok(found.map(|(id, _)| id)),
+            found => Ok(found.map(|(id, _, hash)| (id, hash))),
         }
     }
 
@@ -209,16 +215,20 @@ impl Registry {
         secret: &Secret,
     ) -> Result<Standing, ApiError> {
         let member = query_as(
-            "SELECT tenant, COALESCE(phase, '') FROM instances LEFT JOIN launches ON instance_id = id
+            "SELECT tenant, COALESCE(phase, ''), COALESCE(gateway, '')
+             FROM instances LEFT JOIN launches ON instance_id = id
              WHERE id = $1 AND secret_hash = $2",
         )
         .bind(id.to_string())
         .bind(secret.fingerprint().to_string());
         let member = member.fetch_optional(&self.join_pool).answered().await?;
-        if let Some::<(String, String)>((tenant, phase)) = member {
+        if let Some::<(String, String, String)>((tenant, phase, gateway)) = member {
             return Ok(match phase == Phase::Idling.name() {
                 true => Standing::Idling,
-                false => Standing::Member { tenant },
+                false => Standing::Member(Member {
+                    tenant,
+                    has_gateway: !gateway.is_empty(),
+                }),
             });
         }
         let tombstone =
@@ -243,9 +253,10 @@ pub(super) async fn insert(
 ) -> Result<(), ApiError> {
     let insert = query(
         "INSERT INTO instances (id, tenant, namespace, name, labels, created_at, expires_at, join_key,
-         request_key, request_body, secret_hash) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+         request_key, request_body, gateway, secret_hash)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
     );
-    let insert = description.bind(insert, id, tenant)?;
+    let insert = description.bind(insert, id, tenant);
     let insert = insert.bind(secret.fingerprint().to_string());
     let inserted = insert.execute(&mut *connection).in_time().await;
     inserted.map_err(|error| description.refusal(error, id))?;
@@ -261,34 +272,36 @@ pub(super) async fn describe(
 ) -> Result<(), ApiError> {
     let update = query(
         "UPDATE instances SET tenant = $2, namespace = $3, name = $4, labels = $5, created_at = $6,
-         expires_at = $7, join_key = $8, request_key = $9, request_body = $10 WHERE id = $1",
+         expires_at = $7, join_key = $8, request_key = $9, request_body = $10, gateway = $11
+         WHERE id = $1",
     );
-    let update = description.bind(update, id, tenant)?;
+    let update = description.bind(update, id, tenant);
     let updated = update.execute(connection).in_time().await;
     updated.map_err(|error| description.refusal(error, id))?;
     Ok(())
 }
 
 impl Description {
-    /// Fills `$1` to `$10`.
+    /// Fills `$1` to `$11`.
     fn bind<'q>(
         &self,
         statement: Query<'q, Any, AnyArguments>,
         id: InstanceId,
         tenant: &str,
-    ) -> Result<Query<'q, Any, AnyArguments>, ApiError> {
+    ) -> Query<'q, Any, AnyArguments> {
         let request = self.request.as_ref();
-        Ok(statement
+        statement
             .bind(id.to_string())
             .bind(tenant)
             .bind(&self.namespace)
             .bind(&self.name)
-            .bind(serde_json::to_string(&self.labels).map_err(ApiError::internal)?)
+            .bind(columns::as_json(&self.labels))
             .bind(now())
             .bind(self.expires_at.map(Timestamp::as_microsecond))
             .bind(self.join_key.map(|key| key.to_string()))
             .bind(request.map(|request| request.key.to_string()))
-            .bind(request.map(|request| request.body.to_string())))
+            .bind(request.map(|request| request.body.to_string()))
+            .bind(self.gateway.as_ref().map(columns::as_json))
     }
 
     fn refusal(&self, error: sqlx::Error, id: InstanceId) -> ApiError {
@@ -313,6 +326,7 @@ impl Default for Description {
             labels: BTreeMap::new(),
             expires_at: None,
             join_key: None,
+            gateway: None,
             request: None,
         }
     }
@@ -335,6 +349,7 @@ impl FromRow<'_, AnyRow> for Record {
                 labels: columns::json(row, "labels")?,
                 expires_at: columns::optional(row, "expires_at", columns::time)?,
                 join_key: columns::optional(row, "join_key", columns::id)?,
+                gateway: columns::optional(row, "gateway", columns::json)?,
                 request: None,
             },
             created_at: columns::time(row, "created_at")?,

@@ -21,8 +21,8 @@ impl Registry {
     ) -> Result<(), ApiError> {
         let _turn = self.turn().await?;
         let insert = query(
-            "INSERT INTO join_keys (id, tenant, labels, max_instances, secret_hash, created_at, expires_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+            "INSERT INTO join_keys (id, tenant, labels, max_instances, secret_hash, created_at, expires_at, gateway)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
         )
         .bind(key.key_id.to_string())
         .bind(&key.tenant)
@@ -30,14 +30,15 @@ impl Registry {
         .bind(key.max_instances)
         .bind(secret.fingerprint().to_string())
         .bind(key.created_at.as_microsecond())
-        .bind(key.expires_at.map(Timestamp::as_microsecond));
+        .bind(key.expires_at.map(Timestamp::as_microsecond))
+        .bind(key.gateway.as_ref().map(columns::as_json));
         insert.execute(&self.pool).answered().await.map(drop)
     }
 
     /// The keys that still work: one tenant's, or everyone's.
     pub(crate) async fn join_keys(&self, tenant: Option<&str>) -> Result<Vec<JoinKey>, ApiError> {
         let select = query(
-            "SELECT id, tenant, labels, max_instances, created_at, expires_at,
+            "SELECT id, tenant, labels, max_instances, created_at, expires_at, gateway,
              (SELECT COUNT(*) FROM instances WHERE join_key = join_keys.id) AS instances FROM join_keys
              WHERE tenant = COALESCE($1, tenant) AND (expires_at IS NULL OR expires_at > $2) ORDER BY created_at",
         );
@@ -79,7 +80,7 @@ impl Registry {
         let lock = query("UPDATE join_keys SET tenant = tenant WHERE id = $1").bind(&id);
         lock.execute(&mut *transaction).answered().await?;
         let select = query(
-            "SELECT id, tenant, labels, max_instances, created_at, expires_at,
+            "SELECT id, tenant, labels, max_instances, created_at, expires_at, gateway,
              (SELECT COUNT(*) FROM instances WHERE join_key = $1) AS instances FROM join_keys
              WHERE id = $1 AND secret_hash = $2 AND (expires_at IS NULL OR expires_at > $3)",
         );
@@ -101,6 +102,7 @@ impl Registry {
         }
         let mut description = Description {
             labels: key.labels,
+            gateway: key.gateway,
             join_key: Some(key.key_id),
             ..Description::default()
         };
@@ -141,6 +143,7 @@ fn join_key(row: AnyRow) -> sqlx::Result<JoinKey> {
         key_id: columns::id(row, "id")?,
         tenant: row.try_get("tenant")?,
         labels: columns::json(row, "labels")?,
+        gateway: columns::optional(row, "gateway", columns::json)?,
         max_instances: row.try_get("max_instances")?,
         instances: row.try_get("instances")?,
         created_at: columns::time(row, "created_at")?,

@@ -33,6 +33,8 @@ pub(crate) struct Life {
     pub(crate) reason: Option<String>,
     pub(crate) engine: String,
     pub(crate) idle_stop: Option<Duration>,
+    /// Whether it has no network.
+    pub(crate) is_isolated: bool,
     /// Whether it is a warm sandbox, which exists for no caller.
     pub(crate) is_unclaimed: bool,
 }
@@ -44,6 +46,7 @@ pub(crate) struct NewLaunch {
     pub(crate) snapshot: Option<InstanceId>,
     pub(crate) idle_stop: Option<Duration>,
     pub(crate) pool: Option<String>,
+    pub(crate) is_isolated: bool,
 }
 
 pub(crate) struct LaunchSummary {
@@ -122,26 +125,32 @@ impl Registry {
     }
 
     pub(crate) async fn set_run(&self, id: InstanceId, run: Option<&str>) -> Result<(), ApiError> {
-        let sql = "UPDATE launches SET run = NULLIF($2, '') WHERE instance_id = $1";
-        self.set(sql, id, run.unwrap_or_default()).await
+        let sql = "UPDATE launches SET run = $2 WHERE instance_id = $1";
+        self.set(sql, id, run).await
     }
 
     pub(crate) async fn set_spec(&self, id: InstanceId, spec: &str) -> Result<(), ApiError> {
         let sql = "UPDATE launches SET spec = $2 WHERE instance_id = $1";
-        self.set(sql, id, spec).await
+        self.set(sql, id, Some(spec)).await
     }
 
     /// Has its next container made from `snapshot`, which is kept for as long as the launch is.
     pub(crate) async fn set_origin(
         &self,
         id: InstanceId,
-        snapshot: InstanceId,
+        snapshot: Option<InstanceId>,
     ) -> Result<(), ApiError> {
         let sql = "UPDATE launches SET snapshot_id = $2 WHERE instance_id = $1";
-        self.set(sql, id, &snapshot.to_string()).await
+        self.set(sql, id, snapshot.map(|it| it.to_string()).as_deref())
+            .await
     }
 
-    async fn set(&self, sql: &'static str, id: InstanceId, value: &str) -> Result<(), ApiError> {
+    async fn set(
+        &self,
+        sql: &'static str,
+        id: InstanceId,
+        value: Option<&str>,
+    ) -> Result<(), ApiError> {
         let update = query(sql).bind(id.to_string()).bind(value);
         update.execute(&self.pool).answered().await.map(drop)
     }
@@ -166,8 +175,8 @@ pub(super) async fn insert(
     launch: &NewLaunch,
 ) -> Result<(), ApiError> {
     let insert = query(
-        "INSERT INTO launches (instance_id, engine, phase, boot, attended_at, spec, snapshot_id, idle_stop, pool)
-         VALUES ($1, $2, 'creating', $3, $4, $5, $6, $7, $8)",
+        "INSERT INTO launches (instance_id, engine, phase, boot, attended_at, spec, snapshot_id, idle_stop, pool, is_isolated)
+         VALUES ($1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9)",
     )
     .bind(id.to_string())
     .bind(&launch.engine)
@@ -176,7 +185,8 @@ pub(super) async fn insert(
     .bind(&launch.spec)
     .bind(launch.snapshot.map(|id| id.to_string()))
     .bind(launch.idle_stop.map(columns::microseconds))
-    .bind(&launch.pool);
+    .bind(&launch.pool)
+    .bind(i64::from(launch.is_isolated));
     insert.execute(connection).answered().await.map(drop)
 }
 
@@ -219,6 +229,7 @@ impl Life {
             reason: row.try_get("failure")?,
             engine: row.try_get("engine")?,
             idle_stop: columns::optional(row, "idle_stop", columns::duration)?,
+            is_isolated: row.try_get::<i64, _>("is_isolated")? != 0,
             is_unclaimed: row.try_get::<Option<&str>, _>("pool")?.is_some(),
         })
     }

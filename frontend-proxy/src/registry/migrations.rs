@@ -37,6 +37,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "sandbox lives",
         include_str!("../../migrations/0009_sandbox_lives.sql"),
     ),
+    ("gateway", include_str!("../../migrations/0010_gateway.sql")),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

@@ -3,14 +3,15 @@
 //! Queries name their columns: PostgreSQL fails a prepared `SELECT *` once a newer frontend has
 //! added one. Whatever locks both an instance and its tunnel's row locks the instance first.
 
+mod changes;
 mod columns;
 mod engines;
 mod failure;
+mod gateways;
 mod instances;
 mod join_keys;
 mod keys;
 mod last_seen;
-mod launch_changes;
 mod launches;
 mod lifetimes;
 mod migrations;
@@ -36,14 +37,12 @@ use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::join;
 use sqlx::AnyPool;
-use tokio::sync::broadcast;
-use towline_shared::InstanceId;
 use towline_shared::settings::expand_home;
 
 pub(crate) use columns::as_stored;
 pub(crate) use engines::EngineLimits;
 use failure::{Pending, unavailable};
-pub(crate) use instances::{Cursor, Description, Record, Request, Search, Standing};
+pub(crate) use instances::{Cursor, Description, Member, Record, Request, Search, Standing};
 pub(crate) use launches::{LaunchRecord, LaunchSummary, Life, NewLaunch, Phase};
 pub(crate) use lifetimes::End;
 pub(crate) use news::News;
@@ -76,7 +75,8 @@ pub(crate) struct Registry {
     join_pool: AnyPool,
     turns: turns::Turns,
     last_seen: Arc<last_seen::Unwritten>,
-    launch_changes: broadcast::Sender<InstanceId>,
+    launch_changes: changes::Channel,
+    gateway_changes: changes::Channel,
     quota: quota::Quota,
     place: Place,
     _claim: Option<Arc<File>>,
@@ -153,7 +153,8 @@ impl Registry {
             turns: turns::Turns::at(&pool),
             pool,
             last_seen: Arc::default(),
-            launch_changes: launch_changes::channel(),
+            launch_changes: changes::channel(),
+            gateway_changes: changes::channel(),
             quota: quota::Quota::default(),
             place,
             _claim: None,

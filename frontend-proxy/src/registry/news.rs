@@ -41,6 +41,9 @@ pub(crate) enum News {
     Launch {
         instance: InstanceId,
     },
+    Gateway {
+        instance: InstanceId,
+    },
     /// A revocation or a signing key.
     Access,
     /// The ID of an SSH key.

@@ -1,12 +1,14 @@
 //! Warm sandboxes: launches that have no tenant until a create claims one.
 
-use std::time::Duration;
-
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query};
 use towline_shared::{ApiError, InstanceId};
 
-use super::{Description, Pending, Phase, Registry, columns, instances, now};
+use super::{Description, NewLaunch, Pending, Phase, Registry, columns, instances, now};
+
+/// Of the warm sandboxes, those on the engine `$1` or on one that a live node drives.
+const WATCHED: &str =
+    "(engine = $1 OR engine IN (SELECT name FROM engines JOIN nodes ON nodes.id = node))";
 
 pub(crate) struct Unclaimed {
     pub(crate) id: InstanceId,
@@ -18,12 +20,12 @@ pub(crate) struct Unclaimed {
 
 impl Registry {
     /// Those that have been in their phase longest come first.
-    pub(crate) async fn unclaimed(&self) -> Result<Vec<Unclaimed>, ApiError> {
-        let select = query(
+    pub(crate) async fn unclaimed(&self, own_engine: &str) -> Result<Vec<Unclaimed>, ApiError> {
+        let select = query(AssertSqlSafe(format!(
             "SELECT instance_id, engine, pool, phase, failure FROM launches
-             WHERE pool IS NOT NULL ORDER BY attended_at",
-        );
-        let select = select.try_map(|row: AnyRow| {
+             WHERE pool IS NOT NULL AND {WATCHED} ORDER BY attended_at"
+        )));
+        let select = select.bind(own_engine).try_map(|row: AnyRow| {
             Ok(Unclaimed {
                 id: columns::id(&row, "instance_id")?,
                 engine: row.try_get("engine")?,
@@ -41,17 +43,19 @@ impl Registry {
         pool: &str,
         tenant: &str,
         description: &Description,
-        idle_stop: Option<Duration>,
+        launch: &NewLaunch,
     ) -> Result<Option<InstanceId>, ApiError> {
         let turn = self.turn().await?;
         let mut transaction = self.pool.begin().answered().await?;
         let take = query(AssertSqlSafe(format!(
-            "UPDATE launches SET pool = NULL, idle_stop = $2, attended_at = $3 WHERE instance_id =
-             (SELECT instance_id FROM launches WHERE pool = $1 AND phase = 'ready' ORDER BY attended_at LIMIT 1 {})
+            "UPDATE launches SET pool = NULL, idle_stop = $3, attended_at = $4 WHERE instance_id =
+             (SELECT instance_id FROM launches WHERE pool = $2 AND phase = 'ready' AND {WATCHED}
+              ORDER BY attended_at LIMIT 1 {})
              RETURNING instance_id",
             self.skip_locked()
         )));
-        let take = take.bind(pool).bind(idle_stop.map(columns::microseconds));
+        let take = take.bind(&launch.engine).bind(pool);
+        let take = take.bind(launch.idle_stop.map(columns::microseconds));
         let take = take
             .bind(now())
             .try_map(|row: AnyRow| columns::id(&row, "instance_id"));

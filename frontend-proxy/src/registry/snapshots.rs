@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, FromRow, Row, query, query_as, query_scalar};
+use towline_shared::api::gateway::Gateway;
 use towline_shared::api::snapshots::Snapshot;
 use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::{Pending, Registry, columns, now, quota, unavailable};
 
 const RECORDS: &str = "SELECT id, tenant, name, instance_id, engine, phase, failure, image, spec,
-    idle_stop, created_at FROM snapshots";
+    idle_stop, gateway, created_at FROM snapshots";
 
 pub(crate) struct SnapshotRecord {
     pub(crate) snapshot: Snapshot,
@@ -18,6 +19,7 @@ pub(crate) struct SnapshotRecord {
     /// `None` while it is being taken, and else its launch settings or the cause of its failure.
     pub(crate) outcome: Option<Result<String, String>>,
     pub(crate) idle_stop: Option<Duration>,
+    pub(crate) gateway: Option<Gateway>,
 }
 
 /// A snapshot whose files an engine must keep.
@@ -41,9 +43,9 @@ impl Registry {
         let turn = self.turn().await?;
         let mut transaction = self.pool.begin().answered().await?;
         let insert = query(
-            "INSERT INTO snapshots (id, tenant, name, instance_id, engine, phase, failure, image, spec, idle_stop, created_at)
-             SELECT $1, $2, NULLIF($3, ''), instance_id, engine, 'taking', '', '', '', idle_stop, $5
-             FROM launches WHERE instance_id = $4",
+            "INSERT INTO snapshots (id, tenant, name, instance_id, engine, phase, failure, image, spec, idle_stop, gateway, created_at)
+             SELECT $1, $2, NULLIF($3, ''), instance_id, engine, 'taking', '', '', '', idle_stop, gateway, $5
+             FROM launches JOIN instances ON id = instance_id WHERE instance_id = $4",
         )
         .bind(id.to_string())
         .bind(tenant)
@@ -185,6 +187,7 @@ impl FromRow<'_, AnyRow> for SnapshotRecord {
                 _ => None,
             },
             idle_stop: columns::optional(row, "idle_stop", columns::duration)?,
+            gateway: columns::optional(row, "gateway", columns::json)?,
         })
     }
 }

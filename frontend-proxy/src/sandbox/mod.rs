@@ -1,6 +1,7 @@
 //! The one client into a sandbox. It waits for the tunnel, sends, retries, resumes, and checks the
 //! answer. Every door and the launcher go through it, by the contract's routes.
 
+mod arrivals;
 mod call;
 mod expect;
 mod fault;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use towline_shared::InstanceId;
 
+pub(crate) use self::arrivals::{Arrivals, Place};
 pub(crate) use self::quota::Slot;
 pub(crate) use self::request::{SandboxReply, SandboxRequest};
 pub(crate) use self::vet::is_event_stream;
@@ -33,6 +35,7 @@ pub(crate) struct Sandboxes {
     tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
     open_streams: quota::OpenStreams,
+    allowances: arrivals::Allowances,
     lives: Lives,
     woken: waking::Woken,
     limits: Limits,
@@ -59,6 +62,7 @@ impl Sandboxes {
                 registry: registry.clone(),
                 wait: limits.launcher_wait,
             },
+            allowances: arrivals::Allowances::default(),
             woken: waking::Woken::default(),
             registry,
             tunnels,

@@ -105,11 +105,28 @@ impl Sandboxes {
 
     /// The boot ID of the executor that has the instance's tunnel now.
     pub(crate) async fn boot_id(&self, id: InstanceId) -> Option<String> {
+        Some(match self.present_tunnel(id).await? {
+            AnyTunnel::Local(tunnel) => tunnel.boot_id().to_owned(),
+            AnyTunnel::Remote(remote) => remote.boot_id().to_owned(),
+        })
+    }
+
+    /// Refuses if the instance has a tunnel now, and its executor lacks `feature`.
+    pub(crate) async fn require_now(
+        &self,
+        id: InstanceId,
+        feature: Feature,
+    ) -> Result<(), ApiError> {
+        let tunnel = self.present_tunnel(id).await;
+        tunnel.map_or(Ok(()), |tunnel| tunnel.require(&[feature]))
+    }
+
+    async fn present_tunnel(&self, id: InstanceId) -> Option<AnyTunnel> {
         if let Some(tunnel) = self.tunnels.get(id) {
-            return Some(tunnel.boot_id().to_owned());
+            return Some(AnyTunnel::Local(tunnel));
         }
-        let remote = self.cluster.as_ref()?.remote_tunnel(id).await.ok()??;
-        Some(remote.boot_id().to_owned())
+        let remote = self.cluster.as_ref()?.remote_tunnel(id).await;
+        remote.ok()?.map(AnyTunnel::Remote)
     }
 
     /// `None` for a sandbox that is to be woken, or is waking.
@@ -152,7 +169,7 @@ impl Sandboxes {
             }
             tokio::select! {
                 () = absence.ended() => {}
-                () = changes.of(id) => {}
+                () = changes.of_or_soon(id) => {}
             }
         };
         match tunnel.owner().0.get() {

@@ -43,6 +43,8 @@ pub(super) struct Audit {
     pub(super) route: OnceLock<RouteName>,
     /// The ID of the preview that let the request in.
     pub(super) preview: OnceLock<String>,
+    /// For a request from a sandbox: the service, or the host and port, that it is for.
+    pub(super) gateway: OnceLock<String>,
     /// Kept here, since nothing else lasts exactly as long as the request.
     pub(super) slot: OnceLock<Option<Slot>>,
     trace: HeaderValue,
@@ -79,6 +81,7 @@ impl Audit {
             instance: OnceLock::new(),
             route: OnceLock::new(),
             preview: OnceLock::new(),
+            gateway: OnceLock::new(),
             slot: OnceLock::new(),
             trace: given.cloned().unwrap_or_else(new_trace_id),
             peer,
@@ -90,7 +93,10 @@ impl Audit {
             outcome: OnceLock::new(),
         });
         if body.is_end_stream() {
-            audit.received.end();
+            audit
+                .received
+                .whole
+                .store(head.method != Method::CONNECT, Relaxed);
             return (audit, Body::empty());
         }
         let body = Body::new(Counted {
@@ -119,7 +125,8 @@ impl Audit {
             status,
             response.extensions().get().copied().map(Reason::name),
         ));
-        if !status.is_informational()
+        let is_tunnel = self.method == Method::CONNECT && status.is_success();
+        if !(status.is_informational() || is_tunnel)
             && (response.body().is_end_stream() || self.method == Method::HEAD)
         {
             self.sent.end();
@@ -143,7 +150,8 @@ impl Drop for Audit {
         // The rest of the query is left out, since it can hold a token.
         let pairs = self.uri.query().unwrap_or_default().split('&');
         let file = pairs.filter_map(|pair| pair.strip_prefix("path=")).next();
-        let file = file.filter(|_| self.route.get() != Some(&RouteName::PREVIEW));
+        let is_apps = |route| [RouteName::PREVIEW, RouteName::GATEWAY].contains(route);
+        let file = file.filter(|_| !self.route.get().is_some_and(is_apps));
         let (caller, outcome) = (self.caller.get(), self.outcome.get());
         let took = self.started.elapsed();
         METRICS.request_ended(
@@ -159,6 +167,7 @@ impl Drop for Audit {
             jti = caller.and_then(|caller| caller.token_id.as_deref()),
             instance = self.instance.get().map(display),
             preview = self.preview.get().map(String::as_str),
+            gateway = self.gateway.get().map(String::as_str),
             method = %self.method,
             route = self.uri.path(),
             file,
@@ -176,6 +185,14 @@ impl Drop for Audit {
 impl Tally {
     pub(super) fn add(&self, bytes: usize) {
         self.bytes.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.whole.load(Relaxed)
     }
 
     pub(super) fn end(&self) {

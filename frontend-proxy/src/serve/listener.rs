@@ -105,21 +105,26 @@ impl Listener {
                         Err(error) => tracing::warn!(%error, "cannot accept a connection"),
                     }
                 }
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    let is_full = matches!(
-                        Errno::from_io_error(&error),
-                        Some(Errno::MFILE | Errno::NFILE)
-                    );
-                    let closed = is_full.then(pending_connections::close_oldest);
-                    tracing::warn!(%error, address = %self.address, closed, "cannot accept a connection");
-                    tokio::time::sleep(PAUSE).await;
-                }
+                Err(error) => recover(&error, &self.address.to_string()).await,
             }
         }
         connections.close();
         connections
     }
+}
+
+/// After a failed accept at `address`.
+pub(super) async fn recover(error: &std::io::Error, address: &str) {
+    if error.kind() == ErrorKind::ConnectionAborted {
+        return;
+    }
+    let is_full = matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE)
+    );
+    let closed = is_full.then(pending_connections::close_oldest);
+    tracing::warn!(%error, %address, closed, "cannot accept a connection");
+    tokio::time::sleep(PAUSE).await;
 }
 
 #[cfg(test)]

@@ -61,12 +61,12 @@ impl WebSockets {
     }
 }
 
-enum Broke {
+pub(super) enum Broke {
     Reading,
     Writing,
 }
 
-async fn copy(
+pub(super) async fn copy(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     tally: &Tally,

@@ -42,6 +42,10 @@ pub(crate) struct Settings {
     /// The engine's network that containers join [default: the engine's own default]
     #[arg(long, value_name = "NAME")]
     pub(crate) launcher_network: Option<String>,
+    /// Where the socket is made at which containers with no network reach the frontend. Frontends that
+    /// share an engine need the same [default: sockets in the state directory]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) launcher_socket_dir: Option<PathBuf>,
     /// A container's CPU, in thousandths of a core, unless it asks for another amount
     #[arg(long, default_value = "1000", value_name = "N")]
     launcher_cpu: u32,

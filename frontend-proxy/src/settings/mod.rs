@@ -44,6 +44,9 @@ pub struct Settings {
     /// listener's, or this host's name if that is bound to every address]
     #[arg(long, value_parser = parse_node_address, value_name = "HOST:PORT")]
     pub(crate) node_address: Option<String>,
+    /// A TOML file of the services and hosts that sandboxes can be let reach. SIGHUP reads it again
+    #[arg(long, value_name = "FILE")]
+    pub(crate) gateway: Option<PathBuf>,
     /// Serve the API without tokens
     #[arg(long)]
     pub(crate) no_auth: bool,
@@ -118,6 +121,12 @@ pub(crate) struct Limits {
     /// The requests, WebSockets and SSH channels that one tenant may have open [default: no limit]
     #[arg(long, value_parser = value_parser!(u32).range(1..), value_name = "N")]
     pub(crate) max_tenant_streams: Option<u32>,
+    /// The connections that one sandbox may have open through the gateway, `ssh -R` and `ssh -A`
+    #[arg(long, default_value = "128", value_parser = value_parser!(u16).range(1..=MAX_STREAMS as i64), value_name = "N")]
+    pub(crate) max_outbound_connections: u16,
+    /// How many of those, and of requests on them, one sandbox may begin in a second
+    #[arg(long, default_value = "200", value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    pub(crate) max_outbound_rate: u32,
     /// The largest upload. Executors have the same setting
     #[arg(long, default_value = limits::MAX_UPLOAD_SIZE, value_parser = parse_size, value_name = "SIZE")]
     pub(crate) max_upload_size: u64,

@@ -6,6 +6,7 @@ mod buffers;
 mod drain;
 mod exchange;
 mod room;
+mod setup;
 mod table;
 mod tunnel;
 

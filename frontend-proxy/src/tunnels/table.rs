@@ -38,6 +38,8 @@ struct Joining {
     handshakes: usize,
     /// Counts the instance's dismissals.
     era: u64,
+    /// Whether its gateway has changed, perhaps since a handshake read its record.
+    has_new_gateway: bool,
 }
 
 /// Taken before an executor's secret is checked. It lapses if the instance is dismissed, since the
@@ -109,6 +111,18 @@ impl Tunnels {
             tunnels: live.len(),
             streams: live.values().map(|tunnel| tunnel.streams_in_use()).sum(),
         }
+    }
+
+    /// Has the instance's tunnel set up its gateway again, or the tunnel that is about to start.
+    pub(crate) fn note_new_gateway(&self, id: InstanceId) {
+        let mut table = self.table.lock();
+        if let Some(joining) = table.joining.get_mut(&id) {
+            joining.has_new_gateway = true;
+        }
+        table
+            .live
+            .get(&id)
+            .inspect(|tunnel| tunnel.setup().change());
     }
 
     /// Makes those who wait for the instance's tunnel look at the registry again.
@@ -202,6 +216,16 @@ impl Table {
         };
         let from_holder = boots.iter().skip_while(|boot| *boot != holder.boot_id());
         from_holder.skip(1).any(|older| older == boot_id)
+    }
+}
+
+impl Trust {
+    pub(crate) fn has_heard_of_gateway(&self) -> bool {
+        let table = self.tunnels.table.lock();
+        table
+            .joining
+            .get(&self.id)
+            .is_some_and(|it| it.has_new_gateway)
     }
 }
 

@@ -14,6 +14,7 @@ use towline_shared::{ApiError, InstanceId, Reason};
 use super::activity::Activity;
 use super::exchange::{BorrowedStream, HttpStream, Shelf};
 use super::room::{Lane, Permit, Room};
+use super::setup::Setup;
 use crate::threads::Thread;
 
 /// Each kept stream holds buffers at both ends.
@@ -55,6 +56,7 @@ pub(crate) struct Tunnel {
     /// Where its driver runs.
     thread: Thread,
     room: Room,
+    setup: Setup,
     idle: Mutex<Idle>,
 }
 
@@ -87,6 +89,7 @@ impl Tunnel {
             pulse,
             thread: Thread::current(),
             room: Room::new(max_streams.into()),
+            setup: Setup::default(),
             idle: Mutex::default(),
         })
     }
@@ -95,13 +98,18 @@ impl Tunnel {
         &self.owner
     }
 
+    pub(crate) fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
     pub(crate) fn activity(&self) -> &Activity {
         &self.room.activity
     }
 
     /// Takes no more requests, if none has been open for `time`. The caller must then close it.
     pub(crate) fn turn_away_if_idle(&self, time: Duration) -> bool {
-        let is_idle = self.room.activity.end_if_idle(time);
+        // One that has been cut says nothing of its successor.
+        let is_idle = !self.is_closed() && self.room.activity.end_if_idle(time);
         if is_idle {
             self.turn_away();
         }
@@ -154,6 +162,9 @@ impl Tunnel {
 
     async fn permit(&self, lane: Lane) -> Option<Permit> {
         self.thread.join().await;
+        if matches!(lane, Lane::Commands | Lane::Agent) {
+            self.setup.finished().await;
+        }
         if self.room.is_full() {
             let _let_go = std::mem::take(&mut self.idle.lock().tethers);
         }
@@ -211,6 +222,7 @@ impl Tunnel {
     /// Turns away those who wait for a stream, and ends the tunnel.
     pub(crate) fn close(&self, goodbye: Option<Goodbye>) {
         self.room.close();
+        self.setup.finish();
         self.opener.close(goodbye);
         let _let_go = std::mem::take(&mut *self.idle.lock());
     }

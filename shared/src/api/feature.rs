@@ -36,6 +36,9 @@ impl Feature {
     /// The sandbox's use of resources, and when its agent last worked.
     pub const STATS: Self = Self("stats");
 
+    /// Listening for the frontend: the gateway, and SSH's remote and agent forwarding.
+    pub const LISTENERS: Self = Self("listeners");
+
     /// Windows that begin narrow and grow, on streams and on tethers.
     pub const FRUGAL_FLOW: Self = Self("frugal_flow");
 
@@ -55,6 +58,7 @@ impl Feature {
         Self::SESSION_PAGES,
         Self::CLOSE_STDOUT,
         Self::STATS,
+        Self::LISTENERS,
     ];
 
     pub fn name(self) -> &'static str {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::gateway::Gateway;
 use super::header::IDEMPOTENCY_KEY;
 use super::launch::Launch;
 use super::route::Verb::{self, Delete, Get, Post};
@@ -88,6 +89,9 @@ pub struct NewInstance {
     /// Stop it after this long with no request, open stream or running turn. A request wakes it
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_stop: Option<Ttl>,
+    /// What it may reach through the frontend, in place of what its template or snapshot may
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<Gateway>,
     // A `Launch`, and whatever else was sent. The answer names what was ignored.
     #[serde(flatten)]
     #[schemars(with = "Launch")]
@@ -152,6 +156,7 @@ pub struct Instance {
     pub last_activity: Option<Timestamp>,
     /// In seconds
     pub idle_stop: Option<f64>,
+    pub gateway: Option<Gateway>,
     pub executor_version: Option<String>,
     #[schemars(with = "Option<DateTime>")]
     pub expires_at: Option<Timestamp>,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gateway::Gateway;
 use super::route::Verb::{Delete, Get, Post};
 use super::route::{Endpoint, RequestBody, Route};
 use super::schema::Entry;
@@ -85,6 +86,9 @@ pub struct NewJoinKey {
     pub max_instances: Option<NonZeroU32>,
     /// How long the key admits new executors
     pub ttl: Option<Ttl>,
+    /// Given to each instance
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<Gateway>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -98,6 +102,7 @@ pub struct JoinKey {
     pub key_id: InstanceId,
     pub tenant: String,
     pub labels: Labels,
+    pub gateway: Option<Gateway>,
     pub max_instances: Option<i64>,
     /// Those that came from it and have not been deleted
     pub instances: i64,

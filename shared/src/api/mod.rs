@@ -8,10 +8,12 @@ mod error;
 mod feature;
 pub mod files;
 pub mod frontend;
+pub mod gateway;
 pub mod header;
 pub mod instances;
 pub mod keys;
 pub mod launch;
+pub mod listeners;
 pub mod openapi;
 pub mod ports;
 pub mod previews;
@@ -47,6 +49,7 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
         snapshots::ALL,
         templates::ALL,
         stats::ALL,
+        gateway::ALL,
         keys::ALL,
         files::ALL,
         tus::ALL,

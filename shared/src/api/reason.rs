@@ -73,6 +73,7 @@ reasons! {
     }
     FORBIDDEN {
         InsufficientScope = "insufficient_scope",
+        GatewayForbidden = "gateway_forbidden",
         ImageForbidden = "image_forbidden",
         PublicForbidden = "public_forbidden",
         ForeignHost = "foreign_host",
@@ -141,6 +142,7 @@ reasons! {
         SnapshotQuota = "snapshot_quota",
         StreamQuota = "stream_quota",
         JoinKeyFull = "join_key_full",
+        TooManyConnections = "too_many_connections",
         TooManyTurns = "too_many_turns",
         TooManyProcesses = "too_many_processes",
     }
@@ -171,6 +173,7 @@ reasons! {
         TunnelLost = "tunnel_lost",
         BadExecutorAnswer = "bad_executor_answer",
         RefusedBySandbox = "refused_by_sandbox",
+        UpstreamFailed = "upstream_failed",
         SnapshotFailed = "snapshot_failed",
         AgentFailed = "agent_failed",
         TurnInterrupted = "turn_interrupted",

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gateway::Gateway;
 use super::instances::manage;
 use super::launch::AgentSpec;
 use super::route::Endpoint;
@@ -30,6 +31,9 @@ pub struct Template {
     pub processes: u32,
     pub cmds: Vec<Vec<String>>,
     pub agent: Option<AgentSpec>,
+    /// `default` or `none`
+    pub network: String,
+    pub gateway: Option<Gateway>,
     /// In seconds
     pub idle_stop: Option<f64>,
     /// How many sandboxes are kept started and unclaimed

@@ -1,4 +1,4 @@
-//! The TCP connection under TLS.
+//! The connection under TLS.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -8,8 +8,9 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio::time::Instant;
+use tokio_util::either::Either;
 use tokio_util::io::poll_read_buf;
 
 /// rustls asks for one record at most, which would be a system call for every few kilobytes.
@@ -17,7 +18,7 @@ const READ_SIZE: usize = 256 * 1024;
 
 /// Reads in large batches, and holds no buffer while the peer is quiet.
 pub struct Socket {
-    tcp: TcpStream,
+    stream: Either<TcpStream, UnixStream>,
     unread: BytesMut,
     pulse: Pulse,
 }
@@ -25,11 +26,19 @@ pub struct Socket {
 impl Socket {
     pub fn new(tcp: TcpStream) -> io::Result<Self> {
         tcp.set_nodelay(true)?;
-        Ok(Self {
-            tcp,
+        Ok(Self::on(Either::Left(tcp)))
+    }
+
+    pub fn unix(stream: UnixStream) -> Self {
+        Self::on(Either::Right(stream))
+    }
+
+    fn on(stream: Either<TcpStream, UnixStream>) -> Self {
+        Self {
+            stream,
             unread: BytesMut::new(),
             pulse: Pulse::new(),
-        })
+        }
     }
 
     pub fn pulse(&self) -> Pulse {
@@ -62,12 +71,19 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { tcp, unread, pulse } = self.get_mut();
+        let Self {
+            stream,
+            unread,
+            pulse,
+        } = self.get_mut();
         if unread.is_empty() {
             let mut batch = std::mem::take(unread);
-            ready!(tcp.poll_read_ready(cx))?;
+            ready!(match stream {
+                Either::Left(tcp) => tcp.poll_read_ready(cx),
+                Either::Right(unix) => unix.poll_read_ready(cx),
+            })?;
             batch.reserve(READ_SIZE);
-            ready!(poll_read_buf(Pin::new(tcp), cx, &mut batch))?;
+            ready!(poll_read_buf(Pin::new(stream), cx, &mut batch))?;
             *unread = batch;
             pulse.beat();
         }
@@ -84,7 +100,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write(cx, buf)
+        Pin::new(&mut self.stream).poll_write(cx, buf)
     }
 
     fn poll_write_vectored(
@@ -92,7 +108,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write_vectored(cx, bufs)
+        Pin::new(&mut self.stream).poll_write_vectored(cx, bufs)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -104,6 +120,6 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.tcp).poll_shutdown(cx)
+        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

@@ -27,6 +27,7 @@ const RULES: &[(Rule, &[&str])] = &[
     (Rule::Manage, &[
         "GET,POST /api/agent", "DELETE …", "POST …/renew", "POST …/rotate", "POST …/stop", "POST …/start",
         "POST …/snapshots", "GET /api/snapshots", "DELETE /api/snapshots/{snapshot_id}", "GET /api/templates",
+        "PUT …/gateway",
         "GET,POST /api/join-keys", "DELETE /api/join-keys/{key}",
     ]),
     (Rule::Download, &["GET …/files/download"]),

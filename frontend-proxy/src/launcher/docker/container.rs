@@ -1,7 +1,11 @@
 //! A container as the engine is asked for it.
 
 use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::PathBuf;
 
+use anyhow::{Context, anyhow};
 use serde_json::{Value, json};
 use towline_shared::limits::MB;
 use towline_shared::{Fingerprint, JoinString};
@@ -9,11 +13,17 @@ use towline_shared::{Fingerprint, JoinString};
 use super::inspect::Config;
 use super::{Docker, INSTANCE_LABEL, REGISTRY_LABEL};
 use crate::launcher::engine::{Container, DATA};
+use crate::launcher::settings::Settings;
+use crate::launcher::spec::Spec;
 
 const EXECUTOR: &str = "/.towline/towline-executor";
 /// A volume. An image made from the container would hold its environment and its other files.
 pub(super) const JOIN_FOLDER: &str = "/.towline/secret";
 pub(super) const JOIN_FILE: &str = "join";
+
+/// The folder is mounted and not the socket, so that a frontend can make that again.
+const SOCKET_FOLDER: &str = "/.towline/frontend";
+const SOCKET: &str = "tunnel.sock";
 
 pub(super) const SETUP_LABEL: &str = "towline.setup";
 const NAME_LABEL: &str = "towline.name";
@@ -24,13 +34,18 @@ const CPU_PERIOD: i64 = 100_000;
 
 impl Docker {
     /// A digest of what a container takes from the frontend and keeps for life.
-    pub(super) fn setup(&self, join: &JoinString) -> String {
+    pub(super) fn setup(&self, spec: &Spec, join: &JoinString) -> String {
         let settings = &self.settings;
         let parts = json!([
             join.address,
             settings.launcher_executor.to_string_lossy(),
             settings.launcher_network,
             settings.launcher_runtime,
+            self.socket
+                .as_ref()
+                .ok()
+                .filter(|_| spec.is_isolated)
+                .map(|it| it.to_string_lossy()),
         ]);
         Fingerprint::of(parts.to_string().as_bytes()).to_string()
     }
@@ -41,7 +56,7 @@ impl Docker {
         container: &Container<'_>,
         (image, inherited): (&str, &Config),
         empty_volumes: &[&str],
-    ) -> Value {
+    ) -> anyhow::Result<Value> {
         let (spec, settings) = (container.spec, &self.settings);
         let variables = spec.variables().into_iter();
         let variables = variables.map(|(name, value)| format!("{name}={value}"));
@@ -51,15 +66,27 @@ impl Docker {
         });
         let volume =
             |path| json!({"Type": "volume", "Target": path, "VolumeOptions": {"NoCopy": true}});
-        let mounts = empty_volumes.iter().map(volume).chain([executor]);
+        let mut mounts: Vec<_> = empty_volumes.iter().map(volume).chain([executor]).collect();
+        // What the caller chose stays off the command line, where `pkill -f` in the sandbox would
+        // match it.
+        let mut flags = vec![
+            format!("--data-dir={DATA}"),
+            format!("--join-file={JOIN_FOLDER}/{JOIN_FILE}"),
+        ];
+        let mut network = settings.launcher_network.as_deref();
+        if spec.is_isolated {
+            let socket = self.socket.as_ref().map_err(|cause| anyhow!("{cause}"))?;
+            let folder = socket.parent().unwrap_or(socket).to_string_lossy();
+            mounts.push(json!({"Type": "bind", "Source": folder, "Target": SOCKET_FOLDER, "ReadOnly": true}));
+            flags.push(format!("--frontend-socket={SOCKET_FOLDER}/{SOCKET}"));
+            network = Some("none");
+        }
         let memory = i64::from(spec.memory) * MB as i64;
-        json!({
+        Ok(json!({
             "Image": image,
             "User": spec.user,
             "Entrypoint": [EXECUTOR],
-            // What the caller chose stays off the command line, where `pkill -f` in the sandbox would
-            // match it.
-            "Cmd": [format!("--data-dir={DATA}"), format!("--join-file={JOIN_FOLDER}/{JOIN_FILE}")],
+            "Cmd": flags,
             "Env": variables.collect::<Vec<_>>(),
             "Labels": self.labels(container, inherited),
             "Volumes": {JOIN_FOLDER: {}},
@@ -69,8 +96,8 @@ impl Docker {
             "StopTimeout": self.stop_seconds(),
             "Healthcheck": {"Test": ["NONE"]},
             "HostConfig": {
-                "Mounts": mounts.collect::<Vec<_>>(),
-                "NetworkMode": settings.launcher_network,
+                "Mounts": mounts,
+                "NetworkMode": network,
                 "Runtime": settings.launcher_runtime,
                 "CpuPeriod": CPU_PERIOD,
                 "CpuQuota": CPU_PERIOD * i64::from(spec.cpu) / 1000,
@@ -79,7 +106,7 @@ impl Docker {
                 "MemorySwap": memory,
                 "PidsLimit": spec.processes,
             },
-        })
+        }))
     }
 
     fn labels(&self, container: &Container<'_>, image: &Config) -> BTreeMap<String, String> {
@@ -93,9 +120,26 @@ impl Docker {
             (REGISTRY_LABEL, self.mark.clone()),
             (INSTANCE_LABEL, container.join.instance.to_string()),
             (NAME_LABEL, container.name.unwrap_or_default().to_owned()),
-            (SETUP_LABEL, self.setup(container.join)),
+            (SETUP_LABEL, self.setup(container.spec, container.join)),
         ];
         let own = own.map(|(key, value)| (key.to_owned(), value));
         inherited.chain(given).chain(own).collect()
     }
+}
+
+/// Makes a folder for the socket alone, whose name follows from `owner`. Gives the socket's path.
+pub(super) fn prepare_socket(settings: &Settings, owner: &str) -> anyhow::Result<PathBuf> {
+    let prepare = || {
+        let parent = settings.launcher_socket_dir.as_ref();
+        let parent = std::path::absolute(parent.context("there is no state directory")?)?;
+        let folder = parent.join(&Fingerprint::of(owner.as_bytes()).to_string()[..16]);
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)?;
+        // For whichever user a container has.
+        fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
+        anyhow::Ok(folder.join(SOCKET))
+    };
+    prepare().context("the frontend has no folder for its socket; set --launcher-socket-dir")
 }

@@ -68,6 +68,11 @@ pub(super) fn is_running(status: &str) -> bool {
     matches!(status, "running" | "paused" | "restarting" | "stopping")
 }
 
+/// The engine is on this host.
+fn is_before_boot(time: Timestamp) -> bool {
+    time.as_second() < Timestamp::now().as_second() - rustix::system::sysinfo().uptime
+}
+
 impl Config {
     pub(super) fn label(&self, name: &str) -> Option<&str> {
         self.labels.as_ref()?.get(name).map(String::as_str)
@@ -77,6 +82,11 @@ impl Config {
 impl Inspected {
     pub(super) fn run(&self) -> String {
         self.state.started_at.clone()
+    }
+
+    pub(super) fn has_run(&self) -> bool {
+        let start = self.state.started_at.parse::<Timestamp>();
+        start.is_ok_and(|start| start > Timestamp::UNIX_EPOCH)
     }
 
     pub(super) fn status(&self) -> &str {
@@ -94,6 +104,10 @@ impl Inspected {
             ("created" | "configured" | "initialized", _) | (_, 255 | -1) => State::Interrupted,
             // An engine or a host that shuts down sends SIGTERM.
             (_, 0 | 143) if !was_watched => State::Interrupted,
+            // Or SIGKILL, to one that was slow.
+            (_, 137) if self.state.started_at.parse().is_ok_and(is_before_boot) => {
+                State::Interrupted
+            }
             // Docker's flag stays set after any child was killed for memory.
             (_, 137) if self.state.oom_killed => {
                 State::Ended("its container ran out of memory".to_owned())
@@ -134,6 +148,7 @@ impl Inspected {
             agent: flag("--agent"),
             protocol: flag("--agent-protocol"),
             boot: Boot::default(),
+            is_isolated: false,
         })
     }
 }

@@ -11,7 +11,7 @@ mod snapshots;
 mod uptime;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -26,7 +26,7 @@ use self::client::{Call, Client, Refusal, TIMEOUT};
 use self::container::{JOIN_FILE, JOIN_FOLDER, SETUP_LABEL};
 use self::files::Item;
 use self::inspect::{Inspected, InspectedImage, is_running};
-use self::snapshots::{SNAPSHOT_LABEL, holder_of, image_of};
+use self::snapshots::{SNAPSHOT_LABEL, VOLUMES_LABEL, holder_of, image_of};
 use self::uptime::Uptime;
 use super::engine::{Container, Engine, Listed, Run, State};
 use super::settings::Settings;
@@ -44,6 +44,8 @@ pub(super) struct Docker {
     /// Marks this registry's containers and images among all of the engine's.
     mark: String,
     is_podman: bool,
+    /// For containers with no network, or why there is none.
+    socket: Result<PathBuf, String>,
     settings: Settings,
     uptime: Uptime,
     owners: owner::Owners,
@@ -100,10 +102,13 @@ impl Docker {
         if let Some(runtime) = &settings.launcher_runtime {
             info.check_runtime(runtime)?;
         }
+        let name = format!("{} {socket}", info.name);
+        let socket = container::prepare_socket(&settings, &format!("{mark} {name}"));
         Ok(Self {
+            socket: socket.map_err(|cause| format!("{cause:#}")),
             uptime: Uptime::watch(client.clone()),
             client,
-            name: format!("{} {socket}", info.name),
+            name,
             mark,
             is_podman: info.buildah_version.is_some(),
             settings,
@@ -130,7 +135,11 @@ impl Docker {
             None => None,
         };
         let volumes = held.as_ref().map(Inspected::volumes).unwrap_or_default();
-        let body = self.describe_container(container, (&image, &config), &volumes);
+        ensure!(
+            holder.is_none() || config.label(VOLUMES_LABEL) == Some(&volumes.len().to_string()),
+            "the container that held its snapshot's volumes has been removed"
+        );
+        let body = self.describe_container(container, (&image, &config), &volumes)?;
         let created = self.create(name, &body).await;
         created.context("cannot create the container")?;
 
@@ -237,6 +246,26 @@ impl Engine for Docker {
         None
     }
 
+    fn why_no_isolation(&self) -> Option<&str> {
+        self.socket.as_ref().err().map(String::as_str)
+    }
+
+    fn why_no_gateway(&self) -> Option<&'static str> {
+        let network = self.settings.launcher_network.as_deref()?;
+        let is_shared =
+            network == "host" || network.starts_with("container:") || network.starts_with("ns:");
+        is_shared.then_some("containers here share one network, so others could use its gateway; set runtime_spec.network to none")
+    }
+
+    fn socket(&self) -> Option<&Path> {
+        self.socket.as_deref().ok()
+    }
+
+    async fn has_run(&self, id: InstanceId) -> anyhow::Result<bool> {
+        let found = self.inspect(&name_of(id)).await?;
+        Ok(found.is_some_and(|found| found.has_run()))
+    }
+
     /// Pulls the image unless the engine has it.
     async fn fetch(&self, spec: &Spec) -> anyhow::Result<()> {
         match self.inspect_image(&spec.image.to_string()).await? {
@@ -311,9 +340,10 @@ impl Engine for Docker {
         String::from_utf8_lossy(&log).into_owned()
     }
 
-    async fn is_outdated(&self, join: &JoinString) -> anyhow::Result<bool> {
+    async fn is_outdated(&self, spec: &Spec, join: &JoinString) -> anyhow::Result<bool> {
         let found = self.inspect(&name_of(join.instance)).await?;
-        Ok(found.is_some_and(|found| found.config.label(SETUP_LABEL) != Some(&self.setup(join))))
+        Ok(found
+            .is_some_and(|found| found.config.label(SETUP_LABEL) != Some(&self.setup(spec, join))))
     }
 
     async fn describe(&self, id: InstanceId) -> anyhow::Result<Spec> {

@@ -7,12 +7,15 @@ use anyhow::Context;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
+use tokio::time::sleep;
 use towline_shared::InstanceId;
 
 use super::inspect::Inspected;
 use super::{Docker, INSTANCE_LABEL, REGISTRY_LABEL, name_of};
 
 pub(super) const SNAPSHOT_LABEL: &str = "towline.snapshot";
+/// How many volumes its holder has.
+pub(super) const VOLUMES_LABEL: &str = "towline.volumes";
 const REPOSITORY: &str = "localhost/towline-snapshot";
 
 #[derive(Deserialize)]
@@ -37,13 +40,19 @@ impl Docker {
         let parent = name_of(of);
         let found = self.inspect(&parent).await?;
         let found = found.context("its container was removed")?;
-        // An earlier try may have left some of it, and the container paused.
-        self.discard(snapshot).await?;
-        if found.status() == "running" {
-            self.act(&parent, "pause").send().await?;
+        let save = async {
+            // An earlier try may have left some of it, and the container paused.
+            self.discard(snapshot).await?;
+            if found.status() == "running" {
+                self.act(&parent, "pause").send().await?;
+            }
+            self.commit(&parent, &found, snapshot).await
+        };
+        let saved = save.await;
+        while let Err(error) = self.unpause(&parent).await {
+            tracing::warn!(instance = %of, error = format!("{error:#}"), "cannot unpause a container yet");
+            sleep(self.settings.launcher_interval).await;
         }
-        let saved = self.commit(&parent, &found, snapshot).await;
-        self.unpause(&parent).await?;
         saved
     }
 
@@ -54,7 +63,11 @@ impl Docker {
         snapshot: InstanceId,
     ) -> anyhow::Result<()> {
         // Containers from before the join string had a volume hold it in their environment.
-        let changes = format!("LABEL {SNAPSHOT_LABEL}={snapshot}\nENV TOWLINE_JOIN=\"\"");
+        let volumes = found.volumes();
+        let changes = format!(
+            "LABEL {SNAPSHOT_LABEL}={snapshot}\nLABEL {VOLUMES_LABEL}={}\nENV TOWLINE_JOIN=\"\"",
+            volumes.len()
+        );
         let commit = self.client.call(Method::POST, "/commit");
         commit
             .query("container", parent)
@@ -66,7 +79,6 @@ impl Docker {
             .timeout(self.settings.launcher_pull_timeout)
             .send()
             .await?;
-        let volumes = found.volumes();
         if volumes.is_empty() {
             return Ok(());
         }

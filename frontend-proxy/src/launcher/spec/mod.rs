@@ -36,6 +36,8 @@ pub(crate) struct Spec {
     pub(super) agent: Option<String>,
     pub(super) protocol: Option<String>,
     pub(super) boot: Boot,
+    /// Whether it has no network.
+    pub(super) is_isolated: bool,
 }
 
 /// A [`Spec`] in the registry.
@@ -66,11 +68,13 @@ pub(crate) enum Base<'a> {
 impl Spec {
     /// Also returns the names of the fields that it had no use for.
     pub(super) fn parse(
-        request: Map<String, Value>,
+        mut request: Map<String, Value>,
         origin: Base<'_>,
         settings: &Settings,
     ) -> Result<(Self, Vec<String>), ApiError> {
-        refuse_unenforced(&request)?;
+        let is_isolated = wants_no_network(&request)?;
+        request
+            .retain(|name, value| name != "network" || !value.is_string() || is_isolated.is_none());
         let (launch, ignored) = Fields::read(request)?;
         refuse_host_mounts(&ignored)?;
         let base = match origin {
@@ -101,6 +105,7 @@ impl Spec {
             environment: environment(variables)?,
             agent: agent.command.or_else(|| base?.agent.clone()),
             protocol: protocol(agent.protocol.or_else(|| base?.protocol.clone()))?,
+            is_isolated: is_isolated.unwrap_or(base.is_some_and(|base| base.is_isolated)),
             boot: Boot {
                 commands: commands(runtime.cmds.unwrap_or(inherited.commands))?,
                 port: probe.and_then(|probe| probe.port).or(inherited.port),
@@ -160,24 +165,29 @@ impl Boot {
     }
 }
 
-/// These restrict a sandbox, so they must not be passed over as other unknown fields are.
-pub(crate) fn refuse_unenforced(request: &Map<String, Value>) -> Result<(), ApiError> {
-    let inside = request.get("runtime_spec").and_then(Value::as_object);
-    for fields in inside.into_iter().chain([request]) {
-        let given = |name| fields.get(name).filter(|it| !it.is_null() && *it != "");
-        let network = given("network").map(|it| it.as_str().map(str::to_ascii_lowercase));
-        let lack = match network.as_ref().map(Option::as_deref) {
-            _ if given("gateway").is_some() => "gateway: this frontend has none",
-            Some(Some("none")) => "network: this frontend cannot run a sandbox without one",
-            None | Some(Some("default")) => continue,
-            // Beside `runtime_spec`, it is no field of ours.
-            Some(_) if std::ptr::eq(fields, request) => continue,
-            Some(_) => return Err(invalid("runtime_spec.network", "expected default or none")),
-        };
-        let message = format!("cannot honour {lack}");
-        return Err(ApiError::new(Reason::NotSupported, message));
+/// `None` if the request does not say. It may, as `network`, in `runtime_spec` or beside it.
+pub(crate) fn wants_no_network(request: &Map<String, Value>) -> Result<Option<bool>, ApiError> {
+    let read = |value: &Value| match value.as_str()?.to_ascii_lowercase().as_str() {
+        "none" => Some(true),
+        "default" => Some(false),
+        _ => None,
+    };
+    let inside = |name| {
+        let value = request.get("runtime_spec")?.get(name);
+        value.filter(|it| !it.is_null() && *it != "")
+    };
+    if inside("gateway").is_some() {
+        return Err(invalid(
+            "runtime_spec.gateway",
+            "it belongs beside runtime_spec",
+        ));
     }
-    Ok(())
+    let refusal = || invalid("runtime_spec.network", "expected default or none");
+    let inside = inside("network").map(|it| read(it).ok_or_else(refusal));
+    // If the two differ, the stricter holds.
+    Ok(inside
+        .transpose()?
+        .max(request.get("network").and_then(read)))
 }
 
 fn refuse_host_mounts(ignored: &Fields) -> Result<(), ApiError> {
@@ -318,7 +328,7 @@ mod tests {
 
     #[test]
     fn format_1_stays_readable() {
-        let stored = r#"{"format":"1","image":"a","user":null,"cpu":10,"memory":16,"processes":16,"workspace":"/w","environment":{"A":"b"},"agent":"cat","protocol":null,"boot":{"commands":[["a"]],"port":80}}"#;
+        let stored = r#"{"format":"1","image":"a","user":null,"cpu":10,"memory":16,"processes":16,"workspace":"/w","environment":{"A":"b"},"agent":"cat","protocol":null,"boot":{"commands":[["a"]],"port":80},"is_isolated":false}"#;
         assert_eq!(Spec::decode(stored).unwrap().encode(), stored);
     }
 

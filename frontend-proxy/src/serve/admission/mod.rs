@@ -17,7 +17,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::protocol::Role;
@@ -31,7 +31,7 @@ use towline_shared::tunnel::{Driver, Ending, Flow, Socket, tls};
 use towline_shared::websocket::Upgrade;
 
 use self::pass::Pass;
-use super::pending_connections;
+use super::{GatewayDoor, pending_connections};
 use crate::cluster::{Cluster, is_node};
 use crate::metrics::METRICS;
 use crate::registry::Registry;
@@ -47,6 +47,7 @@ pub(crate) struct Admission {
     registry: Registry,
     tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
+    gateway: GatewayDoor,
     /// The next tunnel's epoch, where no cluster gives one.
     next_epoch: AtomicI64,
     limits: Limits,
@@ -67,16 +68,17 @@ impl Admission {
         registry: Registry,
         tunnels: Arc<Tunnels>,
         cluster: Option<Arc<Cluster>>,
-        limits: Limits,
+        gateway: GatewayDoor,
         stop: CancellationToken,
     ) -> anyhow::Result<Self> {
         Ok(Self {
+            limits: gateway.limits,
+            gateway,
             tls: Mutex::new(authority.acceptor()?),
             registry,
             tunnels,
             cluster,
             next_epoch: AtomicI64::new(0),
-            limits,
             stop,
             websockets: TaskTracker::new(),
         })
@@ -90,9 +92,21 @@ impl Admission {
     }
 
     pub(crate) async fn serve(self: Arc<Self>, tcp: TcpStream, peer: SocketAddr) {
+        if let Ok(socket) = Socket::new(tcp) {
+            self.serve_socket(socket, peer).await;
+        }
+    }
+
+    /// Its peer has no address, and is logged as 0.0.0.0.
+    pub(super) async fn serve_unix(self: Arc<Self>, stream: UnixStream) {
+        let peer = SocketAddr::from(([0; 4], 0));
+        self.serve_socket(Socket::unix(stream), peer).await;
+    }
+
+    async fn serve_socket(self: Arc<Self>, socket: Socket, peer: SocketAddr) {
         let stop = self.stop.child_token();
         // Boxed, so that a tunnel's task does not carry the handshake's state for life.
-        let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, self.handshake(tcp, peer)));
+        let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, self.handshake(socket, peer)));
         let Some(outcome) = stop.run_until_cancelled(handshake).await else {
             return;
         };
@@ -140,10 +154,9 @@ impl Admission {
 
     async fn handshake(
         &self,
-        tcp: TcpStream,
+        socket: Socket,
         peer: SocketAddr,
     ) -> anyhow::Result<(Visitor, Driver)> {
-        let socket = Socket::new(tcp)?;
         let pulse = socket.pulse();
         let acceptor = self.tls.lock().clone();
         let tls = acceptor.accept_with(socket, |connection| {
@@ -196,12 +209,15 @@ impl Admission {
         let (opener, driver) = driver.into_frontend(self.tunnels.buffers.of(pass.hello.instance));
         let tunnel = Tunnel::new(
             &pass.hello,
-            pass.tenant,
+            pass.member.tenant,
             epoch,
             opener,
             pulse,
             self.limits.max_streams,
         );
+        if pass.member.has_gateway {
+            tunnel.setup().begin();
+        }
         let registration = loop {
             if let Some(registered) = self.tunnels.register(&tunnel, &pass.trust) {
                 break registered;
@@ -215,10 +231,18 @@ impl Admission {
             }
             // The instance may have been deleted, rotated or taken over since the check.
             match Box::pin(self.check(&pass.hello)).await {
-                Ok(again) => pass.trust = again.trust,
+                Ok(again) => {
+                    if again.member.has_gateway {
+                        tunnel.setup().begin();
+                    }
+                    pass.trust = again.trust;
+                }
                 Err(_) => return,
             }
         };
+        if pass.trust.has_heard_of_gateway() {
+            tunnel.setup().begin();
+        }
         drop(pass.trust);
         if let Some(claim) = pass.claim {
             claim.keep();
@@ -245,7 +269,8 @@ impl Admission {
                     sleep(ACTIVITY_PERIOD).await;
                 }
             };
-            tokio::join!(tunnel.retire_idle_streams(), note_activity).0
+            let gateway = self.gateway.serve(&tunnel, peer);
+            tokio::join!(tunnel.retire_idle_streams(), note_activity, gateway).0
         };
         let ending = tokio::select! {
             biased;

@@ -12,13 +12,13 @@ use super::Admission;
 use crate::cluster::Claim;
 use crate::metrics::METRICS;
 use crate::phases::stopping;
-use crate::registry::Standing;
+use crate::registry::{Member, Standing};
 use crate::tunnels::Trust;
 
 /// An executor that is to be welcomed.
 pub(super) struct Pass {
     pub(super) hello: Hello,
-    pub(super) tenant: String,
+    pub(super) member: Member,
     pub(super) trust: Trust,
     /// Settled before the welcome, so that no connection loses to one that was welcomed before it.
     pub(super) epoch: i64,
@@ -27,7 +27,7 @@ pub(super) struct Pass {
 
 /// An executor's secret is right for as long as `trust` holds.
 pub(super) struct Checked {
-    tenant: String,
+    pub(super) member: Member,
     pub(super) trust: Trust,
     /// In a cluster, that of the instance's latest tunnel at the time.
     latest_epoch: i64,
@@ -55,7 +55,7 @@ impl Admission {
             cluster.check_not_stranded()?;
         }
         let Checked {
-            tenant,
+            member,
             trust,
             latest_epoch,
         } = self.check(&hello).await?;
@@ -68,7 +68,7 @@ impl Admission {
             .map_or_else(|| self.next_epoch.fetch_add(1, Relaxed), Claim::epoch);
         Ok(Pass {
             hello,
-            tenant,
+            member,
             trust,
             epoch,
             claim,
@@ -80,14 +80,14 @@ impl Admission {
             return Err(stopping());
         }
         let (id, trust) = (hello.instance, self.tunnels.trust(hello.instance));
-        let tenant = self.tenant_of(hello).await?;
+        let member = self.member(hello).await?;
         let latest_epoch = match self.cluster {
             Some(_) => self.registry.epoch_to_follow(id, &hello.boot_id).await?,
             None => Some(0),
         };
         match latest_epoch.filter(|_| !self.tunnels.has_replaced(id, &hello.boot_id)) {
             Some(latest_epoch) => Ok(Checked {
-                tenant,
+                member,
                 trust,
                 latest_epoch,
             }),
@@ -99,7 +99,7 @@ impl Admission {
     }
 
     /// Makes the instance first, for an executor with a join key.
-    async fn tenant_of(&self, hello: &Hello) -> Result<String, ApiError> {
+    async fn member(&self, hello: &Hello) -> Result<Member, ApiError> {
         let id = hello.instance;
         let refuse = |reason, message: String| Err(ApiError::new(reason, message));
         let mut standing = self.registry.standing(id, &hello.secret).await?;
@@ -114,7 +114,7 @@ impl Admission {
             }
         }
         match standing {
-            Standing::Member { tenant } => Ok(tenant),
+            Standing::Member(member) => Ok(member),
             Standing::Idling => refuse(
                 Reason::Stopping,
                 "the sandbox is being stopped, since it was idle".to_owned(),

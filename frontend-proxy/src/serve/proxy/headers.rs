@@ -16,7 +16,7 @@ const HOP_BY_HOP: [&str; 8] = [
 ];
 
 /// Takes out the headers that were about the last connection.
-pub(super) fn for_next_hop(headers: &mut HeaderMap, is_upgrade: bool) {
+pub(in crate::serve) fn for_next_hop(headers: &mut HeaderMap, is_upgrade: bool) {
     let takes_trailers = items(headers, TE).any(|item| item.eq_ignore_ascii_case("trailers"));
     let named = items(headers, CONNECTION).filter_map(|name| name.parse().ok());
     let named: Vec<HeaderName> = named.collect();

@@ -31,6 +31,7 @@ pub(super) const GUARDED: &[(&str, Handler)] = &[
     (api::instances::RENEW.id(), |call| Box::pin(instances::renew(call))),
     (api::instances::STOP.id(), |call| Box::pin(instances::stop(call))),
     (api::instances::START.id(), |call| Box::pin(instances::start(call))),
+    (api::gateway::SET.id(), |call| Box::pin(instances::set_gateway(call))),
     (api::snapshots::CREATE.id(), |call| Box::pin(snapshots::create(call))),
     (api::snapshots::LIST.id(), |call| Box::pin(snapshots::list(call))),
     (api::snapshots::DELETE.id(), |call| Box::pin(snapshots::delete(call))),

@@ -3,16 +3,17 @@
 use axum::response::Response;
 use serde_json::json;
 use towline_shared::api::Deleted;
+use towline_shared::api::gateway::{Gateway, OneGateway, SET};
 use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::api::instances::{
     CREATE, DELETE, GET, Instance, InstancePage, Joined, LIST, NewInstance, OneInstance, RENEW,
     ROTATE, Renewal, Renewed, START, STOP,
 };
-use towline_shared::{ApiError, Fingerprint, JoinString};
+use towline_shared::{ApiError, Fingerprint, JoinString, Reason};
 
 use super::fields::{self, check_text};
 use super::{Call, to_the_end};
-use crate::fleet::{Launch, refuse_unenforced};
+use crate::fleet::{Launch, wants_no_network};
 use crate::registry::{Cursor, Description, Request, Search};
 
 const DEFAULT_PAGE: usize = 100;
@@ -42,17 +43,20 @@ pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     };
     let (api, caller) = (call.api, call.caller);
     if has_spec || launch.template.is_some() || launch.snapshot.is_some() {
-        let create = async move { api.fleet.create(&caller, &description, Some(launch)).await };
+        let create = async move { api.fleet.create(&caller, description, Some(launch)).await };
         let (join, ignored) = to_the_end(create).await?;
         return Ok(CREATE.respond(joined(&join, ignored)));
     }
-    refuse_unenforced(&launch.fields)?;
+    if wants_no_network(&launch.fields)? == Some(true) {
+        let message = "network is none, but the frontend can enforce that only on a container that it launches";
+        return Err(ApiError::new(Reason::NotSupported, message));
+    }
     if launch.idle_stop.is_some() {
         return Err(ApiError::invalid_field(
             "idle_stop needs a container that the frontend launches: give runtime_spec, template or snapshot",
         ));
     }
-    let (join, _) = api.fleet.create(&caller, &description, None).await?;
+    let (join, _) = api.fleet.create(&caller, description, None).await?;
     Ok(CREATE.respond(joined(&join, launch.fields.keys().cloned().collect())))
 }
 
@@ -122,6 +126,20 @@ pub(super) async fn start(call: Call) -> Result<Response, ApiError> {
     Ok(START.respond(OneInstance { instance }))
 }
 
+pub(super) async fn set_gateway(call: Call) -> Result<Response, ApiError> {
+    let (
+        id,
+        Call {
+            api, caller, body, ..
+        },
+    ) = (call.instance()?, call);
+    let asked: Gateway = fields::read(body).await?;
+    let gateway = to_the_end(async move { api.fleet.set_gateway(&caller, id, &asked).await });
+    Ok(SET.respond(OneGateway {
+        gateway: gateway.await?,
+    }))
+}
+
 fn joined(join: &JoinString, ignored: Vec<String>) -> Joined {
     Joined {
         instance_id: join.instance,
@@ -142,6 +160,7 @@ fn describe(asked: NewInstance) -> Result<Description, ApiError> {
         namespace: given(asked.namespace).unwrap_or(Description::default().namespace),
         labels: asked.labels.unwrap_or_default(),
         expires_at: asked.ttl.map(fields::expiry),
+        gateway: asked.gateway,
         ..Description::default()
     };
     check_text("name", description.name.as_deref().unwrap_or_default())?;

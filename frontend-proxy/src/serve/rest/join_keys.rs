@@ -17,14 +17,16 @@ pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
         tenant: call.caller.tenant.clone(),
         labels: asked.labels.unwrap_or_default(),
         max_instances: asked.max_instances.map(|max| max.get().into()),
+        gateway: asked.gateway,
         instances: 0,
         created_at: Timestamp::now(),
         expires_at: asked.ttl.map(fields::expiry),
     };
     fields::check_labels(&key.labels)?;
-    let join = call.api.fleet.create_join_key(&key).await?;
+    let key_id = key.key_id;
+    let join = call.api.fleet.create_join_key(key).await?;
     Ok(CREATE_JOIN_KEY.respond(CreatedJoinKey {
-        key_id: key.key_id,
+        key_id,
         join: join.encode(),
     }))
 }

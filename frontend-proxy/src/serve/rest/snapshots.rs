@@ -26,6 +26,7 @@ pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
 pub(super) async fn delete(call: Call) -> Result<Response, ApiError> {
     let name = call.head.uri.path().rsplit('/').next().unwrap_or_default();
     let name = percent_decode_str(name).decode_utf8_lossy();
+    fields::check_text("the snapshot's name", &name)?;
     call.api.fleet.delete_snapshot(&call.caller, &name).await?;
     Ok(DELETE.respond(Deleted::default()))
 }

@@ -2,7 +2,7 @@
 //!
 //! An open session can cost a process of its own, as each of Claude's does.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use agent_client_protocol_schema::v1 as acp;
@@ -12,6 +12,7 @@ use towline_shared::api::agent::SessionId;
 use super::peer::Peer;
 use crate::agent::protocol::Runner;
 use crate::agent::session::Failure;
+use crate::process;
 
 #[derive(Clone)]
 pub(super) struct Pool {
@@ -25,6 +26,8 @@ struct Running {
     sessions: Arc<Mutex<Sessions>>,
     /// Until it has failed to close one.
     can_close: bool,
+    /// What the gateway had added to its environment when it started.
+    variables: BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -61,12 +64,20 @@ impl Pool {
     ) -> Result<Claim, Failure> {
         let mut slot = self.running.lock().await;
         slot.take_if(|running| !running.peer.connection.is_alive());
+        let variables = process::added_variables();
+        let is_outdated = |running: &mut Running| {
+            running.variables != variables && running.sessions.lock().claimed.is_empty()
+        };
+        if let Some(running) = slot.take_if(is_outdated) {
+            running.peer.connection.hang_up().await;
+        }
         let running = match &mut *slot {
             Some(running) => running,
             empty => empty.insert(Running {
                 peer: Arc::new(Peer::start(runner).await?),
                 sessions: Arc::default(),
                 can_close: true,
+                variables,
             }),
         };
         let mut sessions = running.sessions.lock();

@@ -3,6 +3,7 @@
 mod copy;
 mod http;
 mod kept;
+mod listeners;
 mod metered;
 mod tcp;
 
@@ -22,4 +23,5 @@ pub(crate) fn routes(ping_interval: Duration) -> Router {
         .serve(&TCP, tcp::in_websocket)
         .serve(&RAW_TCP, tcp::raw)
         .with_state(ping_interval)
+        .merge(listeners::routes())
 }

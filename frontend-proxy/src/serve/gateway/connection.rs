@@ -1,0 +1,189 @@
+//! One connection from a program in a sandbox.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
+use http::request::Parts;
+use http::uri::Scheme;
+use http::{Method, Request};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use towline_shared::api::listeners::Waiting;
+use towline_shared::text::one_line;
+use towline_shared::{ApiError, Reason, server};
+
+use super::Source;
+use super::relay::{self, Relayed};
+use crate::gateway::{Grant, Reach, Rules, Service, Target, connect};
+use crate::metrics::RouteName;
+use crate::sandbox::Place;
+use crate::serve::audit::{Audit, Counted};
+
+/// Of what a sandbox says, in an error or an audit line.
+const MAX_QUOTED: usize = 300;
+
+pub(super) struct Connection {
+    source: Arc<Source>,
+    /// The listener that it came to, by the executor's word. `None` is the proxy.
+    service: Option<String>,
+    place: Result<Place, ApiError>,
+    /// Where its latest request was let go.
+    destination: Mutex<Option<Destination>>,
+    /// What carries its bytes once it has stopped being HTTP.
+    tunnel: Mutex<Option<BoxFuture<'static, ()>>>,
+}
+
+#[derive(Clone)]
+enum Destination {
+    Service(String),
+    Host(Target),
+}
+
+enum Permission {
+    Service(Arc<Service>),
+    Host(Target, Reach),
+}
+
+impl Connection {
+    /// Until it ends, or its destination is no longer allowed.
+    pub(super) async fn serve(
+        source: Arc<Source>,
+        waiting: Waiting,
+        place: Result<Place, ApiError>,
+    ) {
+        let gateway = source.door.gateway.clone();
+        let mut changes = gateway.registry.gateway_changes();
+        let Ok(stream) = gateway.sandbox(source.instance).accept(&waiting).await else {
+            return;
+        };
+        let connection = &Self {
+            source,
+            service: waiting.service,
+            place,
+            destination: Mutex::default(),
+            tunnel: Mutex::default(),
+        };
+        let serve = async {
+            let service = service_fn(|request| async move {
+                Ok::<_, Infallible>(connection.answer(request).await)
+            });
+            let timeout = Some(connection.source.door.limits.header_timeout);
+            let never = CancellationToken::new();
+            server::serve(stream, service, server::Buffer::Large, timeout, &never).await;
+            let tunnel = connection.tunnel.lock().take();
+            if let Some(tunnel) = tunnel {
+                tunnel.await;
+            }
+        };
+        let withdrawn = async {
+            loop {
+                changes.of(connection.source.instance).await;
+                let Ok(grant) = connection.source.grant().await else {
+                    return;
+                };
+                let destination = connection.destination.lock().clone();
+                if destination.is_some_and(|to| to.permission(&gateway.rules(), &grant).is_err()) {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            () = serve => {}
+            () = withdrawn => {}
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Response<Counted<Body>> {
+        let (head, body) = request.into_parts();
+        let (audit, body) = Audit::begin(&head, body, self.source.peer);
+        let _ = audit.caller.set(self.source.payer.clone());
+        let _ = audit.instance.set(self.source.instance);
+        let _ = audit.route.set(RouteName::GATEWAY);
+        let response = match self.relay(head, body, &audit).await {
+            Ok(Relayed { response, tunnel }) => {
+                *self.tunnel.lock() = tunnel;
+                response
+            }
+            Err(error) => relay::refusal(error).into_response(),
+        };
+        audit.attach(response)
+    }
+
+    async fn relay(
+        &self,
+        head: Parts,
+        body: Body,
+        audit: &Arc<Audit>,
+    ) -> Result<Relayed, ApiError> {
+        let destination = self.destination_of(&head);
+        if let Ok(destination) = &destination {
+            let _ = audit.gateway.set(destination.name());
+        }
+        let place = self.place.as_ref().map_err(ApiError::clone)?;
+        let is_first =
+            std::mem::replace(&mut *self.destination.lock(), destination.clone().ok()).is_none();
+        // The connection has paid for one request.
+        if !is_first || destination.is_err() {
+            place.allowance.pace().await;
+        }
+        let (destination, source) = (destination?, &self.source);
+        let (gateway, limits) = (&source.door.gateway, &source.door.limits);
+        let grant = source.grant().await?;
+        match destination.permission(&gateway.rules(), &grant)? {
+            Permission::Service(service) => {
+                relay::to_service(gateway.client()?, &service, head, body, audit, limits).await
+            }
+            Permission::Host(target, reach) => {
+                let tcp = connect(&target, reach, &source.lookups).await?;
+                match head.method {
+                    Method::CONNECT => Ok(relay::tunnel_to(tcp, head, audit, limits)),
+                    _ => relay::to_host(tcp, &target, head, body, audit, limits).await,
+                }
+            }
+        }
+    }
+
+    fn destination_of(&self, head: &Parts) -> Result<Destination, ApiError> {
+        if let Some(name) = &self.service {
+            return Ok(Destination::Service(one_line(name, MAX_QUOTED)));
+        }
+        let uri = &head.uri;
+        let port = match (&head.method, uri.scheme()) {
+            (&Method::CONNECT, None) => uri.port_u16(),
+            (&Method::CONNECT, Some(_)) => None,
+            (_, Some(scheme)) if *scheme == Scheme::HTTP => uri.port_u16().or(Some(80)),
+            _ => None,
+        };
+        let target = port.and_then(|port| Target::new(uri.host()?, port));
+        target.map(Destination::Host).ok_or_else(|| {
+            let asked = one_line(&uri.to_string(), MAX_QUOTED);
+            let message =
+                format!("a proxy takes an http:// URL, or CONNECT with HOST:PORT, and not {asked}");
+            ApiError::new(Reason::InvalidParameter, message)
+        })
+    }
+}
+
+impl Destination {
+    fn permission(self, rules: &Rules, grant: &Grant) -> Result<Permission, ApiError> {
+        match self {
+            Self::Service(name) => rules.service(grant, &name).map(Permission::Service),
+            Self::Host(target) => {
+                let reach = rules.reach(grant, &target)?;
+                Ok(Permission::Host(target, reach))
+            }
+        }
+    }
+
+    fn name(&self) -> String {
+        match self {
+            Self::Service(name) => name.clone(),
+            Self::Host(target) => target.to_string(),
+        }
+    }
+}
