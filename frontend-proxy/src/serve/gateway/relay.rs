@@ -69,17 +69,7 @@ pub(super) async fn to_service(
     limits: &Limits,
 ) -> Result<Relayed, ApiError> {
     let url = service.url_of(&head.uri)?;
-    let overrides = METHOD_OVERRIDES
-        .iter()
-        .flat_map(|it| head.headers.get_all(*it));
-    let mut methods = overrides
-        .map(|it| it.as_bytes())
-        .chain([head.method.as_str().as_bytes()]);
-    if methods.any(|it| {
-        [b"TRACE", b"TRACK"]
-            .iter()
-            .any(|echo| it.eq_ignore_ascii_case(*echo))
-    }) {
+    if asks_for_echo(&head) {
         let message = "a service takes no TRACE, which would give its headers back";
         return Err(ApiError::new(Reason::GatewayForbidden, message));
     }
@@ -165,6 +155,16 @@ pub(super) fn tunnel_to(
         response: StatusCode::OK.into_response(),
         tunnel,
     }
+}
+
+fn asks_for_echo(head: &Parts) -> bool {
+    let overrides = METHOD_OVERRIDES
+        .iter()
+        .flat_map(|it| head.headers.get_all(*it));
+    let mut methods = overrides
+        .map(|it| it.as_bytes())
+        .chain([head.method.as_str().as_bytes()]);
+    methods.any(|it| it.eq_ignore_ascii_case(b"TRACE") || it.eq_ignore_ascii_case(b"TRACK"))
 }
 
 /// Takes out what was about the sandbox's own connection. Gives that, if it is to become a WebSocket.
