@@ -66,7 +66,7 @@ class Engine:
 @contextmanager
 def start_engine(rig: Rig, name: str, folder: Path) -> Iterator[Engine]:
     """Run `Podman` or `Docker` with its data in `folder`."""
-    with rig.start(SCRIPTS / f"{name.lower()}.sh", "serve", folder) as service:
+    with rig.start(SCRIPTS / "docker.sh", "serve", folder, name.lower()) as service:
         if service.first_line() != "ready":
             raise BenchError(f"{name} did not say that it was ready")
         with closing(Engine(folder / "engine.sock")) as engine:

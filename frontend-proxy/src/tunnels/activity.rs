@@ -17,7 +17,8 @@ pub(crate) struct Activity {
 #[derive(Default)]
 struct State {
     open: usize,
-    last: Option<Instant>,
+    /// By both clocks, so that the time that is shown does not waver.
+    last: Option<(Instant, Timestamp)>,
     is_over: bool,
 }
 
@@ -47,27 +48,33 @@ impl Activity {
 
     /// Now, while a stream is open.
     pub(crate) fn last(&self) -> Option<Timestamp> {
-        let ago = self.state.lock().ago()?;
-        Timestamp::now().checked_sub(ago).ok()
+        let state = self.state.lock();
+        match state.open {
+            0 => state.last.map(|(_, time)| time),
+            _ => Some(Timestamp::now()),
+        }
     }
 
     /// A tunnel's time starts at its birth, since streams may be about to go on over it.
     pub(crate) fn idle_time(&self) -> Duration {
-        let ago = self.state.lock().ago();
-        ago.unwrap_or_else(|| self.born.elapsed())
+        self.state.lock().idle_time(self.born).unwrap_or_default()
     }
 
     /// For work in the sandbox that no stream showed.
     pub(crate) fn note(&self, ago: Duration) {
         let mut state = self.state.lock();
-        state.last = state.last.max(Instant::now().checked_sub(ago));
+        state.last = state.last.max(
+            Instant::now()
+                .checked_sub(ago)
+                .zip(Timestamp::now().checked_sub(ago).ok()),
+        );
         self.began.notify_one();
     }
 
     /// Lets no more begin, if it has been idle for `time`.
     pub(super) fn end_if_idle(&self, time: Duration) -> bool {
         let mut state = self.state.lock();
-        state.is_over |= state.open == 0 && state.last.unwrap_or(self.born).elapsed() >= time;
+        state.is_over |= state.idle_time(self.born).is_some_and(|idle| idle >= time);
         state.is_over
     }
 
@@ -80,11 +87,10 @@ impl Activity {
 }
 
 impl State {
-    fn ago(&self) -> Option<Duration> {
-        match self.open {
-            0 => self.last.map(|last| last.elapsed()),
-            _ => Some(Duration::ZERO),
-        }
+    /// `None` while a stream is open.
+    fn idle_time(&self, born: Instant) -> Option<Duration> {
+        let since = self.last.map_or(born, |(last, _)| last);
+        (self.open == 0).then(|| since.elapsed())
     }
 }
 
@@ -94,7 +100,7 @@ impl Busy {
         if self.is_counted.swap(false, Relaxed) {
             let mut state = self.activity.state.lock();
             state.open -= 1;
-            state.last = Some(Instant::now());
+            state.last = Some((Instant::now(), Timestamp::now()));
             self.activity.began.notify_one();
         }
     }

@@ -51,7 +51,7 @@ class Engine:
 def engine(request):
     # pytest's own folders are too deep for the engines' sockets.
     with tempfile.TemporaryDirectory() as folder:
-        serve = [ROOT / "tests" / f"{request.param}.sh", "serve", folder]
+        serve = [ROOT / "tests" / "docker.sh", "serve", folder, request.param]
         with subprocess.Popen(serve, stdout=subprocess.PIPE) as service:
             try:
                 assert service.stdout.readline() == b"ready\n"

@@ -266,7 +266,11 @@ async fn a_repeated_create_gives_the_same_instance_and_a_join_string_that_works(
 async fn what_cannot_be_enforced_is_refused() {
     let frontend = Frontend::start(&[]).await;
     for (fields, status, reason) in [
-        (json!({"gateway": {"hosts": []}}), 501, "not_supported"),
+        (
+            json!({"gateway": {"hosts": ["a"]}}),
+            403,
+            "gateway_forbidden",
+        ),
         (json!({"network": "None"}), 501, "not_supported"),
         (json!({"idle_stop": 60}), 400, "invalid_field"),
         (json!({"template": "base"}), 400, "no_launcher"),

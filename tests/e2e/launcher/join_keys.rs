@@ -266,7 +266,7 @@ async fn keys_belong_to_their_tenant_and_are_listed_without_their_secret() {
     let listed = operator.get(KEYS).await.ok()["keys"].take();
     let expected = json!([{
         "key_id": key.id, "tenant": "default", "labels": {}, "max_instances": 2, "instances": 0,
-        "created_at": listed[0]["created_at"], "expires_at": null,
+        "created_at": listed[0]["created_at"], "expires_at": null, "gateway": null,
     }]);
     assert_eq!(listed, expected);
     key.delete(operator).await.ok();

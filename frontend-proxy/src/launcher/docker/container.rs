@@ -94,7 +94,7 @@ impl Docker {
             "WorkingDir": "/",
             "StopSignal": "SIGTERM",
             "StopTimeout": self.stop_seconds(),
-            "Healthcheck": {"Test": ["NONE"]},
+            "Healthcheck": inherited.healthcheck.as_ref().map(|_| json!({"Test": ["NONE"]})),
             "HostConfig": {
                 "Mounts": mounts,
                 "NetworkMode": network,

@@ -33,6 +33,7 @@ pub(super) struct Config {
     image: Option<String>,
     pub(super) user: Option<String>,
     cmd: Option<Vec<String>>,
+    pub(super) healthcheck: Option<serde::de::IgnoredAny>,
     pub(super) labels: Option<BTreeMap<String, String>>,
 }
 
