@@ -17,6 +17,12 @@ database:
 # Any other settings of the frontend, as in its TOML file: {launcher_images: [...], max_tenant_instances: 50}.
 settings: {}
 
+gateway:
+  # The text of the gateway's file: --set-file gateway.file=gateway.toml. It goes into a ConfigMap, so put no key in it.
+  file: ""
+  # A Secret in the release's namespace whose entries become the variables that the file names.
+  secret: ""
+
 resources:
   requests: {cpu: 100m, memory: 128Mi}
 nodeSelector: {}
@@ -68,6 +74,8 @@ sandboxes:
   templates: ""
   networkPolicy:
     enabled: true
+    # Your word that the cluster enforces NetworkPolicies. Without it, `network: none` is refused.
+    enforced: false
     # Whether sandboxes may reach addresses outside privateRanges.
     internet: true
     # These must cover the cluster's pods, Services and nodes, and the cloud's metadata service.

@@ -166,9 +166,8 @@ impl Frontend {
         let admission = Arc::new(admission);
         let joins = Joins::load(&registry, advertised.clone(), &authority).await?;
         let node = cluster.as_deref().map(Cluster::id);
-        let mut launcher = settings.launcher.clone();
-        let in_state = || Some(settings.storage.state_dir().ok()?.join("sockets"));
-        launcher.launcher_socket_dir = launcher.launcher_socket_dir.or_else(in_state);
+        let launcher = settings.launcher.clone();
+        let launcher = launcher.in_state_dir(settings.storage.state_dir().ok());
         let launcher = Launcher::connect(launcher, &registry, &sandboxes, &joins, node).await?;
         tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
         let fleet = Fleet::new(

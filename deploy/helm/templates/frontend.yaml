@@ -73,6 +73,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - {name: TOWLINE_NODE_ADDRESS, value: "$(POD_IP):8443"}
             {{- end }}
+          {{- with .Values.gateway.secret }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
           ports:
             - {name: api, containerPort: 8888}
             - {name: tunnel, containerPort: 8443}

@@ -15,6 +15,17 @@ spec:
           podSelector:
             matchLabels: {{- include "towline.selector" . | nindent 14 }}
       ports: [{port: 8443}]
+---
+# Policies add up. This one gives the rest to every sandbox but those with `network: none`.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: {{ printf "%s-network" .Release.Name | quote }}, namespace: {{ include "towline.sandboxes" . | quote }}}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: towline-sandbox}
+    matchExpressions: [{key: towline.network, operator: NotIn, values: [none]}]
+  policyTypes: [Egress]
+  egress:
     {{- with $policy.dns }}
     - to: {{ toJson . }}
       ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]

@@ -15,6 +15,8 @@
   "launcher_volume_size" $sandboxes.volumeSize
   "launcher_volume_class" $sandboxes.storageClass
   "launcher_templates" ($sandboxes.templates | empty | ternary "" "/etc/towline/templates.toml")
+  "launcher_enforced_policies" (and $sandboxes.networkPolicy.enabled $sandboxes.networkPolicy.enforced)
+  "gateway" (.Values.gateway.file | empty | ternary "" "/etc/towline/gateway.toml")
 }}
 {{- if and $sandboxes.pullSecrets (not .Values.settings.launcher_images) }}
 {{- fail "sandboxes.pullSecrets needs settings.launcher_images, or every tenant could run every image that they open" }}
@@ -43,6 +45,9 @@ kind: ConfigMap
 metadata: {{- include "towline.metadata" . | nindent 2 }}
 data:
   frontend.toml: {{ toToml $settings | toJson }}
+  {{- with .Values.gateway.file }}
+  gateway.toml: {{ . | trimPrefix "\ufeff" | toJson }}
+  {{- end }}
   {{- with $sandboxes.templates }}
   templates.toml: {{ . | trimPrefix "\ufeff" | toJson }}
   {{- end }}

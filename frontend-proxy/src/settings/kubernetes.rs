@@ -32,6 +32,10 @@ pub(crate) struct Settings {
     /// The percentage of a pod's CPU limit that it reserves on its node [default: 100]
     #[arg(long, value_parser = value_parser!(u8).range(1..=100), value_name = "PERCENT")]
     pub(crate) launcher_cpu_request: Option<u8>,
+    /// Allow `network: none`: an enforced NetworkPolicy lets pods with the label towline.network=none
+    /// reach the frontend alone
+    #[arg(long)]
+    pub(crate) launcher_enforced_policies: bool,
 }
 
 impl Settings {
@@ -71,6 +75,10 @@ impl Settings {
             (
                 "--launcher-cpu-request",
                 self.launcher_cpu_request.is_some(),
+            ),
+            (
+                "--launcher-enforced-policies",
+                self.launcher_enforced_policies,
             ),
         ]
         .into_iter()

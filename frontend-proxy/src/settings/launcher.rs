@@ -133,6 +133,14 @@ impl Settings {
         })
     }
 
+    /// With the defaults that lie in the state directory.
+    pub(crate) fn in_state_dir(mut self, state_dir: Option<PathBuf>) -> Self {
+        if let (Some(Target::Socket(_)), None) = (&self.launcher, &self.launcher_socket_dir) {
+            self.launcher_socket_dir = state_dir.map(|it| it.join("sockets"));
+        }
+        self
+    }
+
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         if let Some(Target::Kubernetes) = self.launcher {
             self.check_for_kubernetes()?;
@@ -170,6 +178,10 @@ impl Settings {
         ensure!(
             self.launcher_network.is_none(),
             "Kubernetes has no --launcher-network; confine pods with a NetworkPolicy"
+        );
+        ensure!(
+            self.launcher_socket_dir.is_none(),
+            "Kubernetes has no --launcher-socket-dir; see --launcher-enforced-policies"
         );
         ensure!(
             self.launcher_credentials.is_none(),

@@ -10,6 +10,8 @@ use crate::launcher::engine::Container;
 const REGISTRY: &str = "towline.registry";
 const INSTANCE: &str = "towline.instance";
 const NAME: &str = "towline.name";
+/// By this, a NetworkPolicy lets a pod reach the frontend alone.
+const NETWORK: &str = "towline.network";
 /// Before each of a tenant's keys, so that none is one that a Service or a policy selects by.
 const TENANTS: &str = "label.towline/";
 /// The annotation that has all of the instance's labels, as JSON.
@@ -39,6 +41,9 @@ pub(super) fn describe(container: &Container, mark: &str) -> ObjectMeta {
         (REGISTRY.to_owned(), mark.to_owned()),
         (INSTANCE.to_owned(), id.to_string()),
     ]);
+    if container.spec.is_isolated {
+        labels.insert(NETWORK.to_owned(), "none".to_owned());
+    }
     let mut annotations = BTreeMap::new();
     if let Some(name) = container.name {
         annotations.insert(NAME.to_owned(), name.to_owned());

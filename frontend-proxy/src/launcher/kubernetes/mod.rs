@@ -14,9 +14,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::{Event, PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::api::core::v1::{Event, HostAlias, PersistentVolumeClaim, Pod, Secret};
 use kube::api::{ListParams, LogParams, ObjectMeta};
-use towline_shared::{ApiError, InstanceId, Reason};
+use towline_shared::{ApiError, InstanceId, Reason, TunnelAddress};
 
 use self::api::Objects;
 use self::metadata::name_of;
@@ -149,6 +149,12 @@ impl Engine for Kubernetes {
         Some("Kubernetes cannot take a snapshot of a pod's files")
     }
 
+    fn why_no_isolation(&self) -> Option<&str> {
+        (!self.settings.kubernetes.launcher_enforced_policies).then_some(
+            "on Kubernetes that needs a NetworkPolicy, and the operator has not said that those are enforced: see --launcher-enforced-policies",
+        )
+    }
+
     async fn why_no_stop_of(&self, id: InstanceId) -> anyhow::Result<Option<&'static str>> {
         let pod = self.pods.get(&name_of(id)).await?;
         let lacks_claim = pod.is_some_and(|pod| !status::has_claim(&pod));
@@ -179,7 +185,10 @@ impl Engine for Kubernetes {
             }
             self.secrets.create(&secret).await?;
         }
-        let pod = manifests::pod(metadata, container.spec, has_claim, &self.settings)?;
+        let mut pod = manifests::pod(metadata, container.spec, has_claim, &self.settings)?;
+        if let Some(spec) = pod.spec.as_mut().filter(|_| container.spec.is_isolated) {
+            spec.host_aliases = Some(aliases_of(&container.join.address).await?);
+        }
         let pod = self.pods.create(&pod).await?;
         pod.metadata.uid.context("its pod has no UID")
     }
@@ -258,4 +267,19 @@ impl Engine for Kubernetes {
         let tail = &log[log.len().saturating_sub(LAST_WORDS)..];
         String::from_utf8_lossy(tail).trim().to_owned()
     }
+}
+
+/// The lines of `/etc/hosts` by which a pod finds the frontend with no DNS, which could carry data out.
+async fn aliases_of(frontend: &str) -> anyhow::Result<Vec<HostAlias>> {
+    let TunnelAddress { host, port, .. } = frontend.parse().map_err(anyhow::Error::msg)?;
+    if host.parse::<std::net::IpAddr>().is_ok() {
+        return Ok(Vec::new());
+    }
+    let addresses = tokio::net::lookup_host((&*host, port)).await;
+    let addresses = addresses.with_context(|| format!("cannot resolve {host} for its pod"))?;
+    let alias = |address: std::net::SocketAddr| HostAlias {
+        ip: address.ip().to_string(),
+        hostnames: Some(vec![host.to_ascii_lowercase()]),
+    };
+    Ok(addresses.map(alias).collect())
 }

@@ -170,6 +170,7 @@ async fn after_helm_install_python_alone_takes_a_sandbox_through_its_life() {
         "pod/towline-0\n"
     );
 
+    no_network_needs_the_operators_word(&node, &api, &folder).await;
     pods_of_ones_own_join(&node, &api, &folder).await;
 
     node.program("helm")
@@ -273,6 +274,50 @@ async fn several_frontends_on_postgresql_share_their_sandboxes_and_can_all_be_re
         .holds(200, "kept");
     instance.delete().await.ok();
     node.is_left_with(&[]).await;
+}
+
+async fn no_network_needs_the_operators_word(node: &Node, api: &Api, folder: &Folder) {
+    let mut fields = json!({"runtime_spec": {"rootfs": {"imageurl": BUSYBOX}, "network": "none"}});
+    let refused = api.post("/api/agent").json(fields.clone()).await;
+    assert!(refused.error(501, "not_supported").contains("enforced"));
+
+    let key = [
+        "create",
+        "secret",
+        "generic",
+        "keys",
+        "--from-literal=KEY=hush",
+    ];
+    node.kubectl(&[&["--namespace=towline"], &key[..]].concat())
+        .await;
+    let file = "[services.own]\nurl = 'http://127.0.0.1:9888'\n\
+        headers = { x-key = { env = 'KEY' } }\nenv = { OWN = '{url}' }";
+    let values = json!({
+        "gateway": {"file": file, "secret": "keys"},
+        "sandboxes": {"networkPolicy": {"enforced": true}},
+    });
+    let upgrade = helm(node, "upgrade", values, folder).args(&["--wait"]);
+    upgrade.output().await;
+    caller(node).await;
+    fields["gateway"] = json!({"services": ["own"]});
+    let isolated = api.launch(fields).await;
+    let answer = output(&isolated, "wget -qO- -Y off $OWN/healthz").await;
+    assert!(answer.contains("ok"), "{answer}");
+    output(&isolated, "grep towline.towline.svc /etc/hosts").await;
+
+    let wider = ["get", "networkpolicy/towline-network", "--output=json"];
+    let wider: Value = serde_json::from_str(&node.kubectl(&wider).await).unwrap();
+    let rule = &wider["spec"]["podSelector"]["matchExpressions"][0];
+    assert_eq!(rule["operator"], "NotIn");
+    let [key, value] = [&rule["key"], &rule["values"][0]].map(|it| it.as_str().unwrap());
+    let selector = format!("--selector={key} notin ({value})");
+    let others = node
+        .kubectl(&["get", "pods", "--output=name", &selector])
+        .await;
+    assert!(
+        !others.is_empty() && !others.contains(&isolated.id),
+        "{others}"
+    );
 }
 
 /// Applies the manifest in the docs.
