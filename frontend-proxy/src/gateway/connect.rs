@@ -2,12 +2,12 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use towline_shared::{ApiError, Reason};
 use url::Host;
@@ -15,32 +15,24 @@ use url::Host;
 use super::addresses::is_public;
 use super::hosts::Target;
 use super::rules::{Reach, forbidden};
+use crate::sandbox::Allowance;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The start that each of a host's addresses has on the next, which matters where one family is down.
 const HEAD_START: Duration = Duration::from_millis(250);
 const MAX_ADDRESSES: usize = 4;
 
-/// Each lookup takes a thread until the resolver gives up, so one sandbox has only a few at a time.
-pub(crate) struct Lookups(std::sync::Arc<Semaphore>);
-
-impl Default for Lookups {
-    fn default() -> Self {
-        Self(Semaphore::new(8).into())
-    }
-}
-
 pub(crate) async fn connect(
     target: &Target,
     reach: Reach,
-    lookups: &Lookups,
+    allowance: &Arc<Allowance>,
 ) -> Result<TcpStream, ApiError> {
     let failed = |cause: io::Error| {
         let message = format!("cannot connect to {target}: {cause}");
         ApiError::new(Reason::UpstreamFailed, message)
     };
     let connect = async {
-        let mut addresses = resolve(target, lookups).await.map_err(failed)?;
+        let mut addresses = resolve(target, allowance).await.map_err(failed)?;
         addresses.retain(|address| reach == Reach::Any || is_public(address.ip()));
         if addresses.is_empty() {
             return Err(forbidden(format!(
@@ -53,14 +45,14 @@ pub(crate) async fn connect(
     connected.map_err(|late| failed(late.into()))?
 }
 
-async fn resolve(target: &Target, lookups: &Lookups) -> io::Result<Vec<SocketAddr>> {
+async fn resolve(target: &Target, allowance: &Arc<Allowance>) -> io::Result<Vec<SocketAddr>> {
     let port = target.port;
     let name = match &target.host {
         Host::Ipv4(address) => return Ok(vec![(*address, port).into()]),
         Host::Ipv6(address) => return Ok(vec![(*address, port).into()]),
         Host::Domain(name) => name.clone(),
     };
-    let turn = lookups.0.clone().acquire_owned().await;
+    let turn = allowance.turn_to_look_up().await;
     // In a task, so that the turn lasts as long as the thread does.
     let lookup = tokio::spawn(async move {
         let _turn = turn;

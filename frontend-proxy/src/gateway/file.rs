@@ -171,11 +171,11 @@ fn add_service(
     service: Service,
 ) -> anyhow::Result<()> {
     ensure!(
-        (1..=MAX_NAME).contains(&name.len()) && !name.contains(char::is_control),
+        (1..=MAX_NAME).contains(&name.trim().len()) && !name.contains(char::is_control),
         "a service's name has 1 to {MAX_NAME} bytes, and no control character"
     );
     let is_new = services
-        .insert(name.to_lowercase(), service.into())
+        .insert(name.trim().to_lowercase(), service.into())
         .is_none();
     ensure!(
         is_new,

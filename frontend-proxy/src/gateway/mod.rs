@@ -20,7 +20,7 @@ use tokio::time::sleep;
 use towline_shared::api::gateway::{self, CONFIGURE};
 use towline_shared::{ApiError, InstanceId, Reason};
 
-pub(crate) use self::connect::{Lookups, connect};
+pub(crate) use self::connect::connect;
 pub(crate) use self::hosts::Target;
 pub(crate) use self::rules::{Grant, Reach, Rules};
 pub(crate) use self::service::Service;
@@ -52,6 +52,10 @@ impl Gateway {
             reqwest::Client::builder()
                 .redirect(reqwest::redirect::Policy::none())
                 .no_proxy()
+                .no_gzip()
+                .no_brotli()
+                .no_zstd()
+                .no_deflate()
                 .http1_only()
                 .connect_timeout(connect::CONNECT_TIMEOUT)
                 .pool_max_idle_per_host(MAX_IDLE)
@@ -112,12 +116,18 @@ impl Gateway {
 
     /// Tells the executor what to listen for and which variables to set.
     pub(crate) async fn configure(&self, id: InstanceId) -> Result<Grant, ApiError> {
-        let grant = self.grant(id).await?;
-        let (sandbox, told) = (self.sandbox(id), self.rules().configuration(&grant));
-        let answer = sandbox.call(&CONFIGURE, &[], &(), HeaderMap::new(), &told);
-        match answer.await? {
-            Ok(_) => Ok(grant),
-            Err(refusal) => Err(ApiError::new(Reason::RefusedBySandbox, refusal.message)),
+        let (sandbox, mut told) = (self.sandbox(id), None);
+        // Another request may have told it of a later change first, so each checks again afterwards.
+        loop {
+            let grant = self.grant(id).await?;
+            let wanted = self.rules().configuration(&grant);
+            if told.as_ref() == Some(&wanted) {
+                return Ok(grant);
+            }
+            let answer = sandbox.call(&CONFIGURE, &[], &(), HeaderMap::new(), &wanted);
+            let answer = answer.await?;
+            answer.map_err(|refusal| ApiError::new(Reason::RefusedBySandbox, refusal.message))?;
+            told = Some(wanted);
         }
     }
 

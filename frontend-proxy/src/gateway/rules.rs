@@ -55,13 +55,25 @@ impl Rules {
                 format!("a gateway has at most {MAX_ENTRIES} services, and as many hosts");
             return Err(ApiError::invalid_field(message));
         }
-        let mut checked = Gateway::default();
+        let (mut checked, mut setters) = (Gateway::default(), BTreeMap::new());
         for name in &asked.services {
-            let stored = name.to_lowercase();
-            if self.service_of(tenant, &stored).is_none() {
+            let stored = name.trim().to_lowercase();
+            let Some(service) = self.service_of(tenant, &stored) else {
                 return Err(forbidden(format!(
                     "the operator offers no service {name:?}"
                 )));
+            };
+            if checked.services.contains(&stored) {
+                continue;
+            }
+            for (variable, value) in &service.variables {
+                if let Some((other, its_value)) = setters.insert(variable, (name, value))
+                    && (its_value != value || value.contains("{url}"))
+                {
+                    return Err(ApiError::invalid_field(format!(
+                        "the services {other:?} and {name:?} both set {variable}; ask for one of them"
+                    )));
+                }
             }
             checked.services.push(stored);
         }
@@ -72,7 +84,10 @@ impl Rules {
             if !pattern.is_within(self.hosts_of(tenant)) {
                 return Err(forbidden(format!("the operator does not allow {pattern}")));
             }
-            checked.hosts.push(pattern.to_string());
+            let stored = pattern.to_string();
+            if !checked.hosts.contains(&stored) {
+                checked.hosts.push(stored);
+            }
         }
         Ok(checked)
     }

@@ -110,6 +110,11 @@ impl Template {
             entry.probes.is_none() || entry.probe_port.is_none(),
             "give `probes` or `probe_port`, not both"
         );
+        // In a request, empty means unset. Here it would give the whole network by a slip.
+        ensure!(
+            entry.network.as_deref() != Some(""),
+            "network is empty: expected default or none"
+        );
         let probe = |port| json!({"startup": {"tcpSocket": {"port": port}}});
         let request = json!({
             "workspace": entry.workspace, "env_vars": entry.env, "agent": entry.agent,
@@ -195,6 +200,9 @@ mod tests {
             ("memory = 1", "in [a]: invalid runtime_spec.memory"),
             ("agent = { comand = 'x' }", "unknown: agent.comand"),
             ("network = 'host'", "network"),
+            ("network = ''", "network is empty"),
+            ("memory = '512'", "line 3: expected a whole number"),
+            ("memory\u{a0}= 512", "line 3: a no-break space"),
             ("gateway = { host = [] }", "unknown field `host`"),
             ("[A]\nimage = 'b'", "letter cases"),
         ] {

@@ -18,22 +18,26 @@ use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::fault::unacceptable;
-use super::{Sandbox, Slot};
+use super::{Sandbox, Sandboxes, Slot};
 use crate::auth::Caller;
 
 /// How much of its rate a quiet sandbox saves up.
 const BURST: Duration = Duration::from_secs(2);
 /// How long a connection waits for another to end before it is refused.
 const PLACE_WAIT: Duration = Duration::from_secs(2);
+/// Each lookup of a name takes a thread until the resolver gives up, so an instance has few at a time.
+const MAX_LOOKUPS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Allowances(Mutex<HashMap<InstanceId, Weak<Allowance>>>);
 
 /// What one instance may open.
 pub(crate) struct Allowance {
-    sandbox: Sandbox,
+    sandboxes: Arc<Sandboxes>,
+    instance: InstanceId,
     most: usize,
     places: Arc<Semaphore>,
+    lookups: Arc<Semaphore>,
     /// When it will have paid for all that it has begun.
     paid_at: Mutex<Instant>,
 }
@@ -45,11 +49,11 @@ pub(crate) struct Arrivals {
     was_full: bool,
 }
 
-/// A connection's place in its instance's limit and its tenant's quota, until it is dropped.
+/// A connection's place in its instance's limit and its tenant's quota, until its last clone is dropped.
+#[derive(Clone)]
 pub(crate) struct Place {
     pub(crate) allowance: Arc<Allowance>,
-    _place: OwnedSemaphorePermit,
-    _slot: Option<Slot>,
+    _taken: Arc<(OwnedSemaphorePermit, Option<Slot>)>,
 }
 
 impl Sandbox {
@@ -67,6 +71,12 @@ impl Sandbox {
 
     pub(crate) async fn watch_gateway(&self) -> Result<Arrivals, ApiError> {
         Ok(self.arrivals(self.open(&WATCH_GATEWAY, &()).await?))
+    }
+
+    /// For [`accept`](Self::accept). A stream keeps its buffers until the executor has confirmed its
+    /// end, so the place stays taken until then.
+    pub(crate) fn holding(self, place: Option<Place>) -> Self {
+        Self { place, ..self }
     }
 
     /// Dropping the stream closes the connection, which is how one is refused.
@@ -98,7 +108,9 @@ impl Sandbox {
             .unwrap_or(u32::MAX)
             .min(limits.max_outbound_connections.into()) as usize;
         let allowance = Arc::new(Allowance {
-            sandbox: self.clone(),
+            sandboxes: self.sandboxes.clone(),
+            instance: self.instance,
+            lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
             most,
             places: Arc::new(Semaphore::new(most)),
             paid_at: Mutex::new(Instant::now()),
@@ -134,10 +146,9 @@ impl Arrivals {
                 Err(ApiError::new(Reason::TooManyConnections, message)),
             ));
         };
-        let place = allowance.sandbox.sandboxes.slot(payer).map(|slot| Place {
+        let place = allowance.sandboxes.slot(payer).map(|slot| Place {
             allowance: allowance.clone(),
-            _place: place,
-            _slot: slot,
+            _taken: Arc::new((place, slot)),
         });
         Some((waiting, place))
     }
@@ -150,7 +161,7 @@ impl Arrivals {
 impl Allowance {
     /// Waits for the instance's turn to begin one more connection or request.
     pub(crate) async fn pace(&self) {
-        let cost = Duration::from_secs(1) / self.sandbox.sandboxes.limits.max_outbound_rate;
+        let cost = Duration::from_secs(1) / self.sandboxes.limits.max_outbound_rate;
         let now = Instant::now();
         let paid_at = {
             let mut paid_at = self.paid_at.lock();
@@ -161,14 +172,29 @@ impl Allowance {
             sleep_until(paid_at - BURST).await;
         }
     }
+
+    /// Waits for the instance's turn to look up a name, which lasts until the result is dropped.
+    pub(crate) async fn turn_to_look_up(self: &Arc<Self>) -> impl Send + use<> {
+        (self.lookups.clone().acquire_owned().await, self.clone())
+    }
+}
+
+/// A new listener or tunnel must not bring a new burst, so what is owed is remembered until it is paid.
+impl Drop for Arrivals {
+    fn drop(&mut self) {
+        let (allowance, paid_at) = (self.allowance.clone(), *self.allowance.paid_at.lock());
+        if paid_at > Instant::now() {
+            tokio::spawn(async move {
+                sleep_until(paid_at).await;
+                drop(allowance);
+            });
+        }
+    }
 }
 
 impl Drop for Allowance {
     fn drop(&mut self) {
-        let (id, mut all) = (
-            self.sandbox.instance,
-            self.sandbox.sandboxes.allowances.0.lock(),
-        );
+        let (id, mut all) = (self.instance, self.sandboxes.allowances.0.lock());
         if all.get(&id).is_some_and(|known| known.strong_count() == 0) {
             all.remove(&id);
         }

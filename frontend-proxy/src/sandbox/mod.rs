@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use towline_shared::InstanceId;
 
-pub(crate) use self::arrivals::{Arrivals, Place};
+pub(crate) use self::arrivals::{Allowance, Arrivals, Place};
 pub(crate) use self::quota::Slot;
 pub(crate) use self::request::{SandboxReply, SandboxRequest};
 pub(crate) use self::vet::is_event_stream;
@@ -48,6 +48,8 @@ pub(crate) struct Sandbox {
     sandboxes: Arc<Sandboxes>,
     caller: Arc<Caller>,
     instance: InstanceId,
+    /// Taken until each tether that this opens has ended.
+    place: Option<Place>,
 }
 
 impl Sandboxes {
@@ -81,6 +83,7 @@ impl Sandboxes {
             sandboxes: self.clone(),
             caller,
             instance,
+            place: None,
         }
     }
 }

@@ -128,9 +128,11 @@ impl Sandbox {
             sandboxes,
             caller,
             instance,
+            place,
         } = self;
         if transport == Transport::Tether {
-            return Box::pin(sandboxes.tether(caller, *instance, lane, needs)).await;
+            return Box::pin(sandboxes.tether(caller, *instance, lane, needs, place.as_ref()))
+                .await;
         }
         let borrowed = sandboxes.reach(
             caller,

@@ -8,8 +8,8 @@ use towline_shared::api::Feature;
 use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
 use towline_shared::{ApiError, InstanceId, Reason};
 
-use super::Sandboxes;
 use super::reach::{AnyTunnel, LOOK_AGAIN};
+use super::{Place, Sandboxes};
 use crate::auth::Caller;
 use crate::tunnels::{BorrowedStream, Lane, Opened, Shelf};
 
@@ -22,11 +22,12 @@ impl Sandboxes {
         id: InstanceId,
         lane: Lane,
         needs: &[Feature],
+        place: Option<&Place>,
     ) -> Result<BorrowedStream, ApiError> {
-        let borrowed = self.reach(caller, id, true, |tunnel| async move {
+        let borrowed = self.reach(caller, id, lane != Lane::Passive, |tunnel| async move {
             tunnel.require(needs)?;
             let home = match &tunnel {
-                AnyTunnel::Local(tunnel) if lane == Lane::Ports => Some(tunnel),
+                AnyTunnel::Local(tunnel) if lane == Lane::Ports && place.is_none() => Some(tunnel),
                 _ => None,
             };
             if let Some(home) = home
@@ -37,7 +38,9 @@ impl Sandboxes {
             let Some(first) = tunnel.open(lane).await else {
                 return Ok(None);
             };
-            let tether = self.start_tether(first, caller, id, lane).await?;
+            let tether = self
+                .start_tether(first, caller, id, lane, place.cloned())
+                .await?;
             Ok(Some(match home {
                 Some(home) => tether.kept_in(home.clone(), Shelf::Tethers),
                 None => tether,
@@ -52,11 +55,13 @@ impl Sandboxes {
         caller: &Arc<Caller>,
         id: InstanceId,
         lane: Lane,
+        place: Option<Place>,
     ) -> Result<BorrowedStream, ApiError> {
         let (tether, carrier) = Tether::new(first.flow, &self.tunnels.buffers.of(id));
         let busy = first.permit.busy();
         let (sandboxes, caller) = (self.clone(), caller.clone());
         tokio::spawn(async move {
+            let _place = place;
             // An executor that never confirms the end must not keep the stream and its buffers.
             let overdue = async {
                 carrier.abandoned().await;

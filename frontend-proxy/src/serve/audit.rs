@@ -21,6 +21,8 @@ use crate::metrics::{METRICS, RouteName};
 use crate::sandbox::Slot;
 
 const MAX_TRACE_ID: usize = 128;
+/// Of the method and the path of a request to the gateway, so that a sandbox cannot fill the log's disk.
+const MAX_FROM_SANDBOX: usize = 300;
 
 /// What metrics call the status of a request whose caller left before the answer, as nginx does.
 const CALLER_LEFT: u16 = 499;
@@ -153,6 +155,11 @@ impl Drop for Audit {
         let is_apps = |route| [RouteName::PREVIEW, RouteName::GATEWAY].contains(route);
         let file = file.filter(|_| !self.route.get().is_some_and(is_apps));
         let (caller, outcome) = (self.caller.get(), self.outcome.get());
+        let longest = match self.route.get() {
+            Some(&RouteName::GATEWAY) => MAX_FROM_SANDBOX,
+            _ => usize::MAX,
+        };
+        let cut = |text| start_of(text, longest);
         let took = self.started.elapsed();
         METRICS.request_ended(
             *self.route.get().unwrap_or(&RouteName::UNMATCHED),
@@ -168,8 +175,8 @@ impl Drop for Audit {
             instance = self.instance.get().map(display),
             preview = self.preview.get().map(String::as_str),
             gateway = self.gateway.get().map(String::as_str),
-            method = %self.method,
-            route = self.uri.path(),
+            method = %cut(self.method.as_str()),
+            route = cut(self.uri.path()),
             file,
             bytes_in = self.received.bytes.load(Relaxed),
             bytes_out = self.sent.bytes.load(Relaxed),
@@ -226,6 +233,10 @@ impl<B: http_body::Body<Data = Bytes> + Unpin> http_body::Body for Counted<B> {
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
     }
+}
+
+fn start_of(text: &str, longest: usize) -> &str {
+    &text[..text.floor_char_boundary(longest)]
 }
 
 fn new_trace_id() -> HeaderValue {

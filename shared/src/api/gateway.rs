@@ -48,7 +48,7 @@ pub struct OneGateway {
     pub gateway: Gateway,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Configuration {
     /// Each service's variables, in which `{url}` stands for its address in the sandbox.
     pub services: BTreeMap<String, BTreeMap<String, String>>,

@@ -2,16 +2,19 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::BoxFuture;
+use http::header::CONNECTION;
 use http::request::Parts;
 use http::uri::Scheme;
-use http::{Method, Request};
+use http::{HeaderValue, Method, Request, Uri};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use parking_lot::Mutex;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::listeners::Waiting;
 use towline_shared::text::one_line;
@@ -32,8 +35,11 @@ pub(super) struct Connection {
     /// The listener that it came to, by the executor's word. `None` is the proxy.
     service: Option<String>,
     place: Result<Place, ApiError>,
-    /// Where its latest request was let go.
+    has_had_request: AtomicBool,
+    /// Where its latest request goes, unless that was refused.
     destination: Mutex<Option<Destination>>,
+    /// Whether that is a host which it may reach at any address.
+    is_unrestricted: AtomicBool,
     /// What carries its bytes once it has stopped being HTTP.
     tunnel: Mutex<Option<BoxFuture<'static, ()>>>,
 }
@@ -58,14 +64,17 @@ impl Connection {
     ) {
         let gateway = source.door.gateway.clone();
         let mut changes = gateway.registry.gateway_changes();
-        let Ok(stream) = gateway.sandbox(source.instance).accept(&waiting).await else {
+        let sandbox = gateway.sandbox(source.instance);
+        let Ok(stream) = sandbox.holding(place.clone().ok()).accept(&waiting).await else {
             return;
         };
         let connection = &Self {
             source,
             service: waiting.service,
             place,
+            has_had_request: AtomicBool::new(false),
             destination: Mutex::default(),
+            is_unrestricted: AtomicBool::new(false),
             tunnel: Mutex::default(),
         };
         let serve = async {
@@ -82,12 +91,11 @@ impl Connection {
         };
         let withdrawn = async {
             loop {
-                changes.of(connection.source.instance).await;
-                let Ok(grant) = connection.source.grant().await else {
-                    return;
-                };
-                let destination = connection.destination.lock().clone();
-                if destination.is_some_and(|to| to.permission(&gateway.rules(), &grant).is_err()) {
+                // One that is stalled both ways would not notice that its instance has been deleted.
+                let period = connection.source.door.limits.stall_timeout;
+                let _ = timeout(period, changes.of(connection.source.instance)).await;
+                let grant = connection.source.grant().await;
+                if !grant.is_ok_and(|grant| connection.may_go_on(&gateway.rules(), &grant)) {
                     return;
                 }
             }
@@ -98,19 +106,35 @@ impl Connection {
         }
     }
 
+    fn may_go_on(&self, rules: &Rules, grant: &Grant) -> bool {
+        let destination = self.destination.lock().clone();
+        destination.is_none_or(|to| match to.permission(rules, grant) {
+            Ok(Permission::Host(_, Reach::Public)) => !self.is_unrestricted.load(Relaxed),
+            permission => permission.is_ok(),
+        })
+    }
+
     async fn answer(&self, request: Request<Incoming>) -> Response<Counted<Body>> {
         let (head, body) = request.into_parts();
         let (audit, body) = Audit::begin(&head, body, self.source.peer);
         let _ = audit.caller.set(self.source.payer.clone());
         let _ = audit.instance.set(self.source.instance);
         let _ = audit.route.set(RouteName::GATEWAY);
-        let response = match self.relay(head, body, &audit).await {
+        let mut response = match self.relay(head, body, &audit).await {
             Ok(Relayed { response, tunnel }) => {
                 *self.tunnel.lock() = tunnel;
                 response
             }
-            Err(error) => relay::refusal(error).into_response(),
+            Err(error) => {
+                *self.destination.lock() = None;
+                relay::refusal(error).into_response()
+            }
         };
+        if self.place.is_err() {
+            // It is held to no rate, so it gets one answer.
+            let close = HeaderValue::from_static("close");
+            response.headers_mut().insert(CONNECTION, close);
+        }
         audit.attach(response)
     }
 
@@ -125,21 +149,24 @@ impl Connection {
             let _ = audit.gateway.set(destination.name());
         }
         let place = self.place.as_ref().map_err(ApiError::clone)?;
-        let is_first =
-            std::mem::replace(&mut *self.destination.lock(), destination.clone().ok()).is_none();
+        *self.destination.lock() = None;
         // The connection has paid for one request.
-        if !is_first || destination.is_err() {
+        if self.has_had_request.swap(true, Relaxed) {
             place.allowance.pace().await;
         }
         let (destination, source) = (destination?, &self.source);
         let (gateway, limits) = (&source.door.gateway, &source.door.limits);
+        // Before the grant is read, so that no change falls between the two.
+        *self.destination.lock() = Some(destination.clone());
+        self.is_unrestricted.store(false, Relaxed);
         let grant = source.grant().await?;
         match destination.permission(&gateway.rules(), &grant)? {
             Permission::Service(service) => {
                 relay::to_service(gateway.client()?, &service, head, body, audit, limits).await
             }
             Permission::Host(target, reach) => {
-                let tcp = connect(&target, reach, &source.lookups).await?;
+                self.is_unrestricted.store(reach == Reach::Any, Relaxed);
+                let tcp = connect(&target, reach, &place.allowance).await?;
                 match head.method {
                     Method::CONNECT => Ok(relay::tunnel_to(tcp, head, audit, limits)),
                     _ => relay::to_host(tcp, &target, head, body, audit, limits).await,
@@ -156,7 +183,7 @@ impl Connection {
         let port = match (&head.method, uri.scheme()) {
             (&Method::CONNECT, None) => uri.port_u16(),
             (&Method::CONNECT, Some(_)) => None,
-            (_, Some(scheme)) if *scheme == Scheme::HTTP => uri.port_u16().or(Some(80)),
+            (_, Some(scheme)) if *scheme == Scheme::HTTP => http_port(uri),
             _ => None,
         };
         let target = port.and_then(|port| Target::new(uri.host()?, port));
@@ -167,6 +194,16 @@ impl Connection {
             ApiError::new(Reason::InvalidParameter, message)
         })
     }
+}
+
+/// `None` if what stands in its place is not a port.
+fn http_port(uri: &Uri) -> Option<u16> {
+    let authority = uri.authority()?;
+    let has_none = authority
+        .as_str()
+        .trim_end_matches(':')
+        .ends_with(authority.host());
+    authority.port_u16().or(has_none.then_some(80))
 }
 
 impl Destination {

@@ -17,7 +17,7 @@ use towline_shared::{ApiError, InstanceId, Reason};
 
 use self::connection::Connection;
 use crate::auth::Caller;
-use crate::gateway::{Gateway, Grant, Lookups};
+use crate::gateway::{Gateway, Grant};
 use crate::sandbox::Arrivals;
 use crate::settings::Limits;
 use crate::threads::Thread;
@@ -42,7 +42,6 @@ struct Source {
     /// Its tenant, for quotas and audit lines.
     payer: Arc<Caller>,
     last_grant: Mutex<Grant>,
-    lookups: Lookups,
 }
 
 impl GatewayDoor {
@@ -54,7 +53,9 @@ impl GatewayDoor {
 
     async fn serve_granted(&self, tunnel: &Tunnel, peer: SocketAddr) -> Infallible {
         let instance = tunnel.instance();
-        if tunnel.require(Feature::LISTENERS).is_err() {
+        // Every executor that can listen is frugal, and the bound on memory counts on that.
+        let needs = [Feature::LISTENERS, Feature::FRUGAL_FLOW];
+        if needs.iter().any(|&it| tunnel.require(it).is_err()) {
             tracing::warn!(%instance, "its executor is too old for a gateway, and reaches nothing; upgrade it");
             tunnel.setup().finish();
             return std::future::pending().await;
@@ -66,13 +67,14 @@ impl GatewayDoor {
             peer,
             payer: Arc::new(Caller::of_sandbox(grant.tenant.clone(), instance)),
             last_grant: Mutex::new(grant),
-            lookups: Lookups::default(),
         });
         let follow_changes = async {
             loop {
                 tunnel.setup().changed().await;
-                let grant = self.configure(tunnel).await;
-                *source.last_grant.lock() = grant;
+                tokio::select! {
+                    grant = self.configure(tunnel) => *source.last_grant.lock() = grant,
+                    never = source.keep_grant_fresh() => match never {},
+                }
             }
         };
         let accept = async {
@@ -121,6 +123,14 @@ impl Source {
                 true => drop(timeout(REFUSAL_TIME, connection).await),
                 false => Thread::current().spawn(Box::pin(connection)),
             }
+        }
+    }
+
+    /// So that an executor cannot keep an old grant for an outage by never taking the new one.
+    async fn keep_grant_fresh(&self) -> Infallible {
+        loop {
+            sleep(RETRY).await;
+            let _ = self.grant().await;
         }
     }
 

@@ -7,9 +7,9 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::{BoxFuture, try_join};
 use futures_util::{FutureExt, TryFutureExt};
-use http::header::{EXPECT, HOST};
+use http::header::{EXPECT, HOST, TRANSFER_ENCODING};
 use http::request::Parts;
-use http::{HeaderMap, Request, StatusCode, Uri, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, Version};
 use http_body::Body as _;
 use hyper::client::conn::http1;
 use hyper::ext::ReasonPhrase;
@@ -69,12 +69,23 @@ pub(super) async fn to_service(
     limits: &Limits,
 ) -> Result<Relayed, ApiError> {
     let url = service.url_of(&head.uri)?;
-    if asks_for_echo(&head) {
-        let message = "a service takes no TRACE, which would give its headers back";
+    if head.method == Method::CONNECT || asks_for_echo(&head) {
+        let message = "a service takes no CONNECT, and no TRACE, which would give its headers back";
         return Err(ApiError::new(Reason::GatewayForbidden, message));
     }
     let upgrade = prepare(&mut head);
-    for name in REROUTING {
+    let is_the_frontends = |name: &&HeaderName| {
+        let name = as_servers_read(name);
+        let mut set = service.headers.keys().map(as_servers_read);
+        REROUTING.contains(&&*name) || set.any(|it| it == name)
+    };
+    let dropped: Vec<_> = head
+        .headers
+        .keys()
+        .filter(is_the_frontends)
+        .cloned()
+        .collect();
+    for name in dropped {
         head.headers.remove(name);
     }
     head.headers.extend(service.headers.clone());
@@ -157,12 +168,16 @@ pub(super) fn tunnel_to(
     }
 }
 
+/// CGI and what descends from it cannot tell `_` from `-` in a header's name.
+fn as_servers_read(name: &HeaderName) -> String {
+    name.as_str().replace('_', "-")
+}
+
 fn asks_for_echo(head: &Parts) -> bool {
-    let overrides = METHOD_OVERRIDES
-        .iter()
-        .flat_map(|it| head.headers.get_all(*it));
+    let overrides = head.headers.iter();
     let mut methods = overrides
-        .map(|it| it.as_bytes())
+        .filter(|(name, _)| METHOD_OVERRIDES.contains(&&*as_servers_read(name)))
+        .map(|(_, it)| it.as_bytes())
         .chain([head.method.as_str().as_bytes()]);
     methods.any(|it| it.eq_ignore_ascii_case(b"TRACE") || it.eq_ignore_ascii_case(b"TRACK"))
 }
@@ -171,7 +186,13 @@ fn asks_for_echo(head: &Parts) -> bool {
 fn prepare(head: &mut Parts) -> Option<OnUpgrade> {
     let upgrade = head.extensions.remove::<OnUpgrade>();
     let upgrade = upgrade.filter(|_| websocket::is_asked_for(&head.headers));
+    let is_chunked = head.headers.contains_key(TRANSFER_ENCODING);
     for_next_hop(&mut head.headers, upgrade.is_some());
+    if is_chunked {
+        // Without it, hyper sends no body of unknown length with a `GET`.
+        let chunked = HeaderValue::from_static("chunked");
+        head.headers.insert(TRANSFER_ENCODING, chunked);
+    }
     head.headers.remove(HOST);
     head.headers.remove(EXPECT);
     upgrade
