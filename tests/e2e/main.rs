@@ -9,6 +9,7 @@ mod agent;
 mod cli;
 mod cluster;
 mod files;
+mod gateway;
 mod launcher;
 mod operations;
 mod ports;

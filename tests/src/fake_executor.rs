@@ -28,6 +28,8 @@ pub struct FakeExecutor {
     credit: HashMap<u32, usize>,
     unanswered: VecDeque<u32>,
     closed: HashSet<u32>,
+    /// The first bytes that came on each stream.
+    heard: HashMap<u32, Vec<u8>>,
 }
 
 /// yamux's frames.
@@ -58,6 +60,11 @@ impl Frame {
         ]
         .concat()
     }
+
+    /// The frame that carries `data` inside a tether's stream.
+    pub fn tethered(data: &[u8]) -> Vec<u8> {
+        [&[0][..], &(data.len() as u64).to_be_bytes(), data].concat()
+    }
 }
 
 impl FakeExecutor {
@@ -69,6 +76,17 @@ impl FakeExecutor {
 
     /// Also returns the head of the answer, which may be a refusal.
     pub async fn ask_to_join(instance: &Instance) -> (Self, String) {
+        Self::offering(instance, "files,input,exec,ports").await
+    }
+
+    /// As one that can listen for the gateway.
+    pub async fn join_listening(instance: &Instance) -> Self {
+        let (this, head) = Self::offering(instance, "ports,frugal_flow,listeners").await;
+        assert!(head.starts_with("HTTP/1.1 101"), "{head}");
+        this
+    }
+
+    async fn offering(instance: &Instance, features: &str) -> (Self, String) {
         let join = instance.join.strip_prefix("towline1_").unwrap();
         let join: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(join).unwrap()).unwrap();
         let [address, id, secret] = ["at", "id", "key"].map(|key| join[key].as_str().unwrap());
@@ -86,12 +104,13 @@ impl FakeExecutor {
             credit: HashMap::new(),
             unanswered: VecDeque::new(),
             closed: HashSet::new(),
+            heard: HashMap::new(),
         };
         let hello = format!(
             "GET /tunnel HTTP/1.1\r\nhost: {address}\r\nconnection: upgrade\r\n\
              upgrade: towline/1\r\nauthorization: Bearer {secret}\r\ntowline-instance: {id}\r\n\
              towline-version: stand-in\r\ntowline-boot-id: one\r\n\
-             towline-features: files,input,exec,ports\r\n\r\n"
+             towline-features: {features}\r\n\r\n"
         );
         this.write(hello.as_bytes()).await.unwrap();
         let mut head = String::new();
@@ -109,6 +128,23 @@ impl FakeExecutor {
                 return stream;
             }
             in_time("a request", self.step()).await.unwrap();
+        }
+    }
+
+    /// The same, with what has come on it, once that holds a request's head.
+    pub async fn request(&mut self) -> (u32, String) {
+        let stream = self.accept().await;
+        (stream, self.hears(stream, "\r\n\r\n").await)
+    }
+
+    /// The first kilobyte of a stream, once that holds `text` or the stream is closed.
+    pub async fn hears(&mut self, stream: u32, text: &str) -> String {
+        loop {
+            let heard = String::from_utf8_lossy(self.heard.entry(stream).or_default());
+            if heard.contains(text) || self.closed.contains(&stream) {
+                return heard.into_owned();
+            }
+            in_time(text, self.step()).await.unwrap();
         }
     }
 
@@ -153,7 +189,12 @@ impl FakeExecutor {
         let [_, kind, _, flags] = self.tls.read_u32().await?.to_be_bytes();
         let (stream, length) = (self.tls.read_u32().await?, self.tls.read_u32().await?);
         match kind {
-            Frame::DATA => drop(self.tls.read_exact(&mut vec![0; length as usize]).await?),
+            Frame::DATA => {
+                let mut data = vec![0; length as usize];
+                self.tls.read_exact(&mut data).await?;
+                let heard = self.heard.entry(stream).or_default();
+                heard.extend(data.iter().take(KB - heard.len()));
+            }
             Frame::WINDOW_UPDATE => *self.credit.entry(stream).or_insert(WINDOW) += length as usize,
             _ => return Ok(()),
         }

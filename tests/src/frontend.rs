@@ -45,9 +45,14 @@ struct Others {
 
 impl Frontend {
     pub async fn start(flags: &[&str]) -> Self {
+        Self::with_variables(&[], flags).await
+    }
+
+    /// The same, with more in its environment.
+    pub async fn with_variables(variables: &[(&str, &str)], flags: &[&str]) -> Self {
         match std::env::var_os("TOWLINE_TEST_HOP") {
-            Some(_) => Self::cluster(flags).await,
-            None => Self::alone(flags).await,
+            Some(_) => Self::cluster(variables, flags).await,
+            None => Self::alone_with(Build::Today, variables, flags).await,
         }
     }
 
@@ -57,6 +62,10 @@ impl Frontend {
     }
 
     pub async fn alone_of(build: Build, flags: &[&str]) -> Self {
+        Self::alone_with(build, &[], flags).await
+    }
+
+    async fn alone_with(build: Build, variables: &[(&str, &str)], flags: &[&str]) -> Self {
         let ports = [(); 3].map(|()| {
             let socket = TcpSocket::new_v4().unwrap();
             socket.set_reuseaddr(true).unwrap();
@@ -73,7 +82,7 @@ impl Frontend {
         ];
         Self {
             _ports: Some(ports),
-            ..Self::with(build, &own, flags).await
+            ..Self::with(build, &[&own, variables].concat(), flags).await
         }
     }
 
@@ -86,10 +95,10 @@ impl Frontend {
         Self::node_with(build, database, &[], flags).await
     }
 
-    async fn cluster(flags: &[&str]) -> Self {
+    async fn cluster(variables: &[(&str, &str)], flags: &[&str]) -> Self {
         let (database, front) = (Database::empty().await, Balancer::prepare());
         let tunnel = front.tunnel.to_string();
-        let variables = [("TOWLINE_ADVERTISE", &*tunnel)];
+        let variables = [&[("TOWLINE_ADVERTISE", &*tunnel)], variables].concat();
         let node = || Self::node_with(Build::Today, &database, &variables, flags);
         let (entrance, holder, ssh) = tokio::join!(node(), node(), node());
         let haproxy = front.split(&entrance, &holder, &ssh).await;

@@ -11,7 +11,7 @@ use crate::process::exec::child_ends;
 
 /// Keeps what it hears in `heard`, and runs a script such as `new.sh` before it answers that call.
 /// The file `hello` holds the members of its answer to `initialize`.
-const AGENT: &str = r#"
+pub(crate) const AGENT: &str = r#"
 echo $$ > pid
 hear() { read -r line && printf '%s\n' "$line" >> heard; }
 reply() { echo '{"jsonrpc":"2.0","id":'$id',"result":'"$1}"; }

@@ -1,6 +1,6 @@
 //! Input to an agent, whether it speaks text, `jsonl` or the Agent Client Protocol (ACP).
 
-mod acp;
+pub(crate) mod acp;
 mod acp_sessions;
 mod acp_tools;
 mod attachments;

@@ -3,7 +3,13 @@
 use std::time::Duration;
 
 use reqwest::{Method, Response};
-use towline_tests::{Call, FakeExecutor, Frame, Instance, KB, MB, Stack, in_time};
+use serde_json::json;
+use tokio::io::{AsyncWriteExt, copy, repeat};
+use tokio::task::JoinSet;
+use towline_tests::{Call, Executor, FakeExecutor, Frame, Instance, KB, MB, Stack, in_time};
+
+use crate::gateway::wire::Wire;
+use crate::gateway::{Outside, grant, variables};
 
 /// What the manual allows a tunnel with a few streams.
 const BOUND: usize = 128 * MB;
@@ -244,4 +250,107 @@ async fn a_request_that_is_never_answered_ends_with_its_caller() {
         drop(waiting);
         unnoticed(&neighbour, fake.sees_closed(stream)).await;
     }
+}
+
+/// An honest instance on a frontend under the cap, and a new one. Both have a gateway to `outside`.
+async fn with_gateways(outside: &Outside, flags: &[&str]) -> (Stack, Instance) {
+    let mut neighbour = Stack::on(outside.frontend(flags).await, |program, _| program).await;
+    for process in neighbour.frontend.processes() {
+        process.cap_memory(BOUND);
+    }
+    grant(&neighbour, outside.everything()).await.ok();
+    let fields = json!({"gateway": outside.everything()});
+    let instance = neighbour.api.create_with(fields).await;
+    (neighbour, instance)
+}
+
+async fn has_its_gateway(neighbour: &Stack, outside: &Outside) {
+    let mut near = Wire::to(&variables(neighbour).await["LLM_URL"]).await;
+    let (reply, _) = tokio::join!(near.ask("GET /", ""), outside.answer());
+    reply.holds(200, "fine");
+}
+
+#[tokio::test]
+async fn connections_and_requests_without_end_harm_only_their_sandbox() {
+    const MOST: usize = 32;
+    let outside = Outside::start().await;
+    let limit = format!("--max-outbound-connections={MOST}");
+    let (neighbour, instance) = with_gateways(&outside, &[&limit, "--header-timeout=1h"]).await;
+    let _executor = Executor::join(&instance, &[]).await;
+    let found = variables(&instance).await;
+    let (mut held, mut floods) = (Vec::new(), JoinSet::new());
+    unnoticed(&neighbour, async {
+        // Each asks for an endless answer, and reads none of it.
+        for _ in 1..MOST {
+            let mut near = Wire::to(&found["LLM_URL"]).await;
+            near.request("GET /", "").await;
+            let (from, mut to) = outside.server.accept().await.into_split();
+            Wire::on(tokio::io::join(from, tokio::io::sink()))
+                .head()
+                .await;
+            floods.spawn(async move {
+                to.write_all(ENDLESS_FILE).await?;
+                copy(&mut repeat(0), &mut to).await
+            });
+            held.push(near);
+        }
+        let mut asking = Wire::to(&found["HTTP_PROXY"]).await;
+        let line = format!("GET http://refused.test/{}", "a".repeat(30 * KB));
+        for _ in 0..100 {
+            asking.ask(&line, "").await.error(403, "gateway_forbidden");
+            for _ in 0..3 {
+                let mut near = Wire::to(&found["LLM_URL"]).await;
+                near.request("GET /", "").await;
+            }
+        }
+        held.push(asking);
+        neighbour
+            .frontend
+            .holder()
+            .logs("too_many_connections")
+            .await;
+    })
+    .await;
+    has_its_gateway(&neighbour, &outside).await;
+    assert!(neighbour.frontend.holder().log().len() < MB);
+}
+
+#[tokio::test]
+async fn notices_without_end_get_no_more_than_the_limit_even_if_no_end_is_confirmed() {
+    const SWITCHING: &str = "HTTP/1.1 101 X\r\nconnection: upgrade\r\nupgrade: towline-raw\r\n\r\n";
+    const NOTICE: &str = "{\"connection\":1,\"peer_port\":1}\n";
+    const CONFIGURED: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n\
+        connection: close\r\ncontent-length: 16\r\n\r\n{\"success\":true}";
+    const END_OF_TETHER: [u8; 9] = [3, 0, 0, 0, 0, 0, 0, 0, 0];
+    let outside = Outside::start().await;
+    let (neighbour, instance) = with_gateways(&outside, &[PATIENT]).await;
+    let mut fake = FakeExecutor::join_listening(&instance).await;
+    let holder = neighbour.frontend.holder();
+    unnoticed(&neighbour, async {
+        let (configuration, _) = fake.request().await;
+        fake.send(configuration, CONFIGURED).await;
+        let (notices, head) = fake.request().await;
+        assert!(head.contains("GET /raw/gateway/connections"), "{head}");
+        let first = SWITCHING.to_owned() + &NOTICE.repeat(100);
+        fake.send(notices, &Frame::tethered(first.as_bytes())).await;
+        let request =
+            format!("{SWITCHING}GET http://refused.test/ HTTP/1.1\r\nconnection: close\r\n\r\n");
+        for count in 0..200 {
+            let (connection, _) = fake.request().await;
+            fake.send(connection, &Frame::tethered(request.as_bytes()))
+                .await;
+            fake.send(notices, &Frame::tethered(NOTICE.as_bytes()))
+                .await;
+            if count < 128 {
+                fake.hears(connection, "HTTP/1.1 403").await;
+            }
+            fake.send(connection, &END_OF_TETHER).await;
+        }
+        holder.logs("too_many_connections").await;
+        // One line without end.
+        while fake.send(notices, &Frame::tethered(&[b' '; 4 * KB])).await {}
+    })
+    .await;
+    assert_eq!(holder.log().matches("gateway_forbidden").count(), 128);
+    has_its_gateway(&neighbour, &outside).await;
 }
