@@ -9,7 +9,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use towline_shared::settings;
 
 use crate::client::Client;
-use crate::manage::{create, instances, keys, snapshots, tokens};
+use crate::manage::{create, gateway, instances, keys, snapshots, tokens};
 use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
@@ -61,7 +61,7 @@ pub(crate) enum Command {
 #[derive(clap::Subcommand)]
 pub(crate) enum ClientCommand {
     /// Create an instance: launch its sandbox, or print the join string for its executor
-    #[command(after_help = examples!("create box --label team=search", "create --image python:3.12 --ttl 1h", "create web --image python:3.12 --memory 512MB --cmd 'python -m http.server' --probe-port 8000", "create fork --snapshot ready --idle-stop 10m"))]
+    #[command(after_help = examples!("create box --label team=search", "create --image python:3.12 --ttl 1h", "create web --image python:3.12 --memory 512MB --cmd 'python -m http.server' --probe-port 8000", "create fork --snapshot ready --idle-stop 10m", "create safe --image python:3.12 --network none --service llm --host pypi.org"))]
     Create(Box<create::Create>),
     /// List instances
     #[command(after_help = examples!("list", "list --status running --label team=search --json"))]
@@ -84,6 +84,9 @@ pub(crate) enum ClientCommand {
     /// Delete instances
     #[command(after_help = examples!("delete box"))]
     Delete(instances::Names),
+    /// Show and set what a sandbox may reach through the frontend
+    #[command(subcommand, after_help = examples!("gateway show box", "gateway set box --service llm --host pypi.org --host '*.pythonhosted.org'", "gateway clear box"))]
+    Gateway(gateway::Command),
     /// Take, list and delete snapshots, from which `create` starts copies of a sandbox
     #[command(subcommand, after_help = examples!("snapshot create box ready", "snapshot list", "snapshot delete ready"))]
     Snapshot(snapshots::Command),
@@ -203,6 +206,7 @@ impl ClientCommand {
             Self::Stop(it) => it.stop(client, format).await,
             Self::Start(it) => it.start(client, format).await,
             Self::Delete(it) => it.delete(client).await,
+            Self::Gateway(it) => it.run(client, format).await,
             Self::Snapshot(it) => it.run(client, format).await,
             Self::Templates => snapshots::list_templates(client, format).await,
             Self::Top(it) => it.run(client, format).await,

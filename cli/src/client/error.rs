@@ -27,6 +27,9 @@ impl Refusal {
             Some(Reason::NoTunnel) => {
                 "Check that the sandbox's executor is running. `towline info NAME` says when it was last seen."
             }
+            Some(Reason::GatewayForbidden) => {
+                "The frontend's operator lists the services and hosts in its gateway file."
+            }
             Some(Reason::NameTaken) => {
                 "Choose another name, or get a new join string with `towline rotate NAME`."
             }

@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use towline_shared::InstanceId;
+use towline_shared::api::gateway::Gateway;
 use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::api::instances::{self, Instance, InstanceStatus, Joined, NewInstance};
 use towline_shared::api::{Reason, Ttl, templates};
 use towline_shared::units::{parse_duration, show_duration};
 use uuid::Uuid;
 
+use super::gateway::Grant;
 use super::instances::print_join;
 use super::launch::{self, Container, Source};
 use crate::client::{Client, ConnectionError, Received, RetryPolicy, field, has_reason};
@@ -46,12 +48,20 @@ pub(crate) struct Create {
     /// Do not wait until it runs
     #[arg(long, requires = "source", conflicts_with = "timeout")]
     no_wait: bool,
+    #[command(flatten)]
+    grant: Grant,
+    /// Give it none of the gateway that its template or snapshot has
+    #[arg(long, conflicts_with = "grant", help_heading = "Gateway")]
+    no_gateway: bool,
 }
 
 impl Create {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         let is_current = has_templates(client).await?;
-        if !is_current && let Some(option) = launch::newer_option(&self.source, &self.container) {
+        let gateway = (self.grant.asked()).or(self.no_gateway.then(Gateway::default));
+        let newer = launch::newer_option(&self.source, &self.container);
+        let newer = newer.or(gateway.as_ref().map(|_| "the gateway's options"));
+        if !is_current && let Some(option) = newer {
             bail!("this frontend would ignore {option}; upgrade it, or leave that out");
         }
         let is_launch = self.source.is_given();
@@ -60,6 +70,7 @@ impl Create {
             namespace: self.namespace,
             labels: Some(BTreeMap::from_iter(self.label)),
             ttl: self.ttl.map(Ttl),
+            gateway,
             ..launch::request(self.source, self.container)?
         };
         let answer = send(client, &body, is_current.then_some(self.retry)).await?;

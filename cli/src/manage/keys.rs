@@ -16,6 +16,7 @@ use towline_shared::text::trim_pasted;
 use towline_shared::units::parse_duration;
 use uuid::Uuid;
 
+use super::gateway::Grant;
 use super::instances::print_join;
 use crate::client::{Client, field};
 use crate::options::parse_pair;
@@ -47,6 +48,8 @@ pub(crate) enum Join {
         /// How long executors can join with it
         #[arg(long, value_parser = parse_duration, value_name = "TIME")]
         ttl: Option<Duration>,
+        #[command(flatten)]
+        grant: Grant,
     },
     /// List the keys
     List,
@@ -105,12 +108,13 @@ impl Join {
                 label,
                 max_instances,
                 ttl,
+                grant,
             } => {
                 let body = NewJoinKey {
                     labels: Some(BTreeMap::from_iter(label)),
                     max_instances,
                     ttl: ttl.map(Ttl),
-                    gateway: None,
+                    gateway: grant.asked(),
                 };
                 let answer = client
                     .call(keys::CREATE_JOIN_KEY)
@@ -130,6 +134,7 @@ impl Join {
                     column("MAX", field!(JoinKey.max_instances)),
                     column("EXPIRES", field!(JoinKey.expires_at)),
                     column("LABELS", field!(JoinKey.labels)),
+                    column("GATEWAY", field!(JoinKey.gateway)),
                 ];
                 format.table(
                     &answer.list(field!(Keys<JoinKey>.keys)),

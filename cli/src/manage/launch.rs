@@ -65,7 +65,7 @@ pub(super) struct Container {
     /// How to talk to the agent: text, jsonl or acp
     #[arg(long, value_name = "PROTOCOL")]
     agent_protocol: Option<String>,
-    /// default or none
+    /// default, or none for only its loopback and its gateway
     #[arg(long)]
     network: Option<String>,
     /// Stop it after this long unused. The next request wakes it

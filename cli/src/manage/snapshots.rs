@@ -100,11 +100,15 @@ pub(crate) async fn list_templates(client: &Client, format: Format) -> anyhow::R
             BinaryBytes(memory).to_string(),
             show(template, field!(Template.warm)),
             show(template, field!(Template.ready)),
+            show(template, field!(Template.network)),
+            show(template, field!(Template.gateway)),
         ])
     };
     format.table_with(
         &answer.list(field!(Templates.templates)),
-        ["NAME", "IMAGE", "CPU", "MEMORY", "WARM", "READY"],
+        [
+            "NAME", "IMAGE", "CPU", "MEMORY", "WARM", "READY", "NETWORK", "GATEWAY",
+        ],
         row,
         "No templates. The frontend's operator defines them.",
     )

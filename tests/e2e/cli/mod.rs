@@ -7,6 +7,7 @@ mod copy;
 mod create;
 mod dev;
 mod exec;
+mod gateway;
 mod launch;
 mod manage;
 mod ports;
