@@ -9,7 +9,16 @@ from towline import ApiError, _commands, _launch, _models, _ports
 from towline._async import retry as async_retry
 from towline._commands import Completed, Output, ProcessRecord
 from towline._launch import Snapshot, Stats, Template
-from towline._models import FileItem, Info, InstanceRecord, JoinKey, MintedToken, Reply, Session
+from towline._models import (
+    FileItem,
+    Gateway,
+    Info,
+    InstanceRecord,
+    JoinKey,
+    MintedToken,
+    Reply,
+    Session,
+)
 from towline._ports import ListeningPort, Preview
 from towline._sync import retry as sync_retry
 
@@ -18,6 +27,7 @@ from towline._sync import retry as sync_retry
 MODELS = {
     InstanceRecord: ("get_instance", ["instance"], {"tenant", "created_at", "join_key"}),
     JoinKey: ("list_join_keys", ["keys", 0], {"tenant", "instances", "created_at", "expires_at"}),
+    Gateway: ("set_gateway", ["gateway"], set()),
     MintedToken: ("mint_token", [], set()),
     Info: ("get_agent_info", [], set()),
     FileItem: ("describe_file", ["item"], {"type"}),

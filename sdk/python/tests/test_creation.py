@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from rig import ROOT, Frontend, Relay, executor
-from towline import ApiError, ConnectionLost, TowlineError
+from towline import ApiError, ConnectionLost, Gateway, TowlineError
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +79,14 @@ def test_an_option_that_a_released_frontend_ignores_is_an_error(
         client.create(**{option: "none"}, **others)
     assert caught.value.reason == "frontend_too_old"
     assert list(client.list()) == []
+
+
+def test_asking_a_released_frontend_for_a_gateway_is_an_error(connect, released, released_token):
+    client, asked = connect(released.url, released_token), Gateway(services=["llm"])
+    for ask in (client.create, client.create_join_key):
+        with pytest.raises(TowlineError, match="gateway"):
+            ask(gateway=asked)
+    assert [*client.list(), *client.join_keys()] == []
+    with pytest.raises(ApiError) as caught:
+        client.create().set_gateway(asked)
+    assert caught.value.reason == "route_not_found"

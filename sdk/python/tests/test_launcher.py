@@ -186,3 +186,8 @@ def test_a_start_and_a_wake_may_take_longer_than_the_timeout(client, connect, en
         wait_until(lambda: made.record().status == "stopped")
         assert hasty.instance(made.id).files.read("again") == b""
     engine.wait_for(before)
+
+
+def test_a_sandbox_with_no_network_has_only_loopback(client):
+    with client.create(image=IMAGE, network="none") as agent:
+        assert agent.exec("ls /sys/class/net").stdout == "lo\n"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ._models import Json, parse_time
+from ._models import Gateway, Json, parse_time
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Template:
     idle_stop: float | None
     warm: int
     ready: int
+    network: str
+    gateway: Gateway
 
     @classmethod
     def parse(cls, data: Json) -> "Template":
@@ -62,6 +64,8 @@ class Template:
             data.get("idle_stop"),
             data["warm"],
             data["ready"],
+            data["network"],
+            Gateway.parse(data.get("gateway")),
         )
 
 

@@ -16,6 +16,21 @@ def parse_time(text: str) -> datetime:
 
 
 @dataclass(frozen=True)
+class Gateway:
+    """What a sandbox may reach through the frontend: the operator's services, and hosts by proxy.
+
+    A host is `HOST` or `*.DOMAIN`, with an optional `:PORT`.
+    """
+
+    services: list[str] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)
+
+    @classmethod
+    def parse(cls, data: Json | None) -> "Gateway":
+        return cls(data.get("services", []), data.get("hosts", [])) if data else cls()
+
+
+@dataclass(frozen=True)
 class InstanceRecord:
     """`status` is `pending`, `running`, `disconnected`, `stopped` or `failed`."""
 
@@ -30,6 +45,7 @@ class InstanceRecord:
     expires_at: str | None
     last_activity: str | None = None
     idle_stop: float | None = None
+    gateway: Gateway = field(default_factory=Gateway)
 
     @classmethod
     def parse(cls, data: Json) -> "InstanceRecord":
@@ -45,6 +61,7 @@ class InstanceRecord:
             data.get("expires_at"),
             data.get("last_activity"),
             data.get("idle_stop"),
+            Gateway.parse(data.get("gateway")),
         )
 
 
@@ -56,11 +73,12 @@ class JoinKey:
     labels: dict[str, str]
     max_instances: int | None
     join: str | None = field(repr=False)
+    gateway: Gateway = field(default_factory=Gateway)
 
     @classmethod
     def parse(cls, data: Json) -> "JoinKey":
-        labels = data.get("labels", {})
-        return cls(data["key_id"], labels, data.get("max_instances"), data.get("join"))
+        labels, gateway = data.get("labels", {}), Gateway.parse(data.get("gateway"))
+        return cls(data["key_id"], labels, data.get("max_instances"), data.get("join"), gateway)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from functools import partial
 from uuid import UUID
@@ -11,7 +12,7 @@ import httpx
 from .._address import authorization, frontend_url, is_instance_id
 from .._errors import ApiError, TowlineError
 from .._launch import Template
-from .._models import InstanceRecord, JoinKey, Json, MintedToken
+from .._models import Gateway, InstanceRecord, JoinKey, Json, MintedToken
 from .._pools import AsyncPools
 from .creation import AsyncCreator, discard
 from .http import AsyncHttp, Request
@@ -85,6 +86,7 @@ class AsyncClient:
         snapshot: str | None = None,
         idle_stop: float | str | None = None,
         network: str | None = None,
+        gateway: Gateway | None = None,
         idempotency_key: str | None = None,
     ) -> AsyncCreatedInstance:
         """Registers an instance, which is deleted `ttl` seconds on.
@@ -121,6 +123,7 @@ class AsyncClient:
         if container and image is None and template is None and snapshot is None:
             raise ValueError("a container's options need an image, a template or a snapshot")
         body = _given(name=name, namespace=namespace, labels=dict(labels or {}), ttl=ttl)
+        body |= _given(gateway=gateway and asdict(gateway))
         created = await self._creator.create(body | container, idempotency_key)
         if container:
             try:
@@ -167,9 +170,11 @@ class AsyncClient:
         labels: Mapping[str, str] | None = None,
         max_instances: int | None = None,
         ttl: int | None = None,
+        gateway: Gateway | None = None,
     ) -> JoinKey:
         """One `join` string for many sandboxes, each of which becomes an instance of its own."""
         body = _given(labels=dict(labels or {}), max_instances=max_instances, ttl=ttl)
+        body |= _given(gateway=gateway and asdict(gateway))
         answer = await self._http.json(Request("POST", "/api/join-keys", json=body))
         return JoinKey.parse(body | answer)
 

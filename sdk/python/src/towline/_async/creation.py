@@ -28,6 +28,8 @@ class AsyncCreator:
             # By the time that the answer said so, the container could have used the network.
             if "network" in body.get("runtime_spec", {}):
                 raise _too_old(["network"])
+            if "gateway" in body:
+                raise _too_old(["gateway"])
             answer = await self._http.json(request)
         created = AsyncCreatedInstance(self._http, answer["instance_id"], answer["join"])
         if ignored := answer.get("ignored"):

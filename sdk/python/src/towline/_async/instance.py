@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, aclosing, contextmanager
+from dataclasses import asdict
 from time import monotonic
 from types import EllipsisType
 from typing import overload
@@ -11,7 +12,7 @@ from .._attachments import Attachment, Form
 from .._commands import Command, Completed, spec
 from .._errors import ApiError, TowlineError
 from .._launch import Snapshot, Stats
-from .._models import Event, Info, InstanceRecord, Reply
+from .._models import Event, Gateway, Info, InstanceRecord, Reply
 from .._runtime import async_shielded, async_sleep
 from .events import AsyncFollower, as_asked, output_options
 from .files import AsyncFiles
@@ -184,6 +185,11 @@ class AsyncInstance:
     async def renew(self, ttl: int) -> None:
         """Moves its deletion to `ttl` seconds from now."""
         await self._http.json(Request("POST", f"{self._base}/renew", {"ttl": ttl}))
+
+    async def set_gateway(self, gateway: Gateway) -> Gateway:
+        """Replaces what it may reach, at once. `Gateway()` takes everything away."""
+        request = Request("PUT", f"{self._base}/gateway", json=asdict(gateway))
+        return Gateway.parse((await self._http.json(request))["gateway"])
 
     async def rotate(self) -> str:
         """Returns a new join string. The old one and its tunnel stop working."""

@@ -3,6 +3,7 @@
 
 import ssl
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from functools import partial
 from uuid import UUID
@@ -12,7 +13,7 @@ import httpx
 from .._address import authorization, frontend_url, is_instance_id
 from .._errors import ApiError, TowlineError
 from .._launch import Template
-from .._models import InstanceRecord, JoinKey, Json, MintedToken
+from .._models import Gateway, InstanceRecord, JoinKey, Json, MintedToken
 from .._pools import Pools
 from .creation import Creator, discard
 from .http import Http, Request
@@ -86,6 +87,7 @@ class Client:
         snapshot: str | None = None,
         idle_stop: float | str | None = None,
         network: str | None = None,
+        gateway: Gateway | None = None,
         idempotency_key: str | None = None,
     ) -> CreatedInstance:
         """Registers an instance, which is deleted `ttl` seconds on.
@@ -122,6 +124,7 @@ class Client:
         if container and image is None and template is None and snapshot is None:
             raise ValueError("a container's options need an image, a template or a snapshot")
         body = _given(name=name, namespace=namespace, labels=dict(labels or {}), ttl=ttl)
+        body |= _given(gateway=gateway and asdict(gateway))
         created = self._creator.create(body | container, idempotency_key)
         if container:
             try:
@@ -168,9 +171,11 @@ class Client:
         labels: Mapping[str, str] | None = None,
         max_instances: int | None = None,
         ttl: int | None = None,
+        gateway: Gateway | None = None,
     ) -> JoinKey:
         """One `join` string for many sandboxes, each of which becomes an instance of its own."""
         body = _given(labels=dict(labels or {}), max_instances=max_instances, ttl=ttl)
+        body |= _given(gateway=gateway and asdict(gateway))
         answer = self._http.json(Request("POST", "/api/join-keys", json=body))
         return JoinKey.parse(body | answer)
 

@@ -29,6 +29,8 @@ class Creator:
             # By the time that the answer said so, the container could have used the network.
             if "network" in body.get("runtime_spec", {}):
                 raise _too_old(["network"])
+            if "gateway" in body:
+                raise _too_old(["gateway"])
             answer = self._http.json(request)
         created = CreatedInstance(self._http, answer["instance_id"], answer["join"])
         if ignored := answer.get("ignored"):

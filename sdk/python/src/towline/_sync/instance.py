@@ -4,6 +4,7 @@
 import math
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict
 from time import monotonic
 from types import EllipsisType
 from typing import overload
@@ -12,7 +13,7 @@ from .._attachments import Attachment, Form
 from .._commands import Command, Completed, spec
 from .._errors import ApiError, TowlineError
 from .._launch import Snapshot, Stats
-from .._models import Event, Info, InstanceRecord, Reply
+from .._models import Event, Gateway, Info, InstanceRecord, Reply
 from .._runtime import sync_shielded, sync_sleep
 from .events import Follower, as_asked, output_options
 from .files import Files
@@ -182,6 +183,11 @@ class Instance:
     def renew(self, ttl: int) -> None:
         """Moves its deletion to `ttl` seconds from now."""
         self._http.json(Request("POST", f"{self._base}/renew", {"ttl": ttl}))
+
+    def set_gateway(self, gateway: Gateway) -> Gateway:
+        """Replaces what it may reach, at once. `Gateway()` takes everything away."""
+        request = Request("PUT", f"{self._base}/gateway", json=asdict(gateway))
+        return Gateway.parse((self._http.json(request))["gateway"])
 
     def rotate(self) -> str:
         """Returns a new join string. The old one and its tunnel stop working."""
