@@ -20,6 +20,7 @@ from bench import (
     distance,
     files,
     fleet,
+    gateway,
     launch,
     listings,
     memory,
@@ -34,6 +35,7 @@ CASES = {
     case.__name__.replace("_", "-"): case
     for group in (
         files,
+        gateway,
         distance,
         memory,
         listings,
