@@ -22,6 +22,7 @@ macro_rules! on_both {
 mod crashes;
 mod idle;
 mod images;
+mod no_network;
 mod snapshots;
 mod stopping;
 mod templates;
