@@ -9,6 +9,7 @@ mod limits;
 mod names;
 mod outages;
 mod proxy;
+mod real;
 mod services;
 pub(crate) mod wire;
 
