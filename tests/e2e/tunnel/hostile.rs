@@ -304,11 +304,9 @@ async fn connections_and_requests_without_end_harm_only_their_sandbox() {
             }
         }
         held.push(asking);
-        neighbour
-            .frontend
-            .holder()
-            .logs("too_many_connections")
-            .await;
+        let mut last = Wire::to(&found["LLM_URL"]).await;
+        let refusal = last.ask("GET /", "").await;
+        refusal.error(429, "too_many_connections");
     })
     .await;
     has_its_gateway(&neighbour, &outside).await;

@@ -25,7 +25,7 @@ use crate::tunnels::Tunnel;
 
 const RETRY: Duration = Duration::from_secs(1);
 /// What a connection that has no place gets for sending its request and hearing why.
-const REFUSAL_TIME: Duration = Duration::from_millis(500);
+const REFUSAL_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct GatewayDoor {
