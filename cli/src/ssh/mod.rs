@@ -29,6 +29,12 @@ pub(crate) struct Arguments {
     /// Forward a local port, as ssh does. May be repeated
     #[arg(short = 'L', value_name = "PORT:HOST:PORT")]
     forward: Vec<OsString>,
+    /// Forward a port on the sandbox's loopback to this machine, as ssh does. May be repeated
+    #[arg(short = 'R', value_name = "PORT:HOST:PORT")]
+    remote_forward: Vec<OsString>,
+    /// Let the sandbox use your ssh-agent's keys while the connection lasts
+    #[arg(short = 'A')]
+    forward_agent: bool,
     /// Run no command, and only forward
     #[arg(short = 'N', conflicts_with = "command")]
     no_command: bool,
@@ -68,6 +74,10 @@ impl Arguments {
         for forward in self.forward {
             ssh.arg("-L").arg(forward);
         }
+        for forward in self.remote_forward {
+            ssh.arg("-R").arg(forward);
+        }
+        ssh.args(self.forward_agent.then_some("-A"));
         // The first value of an option counts.
         let settings = Settings::new(&client.server)?.lines(id);
         // A shared connection may have been opened with another token.

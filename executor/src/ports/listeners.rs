@@ -191,6 +191,15 @@ impl Group {
         self.listeners.lock().push(task);
     }
 
+    /// Unlike a drop, it returns only when the listeners are closed.
+    pub(crate) async fn close(self) {
+        let listeners = std::mem::take(&mut *self.listeners.lock());
+        for task in listeners {
+            task.abort();
+            let _ = task.await;
+        }
+    }
+
     /// From the oldest that waits now.
     pub(crate) fn notices(&self) -> Notices {
         Notices {

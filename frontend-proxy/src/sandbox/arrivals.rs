@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -151,6 +152,14 @@ impl Arrivals {
             _taken: Arc::new((place, slot)),
         });
         Some((waiting, place))
+    }
+
+    /// Returns when the executor has closed a listener that was made for this.
+    pub(crate) async fn close(mut self) {
+        let stream = self.notices.get_mut();
+        if stream.shutdown().await.is_ok() {
+            let _ = copy(stream, &mut sink()).await;
+        }
     }
 
     async fn read<T: DeserializeOwned>(&mut self) -> Option<T> {

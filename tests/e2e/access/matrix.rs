@@ -200,7 +200,7 @@ async fn every_route_and_ssh_channel_admits_exactly_the_tokens_of_its_rule() {
         faults.extend(join_all(verdicts).await.into_iter().flatten());
 
         // Shells, commands and SFTP are all requests on a session channel.
-        let mut got = [false; 2];
+        let mut got = [false; 3];
         if let Some(client) = ssh(&stack, &token).await {
             let forward = client.channel_open_direct_tcpip("127.0.0.1", issuer.port.into(), "", 0);
             got = [
@@ -208,20 +208,19 @@ async fn every_route_and_ssh_channel_admits_exactly_the_tokens_of_its_rule() {
                     .await
                     .is_ok(),
                 in_time("a forward", forward).await.is_ok(),
+                in_time("a listener", client.tcpip_forward("127.0.0.1", 0))
+                    .await
+                    .is_ok(),
             ];
             let x11 = in_time("a refusal", client.channel_open_x11("", 0)).await;
             let socket = client.channel_open_direct_streamlocal(stack.path("socket"));
             let socket = in_time("a refusal", socket).await;
-            let reverse = in_time("a refusal", client.tcpip_forward("127.0.0.1", 0)).await;
-            assert!(
-                x11.is_err() && socket.is_err() && reverse.is_err(),
-                "{kind}"
-            );
+            assert!(x11.is_err() && socket.is_err(), "{kind}");
         }
-        let wanted = ["exec", "ports"]
+        let wanted = ["exec", "ports", "ports"]
             .map(|scope| expected(rights, Rule::Scope(scope), true) == Outcome::Admitted);
         if got != wanted {
-            faults.push(format!("{kind:?} on SSH's session and forward: {got:?}"));
+            faults.push(format!("{kind:?} on SSH's session and forwards: {got:?}"));
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");

@@ -56,15 +56,13 @@ async fn a_forward_is_closed_one_direction_at_a_time() {
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
-async fn a_closed_port_is_named_and_a_remote_forward_is_refused() {
+async fn a_closed_port_is_named() {
     let (_stack, workstation) = start().await;
     let held = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = held.local_addr().unwrap().port().to_string();
     workstation
         .is_refused(&format!("ssh -W 127.0.0.2:{port} box"), &port)
         .await;
-    let remote = format!("ssh -o ExitOnForwardFailure=yes -R 0:127.0.0.1:{port} box true");
-    workstation.is_refused(&remote, "forwarding failed").await;
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! SSH, with OpenSSH's stock clients and the programs that are built on them.
 
+mod agent;
 mod budget;
 mod channels;
 mod commands;
@@ -10,6 +11,8 @@ mod laptop;
 pub(crate) mod library;
 mod login;
 mod parity;
+mod remote_forward;
+mod reverse_limits;
 mod websocket;
 
 use towline_tests::{Stack, Workstation};

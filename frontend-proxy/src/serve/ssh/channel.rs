@@ -4,7 +4,7 @@
 //! client's window. So a channel that is stalled either way holds up only its own task.
 
 use std::net::SocketAddr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -39,18 +39,26 @@ pub(super) struct Tasks {
     aborted: CancellationToken,
 }
 
+/// What the channels of one connection have in common.
+#[derive(Clone)]
+pub(super) struct Context {
+    pub(super) connection: Handle,
+    pub(super) login: Arc<Login>,
+    pub(super) sandboxes: Arc<Sandboxes>,
+    pub(super) peer: SocketAddr,
+}
+
 /// What comes from the client.
 pub(super) struct Input(ChannelReadHalf);
 
 /// The rest of a channel.
 pub(super) struct Channel {
     pub(super) output: ChannelWriteHalf<Msg>,
-    pub(super) connection: Handle,
+    pub(super) context: Context,
     pub(super) audit: Audit,
     pub(super) stdout: Arc<Stdout>,
-    login: Arc<Login>,
-    sandboxes: Arc<Sandboxes>,
     slot: OnceLock<Option<Slot>>,
+    has_sent_eof: AtomicBool,
 }
 
 impl Tasks {
@@ -81,6 +89,15 @@ impl Tasks {
         self.running.is_empty()
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.running.len()
+    }
+
+    /// A token that `abort` cancels.
+    pub(super) fn until_aborted(&self) -> CancellationToken {
+        self.aborted.child_token()
+    }
+
     /// Returns when no channel is open.
     pub(super) async fn finished(&self) {
         self.running.close();
@@ -93,29 +110,41 @@ impl Tasks {
     }
 }
 
-impl Channel {
-    pub(super) fn new(
-        channel: russh::Channel<Msg>,
-        connection: Handle,
-        login: Arc<Login>,
-        sandboxes: Arc<Sandboxes>,
-        peer: SocketAddr,
-    ) -> (Self, Input) {
-        let (input, output) = channel.split();
-        let channel = Self {
-            output,
-            connection,
-            audit: Audit::begin(login.clone(), peer),
-            stdout: Arc::default(),
-            login,
-            sandboxes,
-            slot: OnceLock::new(),
-        };
-        (channel, Input(input))
+impl Context {
+    pub(super) fn audit(&self) -> Audit {
+        Audit::begin(self.login.clone(), self.peer)
     }
 
     pub(super) fn require(&self, scope: Scope) -> Result<(), ApiError> {
         self.login.caller.require(Access::Scope(scope))
+    }
+
+    pub(super) fn slot(&self) -> Result<Option<Slot>, ApiError> {
+        self.sandboxes.slot(&self.login.caller)
+    }
+
+    pub(super) fn sandbox(&self) -> Sandbox {
+        let caller = self.login.caller.clone();
+        self.sandboxes.get(caller, self.login.instance)
+    }
+}
+
+impl Channel {
+    pub(super) fn new(
+        channel: russh::Channel<Msg>,
+        context: &Context,
+        audit: Audit,
+    ) -> (Self, Input) {
+        let (input, output) = channel.split();
+        let channel = Self {
+            output,
+            context: context.clone(),
+            audit,
+            stdout: Arc::default(),
+            has_sent_eof: AtomicBool::new(false),
+            slot: OnceLock::new(),
+        };
+        (channel, Input(input))
     }
 
     pub(super) async fn open<Q: Serialize>(
@@ -123,21 +152,16 @@ impl Channel {
         endpoint: &'static Endpoint<Q, (), ()>,
         query: &Q,
     ) -> Result<Raw, ApiError> {
-        let _ = self.slot.set(self.sandboxes.slot(&self.login.caller)?);
-        self.sandbox().open(endpoint, query).await
+        let _ = self.slot.set(self.context.slot()?);
+        self.context.sandbox().open(endpoint, query).await
     }
 
     pub(super) async fn executor_has(&self, feature: Feature) -> bool {
-        self.sandbox().has(feature).await.unwrap_or(false)
-    }
-
-    fn sandbox(&self) -> Sandbox {
-        let caller = self.login.caller.clone();
-        self.sandboxes.get(caller, self.login.instance)
+        self.context.sandbox().has(feature).await.unwrap_or(false)
     }
 
     pub(super) async fn refuse(&self, opening: ChannelOpenHandle, error: ApiError) {
-        let _ = self.audit.reason.set(error.reason().name());
+        self.audit.fail(&error);
         let kind = match error.status() {
             StatusCode::FORBIDDEN => ChannelOpenFailure::AdministrativelyProhibited,
             StatusCode::TOO_MANY_REQUESTS => ChannelOpenFailure::ResourceShortage,
@@ -166,6 +190,13 @@ impl Channel {
     pub(super) async fn send_stderr(&self, data: Bytes) {
         self.audit.sent.fetch_add(data.len() as u64, Relaxed);
         let _ = self.output.extended_data_bytes(1, data).await;
+    }
+
+    /// Only the first call sends it.
+    pub(super) async fn send_eof(&self) {
+        if !self.has_sent_eof.swap(true, Relaxed) {
+            let _ = self.output.eof().await;
+        }
     }
 
     /// Passes on the client's bytes and their end. Returns whether the channel is still open.

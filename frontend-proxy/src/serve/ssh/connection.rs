@@ -1,4 +1,5 @@
-//! russh's callbacks for one connection. They run on its one task, so none waits for a sandbox.
+//! russh's callbacks for one connection. They run on its one task, so none waits for a sandbox,
+//! except those that start and cancel a remote forward: russh takes their result as the answer.
 //!
 //! A channel's requests are answered here, because russh remembers only whether the latest one
 //! wants an answer. The channel's own task then acts on them, in order with its data.
@@ -16,9 +17,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use towline_shared::ApiError;
 use towline_shared::text::trim_pasted;
 
-use super::channel::{Channel, Input, Tasks};
+use super::agent::Agent;
+use super::channel::{Channel, Context, Input, Tasks};
 use super::end_of_write::Sessions;
 use super::login::Login;
+use super::remote_forward::RemoteForwards;
+use super::reverse::Reverse;
 use super::{Ssh, forward, session};
 use crate::auth::Caller;
 
@@ -42,6 +46,15 @@ pub(super) struct Connection {
     login: Option<Result<Arc<Login>, ApiError>>,
     logged_in: Option<oneshot::Sender<Arc<Login>>>,
     channels: HashMap<ChannelId, Open>,
+    admitted: Option<Admitted>,
+}
+
+/// What a connection has from its login on.
+struct Admitted {
+    reverse: Arc<Reverse>,
+    forwards: RemoteForwards,
+    agent: Arc<Agent>,
+    _ended: DropGuard,
 }
 
 struct Open {
@@ -65,6 +78,7 @@ impl Connection {
             sessions: Sessions::default(),
             logged_in: Some(logged_in),
             channels: HashMap::new(),
+            admitted: None,
         }
     }
 
@@ -90,12 +104,21 @@ impl Connection {
     fn spawn<F: Future<Output = ()> + Send + 'static>(
         &mut self,
         channel: russh::Channel<Msg>,
-        session: &Session,
         work: impl FnOnce(Channel, Input) -> F,
     ) -> Result<(), Error> {
-        let Some(Ok(login)) = self.login.clone() else {
-            return Err(Error::NotAuthenticated);
-        };
+        let closed = self.track(channel.id());
+        let context = &self.admitted()?.reverse.context;
+        let (channel, input) = Channel::new(channel, context, context.audit());
+        self.tasks.spawn(closed, work(channel, input));
+        Ok(())
+    }
+
+    fn admitted(&mut self) -> Result<&mut Admitted, Error> {
+        self.admitted.as_mut().ok_or(Error::NotAuthenticated)
+    }
+
+    /// Returns a token that is cancelled when the client closes the channel or leaves.
+    fn track(&mut self, id: ChannelId) -> CancellationToken {
         // russh reports no close for a channel that the server closed first.
         self.channels
             .retain(|_, open| !open.closed.token().is_cancelled());
@@ -105,11 +128,8 @@ impl Connection {
             has_started: false,
             request_text: 0,
         };
-        self.channels.insert(channel.id(), open);
-        let (handle, sandboxes) = (session.handle(), self.ssh.sandboxes.clone());
-        let (channel, input) = Channel::new(channel, handle, login, sandboxes, self.client.peer);
-        self.tasks.spawn(closed, work(channel, input));
-        Ok(())
+        self.channels.insert(id, open);
+        closed
     }
 
     /// Answers a request that holds `text` bytes, and is granted if `grant` says so.
@@ -139,6 +159,11 @@ impl Open {
     fn start(&mut self) -> bool {
         !std::mem::replace(&mut self.has_started, true)
     }
+}
+
+/// The refusal of a global request has no room for a reason. `ssh -v` shows this one.
+fn refuse_request(error: &ApiError, session: &mut Session) -> Result<bool, Error> {
+    session.debug(true, error.message(), "en").map(|()| false)
 }
 
 impl Handler for Connection {
@@ -198,6 +223,19 @@ impl Handler for Connection {
     async fn auth_succeeded(&mut self, session: &mut Session) -> Result<(), Error> {
         match self.login.as_ref().ok_or(Error::NotAuthenticated)? {
             Ok(login) => {
+                let context = Context {
+                    connection: session.handle(),
+                    login: login.clone(),
+                    sandboxes: self.ssh.sandboxes.clone(),
+                    peer: self.client.peer,
+                };
+                let reverse = Reverse::new(context, self.tasks.clone(), self.ssh.limits);
+                self.admitted = Some(Admitted {
+                    forwards: RemoteForwards::new(reverse.clone()),
+                    agent: Agent::new(reverse.clone()),
+                    _ended: reverse.ended.clone().drop_guard(),
+                    reverse,
+                });
                 if let Some(logged_in) = self.logged_in.take() {
                     let _ = logged_in.send(login.clone());
                 }
@@ -217,10 +255,10 @@ impl Handler for Connection {
         session: &mut Session,
     ) -> Result<(), Error> {
         let variables = session::variables(self.client.peer, self.client.local);
-        let sessions = self.sessions();
-        self.spawn(channel, session, |channel, input| {
+        let (sessions, agent) = (self.sessions(), self.admitted()?.agent.clone());
+        self.spawn(channel, |channel, input| {
             sessions.add(channel.output.id(), &channel.stdout, session);
-            session::run(channel, input, opening, variables)
+            session::run(channel, input, opening, variables, agent)
         })
     }
 
@@ -232,12 +270,81 @@ impl Handler for Connection {
         _: &str,
         _: u32,
         opening: ChannelOpenHandle,
-        session: &mut Session,
+        _: &mut Session,
     ) -> Result<(), Error> {
         let host = host.to_owned();
-        self.spawn(channel, session, |channel, input| {
+        self.spawn(channel, |channel, input| {
             forward::run(channel, input, opening, host, port)
         })
+    }
+
+    async fn channel_open_direct_streamlocal(
+        &mut self,
+        channel: russh::Channel<Msg>,
+        _: &str,
+        opening: ChannelOpenHandle,
+        _: &mut Session,
+    ) -> Result<(), Error> {
+        self.spawn(channel, |channel, _| async move {
+            let _ = channel.audit.kind.set("forward");
+            channel.refuse(opening, forward::no_unix_sockets()).await;
+        })
+    }
+
+    async fn channel_open_confirmation(
+        &mut self,
+        id: ChannelId,
+        _: u32,
+        _: u32,
+        _: &mut Session,
+    ) -> Result<(), Error> {
+        let closed = self.track(id);
+        self.admitted()?.reverse.confirm(id, closed);
+        Ok(())
+    }
+
+    async fn tcpip_forward(
+        &mut self,
+        address: &str,
+        port: &mut u32,
+        session: &mut Session,
+    ) -> Result<bool, Error> {
+        let Admitted {
+            reverse, forwards, ..
+        } = self.admitted()?;
+        match reverse
+            .ended
+            .run_until_cancelled(forwards.add(address, *port))
+            .await
+        {
+            Some(Ok(bound)) => *port = bound.into(),
+            Some(Err(error)) => return refuse_request(&error, session),
+            None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    async fn cancel_tcpip_forward(
+        &mut self,
+        address: &str,
+        port: u32,
+        _: &mut Session,
+    ) -> Result<bool, Error> {
+        Ok(self.admitted()?.forwards.cancel(address, port).await)
+    }
+
+    async fn streamlocal_forward(&mut self, _: &str, session: &mut Session) -> Result<bool, Error> {
+        let (audit, error) = (
+            self.admitted()?.reverse.context.audit(),
+            forward::no_unix_sockets(),
+        );
+        let _ = audit.kind.set("listen");
+        audit.fail(&error);
+        refuse_request(&error, session)
+    }
+
+    async fn agent_request(&mut self, id: ChannelId, _: &mut Session) -> Result<bool, Error> {
+        Ok(self.channels.get(&id).is_some_and(|open| !open.has_started))
     }
 
     async fn channel_close(&mut self, id: ChannelId, _: &mut Session) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::pin::pin;
 use russh::server::ChannelOpenHandle;
 use towline_shared::api::ports::{RAW_TCP, RawTcp};
 use towline_shared::websocket::Raw;
-use towline_shared::{ApiError, parse_port};
+use towline_shared::{ApiError, Reason, parse_port};
 
 use super::channel::{Channel, Input};
 use towline_shared::api::Scope;
@@ -27,29 +27,44 @@ pub(super) async fn run(
     };
     opening.accept().await;
     if let Err(error) = carry(&channel, &mut input, stream).await {
-        let _ = channel.audit.reason.set(error.reason().name());
+        channel.audit.fail(&error);
     }
     // Without an EOF before it, this is the nearest that SSH has to a reset.
     let _ = channel.output.close().await;
 }
 
-async fn connect(channel: &Channel, host: &str, port: u32) -> Result<Raw, ApiError> {
+pub(super) fn check_host(host: &str) -> Result<(), ApiError> {
     if host.len() > MAX_HOST {
         let message = format!("the host's name is longer than {MAX_HOST} bytes");
         return Err(ApiError::invalid_parameter(message));
     }
+    Ok(())
+}
+
+/// For a forward to or from a path in the sandbox.
+pub(super) fn no_unix_sockets() -> ApiError {
+    let message = "a Unix socket in the sandbox cannot be forwarded; use a TCP port";
+    ApiError::new(Reason::NotSupported, message)
+}
+
+async fn connect(channel: &Channel, host: &str, port: u32) -> Result<Raw, ApiError> {
+    check_host(host)?;
     let _ = channel.audit.target.set(format!("{host}:{port}"));
-    channel.require(Scope::Ports)?;
+    channel.context.require(Scope::Ports)?;
     let (host, port) = (Some(host.to_owned()), parse_port(&port.to_string())?);
     channel.open(&RAW_TCP, &RawTcp { host, port }).await
 }
 
 /// Returns when both directions have ended, or the client has closed the channel.
-async fn carry(channel: &Channel, input: &mut Input, stream: Raw) -> Result<(), ApiError> {
+pub(super) async fn carry(
+    channel: &Channel,
+    input: &mut Input,
+    stream: Raw,
+) -> Result<(), ApiError> {
     let (from, to) = tokio::io::split(stream);
     let mut outward = pin!(async {
         channel.copy_out(from).await?;
-        let _ = channel.output.eof().await;
+        channel.send_eof().await;
         Ok(())
     });
     let received = {

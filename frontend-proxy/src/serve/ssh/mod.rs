@@ -1,11 +1,15 @@
 //! The SSH server. SSH ends here, and each channel becomes a stream to the instance's executor.
 
+mod agent;
 mod audit;
 mod channel;
 mod connection;
 mod end_of_write;
 mod forward;
+mod listener;
 mod login;
+mod remote_forward;
+mod reverse;
 mod session;
 mod user;
 mod websocket;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use russh::server::ChannelOpenHandle;
@@ -11,6 +12,7 @@ use towline_shared::api::process::{RAW_EXEC, RAW_SFTP, RawExec};
 use towline_shared::process::{self, Command, Control, Frame, Pty, Spec};
 use towline_shared::{ApiError, Reason};
 
+use super::agent::Agent;
 use super::channel::{Channel, Input, lost};
 use towline_shared::api::{Feature, Scope};
 
@@ -46,20 +48,19 @@ pub(super) async fn run(
     mut input: Input,
     opening: ChannelOpenHandle,
     variables: Variables,
+    agent: Arc<Agent>,
 ) {
-    if let Err(error) = channel.require(Scope::Exec) {
+    if let Err(error) = channel.context.require(Scope::Exec) {
         return channel.refuse(opening, error).await;
     }
     opening.accept().await;
     let mut pty = None;
-    let returncode = match serve(&channel, &mut input, &mut pty, variables).await {
+    let returncode = match serve(&channel, &mut input, &mut pty, variables, &agent).await {
         Ok(None) => return,
         Ok(Some(returncode)) => returncode,
         Err(error) => {
-            let _ = channel.audit.reason.set(error.reason().name());
-            let end = if pty.is_some() { "\r\n" } else { "\n" };
-            let message = format!("towline: {error}{end}");
-            channel.send_stderr(message.into()).await;
+            channel.audit.fail(&error);
+            tell(&channel, pty.is_some(), &error.to_string()).await;
             // Output may be lost, so a status that has been reported does not stand.
             if channel.audit.returncode.get().is_some() {
                 send_status(&channel, FAILED).await;
@@ -68,9 +69,16 @@ pub(super) async fn run(
         }
     };
     report(&channel, returncode).await;
-    // These fail only when the client has left.
-    let _ = channel.output.eof().await;
+    channel.send_eof().await;
+    // This fails only when the client has left.
     let _ = channel.output.close().await;
+}
+
+async fn tell(channel: &Channel, has_terminal: bool, message: &str) {
+    let end = if has_terminal { "\r\n" } else { "\n" };
+    channel
+        .send_stderr(format!("towline: {message}{end}").into())
+        .await;
 }
 
 /// Gathers the terminal and the environment, up to the request that starts something.
@@ -79,14 +87,17 @@ async fn serve(
     input: &mut Input,
     pty: &mut Option<Pty>,
     env: Variables,
+    agent: &Agent,
 ) -> Outcome {
     let mut spec = Spec {
         env,
         login: true,
         ..Spec::default()
     };
+    let mut wants_agent = false;
     while let Some(message) = channel.next(input).await {
         match message {
+            ChannelMsg::AgentForward { .. } => wants_agent = true,
             ChannelMsg::RequestPty {
                 term,
                 col_width,
@@ -120,6 +131,7 @@ async fn serve(
             ChannelMsg::RequestShell { .. } => {
                 let _ = channel.audit.kind.set("shell");
                 spec.pty = pty.clone();
+                add_agent(channel, &mut spec, agent, wants_agent).await;
                 return execute(channel, input, spec).await;
             }
             ChannelMsg::Exec { command, .. } => {
@@ -128,6 +140,7 @@ async fn serve(
                     .map_err(|_| ApiError::invalid_field("the command is not UTF-8"))?;
                 spec.command = Some(Command::Shell(command));
                 spec.pty = pty.clone();
+                add_agent(channel, &mut spec, agent, wants_agent).await;
                 return execute(channel, input, spec).await;
             }
             ChannelMsg::RequestSubsystem { name, .. } if name == SFTP => {
@@ -142,6 +155,17 @@ async fn serve(
         }
     }
     Ok(None)
+}
+
+/// As with sshd, a session goes on without an agent that cannot be forwarded.
+async fn add_agent(channel: &Channel, spec: &mut Spec, agent: &Agent, has_asked: bool) {
+    match agent.path(has_asked).await {
+        Ok(path) => spec.env.extend(path.map(|it| ("SSH_AUTH_SOCK".into(), it))),
+        Err(error) => {
+            let message = format!("the agent is not forwarded: {error}");
+            tell(channel, spec.pty.is_some(), &message).await;
+        }
+    }
 }
 
 async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
@@ -257,9 +281,7 @@ async fn report(channel: &Channel, returncode: i32) {
 }
 
 async fn send_status(channel: &Channel, returncode: i32) {
-    let Channel {
-        output, connection, ..
-    } = channel;
+    let (output, connection) = (&channel.output, &channel.context.connection);
     // These fail only when the client has left.
     if let Ok(status) = returncode.try_into() {
         let _ = output.exit_status(status).await;

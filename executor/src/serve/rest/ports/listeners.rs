@@ -42,13 +42,16 @@ async fn listen(
     let (group, listening) = lobby.listen(LISTEN.query(&uri)?).await?;
     Ok(upgrade.then(|mut stream| async move {
         if write_line(&mut stream, &listening).await.is_ok() {
-            announce(stream, group.notices()).await;
+            announce(&mut stream, group.notices()).await;
         }
+        // The end of the stream tells the frontend that the address is free.
+        group.close().await;
+        let _ = stream.shutdown().await;
     }))
 }
 
 async fn watch_gateway(State(gateway): State<Arc<Gateway>>, upgrade: RawUpgrade) -> Response {
-    upgrade.then(move |stream| announce(stream, gateway.notices()))
+    upgrade.then(|mut stream| async move { announce(&mut stream, gateway.notices()).await })
 }
 
 async fn accept(
@@ -75,7 +78,7 @@ async fn configure(State(gateway): State<Arc<Gateway>>, json: Body) -> Result<Re
 }
 
 /// Until the frontend ends the stream.
-async fn announce(stream: Raw, mut notices: Notices) {
+async fn announce(stream: &mut Raw, mut notices: Notices) {
     let (mut from, mut to) = split(stream);
     let write = async {
         while let Some(waiting) = notices.next().await
