@@ -149,7 +149,8 @@ async fn a_port_in_use_a_missing_scope_and_a_unix_socket_are_refused_with_the_ca
     let (stack, mut workstation) = start().await;
     let echo = Echo::start().await;
     let (to, taken) = (echo.address, echo.address.port());
-    let remote = |from: &str| format!("ssh -v -o ExitOnForwardFailure=yes -N -R {from}:{to} box");
+    let remote =
+        |from: &str| format!("ssh -vNS none -o ExitOnForwardFailure=yes -R {from}:{to} box");
     let (socket, no_sockets) = (stack.path("socket"), "a Unix socket in the sandbox cannot");
     workstation
         .is_refused(&remote(&taken.to_string()), "in use")
@@ -164,7 +165,7 @@ async fn a_port_in_use_a_missing_scope_and_a_unix_socket_are_refused_with_the_ca
 
     workstation.use_password(&stack.frontend.token(&["--scope", "exec"]).await);
     workstation
-        .is_refused(&remote("0").replace("-v", "-v -S none"), "ports")
+        .is_refused(&remote("0"), "lacks the scope ports")
         .await;
 }
 

@@ -119,8 +119,8 @@ impl Reverse {
     }
 
     pub(super) async fn disconnect(&self, reason: String) {
-        let Context { connection, .. } = &self.context;
-        let _ = (connection.disconnect(Disconnect::ByApplication, reason, "en".into())).await;
+        let (connection, code) = (&self.context.connection, Disconnect::ByApplication);
+        let _ = connection.disconnect(code, reason, "en".into()).await;
     }
 
     /// russh checks its limit only for the channels that the client opens.
@@ -177,7 +177,8 @@ impl Reverse {
         let channel = match target {
             Target::Forward { address, port } => {
                 let (port, peer_port) = (port.into(), peer_port.into());
-                (connection.channel_open_forwarded_tcpip(address, port, "127.0.0.1", peer_port))
+                connection
+                    .channel_open_forwarded_tcpip(address, port, "127.0.0.1", peer_port)
                     .await
             }
             Target::Agent => connection.channel_open_agent().await,
