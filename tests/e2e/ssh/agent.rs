@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use towline_tests::{Stack, Workstation, until};
+use towline_tests::{Folder, Stack, Workstation, until};
 
+use super::parity::as_tester;
 use super::start;
 
 /// Starts an agent, which `ssh` then forwards with `-A`.
@@ -19,11 +20,13 @@ async fn is_removed(socket: &str) {
 }
 
 #[tokio::test]
-#[ignore = "needs OpenSSH's server, root and git"]
+#[ignore = "needs OpenSSH's server, unshare and git"]
 async fn git_pushes_from_the_sandbox_with_a_key_that_only_the_laptops_agent_has() {
     let (stack, mut workstation) = start().await;
     workstation.use_password(&stack.frontend.token(&["--scope", "exec"]).await);
-    let (forge, _sshd) = Workstation::of_sshd("root", |sshd| sshd).await;
+    let (home, accounts) = (Folder::empty(), Folder::empty());
+    let adjust = |sshd| as_tester(sshd, &home, &accounts);
+    let (forge, _sshd) = Workstation::of_sshd("tester", adjust).await;
     forge.run("git init -q --bare -b main project.git").await;
     let (root, address) = (forge.folder.root(), &forge.address);
     let push = format!(
@@ -31,7 +34,7 @@ async fn git_pushes_from_the_sandbox_with_a_key_that_only_the_laptops_agent_has(
             -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null'
         git init -q -b main
         git -c user.name=Test -c user.email=test@example.com commit -q --allow-empty -m Pushed
-        git push -q ssh://root@{address}{root}/project.git main"
+        git push -q ssh://tester@{address}{root}/project.git main"
     );
     stack.disk().write("push", push);
     let script = format!(

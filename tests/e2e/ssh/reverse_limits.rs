@@ -132,10 +132,7 @@ async fn forwards_and_their_connections_count_in_the_tenants_quota() {
 
 #[tokio::test]
 async fn a_sandbox_that_connects_without_end_leaves_the_client_its_own_channels() {
-    let flags = [
-        "--max-outbound-connections=1000",
-        "--max-outbound-rate=5000",
-    ];
+    let flags = ["--max-outbound-connections=400", "--max-outbound-rate=5000"];
     let stack = Stack::with(&flags, &[]).await;
     let mut client = Client::of(&stack).await;
     let (port, mut open) = (client.listen(0).await.unwrap(), Vec::new());
@@ -152,7 +149,7 @@ async fn a_sandbox_that_connects_without_end_leaves_the_client_its_own_channels(
 
 #[tokio::test]
 async fn unanswered_channels_are_given_up_but_count_until_they_are_answered() {
-    let flags = ["--stall-timeout=1s", "--max-outbound-connections=1000"];
+    let flags = ["--stall-timeout=1s", "--max-outbound-connections=400"];
     let stack = Stack::with(&flags, &[]).await;
     let mut client = Client::of(&stack).await;
     let (port, mut callers, mut offers) = (client.listen(0).await.unwrap(), vec![], vec![]);

@@ -123,7 +123,7 @@ impl Server {
 
 /// In namespaces of its own, where the only account is `tester`. Both of its limits on open files
 /// are 1,024, the least that is usual.
-fn as_tester(program: Program, home: &Folder, accounts: &Folder) -> Program {
+pub(super) fn as_tester(program: Program, home: &Folder, accounts: &Folder) -> Program {
     let home = home.root();
     let users = accounts.write("passwd", format!("tester:*:1000:2000::{home}:/bin/bash\n"));
     let groups = accounts.write("group", "testers:*:2000:\n");
