@@ -75,12 +75,9 @@ fn parse(text: &TomlFile, folder: &Path) -> anyhow::Result<Rules> {
     };
     let mut services = BTreeMap::new();
     for (name, table) in &file.services {
-        let mut service = Service {
-            url: url(table.url.get_ref()).map_err(|cause| at(&table.url, cause))?,
-            headers: HeaderMap::new(),
-            variables: BTreeMap::new(),
-            tenants: Tenants(table.tenants.clone()),
-        };
+        let tenants = Tenants(table.tenants.clone());
+        let service = url(table.url.get_ref()).and_then(|url| Service::new(url, tenants));
+        let mut service = service.map_err(|cause| at(&table.url, cause))?;
         for (name, source) in &table.headers {
             let added = add_header(&mut service.headers, name.get_ref(), source, folder);
             added.map_err(|cause| at(name, cause.context(format!("the header {name}"))))?;
@@ -215,7 +212,7 @@ mod tests {
                 "line 6: expected a host",
             ),
         ] {
-            let text = format!("\u{feff}[services.a]\r\nurl = 'https://a'\r\n{rest}");
+            let text = format!("\u{feff}[services.a]\r\nurl = 'http://a'\r\n{rest}");
             let error = parse(&TomlFile::new(&text), Path::new("/absent")).err();
             let said = format!("{:#}", error.unwrap());
             assert!(said.contains(words) && !said.contains("hunter2"), "{said}");

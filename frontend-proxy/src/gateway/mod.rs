@@ -30,14 +30,9 @@ use crate::registry::Registry;
 use crate::sandbox::{Sandbox, Sandboxes};
 use crate::tunnels::Tunnels;
 
-/// The connections to one service that are kept for its next requests.
-const MAX_IDLE: usize = 32;
-
 pub(crate) struct Gateway {
     file: Option<PathBuf>,
     rules: Mutex<Arc<Rules>>,
-    /// For services. `None` without a file, since loading the system's roots takes time.
-    client: Option<reqwest::Client>,
     pub(crate) registry: Registry,
     sandboxes: Arc<Sandboxes>,
 }
@@ -48,23 +43,7 @@ impl Gateway {
         registry: Registry,
         sandboxes: Arc<Sandboxes>,
     ) -> anyhow::Result<Self> {
-        let client = file.as_ref().map(|_| {
-            reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .no_proxy()
-                .no_gzip()
-                .no_brotli()
-                .no_zstd()
-                .no_deflate()
-                .http1_only()
-                .connect_timeout(connect::CONNECT_TIMEOUT)
-                .pool_max_idle_per_host(MAX_IDLE)
-                .build()
-        });
         let gateway = Self {
-            client: client
-                .transpose()
-                .context("cannot set up TLS for the gateway")?,
             file,
             rules: Mutex::default(),
             registry,
@@ -133,11 +112,6 @@ impl Gateway {
 
     pub(crate) fn sandbox(&self, id: InstanceId) -> Sandbox {
         self.sandboxes.get(Arc::new(Caller::frontend()), id)
-    }
-
-    pub(crate) fn client(&self) -> Result<&reqwest::Client, ApiError> {
-        let client = self.client.as_ref();
-        client.ok_or_else(|| ApiError::internal("there is a service but no gateway"))
     }
 
     /// Passes each change on to the tunnel that it concerns, if this node holds that.

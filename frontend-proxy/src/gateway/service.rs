@@ -2,18 +2,24 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Context;
 use http::{HeaderMap, Uri};
 use percent_encoding::percent_decode_str;
 use towline_shared::{ApiError, Reason};
 use url::Url;
 
+use super::connect::CONNECT_TIMEOUT;
 use super::rules::Tenants;
 
 /// How many layers of percent-encoding are looked through. More is refused.
 const MAX_DECODINGS: usize = 4;
 
+/// The connections to one service that are kept for its next requests.
+const MAX_IDLE: usize = 32;
+
 pub(crate) struct Service {
     pub(super) url: Url,
+    pub(crate) client: reqwest::Client,
     /// Marked as sensitive, so that no `Debug` shows them.
     pub(crate) headers: HeaderMap,
     pub(super) variables: BTreeMap<String, String>,
@@ -21,6 +27,32 @@ pub(crate) struct Service {
 }
 
 impl Service {
+    /// One with no headers or variables yet. It blocks, to read the system's roots.
+    pub(super) fn new(url: Url, tenants: Tenants) -> anyhow::Result<Self> {
+        let mut client = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .no_proxy()
+            .no_gzip()
+            .no_brotli()
+            .no_zstd()
+            .no_deflate()
+            .http1_only()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_max_idle_per_host(MAX_IDLE);
+        if url.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        Ok(Self {
+            url,
+            client: client
+                .build()
+                .context("cannot set up TLS; install ca-certificates or set SSL_CERT_FILE")?,
+            headers: HeaderMap::new(),
+            variables: BTreeMap::new(),
+            tenants,
+        })
+    }
+
     /// Where a request for `target` goes.
     pub(crate) fn url_of(&self, target: &Uri) -> Result<Url, ApiError> {
         let refuse = |what| {
@@ -71,12 +103,8 @@ mod tests {
     use super::*;
 
     fn url_of(target: &str) -> Option<String> {
-        let service = Service {
-            url: "https://api.test/team/a".parse().unwrap(),
-            headers: HeaderMap::new(),
-            variables: BTreeMap::new(),
-            tenants: Tenants::default(),
-        };
+        let url = "http://api.test/team/a".parse().unwrap();
+        let service = Service::new(url, Tenants::default()).unwrap();
         service
             .url_of(&target.parse().unwrap())
             .ok()
@@ -91,7 +119,7 @@ mod tests {
             ("//other.test/x", "//other.test/x"),
             ("/@scope%2Fname/a..b/...", "/@scope%2Fname/a..b/..."),
         ] {
-            let expected = format!("https://api.test/team/a{expected}");
+            let expected = format!("http://api.test/team/a{expected}");
             assert_eq!(url_of(target), Some(expected));
         }
         for target in [

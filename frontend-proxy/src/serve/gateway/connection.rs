@@ -162,7 +162,7 @@ impl Connection {
         let grant = source.grant().await?;
         match destination.permission(&gateway.rules(), &grant)? {
             Permission::Service(service) => {
-                relay::to_service(gateway.client()?, &service, head, body, audit, limits).await
+                relay::to_service(&service, head, body, audit, limits).await
             }
             Permission::Host(target, reach) => {
                 self.is_unrestricted.store(reach == Reach::Any, Relaxed);

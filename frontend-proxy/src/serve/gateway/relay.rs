@@ -61,7 +61,6 @@ pub(super) fn refusal(error: ApiError) -> Response {
 }
 
 pub(super) async fn to_service(
-    client: &reqwest::Client,
     service: &Service,
     mut head: Parts,
     body: Body,
@@ -89,7 +88,10 @@ pub(super) async fn to_service(
         head.headers.remove(name);
     }
     head.headers.extend(service.headers.clone());
-    let mut request = client.request(head.method, url).headers(head.headers);
+    let mut request = service
+        .client
+        .request(head.method, url)
+        .headers(head.headers);
     if !body.is_end_stream() {
         request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
     }
