@@ -43,7 +43,9 @@ async fn frontend(engine: &Engine, more: &[&str]) -> Frontend {
         }
     });
     let file = engine.folder.write("gateway.toml", file);
-    let flags = [&["--gateway", &file], more].concat();
+    // One folder for all the nodes of a cluster.
+    let sockets = format!("--launcher-socket-dir={}", engine.folder.path("sockets"));
+    let flags = [&["--gateway", &file, &sockets], more].concat();
     engine.frontend(&flags).await
 }
 
