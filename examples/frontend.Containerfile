@@ -1,4 +1,4 @@
-# The frontend. After scripts/packages:
+# The frontend, with the static executor that it gives to pods on Kubernetes. After scripts/packages:
 #
 #   podman build -t towline-frontend -f examples/frontend.Containerfile target/debian
 #   podman run -d -v towline:/var/lib/towline -p 127.0.0.1:8888:8888 -p 8443:8443 \

@@ -7,6 +7,7 @@
 # The node prints "ready PID". In the network namespace of that process it is 10.200.0.1, and
 # DIR/kubeconfig is its administrator's. Services have DNS names, and the default storage class has
 # 16 local volumes. Nothing enforces a NetworkPolicy or a volume's size, or serves an Ingress.
+# Making the file DIR/reboot kills the kubelet, containerd and every pod, and starts the first two again.
 #
 # Needs root on Debian 12 after apt-get update, tests/images.sh, micromamba, runc, iptables, iproute2,
 # dnsmasq-base and openssl.
@@ -123,14 +124,9 @@ eventually() {
     done
 }
 
-# The node's PID 1. Its processes, mounts and network all end with it.
-init() {
-    cgroup=$1
-    export KUBECONFIG=$PWD/kubeconfig
-    hostname node
+# PID 1 of the kubelet, containerd and the pods. Its end is a loss of power for them.
+machine() {
     mount -t tmpfs tmpfs /run
-    mount --bind lib /var/lib
-    mount --bind logs /var/log
     # The kubelet writes each of these for the whole machine, unless it reads this value there.
     for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
         kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
@@ -138,14 +134,28 @@ init() {
         echo "${setting#*=}" >"$stand_in"
         mount --bind "$stand_in" "/proc/sys/${setting%=*}"
     done
+    daemon containerd --config containerd.toml
+    eventually ctr --address containerd.sock --namespace k8s.io images import pause.tar
+    eventually kubectl get --raw /readyz
+    daemon kubelet --kubeconfig kubeconfig --config kubelet.yaml --node-ip $address
+    until rm reboot 2>/dev/null; do sleep 0.5; done
+}
+
+# The node's PID 1. Its processes, mounts and network all end with it.
+init() {
+    export KUBECONFIG=$PWD/kubeconfig
+    hostname node
+    mount -t tmpfs tmpfs /run
+    mount --bind lib /var/lib
+    mount --bind logs /var/log
     ip link set lo up
     ip link add node up type bridge
     ip address add $address/24 dev node
     ip route add 10.96.0.0/16 dev node
     sysctl --quiet net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
 
+    while unshare --mount --pid --fork --mount-proc "$script" machine; do :; done &
     daemon etcd --data-dir /run/etcd
-    daemon containerd --config containerd.toml
     daemon dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/#/ --hostsdir="$PWD/hosts"
     daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $address \
         --service-cluster-ip-range 10.96.0.0/16 --authorization-mode RBAC \
@@ -153,13 +163,11 @@ init() {
         --kubelet-client-certificate node.pem --kubelet-client-key node.key \
         --kubelet-preferred-address-types InternalIP --service-account-issuer https://node \
         --service-account-key-file node.pem --service-account-signing-key-file node.key
-    eventually ctr --address containerd.sock --namespace k8s.io images import pause.tar
     eventually kubectl get --raw /readyz
     local controller=(--kubeconfig kubeconfig --leader-elect=false --secure-port 0)
     daemon kube-controller-manager "${controller[@]}" --root-ca-file authority.pem \
         --service-account-private-key-file node.key --flex-volume-plugin-dir /var/lib/kubelet/plugins
     daemon kube-scheduler "${controller[@]}"
-    daemon kubelet --kubeconfig kubeconfig --config kubelet.yaml --node-ip $address
     # With any other number it resizes the whole machine's table of connections.
     daemon kube-proxy --kubeconfig kubeconfig --cluster-cidr 10.244.0.0/24 --conntrack-max-per-core 0
     volumes | kubectl create --validate=false --filename - >/dev/null
@@ -176,6 +184,7 @@ init() {
 clean_up() {
     # Killing unshare kills the node's PID 1.
     [[ -z ${namespaces:-} ]] || kill -KILL "$namespaces" 2>/dev/null || true
+    wait 2>/dev/null
     for hierarchy in "${hierarchies[@]}"; do
         [[ ! -d $hierarchy/$cgroup ]] || eventually find "$hierarchy/$cgroup" -depth -type d -delete
     done
@@ -194,9 +203,9 @@ node() {
     printf 'FROM localhost/towline-test-busybox\nCMD ["sleep", "2147483647"]\n' >pause.Containerfile
     CONTAINERS_CONF=$(dirname "$script")/containers.conf podman build --quiet --pull=never \
         --file pause.Containerfile --tag "docker-archive:$PWD/pause.tar:localhost/pause:1" hosts >/dev/null
-    for hierarchy in "${hierarchies[@]}"; do mkdir "$hierarchy/$cgroup"; done
+    for hierarchy in "${hierarchies[@]}"; do mkdir -p "$hierarchy/$cgroup"; done
     env --ignore-environment PATH="$PATH" HOME="$PWD" setpriv --pdeathsig KILL \
-        unshare --net --mount --pid --uts --fork --kill-child --mount-proc "$script" init "$cgroup" &
+        unshare --net --mount --pid --uts --fork --kill-child --mount-proc "$script" init &
     namespaces=$!
     until [[ -e ready ]]; do
         kill -0 "$namespaces"
@@ -207,6 +216,6 @@ node() {
 }
 
 case ${1:-} in
-fetch | node | init) "$@" ;;
+fetch | node | init | machine) "$@" ;;
 *) echo "usage: $0 fetch | node DIR" >&2 && exit 2 ;;
 esac

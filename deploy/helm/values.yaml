@@ -34,6 +34,7 @@ volumes: []
 volumeMounts: []
 
 service:
+  # The API is plain HTTP, so expose it through the ingress, or with settings.tls_cert.
   type: ClusterIP
   annotations: {}
 

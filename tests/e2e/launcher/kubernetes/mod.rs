@@ -67,11 +67,14 @@ async fn a_pod_runs_as_asked_keeps_its_files_over_a_stop_and_leaves_nothing() {
     });
     assert_eq!(*labels, expected);
 
-    output(
-        &instance,
-        "rm twin; echo kept >key; chmod 600 key; echo lost >/tmp/note",
-    )
-    .await;
+    output(&instance, "rm twin; touch key; chmod 600 key").await;
+    let saver =
+        "trap 'echo kept >>key; exit' TERM; touch /tmp/trapped; while sleep 0.1 || :; do :; done";
+    let saver = instance
+        .call(Method::POST, "/processes")
+        .json(json!({"command": saver}));
+    saver.await.ok();
+    output(&instance, "until [ -e /tmp/trapped ]; do sleep 0.05; done").await;
     instance.call(Method::POST, "/stop").await.ok();
     let claim = format!("persistentvolumeclaim/{}", name_of(&instance));
     assert_eq!(node.objects().await, [claim]);

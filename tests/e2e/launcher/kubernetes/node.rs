@@ -86,11 +86,25 @@ impl Node {
             .args(options)
             .output()
             .await;
+        self.images(&["import", &archive]).await;
+    }
+
+    pub(super) async fn tag_image(&self, name: &str, other_name: &str) {
+        self.images(&["tag", name, other_name]).await;
+    }
+
+    async fn images(&self, words: &[&str]) {
         self.program("ctr")
             .args(&["--address", &self.folder.path("containerd.sock")])
-            .args(&["--namespace=k8s.io", "images", "import", &archive])
+            .args(&["--namespace=k8s.io", "images"])
+            .args(words)
             .output()
             .await;
+    }
+
+    /// Begins a restart that no pod is warned of.
+    pub(super) fn reboot(&self) {
+        self.folder.write("reboot", "");
     }
 
     /// With the node's tools on its path, set to this node.

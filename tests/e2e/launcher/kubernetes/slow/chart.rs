@@ -9,6 +9,7 @@ use super::super::node::{ADDRESS, BUSYBOX, Node, ROOT, SANDBOXES, running};
 use crate::operations::containers::output;
 
 const IMAGE: &str = "localhost/frontend:1";
+const NEXT_IMAGE: &str = "localhost/frontend:2";
 
 /// A node that has the frontend's image, and a namespace that admits only the most confined pods.
 async fn node() -> Node {
@@ -34,7 +35,7 @@ async fn node() -> Node {
 }
 
 fn helm(node: &Node, verb: &str, mut values: Value, folder: &Folder) -> Program {
-    values["image"] = IMAGE.into();
+    values["image"] = values["image"].as_str().unwrap_or(IMAGE).into();
     values["settings"]["launcher_cpu_request"] = 10.into();
     let file = folder.write("values.json", values.to_string());
     let chart = format!("{ROOT}/deploy/helm");
@@ -114,7 +115,9 @@ async fn after_helm_install_python_alone_takes_a_sandbox_through_its_life() {
     let api = caller(&node).await;
     let instance = running(&api).await;
     output(&instance, "echo kept >/tmp/note").await;
+    node.tag_image(IMAGE, NEXT_IMAGE).await;
     let values = json!({
+        "image": NEXT_IMAGE,
         "sandboxes": {"templates": format!("\u{feff}[base]\r\nimage = \"{BUSYBOX}\"\r\nwarm = 1\r\n")},
         "ingress": {"host": "towline.test", "previews": {"domain": "previews.test", "tlsSecret": "previews"}},
     });
@@ -124,6 +127,12 @@ async fn after_helm_install_python_alone_takes_a_sandbox_through_its_life() {
         .await;
     caller(&node).await;
     assert_eq!(output(&instance, "cat /tmp/note").await, "kept");
+    // Its next start takes the executor from the new image.
+    for route in ["/stop", "/start"] {
+        instance.call(Method::POST, route).await.ok();
+    }
+    let pod = node.object("pod", &instance).await;
+    assert_eq!(pod["spec"]["initContainers"][0]["image"], NEXT_IMAGE);
     let from_template = api.create_with(json!({"template": "base"})).await;
     from_template.becomes("running").await;
     let preview = instance

@@ -24,7 +24,7 @@ async fn comes_back(instance: &Instance) {
 
 #[tokio::test]
 #[ignore = "needs root, tests/images.sh, tests/static-executor.sh and tests/kubernetes.sh fetch"]
-async fn a_pod_that_is_evicted_or_deleted_comes_back_with_its_files() {
+async fn a_pod_that_is_evicted_deleted_or_lost_in_a_reboot_comes_back_with_its_files() {
     let node = Node::without_chart().await;
     let mut frontend = node.frontend(&["--launcher-volume-size=1GB"]).await;
     let instance = running(&frontend.api()).await;
@@ -45,6 +45,10 @@ async fn a_pod_that_is_evicted_or_deleted_comes_back_with_its_files() {
     frontend.kill().await;
     node.kubectl(&["delete", "pod", &name]).await;
     frontend.start_again().await;
+    comes_back(&instance).await;
+
+    output(&instance, "touch /tmp/old").await;
+    node.reboot();
     comes_back(&instance).await;
 
     // Its files are gone, so it must not come back empty.
