@@ -251,6 +251,11 @@ impl Engine for Kubernetes {
         })
     }
 
+    /// A claim does not show whether it was ever used, and an empty one does no harm.
+    async fn has_run(&self, id: InstanceId) -> anyhow::Result<bool> {
+        self.has_claim(&name_of(id)).await
+    }
+
     async fn last_words(&self, id: InstanceId) -> String {
         let name = name_of(id);
         let read = async {

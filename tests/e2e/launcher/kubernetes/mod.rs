@@ -94,6 +94,7 @@ async fn settings_that_cannot_be_honoured_keep_the_frontend_from_starting() {
     for (flags, words) in [
         (&[][..], "needs --launcher-executor-image"),
         (&[image], "cannot use the kubeconfig"),
+        (&[image, "--launcher-socket-dir=a"], "--launcher-socket-dir"),
         (&[image, "--launcher-network=host"], "--launcher-network"),
         (&[image, "--launcher-processes=100"], "--launcher-processes"),
         (

@@ -2,7 +2,8 @@
 
 use reqwest::Method;
 use serde_json::json;
-use towline_tests::Podman;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use towline_tests::{Folder, Podman};
 
 use super::super::node::{BUSYBOX, Node, launch, name_of, reports, running};
 use crate::operations::containers::output;
@@ -27,7 +28,7 @@ async fn a_pod_that_does_not_run_gives_its_cause() {
     reports(&huge, "pending", "Insufficient memory").await;
     reports(&unreachable, "pending", "connection refused").await;
 
-    let registry = empty_registry().await;
+    let registry = server("404 Not Found").await;
     for (image, fields, words) in [
         (&*format!("{registry}/image"), json!({}), "not found"),
         ("localhost/UPPER", json!({}), "must be lowercase"),
@@ -62,18 +63,16 @@ async fn a_pod_that_does_not_run_gives_its_cause() {
     node.is_left_with(&[]).await;
 }
 
-/// The address of a registry that has no image.
-async fn empty_registry() -> std::net::SocketAddr {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
+/// The address of a server on loopback that answers every request with this status.
+async fn server(status: &'static str) -> std::net::SocketAddr {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
             let _ = socket.read(&mut [0; 4096]).await;
             let answer =
-                b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
-            let _ = socket.write_all(answer).await;
+                format!("HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
+            let _ = socket.write_all(answer.as_bytes()).await;
         }
     });
     address
@@ -155,6 +154,10 @@ async fn without_a_claim_a_sandbox_runs_as_its_images_user_and_the_rest_is_refus
         ),
         (json!({"runtime_spec": {"processes": 100}}), "processes"),
         (json!({"env_vars": {"名": ""}}), "名"),
+        (
+            json!({"runtime_spec": {"network": "none"}}),
+            "NetworkPolicy",
+        ),
         (json!({"idle_stop": 60}), "--launcher-volume-size"),
     ] {
         fields["runtime_spec"]["rootfs"]["imageurl"] = BUSYBOX.into();
@@ -205,4 +208,23 @@ async fn without_a_claim_a_sandbox_runs_as_its_images_user_and_the_rest_is_refus
     instance.becomes("failed").await;
     instance.delete().await.ok();
     node.is_left_with(&[]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, tests/images.sh, tests/static-executor.sh and tests/kubernetes.sh fetch"]
+async fn a_pod_reaches_a_service_through_the_gateway() {
+    let (node, folder) = (Node::without_chart().await, Folder::empty());
+    let address = server("202 Accepted").await;
+    let services = format!("[services.a]\nurl = 'http://{address}'\nenv = {{ A = '{{url}}' }}");
+    let frontend = node
+        .frontend(&["--gateway", &folder.write("gateway.toml", services)])
+        .await;
+    let instance = launch(
+        &frontend.api(),
+        BUSYBOX,
+        json!({"gateway": {"services": ["a"]}}),
+    )
+    .await;
+    let answer = output(&instance, "wget -S -O- $A 2>&1").await;
+    assert!(answer.contains("202 Accepted"), "{answer}");
 }
