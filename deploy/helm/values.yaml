@@ -64,7 +64,7 @@ ingress:
 sandboxes:
   # RELEASE-sandboxes by default. The frontend can read every Secret there, so it must hold nothing else.
   namespace: ""
-  # Uninstalling deletes a namespace that the chart made, with every sandbox and its files.
+  # Uninstalling keeps it. Deleting it deletes every sandbox and its files.
   createNamespace: true
   # Each sandbox's claim. With an empty size there is none, and sandboxes cannot be stopped.
   volumeSize: 10Gi
@@ -90,5 +90,7 @@ sandboxes:
     dns:
       - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
         podSelector: {matchLabels: {k8s-app: kube-dns}}
+    # Egress rules for every sandbox, by which to reach a settings.advertise that is not the Service.
+    frontend: []
     # More egress rules, as in a NetworkPolicy.
     egress: []

@@ -62,7 +62,8 @@ fn run() -> anyhow::Result<ExitCode> {
     // A second signal drops the work before it returns.
     let mut was_cut_short = true;
     let code = daemon::run(&arguments.daemon, threads::runtime(), async |stop| {
-        tokio::spawn(threads::reserve());
+        // Not a task, which would keep its thread and so hold up the exit.
+        let reserve = threads::reserve();
         let mut executor = Executor::new(arguments.executor)?;
         if let Some(notice) = stop_notice {
             executor = executor.in_container(move || notice.has_come());
@@ -72,7 +73,10 @@ fn run() -> anyhow::Result<ExitCode> {
         daemon::supervisor::ready();
         let socket = arguments.frontend_socket;
         let mode = socket.map_or(DialMode::ByEnvironment, DialMode::Socket);
-        let exit = executor.run(&join, mode, stop).await?;
+        let exit = tokio::select! {
+            exit = executor.run(&join, mode, stop) => exit?,
+            never = reserve => match never {},
+        };
         was_cut_short = false;
         Ok(match exit {
             Exit::Stopped if is_supervised => init::STOPPED.into(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::AsyncBufReadExt;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use towline_shared::server::{self, Buffer};
@@ -81,10 +81,26 @@ impl Streams {
             carry(carrier, stream, successors, opening.resume_timeout).await;
             streams.tethers.lock().remove(&opening.id);
         });
-        server::serve(tether, self.routes.clone(), Buffer::Small, None, &self.stop).await;
+        let stop = self.stop_for_new_tether();
+        server::serve(tether, self.routes.clone(), Buffer::Small, None, &stop).await;
         if self.stop.is_cancelled() {
             let _ = timeout(LAST_DELIVERY, carrying).await;
         }
+    }
+
+    /// One that comes after the stop gets time to bring its request, which may be for a connection
+    /// that the work under way has made to the gateway.
+    fn stop_for_new_tether(&self) -> CancellationToken {
+        if !self.stop.is_cancelled() {
+            return self.stop.clone();
+        }
+        let later = CancellationToken::new();
+        let guard = later.clone().drop_guard();
+        tokio::spawn(async move {
+            sleep(LAST_DELIVERY).await;
+            drop(guard);
+        });
+        later
     }
 }
 

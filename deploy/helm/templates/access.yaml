@@ -8,6 +8,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ quote $sandboxes }}
+  # Every sandbox's files would go with it.
+  annotations: {helm.sh/resource-policy: keep}
   labels:
     # So that not even a frontend that was taken over can make a pod that reaches into its node.
     pod-security.kubernetes.io/enforce: baseline

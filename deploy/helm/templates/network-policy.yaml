@@ -2,7 +2,11 @@
 {{- if $policy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: {{ .Release.Name | quote }}, namespace: {{ include "towline.sandboxes" . | quote }}}
+metadata:
+  name: {{ .Release.Name | quote }}
+  namespace: {{ include "towline.sandboxes" . | quote }}
+  # Sandboxes outlast the release, and must stay confined.
+  annotations: {helm.sh/resource-policy: keep}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: towline-sandbox}
@@ -15,6 +19,9 @@ spec:
           podSelector:
             matchLabels: {{- include "towline.selector" . | nindent 14 }}
       ports: [{port: 8443}]
+    {{- range $policy.frontend }}
+    - {{ toJson . }}
+    {{- end }}
 ---
 # Policies add up. This one gives the rest to every sandbox but those with `network: none`.
 apiVersion: networking.k8s.io/v1

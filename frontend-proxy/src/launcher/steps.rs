@@ -258,9 +258,14 @@ impl Driver {
             State::Interrupted => self.advance(id, from, Phase::Starting, "").await,
             State::Missing => self.lose(id, from).await,
             State::Ended(cause) => {
-                self.fail_with_log(id, from, cause).await?;
-                // One that waits must not begin later.
-                self.engine().stop(id).await?;
+                let cause = self.with_log(id, cause).await;
+                // One that waits must not begin later. Nothing comes back to a launch that has failed.
+                if matches!(self.engine().state(id).await?, State::Waiting { .. }) {
+                    self.engine().stop(id).await?;
+                }
+                if self.fail(id, from, &cause).await? {
+                    self.engine().stop(id).await?;
+                }
                 // If nothing of it is left now, that is no second failure to put in place of this one.
                 if self.engine().state(id).await? == State::Missing {
                     self.registry().set_run(id, None).await?;
@@ -317,11 +322,15 @@ impl Driver {
         from: Phase,
         cause: String,
     ) -> anyhow::Result<()> {
-        let cause = match self.engine().last_words(id).await.trim() {
+        let cause = self.with_log(id, cause).await;
+        self.fail(id, from, &cause).await.map(drop)
+    }
+
+    async fn with_log(&self, id: InstanceId, cause: String) -> String {
+        match self.engine().last_words(id).await.trim() {
             "" => cause,
             log => format!("{cause}; its log ends: {log}"),
-        };
-        self.fail(id, from, &cause).await.map(drop)
+        }
     }
 
     /// Whether it was still at `from`.

@@ -4,12 +4,13 @@
 use std::convert::Infallible;
 use std::fs::{self, File, Permissions};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::sleep;
 
@@ -18,15 +19,31 @@ use crate::threads::Thread;
 
 const RETRY: Duration = Duration::from_secs(5);
 
-/// Takes the place of any socket at `path`.
+/// Takes the place of any socket at `path`, and again if another node's takes the place of this one.
 pub(crate) async fn serve_socket(path: &Path, admission: &Arc<Admission>) -> Infallible {
-    let socket = loop {
-        match bind(path) {
-            Ok(socket) => break socket,
-            Err(error) => tracing::error!("cannot listen at {}: {error:#}", path.display()),
-        }
-        sleep(RETRY).await;
+    let identity = || {
+        let found = fs::metadata(path).ok();
+        found.map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
     };
+    loop {
+        let socket = match bind(path) {
+            Ok(socket) => socket,
+            Err(error) => {
+                tracing::error!("cannot listen at {}: {error:#}", path.display());
+                sleep(RETRY).await;
+                continue;
+            }
+        };
+        let own = identity();
+        let replaced = async { while own == sleep(RETRY).map(|()| identity()).await {} };
+        tokio::select! {
+            never = accept(&socket, path, admission) => return never,
+            () = replaced => {}
+        }
+    }
+}
+
+async fn accept(socket: &UnixListener, path: &Path, admission: &Arc<Admission>) -> Infallible {
     loop {
         let accepted = socket.accept().await;
         match accepted.and_then(|(stream, _)| stream.into_std()) {

@@ -1,6 +1,9 @@
 //! The gateway when the tunnel or the frontend goes away.
 
-use towline_tests::{MB, Relay, Stack, noise};
+use nix::sys::signal::Signal;
+use reqwest::Method;
+use serde_json::json;
+use towline_tests::{MB, Relay, Stack, noise, until};
 
 use super::{Outside, Scene, variables};
 
@@ -55,4 +58,24 @@ async fn the_same_addresses_work_after_the_frontend_restarts() {
     waiting.reply().await.holds(200, "fine");
     near.ends().await;
     assert_eq!(variables(&scene.stack).await, scene.variables);
+}
+
+#[tokio::test]
+async fn work_that_is_saving_at_a_stop_still_has_its_gateway() {
+    let mut scene = Scene::start(&[]).await;
+    let saver = "trap '' TERM; touch began; until [ -e done ]; do sleep 0.05; done";
+    let start = scene.stack.call(Method::POST, "/processes");
+    start.json(json!({"command": saver})).await.json(200);
+    let executor = &mut scene.stack.executor;
+    until("it has begun", async || executor.workspace.has("began")).await;
+    executor.process.signal(Signal::SIGTERM);
+    executor.process.logs("stopping").await;
+    for _ in 0..5 {
+        let mut late = scene.dial("LLM_URL").await;
+        late.request("GET /", "").await;
+        scene.outside.answer().await;
+        late.reply().await.holds(200, "fine");
+    }
+    scene.stack.executor.workspace.write("done", "");
+    assert_eq!(scene.stack.executor.process.exit_code().await, Some(0));
 }

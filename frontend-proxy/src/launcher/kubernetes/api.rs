@@ -131,7 +131,10 @@ impl Objects<Pod> {
 /// The server's own sentence. kube's error has the whole answer in `Debug` form, twice.
 fn plain(error: kube::Error) -> anyhow::Error {
     match error {
-        kube::Error::Api(status) if matches!(status.code, 429 | 503 | 504) => {
+        // A conflict is one over a quota's count, and not a name that is taken.
+        kube::Error::Api(status)
+            if matches!(status.code, 429 | 500 | 502..=504) || status.reason == "Conflict" =>
+        {
             Unreachable(status.message).into()
         }
         kube::Error::Api(status) => anyhow!("{}", status.message),

@@ -12,7 +12,7 @@ mod status;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{Event, HostAlias, PersistentVolumeClaim, Pod, Secret};
 use kube::api::{ListParams, LogParams, ObjectMeta};
@@ -163,6 +163,12 @@ impl Engine for Kubernetes {
     }
 
     async fn start(&self, container: &Container<'_>) -> anyhow::Result<Run> {
+        if let Some(why) = self
+            .why_no_isolation()
+            .filter(|_| container.spec.is_isolated)
+        {
+            bail!("network = none cannot be honoured: {why}");
+        }
         let name = name_of(container.join.instance);
         let metadata = metadata::describe(container, &self.mark);
         let secret = manifests::secret(metadata.clone(), container.spec, container.join);

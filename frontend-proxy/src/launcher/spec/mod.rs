@@ -173,7 +173,8 @@ pub(crate) fn wants_no_network(request: &Map<String, Value>) -> Result<Option<bo
         _ => None,
     };
     let inside = |name| {
-        let value = request.get("runtime_spec")?.get(name);
+        let nested = request.get("runtime_spec").and_then(|spec| spec.get(name));
+        let value = nested.or_else(|| request.get(&format!("runtime_spec.{name}")));
         value.filter(|it| !it.is_null() && *it != "")
     };
     if inside("gateway").is_some() {
@@ -324,6 +325,18 @@ mod tests {
         request["runtime_spec"]["rootfs"]["imageurl"] = "debian".into();
         let request = serde_json::from_value(request).unwrap();
         Spec::parse(request, Base::None, &Settings::with(&[]))
+    }
+
+    #[test]
+    fn no_spelling_of_none_gives_a_network() {
+        for request in [
+            json!({"runtime_spec": {"network": "NONE"}}),
+            json!({"runtime_spec.network": "none"}),
+            json!({"network": "none", "runtime_spec": {"network": "default"}}),
+        ] {
+            let (spec, ignored) = parse(request.clone()).unwrap();
+            assert!(spec.is_isolated && ignored.is_empty(), "{request}");
+        }
     }
 
     #[test]

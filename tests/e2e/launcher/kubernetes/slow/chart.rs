@@ -186,6 +186,10 @@ async fn after_helm_install_python_alone_takes_a_sandbox_through_its_life() {
         .args(&["uninstall", "towline", "--namespace=towline"])
         .output()
         .await;
+    assert!(node.objects().await.concat().contains(&instance.id));
+    node.kubectl(&["get", "networkpolicy/towline"]).await;
+    node.kubectl(&["delete", "namespace", SANDBOXES, "--wait=false"])
+        .await;
     node.is_left_with(&[]).await;
 }
 
