@@ -38,6 +38,7 @@ use anyhow::Context;
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use towline_shared::JoinString;
 
 use crate::auth::{Gate, Tokens};
@@ -80,7 +81,7 @@ pub struct Frontend {
     tokens: Arc<Tokens>,
     admission: Arc<Admission>,
     fleet: Arc<Fleet>,
-    gateway: Arc<Gateway>,
+    gateway_door: GatewayDoor,
     tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
     registry: Registry,
@@ -152,15 +153,17 @@ impl Frontend {
             sandboxes.clone(),
         );
         let gateway = Arc::new(gateway.await?);
+        let gateway_door = GatewayDoor {
+            gateway: gateway.clone(),
+            limits,
+            requests: TaskTracker::new(),
+        };
         let admission = Admission::new(
             &authority,
             registry.clone(),
             tunnels.clone(),
             cluster.clone(),
-            GatewayDoor {
-                gateway: gateway.clone(),
-                limits,
-            },
+            gateway_door.clone(),
             phases.over.clone(),
         )?;
         let admission = Arc::new(admission);
@@ -253,7 +256,7 @@ impl Frontend {
             tokens,
             admission,
             fleet,
-            gateway,
+            gateway_door,
             tunnels,
             cluster,
             registry,
@@ -276,7 +279,7 @@ impl Frontend {
     pub fn reload_on(&self, mut signals: Signal) -> impl Future<Output = ()> + use<> {
         let (tls, admission, fleet) =
             (self.tls.clone(), self.admission.clone(), self.fleet.clone());
-        let gateway = self.gateway.clone();
+        let gateway = self.gateway_door.gateway.clone();
         async move {
             while signals.recv().await.is_some() {
                 if let Err(error) = gateway.reload().await {
@@ -350,6 +353,7 @@ impl Frontend {
                 if self.cluster.is_some() {
                     self.websockets.ended().await;
                 }
+                self.gateway_door.requests_ended().await;
             };
             let _ = tokio::join!(timeout(limits.shutdown_grace, finished), logins.wait());
             self.ssh_sockets.ended().await;
@@ -402,7 +406,7 @@ impl Frontend {
             serve_monitors,
             over.run_until_cancelled(self.tokens.upkeep()),
             over.run_until_cancelled(api.previews.upkeep()),
-            over.run_until_cancelled(self.gateway.upkeep(&self.tunnels)),
+            over.run_until_cancelled(self.gateway_door.gateway.upkeep(&self.tunnels)),
             drained.run_until_cancelled(
                 self.fleet
                     .with_socket(async |path| serve::serve_socket(path, &admission).await)

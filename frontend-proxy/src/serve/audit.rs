@@ -14,6 +14,7 @@ use http::header::CONNECTION;
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Uri};
 use http_body::{Body as _, Frame, SizeHint};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use towline_shared::{InstanceId, Reason, TRACE_ID};
 
 use crate::auth::Caller;
@@ -49,6 +50,8 @@ pub(super) struct Audit {
     pub(super) gateway: OnceLock<String>,
     /// Kept here, since nothing else lasts exactly as long as the request.
     pub(super) slot: OnceLock<Option<Slot>>,
+    /// The same, for a request from a sandbox that a stop waits for.
+    pub(super) tracked: OnceLock<TaskTrackerToken>,
     trace: HeaderValue,
     pub(super) peer: SocketAddr,
     method: Method,
@@ -85,6 +88,7 @@ impl Audit {
             preview: OnceLock::new(),
             gateway: OnceLock::new(),
             slot: OnceLock::new(),
+            tracked: OnceLock::new(),
             trace: given.cloned().unwrap_or_else(new_trace_id),
             peer,
             method: head.method.clone(),

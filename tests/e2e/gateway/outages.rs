@@ -79,3 +79,23 @@ async fn work_that_is_saving_at_a_stop_still_has_its_gateway() {
     scene.stack.executor.workspace.write("done", "");
     assert_eq!(scene.stack.executor.process.exit_code().await, Some(0));
 }
+
+#[tokio::test]
+async fn a_frontend_that_is_stopping_lets_an_answer_finish() {
+    let mut scene = Scene::start(&["--shutdown-grace=1h"]).await;
+    let mut near = scene.dial("LLM_URL").await;
+    near.request("GET /", "").await;
+    let mut far = scene.outside.accept().await;
+    far.head().await;
+    for process in scene.stack.frontend.processes() {
+        process.signal(Signal::SIGTERM);
+        process.logs("stopping").await;
+    }
+    // Time in which one that did not wait would close the tunnel.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    far.say_fine().await;
+    near.reply().await.holds(200, "fine");
+    for process in scene.stack.frontend.processes() {
+        assert_eq!(process.exit_code().await, Some(0));
+    }
+}

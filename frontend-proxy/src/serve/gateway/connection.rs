@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::listeners::Waiting;
 use towline_shared::text::one_line;
-use towline_shared::{ApiError, Reason, server};
+use towline_shared::{ApiError, Reason, server, websocket};
 
 use super::Source;
 use super::relay::{self, Relayed};
@@ -120,6 +120,9 @@ impl Connection {
         let _ = audit.caller.set(self.source.payer.clone());
         let _ = audit.instance.set(self.source.instance);
         let _ = audit.route.set(RouteName::GATEWAY);
+        if head.method != Method::CONNECT && !websocket::is_asked_for(&head.headers) {
+            let _ = audit.tracked.set(self.source.door.requests.token());
+        }
         let mut response = match self.relay(head, body, &audit).await {
             Ok(Relayed { response, tunnel }) => {
                 *self.tunnel.lock() = tunnel;

@@ -12,6 +12,7 @@ use std::time::Duration;
 use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
 use towline_shared::api::Feature;
 use towline_shared::{ApiError, InstanceId, Reason};
 
@@ -27,10 +28,15 @@ const RETRY: Duration = Duration::from_secs(1);
 /// What a connection that has no place gets for sending its request and hearing why.
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
 
+/// For the end of an answer to cross the tunnel.
+const LAST_DELIVERY: Duration = Duration::from_millis(500);
+
 #[derive(Clone)]
 pub(crate) struct GatewayDoor {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) limits: Limits,
+    /// The requests under way, without tunnels and WebSockets, which have no end to wait for.
+    pub(crate) requests: TaskTracker,
 }
 
 /// What one sandbox's connections share.
@@ -45,6 +51,15 @@ struct Source {
 }
 
 impl GatewayDoor {
+    /// For a frontend that is stopping. Returns once the answers under way have been passed on.
+    pub(crate) async fn requests_ended(&self) {
+        self.requests.close();
+        if !self.requests.is_empty() {
+            self.requests.wait().await;
+            sleep(LAST_DELIVERY).await;
+        }
+    }
+
     /// For the life of a tunnel. It costs nothing until the instance has a gateway.
     pub(super) async fn serve(&self, tunnel: &Tunnel, peer: SocketAddr) -> Infallible {
         tunnel.setup().changed().await;
