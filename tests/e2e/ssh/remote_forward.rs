@@ -51,6 +51,14 @@ pub(super) async fn is_closed(mut tcp: TcpStream) {
     assert!(in_time("a close", tcp.read_u8()).await.is_err());
 }
 
+/// The reset can come before the connecting end has heard of the connection.
+pub(super) async fn is_turned_away(port: u16) {
+    match TcpStream::connect(("127.0.0.1", port)).await {
+        Ok(tcp) => is_closed(tcp).await,
+        Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset),
+    }
+}
+
 async fn is_freed(port: u16) {
     let is_free = async || HeldPort::bind(("127.0.0.1", port)).is_ok();
     until("the port to be free", is_free).await;
@@ -176,7 +184,7 @@ async fn a_connection_that_the_client_refuses_is_closed_and_the_forward_goes_on(
     let held = HeldPort::bind("127.0.0.1:0").unwrap();
     let to = SocketAddr::from(([127, 0, 0, 2], held.local_addr().unwrap().port()));
     let (_ssh, port) = forward(&workstation, to).await;
-    is_closed(connect(port).await).await;
+    is_turned_away(port).await;
     stack.frontend.ssh_server().logs("refused_by_client").await;
 
     let server = TcpListener::bind(to).await.unwrap();

@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use towline_tests::{Stack, in_time, until};
 
-use super::remote_forward::{connect, is_closed};
+use super::remote_forward::{connect, is_closed, is_turned_away};
 
 type Offer = (Channel<Msg>, ChannelOpenHandle);
 
@@ -122,7 +122,7 @@ async fn forwards_and_their_connections_count_in_the_tenants_quota() {
         client.listen(0).await.unwrap(),
     );
     let _open = (connect(port).await, client.take().await);
-    is_closed(connect(port).await).await;
+    is_turned_away(port).await;
     let line = stack.frontend.ssh_server().logs("stream_quota").await;
     assert!(line.contains(r#"ssh="remote_forward""#), "{line}");
     assert_eq!(client.listen(0).await, None);
@@ -140,7 +140,7 @@ async fn a_sandbox_that_connects_without_end_leaves_the_client_its_own_channels(
         open.push((connect(port).await, client.take().await));
     }
     for _ in 0..600 {
-        is_closed(connect(port).await).await;
+        is_turned_away(port).await;
     }
     assert!(client.offers.is_empty());
     client.runs_a_command().await;
@@ -162,7 +162,7 @@ async fn unanswered_channels_are_given_up_but_count_until_they_are_answered() {
     }
     let frontend = stack.frontend.ssh_server();
     frontend.logs("not_answered").await;
-    is_closed(connect(port).await).await;
+    is_turned_away(port).await;
     frontend.logs("too_many_connections").await;
     client.runs_a_command().await;
 
@@ -171,7 +171,7 @@ async fn unanswered_channels_are_given_up_but_count_until_they_are_answered() {
     let message = in_time("a close", late.wait()).await;
     assert!(matches!(message, None | Some(ChannelMsg::Close)));
     let is_offered = async || {
-        drop(connect(port).await);
+        let _ = TcpStream::connect(("127.0.0.1", port)).await;
         !client.offers.is_empty()
     };
     until("room for a channel", is_offered).await;
