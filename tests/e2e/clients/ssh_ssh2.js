@@ -12,7 +12,11 @@ const [host, port, username, key, task, argument] = process.argv.slice(2);
 
 const promised = (object) =>
   new Proxy({}, { get: (_, name) => name !== "then" && promisify(object[name]).bind(object) });
-const code = (action) => action.then(() => 0, (error) => error.code);
+const code = (action) =>
+  action.then(
+    () => 0,
+    (error) => error.code,
+  );
 const describe = (found) => [found.mode.toString(8), found.size, found.mtime];
 const isLink = (path) => !!fs.lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
 const numbers = (count) => [...Array(count).keys()];
@@ -31,7 +35,7 @@ async function files(client, home) {
   const seen = {};
 
   const paths = [".", "many/../new", "dangling"];
-  seen["realpath"] = await Promise.all(paths.map((path) => sftp.realpath(path)));
+  seen.realpath = await Promise.all(paths.map((path) => sftp.realpath(path)));
   const large = randomBytes(3_000_001);
   fs.writeFileSync(sent, large);
   await sftp.fastPut(sent, "large");
@@ -41,34 +45,34 @@ async function files(client, home) {
   seen["non-ASCII"] = [await read("résumé 報告"), (await names(".")).includes("résumé 報告")];
 
   const found = await sftp.stat("planted");
-  seen["stat"] = [...describe(found), found.uid, found.gid];
+  seen.stat = [...describe(found), found.uid, found.gid];
   let file = await sftp.open("planted", "r");
-  seen["fstat"] = describe(await sftp.fstat(file));
+  seen.fstat = describe(await sftp.fstat(file));
   seen["read at the end"] = [await readAt(file, 7), await readAt(file, 10)];
   const systems = [await sftp.ext_openssh_statvfs("."), await sftp.ext_openssh_fstatvfs(file)];
   const real = fs.statfsSync(".");
-  seen["statvfs"] = systems.map((it) => it.f_bsize === real.bsize && it.f_blocks === real.blocks);
+  seen.statvfs = systems.map((it) => it.f_bsize === real.bsize && it.f_blocks === real.blocks);
   const listed = (await names("many")).map(Number).sort((a, b) => a - b);
-  seen["listing"] = `${listed}` === `${numbers(300)}`;
-  seen["dots"] = (await sftp.readdir("open", { full: true })).map((it) => it.filename).sort();
+  seen.listing = `${listed}` === `${numbers(300)}`;
+  seen.dots = (await sftp.readdir("open", { full: true })).map((it) => it.filename).sort();
   const entry = (await sftp.readdir(".")).find((it) => it.filename === "planted");
   seen["long name"] = entry.longname.split(/ +/);
 
   await sftp.mkdir("folder", { mode: 0o750 });
-  seen["mkdir"] = describe(await sftp.stat("folder"))[0];
+  seen.mkdir = describe(await sftp.stat("folder"))[0];
   await sftp.rename("folder", "moved");
   await sftp.rmdir("moved");
-  seen["rmdir"] = [fs.existsSync("folder"), fs.existsSync("moved")];
+  seen.rmdir = [fs.existsSync("folder"), fs.existsSync("moved")];
   await write("a", "first");
   await write("b", "second");
   await sftp.rename("a", "c");
-  seen["rename"] = [await code(sftp.rename("c", "b")), await read("b"), await read("c")];
+  seen.rename = [await code(sftp.rename("c", "b")), await read("b"), await read("c")];
   await sftp.ext_openssh_rename("c", "b");
   seen["posix-rename"] = [await read("b"), fs.existsSync("c")];
 
   await sftp.symlink("planted", "link");
-  seen["symlink"] = [fs.readlinkSync("link"), await sftp.readlink("link"), await read("link")];
-  seen["lstat"] = describe(await sftp.lstat("link")).slice(0, 2);
+  seen.symlink = [fs.readlinkSync("link"), await sftp.readlink("link"), await read("link")];
+  seen.lstat = describe(await sftp.lstat("link")).slice(0, 2);
   await sftp.symlink("nowhere", "broken");
   seen["symlink to nothing"] = [isLink("broken"), isLink("nowhere")];
   await sftp.ext_openssh_hardlink("large", "hard");
@@ -79,14 +83,14 @@ async function files(client, home) {
   await sftp.setstat("b", { size: 2 });
   await sftp.chmod("b", 0o4711);
   await sftp.utimes("b", 1, 2);
-  seen["setstat"] = describe(await sftp.stat("b"));
+  seen.setstat = describe(await sftp.stat("b"));
   file = await sftp.open("b", "r+");
   await sftp.fsetstat(file, { size: 4, mode: 0o600, atime: 3, mtime: 4 });
-  seen["fsync"] = await code(sftp.ext_openssh_fsync(file));
-  seen["fsetstat"] = describe(await sftp.stat("b"));
+  seen.fsync = await code(sftp.ext_openssh_fsync(file));
+  seen.fsetstat = describe(await sftp.stat("b"));
   await sftp.ext_openssh_lsetstat("link", { atime: 5, mtime: 6 });
   await sftp.ext_openssh_lsetstat("copy", { mode: 0o604 });
-  seen["lsetstat"] = [
+  seen.lsetstat = [
     await code(sftp.ext_openssh_lsetstat("link", { mode: 0o600 })),
     await code(sftp.ext_openssh_lsetstat("link", { size: 0 })),
     describe(await sftp.lstat("link")),
@@ -107,7 +111,7 @@ async function files(client, home) {
   // Its `expand-path` request is malformed, and ends a session with OpenSSH too.
   seen["home-directory"] = await sftp.ext_home_dir("tester");
 
-  seen["errors"] = {
+  seen.errors = {
     "open a missing file": await code(read("absent")),
     "open a locked file": await code(read("locked")),
     "open under a file": await code(read("planted/a")),

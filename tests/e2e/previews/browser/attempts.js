@@ -33,7 +33,7 @@ function attempt([way, url, headers]) {
       add("form", { action: url, method: "post", target: url }).submit();
       return opens(frame, "load").then(() => null);
     },
-    form: () => (add("form", { action: url, method: "post" }).submit(), null),
+    form: () => add("form", { action: url, method: "post" }).submit() ?? null,
   };
   return Promise.resolve(ways[way]()).catch(() => false);
 }

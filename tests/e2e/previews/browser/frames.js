@@ -16,6 +16,7 @@ async function useTheApp() {
   const socket = new WebSocket(location.origin.replace("http", "ws"));
   const opened = new Promise((resolve) => (socket.onopen = socket.onerror = resolve));
   const { status } = await fetch("/", { method: "POST" });
+  // biome-ignore lint/performance/useDomNodeTextContent: only what is shown counts
   return [document.body.innerText, status, (await opened).type];
 }
 

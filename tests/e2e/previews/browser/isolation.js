@@ -11,7 +11,7 @@ const { intruder, otherPort, otherSandbox, open } = Object.fromEntries(
   Object.entries(given.links).map(([name, link]) => {
     const { origin, hostname, searchParams } = new URL(link);
     const secret = searchParams.get("towline_preview");
-    return [name, { name, link, origin, secret, port: parseInt(hostname), received: [] }];
+    return [name, { name, link, origin, secret, port: parseInt(hostname, 10), received: [] }];
   }),
 );
 const apps = [intruder, otherPort, otherSandbox, open];
@@ -57,7 +57,9 @@ async function outcome(page, way, app, folder = `/${attempts++}/`) {
   return { got, asked };
 }
 
-const WAYS = "get post put blindGet blindPost socket script image frame formInFrame form".split(" ");
+const WAYS = "get post put blindGet blindPost socket script image frame formInFrame form".split(
+  " ",
+);
 
 async function eachWayWorks(page, app) {
   for (const way of WAYS) {
@@ -98,7 +100,9 @@ async function theCacheGives(page, app, got) {
 async function aLinkLeadsThereAndShowsNothing(page, app) {
   const [popup] = await Promise.all([
     page.waitForEvent("popup"),
-    page.evaluate((url) => void (globalThis.opened = window.open(url)), app.origin),
+    page.evaluate((url) => {
+      globalThis.opened = window.open(url);
+    }, app.origin),
   ]);
   await popup.getByText("private", { exact: true }).waitFor();
   await assert.rejects(page.evaluate("opened.document.body.innerText"), /SecurityError/);
@@ -115,7 +119,10 @@ async function cookiesForTheParentDomainOpenAndCloseNothing(page, app) {
       return `${name}=${value}; Domain=${domain}; Path=${path}${secure}`;
     }),
   );
-  await page.evaluate((cookies) => cookies.forEach((it) => (document.cookie = it)), cookies);
+  await page.evaluate((cookies) => {
+    // biome-ignore lint/suspicious/noDocumentCookie: the page sets them as a hostile one would
+    for (const it of cookies) document.cookie = it;
+  }, cookies);
 
   assert.equal((await page.goto(`${app.origin}/a/b/`)).status(), 200);
   const { cookie = "" } = app.received.findLast(({ url }) => url === "/a/b/").headers;
@@ -125,7 +132,10 @@ async function cookiesForTheParentDomainOpenAndCloseNothing(page, app) {
 
   await page.context().clearCookies({ domain: new URL(app.origin).hostname });
   assert.equal((await page.goto(`${app.origin}/a/b/`)).status(), 401);
-  assert.equal((await page.goto(`${app.origin}/?towline_preview=${intruder.secret}`)).status(), 401);
+  assert.equal(
+    (await page.goto(`${app.origin}/?towline_preview=${intruder.secret}`)).status(),
+    401,
+  );
 }
 
 // What `page` manages to do to another sandbox through the API.
@@ -153,7 +163,9 @@ async function reachOfTheApi(page, token) {
 
 async function theApiIsOutOfReach(page) {
   await page.goto(`${given.api}/healthz`);
-  const ofItsOwn = given.token ? "get post put socket" : "blindPost form get post put script socket";
+  const ofItsOwn = given.token
+    ? "get post put socket"
+    : "blindPost form get post put script socket";
   assert.equal(await reachOfTheApi(page, given.token), ofItsOwn);
 
   await page.goto(intruder.origin);

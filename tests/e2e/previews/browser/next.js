@@ -8,7 +8,9 @@ visit(async (page) => {
   await openAndHear(page, "sync");
   await page.getByText("Hello, nobody").waitFor();
   // Until React has taken the form over, it would be posted as a plain one.
-  await page.waitForFunction(() => Object.keys(document.forms[0]).some((it) => /^__react/.test(it)));
+  await page.waitForFunction(() =>
+    Object.keys(document.forms[0]).some((it) => /^__react/.test(it)),
+  );
   await page.evaluate(() => (window.isFirstLoad = true));
 
   await page.fill("input[name=name]", "visitor");

@@ -14,7 +14,7 @@ export default async function Page() {
       <h1>Edition 0</h1>
       <p>Hello, {name}</p>
       <input name="name" />
-      <button>Save</button>
+      <button type="submit">Save</button>
     </form>
   );
 }
