@@ -126,11 +126,11 @@ impl Executor {
             &settings.files,
             data.join("resumable"),
         ));
-        let processes = Processes::new(
+        let processes = Arc::new(Processes::new(
             settings.processes,
             workspace.clone(),
             settings.ping_interval,
-        );
+        ));
         let agent = Arc::new(Agent::new(
             settings.agent,
             workspace.clone(),
@@ -141,10 +141,11 @@ impl Executor {
             routes: Routes::new([
                 rest::files::routes(settings.files, uploads.clone(), settings.ping_interval),
                 rest::agent::routes(agent.clone()),
-                rest::process::routes(processes),
+                rest::process::routes(processes.clone()),
                 rest::ports::routes(settings.ping_interval),
                 rest::stats::routes(&workspace, agent.clone()),
                 serve::sftp::routes(&workspace),
+                serve::e2b::process::routes(processes),
             ]),
             agent,
             uploads,

@@ -75,7 +75,7 @@ impl Exec {
             cwd: self.cwd,
             env: self.env.into_iter().collect(),
             pty: self.tty.then(Terminal::size),
-            login: false,
+            ..Spec::default()
         };
         exit_code(run_remote(client, &self.name, spec, !self.no_stdin).await)
     }

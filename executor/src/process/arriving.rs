@@ -54,7 +54,9 @@ pub(crate) struct Turn {
 /// Follows just enough of JSON to find the strings. Whatever is wrong is left for the parser.
 #[derive(Default)]
 struct Scanner {
-    wants_stdin: bool,
+    /// The names of the fields that hold input, and the depth of the object that has them.
+    input_names: &'static [&'static str],
+    input_depth: u32,
     place: Place,
     depth: u32,
     is_after_colon: bool,
@@ -88,8 +90,14 @@ impl Arriving {
 
     /// Keeps the field `stdin` apart, and leaves it empty in what is parsed.
     pub(crate) fn with_stdin() -> Self {
+        Self::with_input(&["stdin"], 1)
+    }
+
+    /// The same for the fields `names` of the objects at `depth`, where the outermost is at 1.
+    pub(crate) fn with_input(names: &'static [&'static str], depth: u32) -> Self {
         let mut arriving = Self::new();
-        arriving.scanner.wants_stdin = true;
+        arriving.scanner.input_names = names;
+        arriving.scanner.input_depth = depth;
         arriving
     }
 
@@ -192,8 +200,9 @@ impl Scanner {
         match byte {
             b' ' | b'\t' | b'\r' | b'\n' => return,
             b'"' => {
-                let is_field = self.wants_stdin && self.depth == 1 && self.is_after_colon;
-                self.place = match is_field && unquote(&self.string).is_ok_and(|it| it == "stdin") {
+                let is_field = self.depth == self.input_depth && self.is_after_colon;
+                let is_input = |name: String| self.input_names.contains(&&*name);
+                self.place = match is_field && unquote(&self.string).is_ok_and(is_input) {
                     true => Place::InStdin,
                     false => Place::InString,
                 };

@@ -22,6 +22,8 @@ pub(crate) struct Reader {
     position: Option<u64>,
     /// What follows the position, as far as it has been taken from the log.
     pieces: Pieces,
+    /// Whether the process waits for it however long it stalls, and whoever else reads.
+    is_lossless: bool,
 }
 
 impl Process {
@@ -29,6 +31,16 @@ impl Process {
         let position = self.position(request.after)?;
         let wants_output = request.output.unwrap_or(true);
         Ok(Reader::new(self, wants_output.then_some(position)))
+    }
+
+    /// A reader of all the output from now on. The process waits for it rather than drop any.
+    pub(crate) fn follow(self: Arc<Self>) -> Reader {
+        let position = self.log.borrow().end();
+        self.readers
+            .send_modify(|readers| readers.lossless.push(position));
+        let mut reader = Reader::new(self, Some(position));
+        reader.is_lossless = true;
+        reader
     }
 }
 
@@ -48,7 +60,12 @@ impl Reader {
             process,
             position,
             pieces: Pieces::default(),
+            is_lossless: false,
         }
+    }
+
+    pub(crate) fn process(&self) -> &Process {
+        &self.process
     }
 
     /// Talks with the peer until the process ends or the peer leaves.
@@ -72,10 +89,14 @@ impl Reader {
     }
 
     fn move_to(&mut self, position: u64) {
-        self.position = Some(position);
-        self.process
-            .readers
-            .send_modify(|readers| readers.furthest = readers.furthest.max(position));
+        let before = self.position.replace(position);
+        self.process.readers.send_modify(|readers| {
+            readers.furthest = readers.furthest.max(position);
+            if self.is_lossless {
+                readers.release(before);
+                readers.lossless.push(position);
+            }
+        });
     }
 }
 
@@ -116,8 +137,11 @@ impl Source for Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.process
-            .readers
-            .send_modify(|readers| readers.count -= usize::from(self.position.is_some()));
+        self.process.readers.send_modify(|readers| {
+            readers.count -= usize::from(self.position.is_some());
+            if self.is_lossless {
+                readers.release(self.position);
+            }
+        });
     }
 }

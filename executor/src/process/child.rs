@@ -3,7 +3,9 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use nix::sys::signal::{SigHandler, Signal};
@@ -11,6 +13,7 @@ use nix::unistd::Pid;
 use rustix::fs::{Mode, OFlags};
 use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
+use tokio_util::task::AbortOnDropHandle;
 use towline_shared::daemon::descriptors;
 use towline_shared::process::Exit;
 
@@ -44,6 +47,7 @@ pub(crate) struct Child {
     stdout: Source,
     stderr: Source,
     linger: Linger,
+    timeout: Option<AbortOnDropHandle<()>>,
     state: State,
 }
 
@@ -60,21 +64,18 @@ enum State {
 
 impl Child {
     /// Dropping the returned pipe closes its input.
-    pub(crate) fn spawn(mut command: Command) -> io::Result<(Self, Sender)> {
+    pub(crate) fn spawn(command: Command) -> io::Result<(Self, Sender)> {
         let (stdin, to_stdin) = io::pipe()?;
+        let input = Sender::from_owned_fd(to_stdin.into())?;
+        Ok((Self::spawn_reading(command, stdin.into())?, input))
+    }
+
+    pub(super) fn spawn_reading(mut command: Command, stdin: Stdio) -> io::Result<Self> {
         let (from_stdout, stdout) = io::pipe()?;
         let (from_stderr, stderr) = io::pipe()?;
         command.stdin(stdin).stdout(stdout).stderr(stderr);
-        let input = Sender::from_owned_fd(to_stdin.into())?;
-        Ok((
-            Self::start(
-                command,
-                Source::new(from_stdout)?,
-                Source::new(from_stderr)?,
-                None,
-            )?,
-            input,
-        ))
+        let (stdout, stderr) = (Source::new(from_stdout)?, Source::new(from_stderr)?);
+        Self::start(command, stdout, stderr, None)
     }
 
     /// All of its output is then standard output.
@@ -122,6 +123,7 @@ impl Child {
             stdout,
             stderr,
             linger: Linger::Briefly,
+            timeout: None,
             state: State::Running {
                 oom,
                 _listed: Running::new(leader),
@@ -137,6 +139,15 @@ impl Child {
         self.linger = linger;
     }
 
+    /// The kill comes from a task of its own, so it is on time however slowly the output is read.
+    pub(super) fn kill_after(&mut self, timeout: Duration, is_alone: bool) {
+        let controls = self.controls();
+        self.timeout = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(timeout).await;
+            controls.time_out(is_alone);
+        })));
+    }
+
     /// Safe to cancel. Once it has given `End`, it gives nothing else.
     pub(crate) async fn next(&mut self) -> Output {
         loop {
@@ -147,9 +158,12 @@ impl Child {
                         self.controls.let_go();
                         let code = status.ok().and_then(|status| status.code().or(status.signal().map(|n| -n)));
                         let returncode = code.unwrap_or(KILLED);
-                        let is_unexplained = matches!(returncode, KILLED | COMMAND_KILLED) && !self.controls.was_killed();
+                        let is_unexplained = matches!(returncode, KILLED | COMMAND_KILLED) && !self.controls.killed.is_cancelled();
                         let out_of_memory = is_unexplained && oom.claim_kill();
-                        self.state = State::Draining(Exit { returncode, out_of_memory, incomplete: false });
+                        let timed_out = returncode == KILLED && self.controls.has_timed_out();
+                        // Only a wait for its output that has no end of its own still needs the timeout.
+                        self.timeout.take_if(|_| self.linger != Linger::UntilClosed);
+                        self.state = State::Draining(Exit { returncode, out_of_memory, timed_out, incomplete: false });
                     }
                     () = oom.follow() => {}
                 },
@@ -166,6 +180,7 @@ impl Child {
                     if !timer.is_over() {
                         let late = tokio::select! {
                             biased;
+                            () = self.controls.dismissed.cancelled(), if self.linger == Linger::UntilClosed => None,
                             output = read(&mut self.stdout, &mut self.stderr) => output,
                             () = timer.overdue() => None,
                         };

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
@@ -21,18 +21,55 @@ pub(super) struct Controls {
     /// Once the leader has been reaped, its ID may be given to another process, but not while one of
     /// these is still in its session. `None` while the ID needs no such proof.
     survivors: Mutex<Option<Vec<Pid>>>,
-    was_killed: AtomicBool,
+    is_reaped: AtomicBool,
+    has_timed_out: AtomicBool,
+    /// Cancelled once it has been sent SIGKILL from here.
+    pub(super) killed: CancellationToken,
+    /// Cancelled once it has been told to end, so that its output need not wait for what it left running.
+    pub(super) dismissed: CancellationToken,
 }
 
 impl Controls {
     pub(super) fn new(leader: Pid, terminal: Option<Terminal>, stdout: CancellationToken) -> Self {
+        let killed = CancellationToken::new();
         Self {
             leader,
             terminal: terminal.into(),
             stdout,
             survivors: Mutex::default(),
-            was_killed: AtomicBool::new(false),
+            is_reaped: AtomicBool::new(false),
+            has_timed_out: AtomicBool::new(false),
+            dismissed: killed.child_token(),
+            killed,
         }
+    }
+
+    pub(super) fn pid(&self) -> u32 {
+        self.leader.as_raw().unsigned_abs()
+    }
+
+    /// Tells the child to end, and signals nothing that it has started.
+    pub(super) fn dismiss(&self, signal: Signal) {
+        match signal {
+            Signal::SIGKILL => self.killed.cancel(),
+            _ => self.dismissed.cancel(),
+        }
+        if !self.is_reaped.load(Relaxed) {
+            let _ = kill(self.leader, signal);
+        }
+    }
+
+    /// Kills the child, and unless `is_alone` all that it has started.
+    pub(super) fn time_out(&self, is_alone: bool) {
+        self.has_timed_out.store(true, Relaxed);
+        match is_alone {
+            true => self.dismiss(Signal::SIGKILL),
+            false => drop(self.begin_signal(Signal::SIGKILL)),
+        }
+    }
+
+    pub(super) fn has_timed_out(&self) -> bool {
+        self.has_timed_out.load(Relaxed)
     }
 
     /// Signals the child's group and its terminal's foreground job. SIGKILL reaches its whole
@@ -45,13 +82,15 @@ impl Controls {
 
     /// The same without waiting. The task, if there is one, kills the rest of the session.
     pub(super) fn begin_signal(&self, signal: Signal) -> Option<JoinHandle<()>> {
+        if signal == Signal::SIGKILL {
+            self.killed.cancel();
+        }
         let is_member = |&process: &Pid| session::holds(self.leader, process);
         if let Some(survivors) = &*self.survivors.lock()
             && !survivors.iter().any(is_member)
         {
             return None;
         }
-        self.was_killed.fetch_or(signal == Signal::SIGKILL, Relaxed);
         let foreground = self.terminal.lock().as_ref().and_then(Terminal::foreground);
         for group in foreground
             .filter(|&job| job != self.leader)
@@ -66,11 +105,6 @@ impl Controls {
         }
     }
 
-    /// Whether it has been sent SIGKILL from here.
-    pub(super) fn was_killed(&self) -> bool {
-        self.was_killed.load(Relaxed)
-    }
-
     /// Called at the exit, it lets signals go on reaching what the child left in the background.
     pub(super) async fn note_survivors(&self) {
         // A signal that comes during the scan must not be lost.
@@ -79,11 +113,12 @@ impl Controls {
         *self.survivors.lock() = Some(survivors);
     }
 
-    /// Does nothing without a terminal.
-    pub(super) fn resize(&self, cols: u16, rows: u16) {
-        if let Some(terminal) = &*self.terminal.lock() {
-            let _ = terminal.resize(cols, rows);
-        }
+    /// Says whether there was a terminal to resize.
+    pub(super) fn resize(&self, cols: u16, rows: u16) -> bool {
+        let terminal = self.terminal.lock();
+        terminal
+            .as_ref()
+            .is_some_and(|terminal| terminal.resize(cols, rows).is_ok())
     }
 
     /// Whatever writes to it next gets SIGPIPE. A terminal would only block, so it is hung up on.
@@ -96,6 +131,7 @@ impl Controls {
     }
 
     pub(super) fn let_go(&self) {
+        self.is_reaped.store(true, Relaxed);
         *self.survivors.lock() = Some(Vec::new());
         self.terminal.lock().take();
     }

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use tokio::process::Command as OsCommand;
 use towline_shared::process::{Command, Spec};
@@ -39,7 +40,7 @@ pub(super) fn start(
     caller: Caller,
     workspace: &Path,
 ) -> Result<(Child, Input), ApiError> {
-    let (user, directory) = (User::current(), directory(spec, workspace)?);
+    let (user, directory) = (User::current(), directory(spec, caller, workspace)?);
     let (name, arguments) = match &spec.command {
         None => (&*user.shell, Vec::new()),
         Some(Command::Shell(script)) if spec.login => (&*user.shell, vec!["-c", script]),
@@ -91,13 +92,20 @@ fn program(
     command
 }
 
-fn directory(spec: &Spec, workspace: &Path) -> Result<PathBuf, ApiError> {
+fn directory(spec: &Spec, caller: Caller, workspace: &Path) -> Result<PathBuf, ApiError> {
     let refusal = |path: &Path, cause: io::Error| {
         let message = format!("cannot use {} as cwd: {cause}", path.display());
         ApiError::new(Reason::InvalidCwd, message)
     };
     let given = Path::new(spec.cwd.as_deref().unwrap_or_default());
-    let directory = workspace.join(expand_home(given).map_err(|cause| refusal(given, cause))?);
+    let home = || {
+        expand_home(Path::new("~"))
+            .ok()
+            .filter(|home| home.is_dir())
+    };
+    let base = matches!(caller, Caller::E2b { .. }).then(home).flatten();
+    let base = base.as_deref().unwrap_or(workspace);
+    let directory = base.join(expand_home(given).map_err(|cause| refusal(given, cause))?);
     let restored = match directory.starts_with(workspace) {
         true => restore(workspace),
         false => Ok(()),
@@ -122,6 +130,10 @@ fn spawn(
     first_input: Option<String>,
 ) -> io::Result<(Child, Input)> {
     let (mut child, input) = match &spec.pty {
+        None if caller == (Caller::E2b { has_input: false }) => {
+            let child = Child::spawn_reading(command, Stdio::null())?;
+            (child, Input::default())
+        }
         None => {
             let (child, stdin) = Child::spawn(command)?;
             if let Some(text) = first_input {
@@ -141,7 +153,7 @@ fn spawn(
     match (&spec.pty, caller) {
         // Whoever logs out does not wait for their background jobs.
         (Some(_), _) if spec.login || spec.command.is_none() => child.set_linger(Linger::No),
-        (None, Caller::Ssh) => child.set_linger(Linger::UntilClosed),
+        (None, Caller::Ssh) | (_, Caller::E2b { .. }) => child.set_linger(Linger::UntilClosed),
         _ => {}
     }
     Ok((child, input))

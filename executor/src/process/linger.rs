@@ -22,7 +22,7 @@ pub(super) enum Linger {
     /// For a login on a terminal, as sshd does.
     No,
     Briefly,
-    /// What sshd does without a terminal.
+    /// What sshd does without a terminal, and what E2B does.
     UntilClosed,
 }
 

@@ -12,6 +12,7 @@ use towline_shared::api::process::{Exit, OutputPage};
 
 use super::Printed;
 use super::blocks::{Block, OpenBlock, Shelf, Stream};
+use super::pipe::READ_SIZE;
 use super::text::{leading_fragment, whole_characters};
 
 /// The most that waits behind an unfinished character, which may never be finished.
@@ -95,6 +96,12 @@ impl Log {
         }
     }
 
+    /// The same for a reader who must lose none even of a write that is larger than the capacity.
+    pub(super) fn safe_lead(&self) -> u64 {
+        self.lead()
+            .min(self.capacity.saturating_sub(READ_SIZE as u64))
+    }
+
     /// The blocks that hold the byte `from` or a later one.
     pub(super) fn blocks(&self, from: u64) -> impl Iterator<Item = Block> {
         let is_past = move |block: &Block| block.numbers.end <= from;
@@ -128,6 +135,7 @@ impl Log {
                 returncode: self.exit.map(|exit| exit.returncode),
                 incomplete: self.exit.is_some_and(|exit| exit.incomplete),
                 out_of_memory: self.exit.is_some_and(|exit| exit.out_of_memory),
+                timed_out: self.exit.is_some_and(|exit| exit.timed_out),
             },
         }
     }

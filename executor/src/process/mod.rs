@@ -11,6 +11,7 @@ mod child;
 mod controls;
 mod environment;
 mod exec;
+mod input;
 mod launch;
 mod linger;
 mod live;
@@ -18,6 +19,7 @@ mod log;
 mod login;
 mod modes;
 mod oom;
+mod pace;
 mod peer;
 mod pipe;
 mod script;
@@ -42,12 +44,15 @@ use towline_shared::units::parse_size;
 use towline_shared::{ApiError, Reason};
 
 pub(crate) use arriving::{Arriving, Turn};
+pub(crate) use attach::Reader;
 pub(crate) use child::{Child, Output};
 pub(crate) use environment::{added_variables, set_added_variables};
+pub(crate) use exec::Execution;
 pub(crate) use launch::shell;
-pub(crate) use peer::{Heard, Inlet, Outlet};
+pub(crate) use peer::{Heard, Inlet, Outlet, Source};
 pub(crate) use shutdown::{Reach, terminate};
-pub(crate) use text::whole_characters;
+pub(crate) use table::{Label, Process};
+pub(crate) use text::{Decoder, whole_characters};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -69,11 +74,18 @@ pub(crate) struct Processes {
     table: table::Table,
 }
 
-/// Who asks for a child. SSH's clients expect it to be run as OpenSSH's server would run it.
+/// Who asks for a child. SSH's clients expect it to be run as OpenSSH's server would run it, and
+/// E2B's as E2B would.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Caller {
     Api,
     Ssh,
+    /// Its `cwd` starts at the user's home, its timeout kills only itself, and it ends when its output
+    /// is closed.
+    E2b {
+        /// Without input it reads `/dev/null`.
+        has_input: bool,
+    },
 }
 
 /// An answer with output in it. That may be long, so it is beside the `outline` and empty there.
@@ -103,6 +115,11 @@ impl Processes {
     }
 
     async fn start(&self, spec: Spec, caller: Caller) -> Result<Launched, ApiError> {
+        if spec.user.is_some() {
+            let message = "this executor cannot run a command as another user";
+            return Err(ApiError::new(Reason::NotSupported, message));
+        }
+        let timeout = spec.timeout.map(duration).transpose()?;
         let permit = self.room.clone().try_acquire_owned().map_err(|_| {
             let message = format!(
                 "the instance is at its limit of {} processes",
@@ -112,12 +129,22 @@ impl Processes {
         })?;
         let workspace = self.workspace.clone();
         // Starting a program reads the disk.
-        let (child, input) =
+        let (mut child, input) =
             spawn_blocking(move || launch::start(&spec, caller, &workspace)).await??;
+        if let Some(timeout) = timeout {
+            child.kill_after(timeout, matches!(caller, Caller::E2b { .. }));
+        }
         Ok(Launched {
             child,
             input,
             permit,
         })
     }
+}
+
+fn duration(timeout: f64) -> Result<Duration, ApiError> {
+    let timeout = Duration::try_from_secs_f64(timeout).ok();
+    timeout
+        .filter(|timeout| !timeout.is_zero())
+        .ok_or_else(|| ApiError::invalid_field("timeout must be a number of seconds above 0"))
 }

@@ -43,7 +43,7 @@ impl Heard {
 }
 
 /// A process's output.
-pub(super) trait Source {
+pub(crate) trait Source {
     /// Safe to cancel.
     async fn next_frame(&mut self) -> Frame;
 }
@@ -78,7 +78,7 @@ pub(super) async fn obey(
             Heard::Frame(Frame::Control(Control::Eof)) => input.lock().await.close().await,
             Heard::Frame(Frame::Control(Control::CloseStdout)) => controls.close_stdout(),
             Heard::Frame(Frame::Control(Control::Resize { cols, rows })) => {
-                controls.resize(cols, rows)
+                controls.resize(cols, rows);
             }
             Heard::Frame(Frame::Control(Control::Signal { signal })) => {
                 controls.signal(parse_signal(&signal)?).await

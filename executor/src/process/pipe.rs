@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::memory::Spooled;
 
 /// What a pipe holds by default.
-const READ_SIZE: usize = 64 * 1024;
+pub(super) const READ_SIZE: usize = 64 * 1024;
 
 /// No pipe holds more, so anything beyond it after the exit comes from a process left in the background.
 const MAX_DRAIN: usize = 1024 * 1024;
@@ -101,6 +101,10 @@ impl Input {
             is_terminal: true,
             is_within_line: false,
         }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.pipe.is_some()
     }
 
     /// What a child no longer reads is discarded.

@@ -1,13 +1,13 @@
 //! The processes that outlive their callers.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::time::{Instant, timeout};
 use towline_shared::api::process::{
     self as api, OutputPage, ProcessStatus, ReadOutput, SendSignal, Spec, Started,
 };
@@ -16,21 +16,15 @@ use towline_shared::{ApiError, Fingerprint, Reason};
 use super::blocks::{Shelf, Stream};
 use super::controls::{Controls, parse_signal};
 use super::log::{self, Log};
+use super::pace::{Pace, Readers};
 use super::pipe::Input;
-use super::{Caller, Launched, Output, Printed, Processes, Turn};
+use super::{Caller, Child, Launched, Output, Printed, Processes, Reader, Turn};
 use crate::memory::{Spool, Spooled};
 
 /// The processes that are remembered after their exit. Those that exited earlier are forgotten.
 const MAX_EXITED: usize = 64;
 
-/// How long a process waits for attached readers that have all stopped, before it leaves them behind.
-const STALL_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// How long after its start a process waits for a first reader, rather than drop output. Whoever
-/// started it needs that time to attach.
-const FIRST_READER_WAIT: Duration = Duration::from_secs(2);
-
-/// How long a deletion waits for its kill to take effect.
+/// How long a kill is waited for.
 const KILL_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -46,22 +40,22 @@ pub(super) struct Table {
 pub(crate) struct Process {
     id: String,
     key: Option<Fingerprint>,
+    pub(crate) label: Option<Label>,
+    pub(crate) has_terminal: bool,
     /// As JSON.
     command: Spooled,
+    ended_at: OnceLock<Instant>,
     pub(super) controls: Arc<Controls>,
     pub(super) input: tokio::sync::Mutex<Input>,
     pub(super) log: watch::Sender<Log>,
     pub(super) readers: watch::Sender<Readers>,
 }
 
-/// Those who are attached.
-#[derive(Default)]
-pub(super) struct Readers {
-    pub(super) count: usize,
-    /// How far the fastest has read.
-    pub(super) furthest: u64,
-    /// Whether anyone has attached or polled yet.
-    pub(super) has_been_read: bool,
+/// What a door keeps with a process.
+pub(crate) struct Label {
+    pub(crate) tag: Option<String>,
+    /// What was asked for, as the door's own JSON.
+    pub(crate) config: Spooled,
 }
 
 impl Processes {
@@ -76,15 +70,6 @@ impl Processes {
         let process = tokio::spawn(self.create_in_order(spec, key, turn)).await??;
         let process_id = process.id.clone();
         Ok(Started { process_id })
-    }
-
-    /// Oldest first.
-    pub(crate) fn list(&self) -> Vec<(api::Process, Spooled)> {
-        self.table
-            .all()
-            .iter()
-            .map(|process| process.summary())
-            .collect()
     }
 
     pub(crate) fn find(&self, id: &str) -> Result<Arc<Process>, ApiError> {
@@ -105,8 +90,7 @@ impl Processes {
         let process = self.find(id)?;
         self.table.forget(id);
         process.controls.signal(Signal::SIGKILL).await;
-        let mut log = process.log.subscribe();
-        let _ = timeout(KILL_WAIT, log.wait_for(|log| log.exit.is_some())).await;
+        let _ = timeout(KILL_WAIT, process.end()).await;
         Ok(())
     }
 
@@ -114,6 +98,30 @@ impl Processes {
         let signal = parse_signal(request.signal.as_deref().unwrap_or("TERM"))?;
         self.find(id)?.controls.signal(signal).await;
         Ok(())
+    }
+
+    /// As [`create`](Self::create), for a door that finds its processes again by their labels. The
+    /// reader has all of the output.
+    pub(crate) async fn create_labelled(
+        self: Arc<Self>,
+        spec: Spec,
+        caller: Caller,
+        label: Label,
+        turn: Turn,
+    ) -> Result<Reader, ApiError> {
+        let create = async move {
+            let _turn = turn;
+            let (process, child, permit) = self.add(spec, caller, None, Some(label)).await?;
+            let reader = process.clone().follow();
+            tokio::spawn(self.record(process, child, permit));
+            Ok(reader)
+        };
+        tokio::spawn(create).await?
+    }
+
+    /// Oldest first.
+    pub(crate) fn all(&self) -> Vec<Arc<Process>> {
+        self.table.all()
     }
 
     async fn create_in_order(
@@ -131,49 +139,69 @@ impl Processes {
         {
             return Ok(first);
         }
+        let (process, child, permit) = self.add(spec, Caller::Api, key, None).await?;
+        tokio::spawn(self.clone().record(process.clone(), child, permit));
+        Ok(process)
+    }
+
+    async fn add(
+        &self,
+        spec: Spec,
+        caller: Caller,
+        key: Option<Fingerprint>,
+        label: Option<Label>,
+    ) -> Result<(Arc<Process>, Child, OwnedSemaphorePermit), ApiError> {
         let json = serde_json::to_vec(&spec.command).map_err(ApiError::internal)?;
         let mut command = Spool::new();
         command.push(json.into()).await.map_err(Spool::failure)?;
+        let has_terminal = spec.pty.is_some();
         let Launched {
-            mut child,
+            child,
             input,
             permit,
-        } = self.start(spec, Caller::Api).await?;
+        } = self.start(spec, caller).await?;
         let process = Arc::new(Process {
             id: uuid::Uuid::new_v4().to_string(),
             key,
+            label,
+            has_terminal,
             command: command.finish(),
+            ended_at: OnceLock::new(),
             controls: child.controls(),
             input: input.into(),
             log: watch::Sender::new(Log::new(self.settings.process_buffer)),
             readers: watch::Sender::default(),
         });
         self.table.processes.lock().push(process.clone());
-        let (processes, running) = (self.clone(), process.clone());
-        tokio::spawn(async move {
-            let (mut shelf, mut left_behind) = (Shelf::default(), None);
-            let first_reader_due = Instant::now() + FIRST_READER_WAIT;
-            let exit = loop {
-                let (stream, bytes) = match child.next().await {
-                    Output::Stdout(bytes) => (Stream::Stdout, bytes),
-                    Output::Stderr(bytes) => (Stream::Stderr, bytes),
-                    Output::Exited(_) => {
-                        running.controls.note_survivors().await;
-                        continue;
-                    }
-                    Output::End(exit) => break exit,
-                };
-                log::append(&running.log, &mut shelf, stream, bytes).await;
-                let lead = running.log.borrow().lead();
-                running.await_reader(lead, first_reader_due).await;
-                running.keep_pace(lead, &mut left_behind).await;
+        Ok((process, child, permit))
+    }
+
+    /// Logs the child's output, and then its exit.
+    async fn record(
+        self: Arc<Self>,
+        process: Arc<Process>,
+        mut child: Child,
+        permit: OwnedSemaphorePermit,
+    ) {
+        let (mut shelf, mut pace) = (Shelf::default(), Pace::new());
+        let exit = loop {
+            let (stream, bytes) = match child.next().await {
+                Output::Stdout(bytes) => (Stream::Stdout, bytes),
+                Output::Stderr(bytes) => (Stream::Stderr, bytes),
+                Output::Exited(_) => {
+                    process.controls.note_survivors().await;
+                    continue;
+                }
+                Output::End(exit) => break exit,
             };
-            drop(permit);
-            processes.table.note_exit(&running.id);
-            running.log.send_modify(|log| log.exit = Some(exit));
-            *running.input.lock().await = Input::default();
-        });
-        Ok(process)
+            log::append(&process.log, &mut shelf, stream, bytes).await;
+            pace.keep(&process).await;
+        };
+        drop((child, permit));
+        self.table.note_exit(&process.id);
+        let _ = process.ended_at.set(Instant::now());
+        process.log.send_modify(|log| log.exit = Some(exit));
+        *process.input.lock().await = Input::default();
     }
 }
 
@@ -209,6 +237,7 @@ impl Process {
             status: exit.map_or(ProcessStatus::Running, |_| ProcessStatus::Exited),
             returncode: exit.map(|exit| exit.returncode),
             out_of_memory: exit.is_some_and(|exit| exit.out_of_memory),
+            timed_out: exit.is_some_and(|exit| exit.timed_out),
         };
         (summary, self.command.clone())
     }
@@ -237,29 +266,26 @@ impl Process {
         }
     }
 
-    /// Waits until `deadline` if there is over `lead` of output and nobody has asked for any.
-    async fn await_reader(&self, lead: u64, deadline: Instant) {
-        if self.log.borrow().end() > lead && Instant::now() < deadline {
-            let mut readers = self.readers.subscribe();
-            let _ = timeout_at(deadline, readers.wait_for(|it| it.has_been_read)).await;
+    /// The operating system's ID for it.
+    pub(crate) fn pid(&self) -> u32 {
+        self.controls.pid()
+    }
+
+    /// How long ago its output ended, if it has.
+    pub(crate) fn since_end(&self) -> Option<Duration> {
+        self.ended_at.get().map(Instant::elapsed)
+    }
+
+    /// Signals it and nothing that it has started, and then its output ends with it. A kill is waited for.
+    pub(crate) async fn dismiss(&self, signal: Signal) {
+        self.controls.dismiss(signal);
+        if signal == Signal::SIGKILL {
+            let _ = timeout(KILL_WAIT, self.end()).await;
         }
     }
 
-    /// Waits while even the fastest attached reader is over `lead` behind, so that one who keeps
-    /// reading loses nothing. `left_behind` is where they stood when that wait last timed out.
-    async fn keep_pace(&self, lead: u64, left_behind: &mut Option<u64>) {
-        let (end, mut readers) = (self.log.borrow().end(), self.readers.subscribe());
-        loop {
-            let Readers {
-                count, furthest, ..
-            } = *readers.borrow_and_update();
-            if count == 0 || end.saturating_sub(furthest) <= lead || *left_behind == Some(furthest)
-            {
-                return;
-            }
-            if timeout(STALL_TIMEOUT, readers.changed()).await.is_err() {
-                *left_behind = Some(furthest);
-            }
-        }
+    pub(super) async fn end(&self) {
+        let mut log = self.log.subscribe();
+        let _ = log.wait_for(|log| log.exit.is_some()).await;
     }
 }

@@ -1,5 +1,24 @@
 //! A child's output as text.
 
+/// Turns one output's pieces into text. Bytes that are not UTF-8 become U+FFFD.
+#[derive(Default)]
+pub(crate) struct Decoder {
+    unfinished: Vec<u8>,
+}
+
+impl Decoder {
+    /// Holds back a last character that the next piece may complete.
+    pub(crate) fn push(&mut self, piece: &[u8]) -> String {
+        let mut bytes = [&self.unfinished, piece].concat();
+        self.unfinished = bytes.split_off(whole_characters(&bytes));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    pub(crate) fn finish(&mut self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut self.unfinished)).into_owned()
+    }
+}
+
 /// How much of `bytes` is left without a last character that the next bytes may complete.
 pub(crate) fn whole_characters(bytes: &[u8]) -> usize {
     let unfinished = |start: &usize| {

@@ -33,6 +33,13 @@ impl Feature {
     /// A process's `close_stdout` message.
     pub const CLOSE_STDOUT: Self = Self("close_stdout");
 
+    /// A command's output as server-sent events.
+    pub const EXEC_EVENTS: Self = Self("exec_events");
+    /// A process's input, its end and its terminal's size over plain HTTP.
+    pub const PROCESS_INPUT: Self = Self("process_input");
+    /// E2B's sandbox API.
+    pub const E2B: Self = Self("e2b");
+
     /// The sandbox's use of resources, and when its agent last worked.
     pub const STATS: Self = Self("stats");
 
@@ -57,6 +64,9 @@ impl Feature {
         Self::OMIT_HISTORY,
         Self::SESSION_PAGES,
         Self::CLOSE_STDOUT,
+        Self::EXEC_EVENTS,
+        Self::PROCESS_INPUT,
+        Self::E2B,
         Self::STATS,
         Self::LISTENERS,
     ];

@@ -1,5 +1,8 @@
 //! The names of headers that are not in the `http` crate, and those that an executor may answer with.
 
+use http::HeaderMap;
+use http::header::ACCEPT;
+
 use super::tus::header as tus;
 
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
@@ -31,3 +34,19 @@ pub const IN_ANSWERS: &[&str] = &[
     tus::RESUMABLE,
     tus::VERSION,
 ];
+
+/// Whether the list in the header `name` has `word`.
+pub fn mentions(headers: &HeaderMap, name: &str, word: &str) -> bool {
+    let lists = headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok());
+    lists
+        .flat_map(|list| list.split([',', ';']))
+        .any(|item| item.trim().eq_ignore_ascii_case(word))
+}
+
+/// Whether a request asks for server-sent events.
+pub fn accepts_events(headers: &HeaderMap) -> bool {
+    mentions(headers, ACCEPT.as_str(), "text/event-stream")
+}

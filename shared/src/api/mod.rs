@@ -4,6 +4,7 @@
 //! `ALL`. The frontend routes by those lists, and [`openapi`] is derived from them.
 
 pub mod agent;
+pub mod e2b;
 mod error;
 mod feature;
 pub mod files;

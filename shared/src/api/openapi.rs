@@ -95,6 +95,7 @@ fn request_body(entry: &Entry) -> Option<Value> {
         RequestBody::Nothing => return None,
         RequestBody::Input => (None, false),
         RequestBody::Upload => (Some("application/octet-stream"), form.is_some()),
+        RequestBody::Bytes => (Some("application/octet-stream"), true),
         RequestBody::Archive => (Some("application/x-tar"), true),
         RequestBody::Part => (
             Some("application/offset+octet-stream"),

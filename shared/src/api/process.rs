@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::error::ErrorBody;
 use super::feature::Feature;
 use super::header::IDEMPOTENCY_KEY;
 use super::route::Verb::{self, Delete, Get, Post};
@@ -23,6 +24,9 @@ pub(super) const ALL: &[Entry] = &[
     OUTPUT.entry(),
     ATTACH.entry(),
     SIGNAL.entry(),
+    INPUT.entry(),
+    EOF.entry(),
+    RESIZE.entry(),
 ];
 
 const EXEC: &str = "/exec";
@@ -33,9 +37,19 @@ const fn exec(verb: Verb, path: &'static str) -> Route {
     Route::inside(verb, path, Access::Scope(Scope::Exec), Feature::EXEC)
 }
 
+const fn input(path: &'static str) -> Route {
+    Route::inside(
+        Post,
+        path,
+        Access::Scope(Scope::Exec),
+        Feature::PROCESS_INPUT,
+    )
+}
+
+/// With `Accept: text/event-stream` it answers with [`RunEvent`]s, and needs [`Feature::EXEC_EVENTS`].
 pub const RUN: Endpoint<(), Run, Finished> = exec(Post, EXEC)
     .body(RequestBody::Input)
-    .transport(Transport::Tether)
+    .reply(ReplyKind::Events)
     .named("run_command", "Run a command to its end");
 
 pub const RUN_LIVE: Endpoint<(), (), ()> = exec(Get, EXEC)
@@ -73,6 +87,18 @@ pub const SIGNAL: Endpoint<SendSignal, (), Success> = exec(Post, "/processes/{pi
     .transport(Transport::Urgent)
     .named("signal_process", "Signal a process's group");
 
+pub const INPUT: Endpoint<(), (), Success> = input("/processes/{pid}/input")
+    .body(RequestBody::Bytes)
+    .transport(Transport::Tether)
+    .named("write_input", "Write the body to a process's input");
+
+pub const EOF: Endpoint<(), (), Success> = input("/processes/{pid}/eof")
+    .transport(Transport::Tether)
+    .named("close_input", "End a process's input");
+
+pub const RESIZE: Endpoint<Resize, (), Success> =
+    input("/processes/{pid}/resize").named("resize_terminal", "Resize a process's terminal");
+
 /// Only for the frontend's SSH server.
 pub const RAW_EXEC: Endpoint<RawExec, (), ()> = exec(Get, "/raw/exec")
     .reply(ReplyKind::Raw)
@@ -93,32 +119,57 @@ pub struct Run {
     /// In seconds
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub timeout: Option<f64>,
-    /// The bytes that are kept of each output
+    /// The bytes that are kept of each output. Not for an event stream, which has all of it
     pub max_output: Option<u64>,
+    /// The name of the user to run it as
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finished {
     #[serde(flatten)]
-    pub exit: Exit,
+    pub exit: RunExit,
     pub stdout: String,
     pub stderr: String,
-    pub timed_out: bool,
     pub truncated: bool,
 }
 
-/// How a process and its output ended
-#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+/// The data of one event of a streamed command. The last is `Exit` or `Error`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum RunEvent {
+    Stdout { data: String },
+    Stderr { data: String },
+    Exit(RunExit),
+    Error(ErrorBody),
+}
+
+/// An [`Exit`] that always states `timed_out`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[schemars(description = "")]
-pub struct Exit {
+pub struct RunExit {
     /// Death by signal N is `-N`
     pub returncode: i32,
+    pub timed_out: bool,
     /// Something that it left running still held its output, and may have had more to write
     #[serde(default, skip_serializing_if = "is_false")]
     pub incomplete: bool,
     /// The kernel killed it, or the command that it was waiting for, for want of memory
     #[serde(default, skip_serializing_if = "is_false")]
     pub out_of_memory: bool,
+}
+
+/// How a process and its output ended. Its fields are those of a [`RunExit`].
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Exit {
+    pub returncode: i32,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub incomplete: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub out_of_memory: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub timed_out: bool,
 }
 
 /// What to run
@@ -135,6 +186,13 @@ pub struct Spec {
     /// Run it as sshd would: in the user's own shell, and hung up on rather than killed
     #[serde(default)]
     pub login: bool,
+    /// The seconds after which it is killed. Without it there is no limit
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub timeout: Option<f64>,
+    /// The name of the user to run it as
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -171,6 +229,9 @@ pub struct Process {
     /// As for a command
     #[serde(default, skip_serializing_if = "is_false")]
     pub out_of_memory: bool,
+    /// It was killed at its `timeout`
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub timed_out: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -214,6 +275,15 @@ pub struct OutputPage {
     /// As for a command
     #[serde(default, skip_serializing_if = "is_false")]
     pub out_of_memory: bool,
+    /// It was killed at its `timeout`
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub timed_out: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Resize {
+    pub cols: u16,
+    pub rows: u16,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -236,6 +306,17 @@ pub struct RawExec {
     /// The frontend knows the `status` message, and output lasts as it does under sshd.
     #[serde(default)]
     pub ssh: bool,
+}
+
+impl From<Exit> for RunExit {
+    fn from(exit: Exit) -> Self {
+        Self {
+            returncode: exit.returncode,
+            timed_out: exit.timed_out,
+            incomplete: exit.incomplete,
+            out_of_memory: exit.out_of_memory,
+        }
+    }
 }
 
 impl Default for Pty {

@@ -112,6 +112,8 @@ reasons! {
         NoQuestion = "no_question",
         TurnCancelled = "turn_cancelled",
         Replaced = "replaced",
+        InputClosed = "input_closed",
+        NoTerminal = "no_terminal",
     }
     GONE {
         InstanceDeleted = "instance_deleted",

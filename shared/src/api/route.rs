@@ -81,6 +81,8 @@ pub enum RequestBody {
     Archive,
     /// More of a resumable upload, whose length is the limit.
     Part,
+    /// Any bytes, which are used as they arrive and so have no limit.
+    Bytes,
 }
 
 /// A successful answer. An error is always JSON.

@@ -44,6 +44,7 @@ const RULES: &[(Rule, &[&str])] = &[
     (Rule::Scope("exec"), &[
         "GET,POST …/exec", "GET,POST …/processes", "GET,DELETE …/processes/{pid}",
         "GET …/processes/{pid}/output", "GET …/processes/{pid}/attach", "POST …/processes/{pid}/signal",
+        "POST …/processes/{pid}/input", "POST …/processes/{pid}/eof", "POST …/processes/{pid}/resize",
     ]),
     (Rule::Scope("ports"), &[
         "GET …/ports", "GET …/tcp/{port}", "GET /serverless/v1/ws/{path}",

@@ -119,6 +119,26 @@ async fn deleting_kills_the_children_that_outlived_a_signal() {
 }
 
 #[tokio::test]
+async fn a_timeout_kills_a_process_with_its_children_and_every_route_says_so() {
+    let stack = Stack::start().await;
+    let refused = create(&stack, json!({"command": "true", "timeout": 0}));
+    refused.await.error(400, "invalid_field");
+    let quick = start(&stack, json!({"command": "true", "timeout": 1e18})).await;
+    let process = start(&stack, json!({"command": WITH_CHILD, "timeout": 2})).await;
+    let attach = stack.call(Method::GET, &format!("{process}/attach"));
+    assert_eq!(
+        attach.socket().await.unwrap().expect("exit").await,
+        json!({"type": "exit", "returncode": -9, "timed_out": true})
+    );
+    child_ends(&stack).await;
+    assert_eq!(output(&stack, &process, &json!(0)).await["timed_out"], true);
+    assert_eq!(returncode(&stack, &quick).await, 0);
+    let listed = stack.call(Method::GET, "/processes").await.ok()["processes"].take();
+    assert_eq!(listed[0].get("timed_out"), None);
+    assert_eq!(listed[1]["timed_out"], true);
+}
+
+#[tokio::test]
 async fn a_long_process_is_remembered_after_many_short_ones() {
     let stack = Stack::start().await;
     let long = start(&stack, json!({"command": format!("{AWAIT_GO}; exit 7")})).await;

@@ -5,12 +5,14 @@ pub(crate) mod background;
 mod budget;
 mod environment;
 pub(crate) mod exec;
+mod input;
 pub(crate) mod output;
 mod restart;
 mod scripts;
 mod settings;
 mod sshd;
 mod stopping;
+mod streamed;
 
 use reqwest::Method;
 use serde_json::{Value, json};

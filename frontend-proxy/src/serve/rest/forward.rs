@@ -114,7 +114,7 @@ fn admit(body: Body, takes: RequestBody, limits: &Limits) -> Result<Body, ApiErr
     let (limit, framing) = match takes {
         RequestBody::Upload => (limits.max_upload_size, UPLOAD_FRAMING),
         RequestBody::Input => (limits.max_input_size, 0),
-        RequestBody::Archive | RequestBody::Part => return Ok(body),
+        RequestBody::Archive | RequestBody::Part | RequestBody::Bytes => return Ok(body),
         RequestBody::Nothing => return Ok(Body::empty()),
     };
     if body.size_hint().lower() > limit.saturating_add(framing) {

@@ -11,7 +11,8 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use towline_shared::ApiError;
-use towline_shared::api::{Feature, Parameter, parse_flag, tus};
+use towline_shared::api::header::accepts_events;
+use towline_shared::api::{Feature, Parameter, parse_flag, process, tus};
 use towline_shared::text::ESCAPED;
 
 use crate::serve::routes::Row;
@@ -46,7 +47,10 @@ pub(super) fn needs(row: &Row, request: &Parts) -> impl Iterator<Item = Feature>
         };
         metadata(request).any(is_used).then_some(feature)
     });
-    in_query.chain(in_headers).chain(in_metadata)
+    let is_streamed = row.route.id == process::RUN.id() && accepts_events(&request.headers);
+    let for_events = is_streamed.then_some(Feature::EXEC_EVENTS);
+    let for_options = in_query.chain(in_headers).chain(in_metadata);
+    for_options.chain(for_events)
 }
 
 /// Returns the value of [`UNKNOWN`], if any parameter is no option of the route.

@@ -13,7 +13,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, StatusCode, Uri};
 use percent_encoding::utf8_percent_encode;
 use serde::Serialize;
@@ -25,7 +25,7 @@ use towline_shared::api::agent::{
     LIST_SESSIONS, OutputOptions, SOCKET, TurnStarted, TurnStatus,
 };
 use towline_shared::api::header::{
-    LAST_EVENT_ID, PREFER, PREFERENCE_APPLIED, RESUME_AFTER, SESSION_ID,
+    LAST_EVENT_ID, PREFER, PREFERENCE_APPLIED, RESUME_AFTER, SESSION_ID, accepts_events, mentions,
 };
 use towline_shared::api::{Coded, Success};
 use towline_shared::limits::MB;
@@ -70,7 +70,7 @@ async fn send_input(
     agent.check_configured()?;
     let (is_async, is_streamed) = (
         mentions(&headers, PREFER, "respond-async"),
-        mentions(&headers, ACCEPT.as_str(), "text/event-stream"),
+        accepts_events(&headers),
     );
     let draft = input::read(&agent.intake, &headers, body).await?;
     let turn = agent.start(draft, key, is_async || is_streamed).await?;
@@ -215,16 +215,6 @@ fn event_stream(
         Body::from_stream(blocks.flat_map(Rope::chunks)),
     )
         .into_response())
-}
-
-fn mentions(headers: &HeaderMap, name: &str, word: &str) -> bool {
-    let lists = headers
-        .get_all(name)
-        .into_iter()
-        .filter_map(|value| value.to_str().ok());
-    lists
-        .flat_map(|list| list.split([',', ';']))
-        .any(|item| item.trim().eq_ignore_ascii_case(word))
 }
 
 impl From<ApiError> for Refusal {

@@ -1,5 +1,6 @@
 //! The routes of commands and processes.
 
+mod events;
 mod frames;
 
 use std::sync::Arc;
@@ -8,13 +9,14 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
-use futures_util::StreamExt;
-use http::Uri;
+use futures_util::{StreamExt, TryStreamExt};
+use http::{HeaderMap, Uri};
 use serde::Serialize;
 use tokio::time::timeout;
+use towline_shared::api::header::accepts_events;
 use towline_shared::api::process::{
-    self as api, ATTACH, DELETE, GET, LIST, OUTPUT, OneProcess, RAW_EXEC, RUN, RUN_LIVE, SIGNAL,
-    START, Spec,
+    self as api, ATTACH, DELETE, EOF, GET, INPUT, LIST, OUTPUT, OneProcess, RAW_EXEC, RESIZE, RUN,
+    RUN_LIVE, SIGNAL, START, Spec,
 };
 use towline_shared::api::{Deleted, Endpoint, Success};
 use towline_shared::limits::{LINGER, MB};
@@ -26,6 +28,7 @@ use super::Serve;
 use crate::answer::{self, Value};
 use crate::process::{Arriving, Caller, Printed, Processes};
 use crate::request::{IdempotencyKey, Segment};
+use crate::sse;
 use frames::{close_socket, open_socket};
 
 /// A command with its `stdin`.
@@ -33,7 +36,7 @@ const MAX_EXEC_BODY: u64 = 32 * MB;
 
 type Shared = State<Arc<Processes>>;
 
-pub(crate) fn routes(processes: Processes) -> Router {
+pub(crate) fn routes(processes: Arc<Processes>) -> Router {
     Router::new()
         .serve(&RUN, run)
         .serve(&RUN_LIVE, run_live)
@@ -45,12 +48,24 @@ pub(crate) fn routes(processes: Processes) -> Router {
         .serve(&OUTPUT, output)
         .serve(&ATTACH, attach)
         .serve(&SIGNAL, signal)
-        .with_state(Arc::new(processes))
+        .serve(&INPUT, input)
+        .serve(&EOF, eof)
+        .serve(&RESIZE, resize)
+        .with_state(processes)
 }
 
-async fn run(State(processes): Shared, body: Body) -> Result<Response, ApiError> {
+async fn run(
+    State(processes): Shared,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
     let request = receive(body, MAX_EXEC_BODY, Arriving::with_stdin()).await?;
     let (request, stdin, turn) = request.parse().await?;
+    if accepts_events(&headers) {
+        let execution = processes.run_streamed(request, stdin, turn).await?;
+        let events = events::of(execution);
+        return Ok(sse::respond(events, processes.ping_interval / 2));
+    }
     respond(&RUN, processes.run(request, stdin, turn).await?).await
 }
 
@@ -96,7 +111,8 @@ async fn start(
 }
 
 async fn list(State(processes): Shared) -> Result<Response, ApiError> {
-    let (processes, commands): (_, Vec<_>) = processes.list().into_iter().unzip();
+    let all = processes.all();
+    let (processes, commands): (_, Vec<_>) = all.iter().map(|it| it.summary()).unzip();
     let commands = commands.into_iter().map(|it| ("command", Value::Json(it)));
     answer::fill(
         LIST.respond(api::Processes { processes }),
@@ -148,6 +164,30 @@ async fn signal(
 ) -> Result<Response, ApiError> {
     processes.signal(&id, SIGNAL.query(&uri)?).await?;
     Ok(SIGNAL.respond(Success { success: true }))
+}
+
+async fn input(
+    State(processes): Shared,
+    Segment(id): Segment,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let chunks = body.into_data_stream().map_err(body::incomplete);
+    processes.find(&id)?.write(chunks.boxed()).await?;
+    Ok(INPUT.respond(Success { success: true }))
+}
+
+async fn eof(State(processes): Shared, Segment(id): Segment) -> Result<Response, ApiError> {
+    processes.find(&id)?.close_input().await;
+    Ok(EOF.respond(Success { success: true }))
+}
+
+async fn resize(
+    State(processes): Shared,
+    Segment(id): Segment,
+    uri: Uri,
+) -> Result<Response, ApiError> {
+    processes.find(&id)?.resize(RESIZE.query(&uri)?)?;
+    Ok(RESIZE.respond(Success { success: true }))
 }
 
 async fn receive(body: Body, limit: u64, mut request: Arriving) -> Result<Arriving, ApiError> {
