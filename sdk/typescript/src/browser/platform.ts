@@ -95,6 +95,8 @@ function byXhr({ method, url, headers, signal, onSent }: Outgoing, body: Blob): 
         .arrayBuffer()
         .then(() => reject(fromTransport(url, new Error("the upload failed"), true)), reject);
     xhr.onload = () => {
+      // A later abort would erase the answer's headers.
+      forget();
       if (xhr.responseURL !== url.href) return reject(unexpected("a redirect"));
       resolve({
         status: xhr.status,
@@ -104,7 +106,7 @@ function byXhr({ method, url, headers, signal, onSent }: Outgoing, body: Blob): 
     };
     onSent(0, !body.size);
     xhr.send(body);
-    onAbort(signal, () => fail(signal.reason));
+    const forget = onAbort(signal, () => fail(signal.reason));
   });
 }
 
