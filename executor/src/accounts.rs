@@ -7,10 +7,11 @@ use std::io;
 const USERS: &str = "/etc/passwd";
 const GROUPS: &str = "/etc/group";
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Account {
     pub(crate) name: String,
     pub(crate) id: u32,
+    pub(crate) group: u32,
     pub(crate) home: String,
     pub(crate) shell: String,
 }
@@ -27,16 +28,36 @@ impl Account {
     }
 
     fn parse(line: &str) -> Option<Self> {
-        let [name, _, id, _, _, home, shell] = line.split(':').collect::<Vec<_>>()[..] else {
+        let [name, _, id, group, _, home, shell] = line.split(':').collect::<Vec<_>>()[..] else {
             return None;
         };
         Some(Self {
             name: name.to_owned(),
             id: id.parse().ok()?,
+            group: group.parse().ok()?,
             home: home.to_owned(),
             shell: shell.to_owned(),
         })
     }
+}
+
+pub(crate) fn group_named(name: &str) -> Option<u32> {
+    groups_where(&|group, _| group == name).next()
+}
+
+/// The groups that list `user` as a member.
+pub(crate) fn groups_of(user: &str) -> impl Iterator<Item = u32> + use<> {
+    groups_where(&|_, members| members.split(',').any(|member| member == user))
+}
+
+/// `is_wanted` gets each group's name and members.
+fn groups_where(is_wanted: &dyn Fn(&str, &str) -> bool) -> std::vec::IntoIter<u32> {
+    let file = std::fs::read(GROUPS).unwrap_or_default();
+    let id = |line: &str| match line.split(':').collect::<Vec<_>>()[..] {
+        [name, _, id, members] if is_wanted(name, members) => id.parse().ok(),
+        _ => None,
+    };
+    Vec::from_iter(String::from_utf8_lossy(&file).lines().filter_map(id)).into_iter()
 }
 
 /// The names of the users, or of the groups, by ID.
@@ -79,6 +100,7 @@ mod tests {
         let ann = Account {
             name: "ann".into(),
             id: 7,
+            group: 7,
             home: "/home/ann".into(),
             shell: "/bin/zsh".into(),
         };

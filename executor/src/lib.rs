@@ -22,12 +22,14 @@ mod stats;
 mod streams;
 mod trust;
 mod tunnel;
+mod users;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use rustix::fs::{Access, AtFlags, CWD};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use towline_shared::units::parse_duration;
@@ -39,6 +41,8 @@ use crate::files::resumable::ResumableUploads;
 use crate::process::{Processes, Reach};
 use crate::serve::rest::{self, Routes};
 use crate::streams::{LAST_DELIVERY, Streams};
+use crate::users::User;
+pub use crate::users::for_users;
 
 /// What processes get after SIGTERM, beyond what requests have left of the grace. The default grace
 /// and this fit within the 15 s that the launcher gives a container.
@@ -50,9 +54,13 @@ pub struct Settings {
     /// The directory that the agent runs in, created if missing
     #[arg(long, default_value = ".", value_name = "DIR")]
     workspace: PathBuf,
-    /// Where the executor keeps what must outlast it [default: .co/towline in the workspace]
+    /// Where the executor keeps what must outlast it [default: .co/towline in the workspace, or with
+    /// --default-user /var/lib/towline-executor]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Do all work as this NAME, UID or UID:GID, unless a request names another user. It needs root
+    #[arg(long, value_name = "USER")]
+    default_user: Option<String>,
     /// The time between pings on a WebSocket. Event streams get a comment twice as often
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     ping_interval: Duration,
@@ -104,22 +112,26 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(settings: Settings) -> anyhow::Result<Self> {
+        if let Some(name) = &settings.default_user {
+            users::set_default(name)
+                .with_context(|| format!("cannot use {name:?} as the default user"))?;
+        }
         let workspace = prepare_workspace(&settings.workspace).with_context(|| {
             let workspace = settings.workspace.display();
             format!("cannot use {workspace} as the workspace; choose another with --workspace")
         })?;
-        let data = std::path::absolute(
-            settings
-                .data_dir
-                .unwrap_or(workspace.join(own_folder::DATA)),
-        )?;
+        let data = match settings.default_user {
+            Some(_) => private_data(settings.data_dir)?,
+            None => std::path::absolute(
+                settings
+                    .data_dir
+                    .unwrap_or(workspace.join(own_folder::DATA)),
+            )?,
+        };
         memory::set_up(&settings.memory, data.clone());
         // An older executor may have made them.
-        for folder in [
-            workspace.join(".co/uploads"),
-            data.join("sessions"),
-            data.join("resumable"),
-        ] {
+        User::default().run(|| own_folder::hide(&workspace.join(".co/uploads")));
+        for folder in [data.join("sessions"), data.join("resumable")] {
             own_folder::hide(&folder);
         }
         let uploads = Arc::new(ResumableUploads::new(
@@ -217,9 +229,24 @@ impl Executor {
     }
 }
 
+fn private_data(chosen: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    let data = std::path::absolute(chosen.unwrap_or(users::DATA.into()))?;
+    users::protect_data(&data).with_context(|| {
+        let data = data.display();
+        format!("cannot keep data in {data} with a default user; choose another with --data-dir")
+    })?;
+    Ok(data)
+}
+
 fn prepare_workspace(path: &std::path::Path) -> anyhow::Result<PathBuf> {
-    std::fs::create_dir_all(path)?;
+    users::restore_workspace(path)?;
     let path = path.canonicalize()?;
     ensure!(path.to_str().is_some(), "its name is not UTF-8");
+    let user = User::default();
+    let may_write = || rustix::fs::accessat(CWD, &path, Access::WRITE_OK, AtFlags::EACCESS);
+    if user.is_switched() && user.run(may_write).is_err() {
+        let workspace = path.display();
+        tracing::warn!("the default user cannot write in the workspace {workspace}; chown it");
+    }
     Ok(path)
 }

@@ -2,8 +2,11 @@
 
 use axum::extract::{FromRequestParts, Path};
 use http::request::Parts;
+use towline_shared::api::Query;
 use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::{ApiError, Fingerprint};
+
+use crate::users::User;
 
 /// The one variable segment of a route's path, decoded.
 pub(crate) struct Segment(pub(crate) String);
@@ -19,6 +22,15 @@ impl<S: Send + Sync> FromRequestParts<S> for Segment {
         segment
             .map(|Path(text)| Self(text))
             .map_err(|cause| ApiError::invalid_parameter(cause.body_text()))
+    }
+}
+
+/// The query's `user`, or else the default.
+impl<S: Sync> FromRequestParts<S> for User {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        Self::resolve(Query::named(&request.uri, &["user"])?.get("user")).await
     }
 }
 

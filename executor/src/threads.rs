@@ -33,7 +33,7 @@ struct Hold {
 }
 
 pub(crate) fn runtime() -> Builder {
-    let mut runtime = Builder::new_current_thread();
+    let mut runtime = towline_executor::for_users(Builder::new_current_thread());
     runtime
         .max_blocking_threads(DISK_THREADS + 1)
         .thread_keep_alive(IDLE_LIFE);

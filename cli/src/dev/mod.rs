@@ -74,7 +74,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
     daemon::run(
         &daemon,
-        tokio::runtime::Builder::new_multi_thread(),
+        towline_executor::for_users(tokio::runtime::Builder::new_multi_thread()),
         async |stop| {
             let executor = Executor::new(executor)?;
             let frontend = Frontend::start(frontend).await?;

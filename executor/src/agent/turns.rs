@@ -17,6 +17,7 @@ use super::message::message;
 use super::protocol::Job;
 use super::session::{Failure, History, Record, Session, Store};
 use super::turn::Turn;
+use crate::users::User;
 
 impl Agent {
     /// Saves the draft and starts its turn, or finds the turn that had the same `key`.
@@ -118,11 +119,11 @@ impl Agent {
             let stored = store.load(&id)?;
             let messages = std::mem::take(&mut draft.history);
             let history = History::new(messages.lines, messages.count);
-            let input = draft.save()?;
+            let input = User::default().run(|| draft.save())?;
             let record = Record::running(input.prompt.clone(), input.attachments.clone(), key);
             let session = store
                 .begin(id, stored, record, history)
-                .inspect_err(|_| input::remove_all(&input.attachments))?;
+                .inspect_err(|_| User::default().run(|| input::remove_all(&input.attachments)))?;
             Ok((session, input))
         };
         let (session, input) = self.in_store(save).await?;

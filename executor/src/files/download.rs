@@ -9,7 +9,6 @@ use std::path::Path;
 use jiff::Timestamp;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
-use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
 
 use super::item::{etag, timestamp};
@@ -38,32 +37,35 @@ pub(crate) async fn download<T: Send + 'static>(
     path: AbsolutePath,
     select: impl Fn(&Version) -> Result<(T, Option<Range<u64>>), ApiError> + Send + 'static,
 ) -> Result<Download<T>, ApiError> {
+    let user = path.user();
+    // The tunnel's thread has the executor's own rights.
+    let found = (!user.is_switched()).then(|| cached::open(&path)).flatten();
     // A file with no blocks may not be of the size that it claims.
-    let found = cached::open(&path).filter(|(_, metadata, _)| metadata.blocks() > 0);
+    let found = found.filter(|(_, metadata, _)| metadata.blocks() > 0);
     if let Some((file, metadata, medium)) = found {
         let (selected, range) = select(&Version::of(&metadata))?;
         if range.is_none() {
             return Ok(Download::Selected(selected, None));
         }
-        if let Some(reader) = Unread::new(file, Some(medium), range).start_cached() {
+        if let Some(reader) = Unread::new(file, user.clone(), Some(medium), range).start_cached() {
             return Ok(Download::Selected(selected, Some(reader)));
         }
     }
     let from_disk = move || {
         let (file, metadata) = open_regular(&path)?;
         if !has_true_size(&file, &metadata).on("read", &path)? {
-            let reader = Unread::new(file, None, None).start();
+            let reader = Unread::new(file, path.user(), None, None).start();
             return reader.map(Download::Unsized).on("read", &path);
         }
         let (selected, range) = select(&Version::of(&metadata))?;
         let medium = cached::learn(&file);
-        let reader = range.map(|range| Unread::new(file, medium, Some(range)).start());
+        let reader = range.map(|range| Unread::new(file, path.user(), medium, Some(range)).start());
         Ok(Download::Selected(
             selected,
             reader.transpose().on("read", &path)?,
         ))
     };
-    spawn_blocking(from_disk).await?
+    user.spawn_blocking(from_disk).await?
 }
 
 impl Version {

@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::io::{self, Write};
 
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::files::{Depth, Item, List, Listing};
@@ -16,6 +15,7 @@ use super::path::AbsolutePath;
 use super::settings::Settings;
 use super::walk::{self, Bounds, Cursor};
 use crate::memory::{Spool, Spooled};
+use crate::users::User;
 
 /// A listing that reads and describes no more names than this need not wait for a turn.
 const SHORT: usize = 2000;
@@ -29,8 +29,12 @@ pub(crate) struct Listed {
     pub(crate) items: Spooled,
 }
 
-pub(crate) async fn list(settings: &Settings, request: List) -> Result<Listed, ApiError> {
-    let path = AbsolutePath::resolve(&request.path.0).await?;
+pub(crate) async fn list(
+    settings: &Settings,
+    request: List,
+    user: &User,
+) -> Result<Listed, ApiError> {
+    let path = AbsolutePath::resolve(&request.path.0, user).await?;
     let after = request.after.as_deref().map(cursor).transpose()?;
     let depth = match request.max_depth {
         _ if !request.recursive => 1,
@@ -76,7 +80,7 @@ async fn attempt(
     // The walk stops on a timeout, and when the caller leaves.
     let _guard = bounds.abandoned.clone().drop_guard();
     let root = path.clone();
-    let walking = spawn_blocking(move || {
+    let walking = path.user().spawn_blocking(move || {
         let (mut items, mut json) = (Ok(Spool::new()), Vec::new());
         let page = walk::page(&root, &after, &bounds, &mut |item| {
             if let Ok(Err(cause)) = items.as_mut().map(|items| add(items, &item, &mut json)) {

@@ -1,7 +1,8 @@
 //! Operations on files, typed in and typed out, for the doors in `serve` to call.
 //!
 //! An `async` operation keeps whatever may wait for a disk off the tunnel's thread. Any other
-//! blocks, and is for a blocking thread.
+//! blocks, and is for a blocking thread. Either has only the rights of its user: a path knows whose
+//! it is, and the disk is touched only within that user's `run` or `spawn_blocking`.
 
 pub(crate) mod archive;
 mod cached;

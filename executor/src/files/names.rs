@@ -18,6 +18,8 @@ use rustix::fs::{Dir, Stat, fstat};
 use rustix::io::Result;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::users::User;
+
 /// The names that are sorted in memory at once. A directory with fewer gets no index.
 const RUN: usize = if cfg!(test) { 64 } else { 32 * 1024 };
 const BLOCK: usize = if cfg!(test) { 8 } else { 256 };
@@ -132,7 +134,7 @@ impl Kept {
 impl Index {
     fn new() -> io::Result<Self> {
         Ok(Self {
-            file: tempfile::tempfile()?,
+            file: User::own().run(tempfile::tempfile)?,
             blocks: Vec::new(),
         })
     }

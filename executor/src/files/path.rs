@@ -6,23 +6,27 @@ use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use tokio::task::spawn_blocking;
 use towline_shared::{ApiError, Reason};
 
 use crate::accounts::Account;
+use crate::users::User;
 
 /// Absolute, and free of NUL bytes. There is no jail: the sandbox is the boundary.
 #[derive(Debug, Clone)]
-pub(crate) struct AbsolutePath(PathBuf);
+pub(crate) struct AbsolutePath(PathBuf, User);
 
 impl AbsolutePath {
-    /// Blocks if a `~` has to be looked up in `/etc/passwd`.
-    pub(super) fn parse(text: &str) -> Result<Self, ApiError> {
+    /// For the thread's user. Blocks if a `~` has to be looked up in `/etc/passwd`.
+    pub(crate) fn parse(text: &str) -> Result<Self, ApiError> {
+        Self::new(text, User::current())
+    }
+
+    fn new(text: &str, user: User) -> Result<Self, ApiError> {
         let message = match text {
             "" => "path is missing or empty".to_owned(),
             _ if text.contains('\0') => format!("path holds a NUL byte: {text:?}"),
-            _ => match expand_home(Path::new(text)) {
-                Ok(path) if path.is_absolute() => return Ok(Self(path)),
+            _ => match expand_for(Path::new(text), &user) {
+                Ok(path) if path.is_absolute() => return Ok(Self(path, user)),
                 Ok(_) => format!("path must be absolute, or begin with ~: {text:?}"),
                 Err(cause) => format!("path {text:?} cannot be expanded: {cause}"),
             },
@@ -31,13 +35,18 @@ impl AbsolutePath {
     }
 
     /// The same for async code. It changes threads only for such a look-up.
-    pub(crate) async fn resolve(text: &str) -> Result<Self, ApiError> {
+    pub(crate) async fn resolve(text: &str, user: &User) -> Result<Self, ApiError> {
         let is_own_home = text == "~" || text.starts_with("~/");
-        if !text.starts_with('~') || (is_own_home && home_variable().is_some()) {
-            return Self::parse(text);
+        if !text.starts_with('~') || (is_own_home && home_variable(user).is_some()) {
+            return Self::new(text, user.clone());
         }
         let text = text.to_owned();
-        spawn_blocking(move || Self::parse(&text)).await?
+        user.spawn_blocking(move || Self::parse(&text)).await?
+    }
+
+    /// The user that asked for it.
+    pub(crate) fn user(&self) -> User {
+        self.1.clone()
     }
 }
 
@@ -52,13 +61,17 @@ impl Deref for AbsolutePath {
 /// Replaces a leading `~` or `~name` with that user's home, as a shell does. Any other path, such
 /// as `./~`, comes back as it is. A home that is not known is an error, never a folder called `~`.
 pub(crate) fn expand_home(path: &Path) -> io::Result<PathBuf> {
+    expand_for(path, &User::current())
+}
+
+fn expand_for(path: &Path, user: &User) -> io::Result<PathBuf> {
     let Some(text) = path.as_os_str().as_bytes().strip_prefix(b"~") else {
         return Ok(path.to_owned());
     };
     let slash = text.iter().position(|&byte| byte == b'/');
     let (name, rest) = text.split_at(slash.unwrap_or(text.len()));
     let mut home = match name {
-        b"" => own_home()?,
+        b"" => own_home(user)?,
         name => home_of(name)?,
     };
     // Pushing the rest keeps a final slash, which says that the path is a directory.
@@ -69,17 +82,20 @@ pub(crate) fn expand_home(path: &Path) -> io::Result<PathBuf> {
     Ok(home)
 }
 
-fn home_variable() -> Option<PathBuf> {
+/// It describes only the executor's own user.
+fn home_variable(user: &User) -> Option<PathBuf> {
     let home = std::env::var_os("HOME").map(PathBuf::from);
-    home.filter(|home| home.is_absolute())
+    home.filter(|home| home.is_absolute() && !user.is_switched())
 }
 
-fn own_home() -> io::Result<PathBuf> {
-    let id = rustix::process::geteuid().as_raw();
-    let listed = || Some(Account::find(|account| account.id == id).ok()??.home.into());
-    let home = home_variable().or_else(|| listed().filter(|home: &PathBuf| home.is_absolute()));
+fn own_home(user: &User) -> io::Result<PathBuf> {
+    let listed = || Some(user.account()?.home.into());
+    let home = home_variable(user).or_else(|| listed().filter(|home: &PathBuf| home.is_absolute()));
     home.ok_or_else(|| {
-        let cause = format!("neither HOME nor /etc/passwd gives user {id} a home");
+        let cause = format!(
+            "neither HOME nor /etc/passwd gives user {} a home",
+            user.id()
+        );
         io::Error::new(ErrorKind::NotFound, cause)
     })
 }

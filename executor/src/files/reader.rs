@@ -10,11 +10,12 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream};
 use rustix::buffer::spare_capacity;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 use towline_shared::tunnel::FRAME_SIZE;
 
 use super::cached::{self, Medium};
 use crate::chunks::{Allowance, Room, SMALL};
+use crate::users::User;
 
 /// A read from the disk changes threads twice, so it is large.
 const DISK_CHUNK: u64 = 512 * 1024;
@@ -42,6 +43,8 @@ enum State {
 /// An open file, and the part of it that has not been read.
 pub(super) struct Unread {
     file: File,
+    /// Some files in `/proc` ask at each read who is reading.
+    user: User,
     medium: Option<Medium>,
     position: u64,
     end: Option<u64>,
@@ -50,10 +53,16 @@ pub(super) struct Unread {
 
 impl Unread {
     /// At the start of `range`, or without one for all that the file turns out to hold.
-    pub(super) fn new(file: File, medium: Option<Medium>, range: Option<Range<u64>>) -> Self {
+    pub(super) fn new(
+        file: File,
+        user: User,
+        medium: Option<Medium>,
+        range: Option<Range<u64>>,
+    ) -> Self {
         let (position, end) = range.map_or((0, None), |range| (range.start, Some(range.end)));
         Self {
             file,
+            user,
             medium,
             position,
             end,
@@ -131,7 +140,7 @@ impl Unread {
     }
 
     fn read_elsewhere(self) -> State {
-        State::Reading(spawn_blocking(move || self.read()))
+        State::Reading(self.user.clone().spawn_blocking(move || self.read()))
     }
 }
 

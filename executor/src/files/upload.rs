@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
 use towline_shared::api::files::Written;
 use towline_shared::units::show_size;
@@ -14,6 +13,7 @@ use super::path::AbsolutePath;
 use super::settings::Settings;
 use super::target::Target;
 use super::writer::Writer;
+use crate::users::User;
 
 /// The bytes of an upload, as they arrive.
 pub(crate) struct Content<S> {
@@ -26,6 +26,7 @@ pub(crate) struct Content<S> {
 pub(crate) struct Received {
     target: Target,
     writer: Writer,
+    user: User,
 }
 
 pub(crate) struct Committed {
@@ -53,26 +54,37 @@ pub(crate) async fn receive(
 ) -> Result<Received, ApiError> {
     let limit = settings.max_upload_size;
     check_size(content.declared_size, limit)?;
+    let user = path.user();
     let stage = move || {
         let target = Target::resolve(&path)?;
-        let writer = Writer::new(target.stage(&options)?).syncing();
+        let writer = Writer::new(target.stage(&options)?, path.user()).syncing();
         Ok::<_, ApiError>((target, writer))
     };
-    let (target, mut writer) = spawn_blocking(stage).await??;
+    let (target, mut writer) = user.spawn_blocking(stage).await??;
     while let Some(chunk) = content.chunks.next().await {
         let chunk = chunk?;
         check_size(writer.size() + chunk.len() as u64, limit)?;
         writer.write(chunk).await.on("write", target.path())?;
     }
-    Ok(Received { target, writer })
+    Ok(Received {
+        target,
+        writer,
+        user,
+    })
 }
 
 impl Received {
     pub(crate) async fn commit(self, options: CommitOptions) -> Result<Committed, ApiError> {
-        let Self { target, writer } = self;
+        let Self {
+            target,
+            writer,
+            user,
+        } = self;
         let staged = writer.finish().await.on("write", target.path())?;
         let path = target.path().to_string_lossy().into_owned();
-        let file = spawn_blocking(move || target.commit(staged, &options)).await??;
+        let file = user
+            .spawn_blocking(move || target.commit(staged, &options))
+            .await??;
         Ok(Committed {
             written: Written {
                 success: true,

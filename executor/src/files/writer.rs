@@ -10,6 +10,7 @@ use towline_shared::atomic::Staged;
 use towline_shared::budget::Share;
 
 use crate::chunks;
+use crate::users::User;
 
 /// Chunks go to the disk in batches of about this size, to spread the cost of changing threads.
 const BATCH_SIZE: usize = 512 * 1024;
@@ -28,6 +29,8 @@ const SYNC_EVERY: u64 = 16 * 1024 * 1024;
 pub(crate) struct Writer {
     /// `None` only once it has been given back, or lost to an error.
     file: Option<Holder>,
+    /// Root would not be held to a quota, or kept from a disk's reserve.
+    user: User,
     batch: Vec<Bytes>,
     batch_size: usize,
     share: Share,
@@ -51,9 +54,10 @@ enum Holder {
 }
 
 impl Writer {
-    pub(crate) fn new(file: Staged) -> Self {
+    pub(crate) fn new(file: Staged, user: User) -> Self {
         Self {
             file: Some(Holder::Ours(file)),
+            user,
             batch: Vec::new(),
             batch_size: 0,
             share: chunks::budget().nothing(),
@@ -71,8 +75,8 @@ impl Writer {
     }
 
     /// For a file that already holds `size` bytes.
-    pub(crate) fn after(file: Staged, size: u64) -> Self {
-        let mut writer = Self::new(file);
+    pub(crate) fn after(file: Staged, user: User, size: u64) -> Self {
+        let mut writer = Self::new(file, user);
         writer.size = size;
         writer
     }
@@ -117,7 +121,7 @@ impl Writer {
         let (start, end) = (self.written_back, self.size);
         let due = NonZeroU64::new(end - start).filter(|length| length.get() >= WRITE_BACK);
         self.written_back += due.map_or(0, NonZeroU64::get);
-        self.file = Some(Holder::Disk(spawn_blocking(move || {
+        self.file = Some(Holder::Disk(self.user.spawn_blocking(move || {
             write_all(&file, &batch)?;
             drop((batch, share));
             if due.is_some() {
@@ -164,7 +168,8 @@ impl Drop for Writer {
     fn drop(&mut self) {
         if let (Some(file), Ok(runtime)) = (self.file.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn_blocking(move || drop(file));
+            let user = self.user.clone();
+            runtime.spawn_blocking(move || user.run(|| drop(file)));
         }
     }
 }

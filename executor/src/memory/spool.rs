@@ -2,10 +2,10 @@
 //! without a name. On a disk that is full or read-only they stay in memory for as long as the budget
 //! allows, and only then is that an error.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -17,6 +17,7 @@ use towline_shared::budget::{Budget, Share};
 use towline_shared::{ApiError, Reason};
 
 use super::{Memory, budget};
+use crate::users::User;
 
 /// What a spool may hold without drawing on the budget.
 const FREE_SIZE: usize = 16 * 1024;
@@ -94,11 +95,17 @@ impl Spool {
     /// caller who only reads would find in the workspace. It blocks.
     pub(crate) fn create_file(first_write: impl Fn(&File) -> io::Result<()>) -> io::Result<File> {
         let folder = &Memory::get().spill_folder;
-        let nearest = folder.ancestors().find(|folder| folder.is_dir());
-        let begin = |file| first_write(&file).map(|()| file);
-        tempfile::tempfile_in(nearest.unwrap_or(folder))
-            .and_then(begin)
-            .or_else(|cause| tempfile::tempfile().and_then(begin).map_err(|_| cause))
+        let begin = |file: File| {
+            // A thread that works for a user can find it in `/proc/self/fd`.
+            let _ = file.set_permissions(Permissions::from_mode(0o600));
+            first_write(&file).map(|()| file)
+        };
+        User::own().run(|| {
+            let nearest = folder.ancestors().find(|folder| folder.is_dir());
+            tempfile::tempfile_in(nearest.unwrap_or(folder))
+                .and_then(begin)
+                .or_else(|cause| tempfile::tempfile().and_then(begin).map_err(|_| cause))
+        })
     }
 
     /// It grows no further than `most`, but uses what it already has.

@@ -17,6 +17,8 @@ use tokio_util::task::AbortOnDropHandle;
 use towline_shared::api::listeners::{Listen, Listening, Waiting};
 use towline_shared::{ApiError, Reason};
 
+use crate::users::User;
+
 /// Of one group. More stay in the kernel's backlog.
 const MAX_WAITING: usize = 64;
 /// After this, a connection that the frontend has not taken is closed.
@@ -52,9 +54,12 @@ pub(crate) enum Listener {
     Tcp(TcpListener),
     Unix {
         socket: UnixListener,
-        _folder: TempDir,
+        _folder: SocketFolder,
     },
 }
+
+/// The default user's, who could put anything in it. So it is that user who removes it.
+pub(crate) struct SocketFolder(Option<TempDir>);
 
 /// One stream's view of a group's connections.
 pub(crate) struct Notices {
@@ -97,7 +102,7 @@ impl Lobby {
         let group = self.group();
         let listen = async {
             let Some(port) = port else {
-                let (listener, path) = tokio::task::spawn_blocking(Listener::unix).await??;
+                let (listener, path) = User::default().spawn_blocking(Listener::unix).await??;
                 group.add(listener, None);
                 return Ok(Listening::Path(path));
             };
@@ -136,7 +141,7 @@ impl Listener {
         let path = folder.path().join("socket");
         let listener = Self::Unix {
             socket: UnixListener::bind(&path)?,
-            _folder: folder,
+            _folder: SocketFolder(Some(folder)),
         };
         Ok((listener, path.display().to_string()))
     }
@@ -151,6 +156,12 @@ impl Listener {
             }
             Self::Unix { socket, .. } => Ok((Either::Right(socket.accept().await?.0), 0)),
         }
+    }
+}
+
+impl Drop for SocketFolder {
+    fn drop(&mut self) {
+        User::default().run(|| drop(self.0.take()));
     }
 }
 

@@ -147,10 +147,8 @@ impl Caller {
         let Some(file) = &self.only_file else {
             return Ok(query_without_token(uri));
         };
-        if Query::named(uri, &["path"])?
-            .all("path")
-            .any(|path| path != file)
-        {
+        let query = Query::named(uri, &["path", "user"])?;
+        if query.all("path").any(|path| path != file) || query.get("user").is_some() {
             return Err(forbidden(ONLY_A_LINK));
         }
         Ok(format!(

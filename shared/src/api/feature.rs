@@ -24,6 +24,8 @@ impl Feature {
     pub const UPLOAD_CHECKS: Self = Self("upload_checks");
     /// Archives that go on past what cannot be read, and name it.
     pub const PARTIAL_ARCHIVES: Self = Self("partial_archives");
+    /// Naming the user that work is done as.
+    pub const USERS: Self = Self("users");
     /// Attaching to a process without taking its output.
     pub const INPUT_ONLY_ATTACH: Self = Self("input_only_attach");
     /// A turn's output without its session's messages.
@@ -60,6 +62,7 @@ impl Feature {
         Self::IN_PLACE,
         Self::UPLOAD_CHECKS,
         Self::PARTIAL_ARCHIVES,
+        Self::USERS,
         Self::INPUT_ONLY_ATTACH,
         Self::OMIT_HISTORY,
         Self::SESSION_PAGES,

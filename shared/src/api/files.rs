@@ -31,11 +31,11 @@ pub(super) const ALL: &[Entry] = &[
 ];
 
 const fn read(path: &'static str) -> Route {
-    Route::inside(Get, path, Access::Scope(Scope::FilesRead), Feature::FILES)
+    Route::inside(Get, path, Access::Scope(Scope::FilesRead), Feature::FILES).with_user(true)
 }
 
 pub(super) const fn write(verb: Verb, path: &'static str) -> Route {
-    Route::inside(verb, path, Access::Scope(Scope::FilesWrite), Feature::FILES)
+    Route::inside(verb, path, Access::Scope(Scope::FilesWrite), Feature::FILES).with_user(true)
 }
 
 const fn upload(verb: Verb) -> Route {
@@ -70,6 +70,7 @@ pub const UPLOAD: Endpoint<Upload, (), Written> =
 
 pub const DOWNLOAD: Endpoint<AtPath, (), ()> =
     Route::inside(Get, "/files/download", Access::Download, Feature::FILES)
+        .with_user(true)
         .reply(ReplyKind::File(&["application/octet-stream"]))
         .statuses(&[200, 206, 304])
         .headers(&[
@@ -133,6 +134,14 @@ pub const UNPACK: Endpoint<Unpack, (), Unpacked> = write(Put, ARCHIVE)
 pub const WATCH: Endpoint<Watch, (), ()> = read("/files/watch")
     .reply(ReplyKind::Events)
     .named("watch_files", "Follow the changes to a directory or a file");
+
+/// What every file route takes beside its own query.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct AsUser {
+    /// Act with this user's rights, and not the default user's
+    #[schemars(extend("x-since" = Feature::USERS.name()))]
+    pub user: Option<String>,
+}
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct AtPath {

@@ -41,6 +41,8 @@ reasons! {
         InvalidMode = "invalid_mode",
         InvalidMultipart = "invalid_multipart",
         MissingFile = "missing_file",
+        UnknownUser = "unknown_user",
+        CannotSwitchUser = "cannot_switch_user",
         NotRegularFile = "not_regular_file",
         ParentNotFound = "parent_not_found",
         DigestMismatch = "digest_mismatch",

@@ -47,6 +47,8 @@ pub struct Route {
     pub headers: &'static [Header],
     /// Other routes' flags that can only be true here, since it does that in any case.
     pub implied: &'static [&'static str],
+    /// Beside its own query it takes [`AsUser`](super::files::AsUser).
+    pub takes_user: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -151,6 +153,7 @@ impl Route {
             statuses: &[200],
             headers: &[],
             implied: &[],
+            takes_user: false,
         }
     }
 
@@ -205,6 +208,10 @@ impl Route {
 
     pub(super) const fn implies(self, implied: &'static [&'static str]) -> Self {
         Self { implied, ..self }
+    }
+
+    pub(super) const fn with_user(self, takes_user: bool) -> Self {
+        Self { takes_user, ..self }
     }
 
     pub(super) const fn named<Q, B, A>(

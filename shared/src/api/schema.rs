@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
 use super::feature::Feature;
+use super::files::AsUser;
 use super::route::{Coded, Endpoint, ReplyKind, Route};
 
 pub(super) type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -69,7 +70,18 @@ impl Entry {
     }
 
     pub fn parameters(&self) -> Vec<Parameter> {
-        let query = schema_of(self.query, &mut for_requests()).unwrap_or_default();
+        let user = self
+            .route
+            .takes_user
+            .then_some(AsUser::json_schema as Describe);
+        let queries = [self.query].into_iter().chain(user);
+        queries.flat_map(Parameter::all_of).collect()
+    }
+}
+
+impl Parameter {
+    fn all_of(query: Describe) -> Vec<Self> {
+        let query = schema_of(query, &mut for_requests()).unwrap_or_default();
         let query = omitting_null(query);
         let required = query["required"].as_array().cloned().unwrap_or_default();
         let fields = query["properties"].as_object().into_iter().flatten();
@@ -79,7 +91,7 @@ impl Entry {
                 .as_object_mut()
                 .map(|keys| keys.shift_remove("default"));
             let since = Feature::split(schema[SINCE].as_str().unwrap_or_default());
-            Parameter {
+            Self {
                 name: name.clone(),
                 is_flag: field["default"] == false,
                 since: since.first().copied(),

@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::feature::Feature;
 use super::files::write;
-use super::route::Verb::{Delete, Get, Options, Patch, Post};
-use super::route::{Endpoint, Header, RequestBody};
+use super::route::Verb::{self, Delete, Get, Options, Patch, Post};
+use super::route::{Endpoint, Header, RequestBody, Route};
 use super::schema::Entry;
 
 pub(super) const ALL: &[Entry] = &[
@@ -51,6 +51,7 @@ const METHOD: Header =
     Header::new(header::METHOD_OVERRIDE, "The method that is meant").one_of(&["PATCH", "DELETE"]);
 
 pub const DESCRIBE: Endpoint<(), (), ()> = write(Options, UPLOADS)
+    .with_user(false)
     .statuses(&[204])
     .named("describe_tus", "What the tus server supports");
 
@@ -67,10 +68,15 @@ pub const CREATE: Endpoint<(), (), CreatedUpload> = write(Post, UPLOADS)
     ])
     .named("create_upload", "Begin a resumable upload");
 
+/// An upload keeps the user that it was created with.
+const fn on_upload(verb: Verb) -> Route {
+    write(verb, UPLOAD).with_user(false)
+}
+
 // An override on any of these can turn it into any other.
 const ANY_STATUS: &[u16] = &[204, 200];
 
-pub const GET: Endpoint<(), (), UploadProgress> = write(Get, UPLOAD)
+pub const GET: Endpoint<(), (), UploadProgress> = on_upload(Get)
     .statuses(&[200, 204])
     .headers(&[RESUMABLE, OFFSET, METHOD])
     .named(
@@ -78,7 +84,7 @@ pub const GET: Endpoint<(), (), UploadProgress> = write(Get, UPLOAD)
         "How far an upload has come. tus clients use HEAD",
     );
 
-pub const CONTINUE: Endpoint<(), (), ()> = write(Patch, UPLOAD)
+pub const CONTINUE: Endpoint<(), (), ()> = on_upload(Patch)
     .body(RequestBody::Part)
     .statuses(ANY_STATUS)
     .headers(&[RESUMABLE, OFFSET.required(), METHOD])
@@ -87,7 +93,7 @@ pub const CONTINUE: Endpoint<(), (), ()> = write(Patch, UPLOAD)
         "Add to an upload, and commit it if it is then whole",
     );
 
-pub const OVERRIDE: Endpoint<(), (), ()> = write(Post, UPLOAD)
+pub const OVERRIDE: Endpoint<(), (), ()> = on_upload(Post)
     .body(RequestBody::Part)
     .statuses(ANY_STATUS)
     .headers(&[RESUMABLE, OFFSET, METHOD.required()])
@@ -96,7 +102,7 @@ pub const OVERRIDE: Endpoint<(), (), ()> = write(Post, UPLOAD)
         "PATCH or DELETE, for a client that can only POST",
     );
 
-pub const DELETE: Endpoint<(), (), ()> = write(Delete, UPLOAD)
+pub const DELETE: Endpoint<(), (), ()> = on_upload(Delete)
     .statuses(ANY_STATUS)
     .headers(&[RESUMABLE, OFFSET, METHOD])
     .named("delete_upload", "Give an upload up");

@@ -21,7 +21,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 use towline_shared::api::agent::Attachment;
 use towline_shared::units::{parse_duration, parse_size};
 use towline_shared::{ApiError, Reason};
@@ -35,6 +34,7 @@ pub(super) use uploads::remove_all;
 
 use super::text::{Document, Rope, Text};
 use crate::memory::{Spool, Spooled};
+use crate::users::User;
 
 /// The large inputs that are parsed at once. Each takes a few megabytes, a core and a disk thread.
 const MAX_PARSING: usize = 3;
@@ -101,7 +101,9 @@ impl Intake {
     /// The limits as `.co/host.yaml` has them now.
     pub(super) async fn limits(&self) -> Result<Limits, ApiError> {
         let (defaults, host_file) = (self.defaults, self.host_file.clone());
-        spawn_blocking(move || defaults.with_host_file(&host_file)).await?
+        User::default()
+            .spawn_blocking(move || defaults.with_host_file(&host_file))
+            .await?
     }
 
     /// Begins an input whose parts arrive one by one.
@@ -130,7 +132,9 @@ impl Intake {
     pub(super) async fn remove_old_uploads(&self, ttl: Duration, in_use: Vec<PathBuf>) {
         let directory = self.uploads.clone();
         // There is no such folder before the first attachment.
-        let _ = spawn_blocking(move || uploads::remove_old(&directory, ttl, &in_use)).await;
+        let _ = User::default()
+            .spawn_blocking(move || uploads::remove_old(&directory, ttl, &in_use))
+            .await;
     }
 }
 
@@ -150,11 +154,12 @@ pub(crate) async fn parse<T: Send + 'static>(
         true => PARSING.acquire().await.ok(),
         false => None,
     };
-    spawn_blocking(move || {
-        let _place = place;
-        work(Document::new(&json).map_err(cannot_hold)?)
-    })
-    .await?
+    User::default()
+        .spawn_blocking(move || {
+            let _place = place;
+            work(Document::new(&json).map_err(cannot_hold)?)
+        })
+        .await?
 }
 
 /// For a fault of the disk under a spool.

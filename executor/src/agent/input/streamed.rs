@@ -4,7 +4,6 @@ use std::pin::pin;
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
-use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
 use towline_shared::api::agent::SessionId;
 
@@ -14,6 +13,7 @@ use super::name::SafeName;
 use super::uploads::Pending;
 use crate::agent::text::Text;
 use crate::files::{OnPath, Writer};
+use crate::users::User;
 
 pub(crate) struct StreamedDraft {
     draft: Draft,
@@ -51,7 +51,8 @@ impl StreamedDraft {
         }
         let name = SafeName::new(file_name.as_deref().unwrap_or_default());
         let directory = draft.directory().to_owned();
-        let mut writer = Writer::new(spawn_blocking(move || draft::stage(&directory)).await??);
+        let staged = User::default().spawn_blocking(move || draft::stage(&directory));
+        let mut writer = Writer::new(staged.await??, User::default());
         while let Some(chunk) = content.try_next().await? {
             let size = writer.size() + chunk.len() as u64;
             if size > draft.limits.max_size(kind) {

@@ -15,6 +15,7 @@ use towline_shared::api::agent::Attachment;
 
 use crate::agent::session::Failure;
 use crate::agent::text::{Json, Rope, Source, Text};
+use crate::users::User;
 
 /// A file as base64.
 struct Encoded {
@@ -34,7 +35,9 @@ impl Source for Encoded {
         let start = offset / 4 * 3;
         let end = (offset + buffer.len() as u64).div_ceil(4) * 3;
         let mut bytes = vec![0; (end.min(self.size) - start) as usize];
-        File::open(&self.path)?.fill(&mut bytes, start)?;
+        User::default()
+            .run(|| File::open(&self.path))?
+            .fill(&mut bytes, start)?;
         let symbols = BASE64_STANDARD.encode(bytes).into_bytes();
         buffer.copy_from_slice(&symbols[(offset % 4) as usize..][..buffer.len()]);
         Ok(())

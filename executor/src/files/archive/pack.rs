@@ -11,7 +11,6 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
 use towline_shared::api::files::Pack;
 use towline_shared::archive::{self, CHUNK_SIZE, Compressor, Packer, ReportTo};
@@ -21,6 +20,7 @@ use super::stored::Stored;
 use crate::chunks::Allowance;
 use crate::files::{AbsolutePath, OnPath};
 use crate::memory;
+use crate::users::User;
 
 /// How many chunks are packed before the caller asks for them.
 const AHEAD: usize = 3;
@@ -56,13 +56,15 @@ enum Encoding {
     Stored(Stored<Vec<u8>>),
 }
 
-pub(crate) async fn pack(request: Pack) -> Result<Archive, ApiError> {
-    let root = AbsolutePath::resolve(&request.path.0).await?;
+pub(crate) async fn pack(request: Pack, user: User) -> Result<Archive, ApiError> {
+    let root = AbsolutePath::resolve(&request.path.0, &user).await?;
     let name = root.with_added_extension(if request.gzip { "tar.gz" } else { "tar" });
-    let job = spawn_blocking(move || Job::new(&root, &request)).await??;
+    let job = user
+        .spawn_blocking(move || Job::new(&root, &request))
+        .await??;
     let (chunks, mut packed) = mpsc::channel(AHEAD);
     tokio::spawn(async move {
-        if let Err(error) = job.run(&chunks).await {
+        if let Err(error) = job.run(&chunks, &user).await {
             tracing::warn!(error = error.to_string(), "an archive broke off");
             let _ = chunks.send(Err(error)).await;
         }
@@ -86,7 +88,11 @@ impl Job {
         }))
     }
 
-    async fn run(mut self: Box<Self>, chunks: &mpsc::Sender<io::Result<Bytes>>) -> io::Result<()> {
+    async fn run(
+        mut self: Box<Self>,
+        chunks: &mpsc::Sender<io::Result<Bytes>>,
+        user: &User,
+    ) -> io::Result<()> {
         let allowance = Allowance::new();
         while !self.packer.is_done() {
             let place = chunks.reserve().await;
@@ -94,7 +100,9 @@ impl Job {
             let room = allowance.room(CHUNK_SIZE).await;
             let size = room.size();
             let chunk;
-            (chunk, self) = spawn_blocking(move || (self.next_chunk(size), self)).await?;
+            (chunk, self) = user
+                .spawn_blocking(move || (self.next_chunk(size), self))
+                .await?;
             if let Some(chunk) = Some(chunk?).filter(|chunk| !chunk.is_empty()) {
                 place.send(Ok(room.fill(chunk)));
             }

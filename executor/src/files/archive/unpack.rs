@@ -10,7 +10,6 @@ use std::sync::mpsc;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use tokio::sync::{Semaphore, oneshot};
-use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use towline_shared::api::files::{Unpack, Unpacked};
 use towline_shared::archive::{self, Error, Rules};
@@ -20,6 +19,7 @@ use towline_shared::{ApiError, Reason};
 use crate::chunks;
 use crate::files::{AbsolutePath, OnPath, Settings};
 use crate::memory::{Spool, Spooled};
+use crate::users::User;
 
 /// Its buffers and its decompressor.
 const UNPACKER_SIZE: usize = 512 * 1024;
@@ -31,9 +31,10 @@ static FROM_SPOOLS: Semaphore = Semaphore::const_new(4);
 pub(crate) async fn unpack(
     settings: &Settings,
     request: Unpack,
+    user: User,
     chunks: impl Stream<Item = io::Result<Bytes>> + Send + Unpin + 'static,
 ) -> Result<Unpacked, ApiError> {
-    let path = AbsolutePath::resolve(&request.path.0).await?;
+    let path = AbsolutePath::resolve(&request.path.0, &user).await?;
     let rules = Rules {
         max_size: settings.max_archive_size,
         keeps_special_bits: true,
@@ -43,14 +44,15 @@ pub(crate) async fn unpack(
         Some((share, thread)) => {
             let input = SyncIoBridge::new(StreamReader::new(chunks));
             let (done, outcome) = oneshot::channel();
-            thread.run(move || drop((done.send(archive::unpack(input, &target, rules)), share)));
+            let work = move || archive::unpack(input, &target, rules);
+            thread.run(move || drop((done.send(user.run(work)), share)));
             outcome.await.map_err(ApiError::internal)?
         }
         None => {
             let input = receive(chunks, rules.max_size).await?;
             let turn = FROM_SPOOLS.acquire().await;
             let work = move || (archive::unpack(input, &target, rules), turn);
-            spawn_blocking(work).await?.0
+            user.spawn_blocking(work).await?.0
         }
     };
     let unpacked = outcome.or_else(refuse)?;

@@ -55,10 +55,11 @@ impl ResumableUploads {
         self: &Arc<Self>,
         length: u64,
         metadata: String,
+        user: Option<String>,
     ) -> Result<(Uuid, Progress), ApiError> {
         check_size(length, self.max_size)?;
         let create = move |store: &Store| {
-            let id = store.create(length, metadata)?;
+            let id = store.create(length, metadata, user)?;
             Ok((id, store.settle(id)?))
         };
         self.on_disk(create).await
@@ -161,7 +162,8 @@ impl ResumableUploads {
         if room == 0 {
             return Ok(upload);
         }
-        let mut writer = Writer::after(self.on_disk(move |store| store.open(id)).await?, offset);
+        let (part, user) = self.on_disk(move |store| store.open(id)).await?;
+        let mut writer = Writer::after(part, user, offset);
         let mut written = Ok(());
         let received = loop {
             match superseded.run_until_cancelled(content.chunks.next()).await {

@@ -3,6 +3,9 @@
 //! Format 1 is two files for each upload: `ID.json`, a [`Record`], and `ID.part`, the bytes so far.
 //! The part is renamed into place, so after any crash the upload is either still there or done.
 //!
+//! The store is the executor's own. Another user's upload is copied into place with that user's
+//! rights. Format 2 is a record that names a user, which an older executor must not pass over.
+//!
 //! The kernel reports a lost write to one sync and never again. So a part is synced before its size
 //! is given out as the offset, and whatever a failed sync may have covered is dropped at once.
 
@@ -21,8 +24,10 @@ use super::metadata::Destination;
 use crate::files::os_error::OnPath;
 use crate::files::own_folder;
 use crate::files::target::Target;
+use crate::users::User;
 
 const FORMAT: u32 = 1;
+const FORMAT_WITH_USER: u32 = 2;
 
 pub(super) struct Store {
     pub(super) directory: PathBuf,
@@ -37,6 +42,9 @@ struct Record {
     metadata: String,
     /// Set just before the part is renamed, so that a part which is gone can be told from one that was lost.
     is_committing: bool,
+    /// As the request named it. `None` is the default user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<String>,
 }
 
 pub(crate) struct Progress {
@@ -47,10 +55,17 @@ pub(crate) struct Progress {
 }
 
 impl Store {
-    pub(super) fn create(&self, length: u64, metadata: String) -> Result<Uuid, ApiError> {
+    pub(super) fn create(
+        &self,
+        length: u64,
+        metadata: String,
+        user: Option<String>,
+    ) -> Result<Uuid, ApiError> {
         // What can be known to fail is refused before any bytes are sent.
-        let Destination { path, options } = Destination::parse(&metadata)?;
-        Target::resolve(&path)?.stage(&options)?;
+        User::named(user.as_deref())?.run(|| {
+            let Destination { path, options } = Destination::parse(&metadata)?;
+            Target::resolve(&path)?.stage(&options).map(drop)
+        })?;
         let id = Uuid::new_v4();
         let create = || {
             create_directories(self.directory.parent().unwrap_or(&self.directory))?;
@@ -65,10 +80,15 @@ impl Store {
         self.write_record(
             id,
             &Record {
-                format: FORMAT,
+                format: if user.is_some() {
+                    FORMAT_WITH_USER
+                } else {
+                    FORMAT
+                },
                 length,
                 metadata,
                 is_committing: false,
+                user,
             },
         )?;
         Ok(id)
@@ -107,11 +127,12 @@ impl Store {
         })
     }
 
-    /// The part, to add to.
-    pub(super) fn open(&self, id: Uuid) -> Result<Staged, ApiError> {
+    /// The part, to add to, and the user that it is for.
+    pub(super) fn open(&self, id: Uuid) -> Result<(Staged, User), ApiError> {
+        let user = User::named(self.read_record(id)?.user.as_deref())?;
         let part = self.part(id);
         let file = OpenOptions::new().read(true).append(true).open(&part);
-        file.and_then(|file| Staged::adopt(file, part.clone()))
+        file.and_then(|file| Ok((Staged::adopt(file, part.clone())?, user)))
             .on("write", &part)
     }
 
@@ -158,8 +179,10 @@ impl Store {
     }
 
     fn commit(&self, id: Uuid, record: &mut Record) -> Result<(), ApiError> {
-        let Destination { path, mut options } = Destination::parse(&record.metadata)?;
-        let target = Target::resolve(&path)?;
+        let user = User::named(record.user.as_deref())?;
+        let Destination { path, mut options } =
+            user.run(|| Destination::parse(&record.metadata))?;
+        let target = user.run(|| Target::resolve(&path))?;
         // Only for reading, since a commit that failed may have left it with a read-only mode.
         let mut content = File::open(self.part(id)).on("read", &self.part(id))?;
         let part = content
@@ -178,17 +201,19 @@ impl Store {
         record.is_committing = true;
         self.write_record(id, record)?;
         let sync = |part: &File| self.or_start_over(id, part.sync_all());
-        match target.commit_with(part, &options, sync) {
-            Err(error) if error.reason() == Reason::CrossDevice => {
-                let copy = target.stage(&options)?;
-                content
-                    .rewind()
-                    .and_then(|()| io::copy(&mut content, &mut copy.file()))
-                    .on("write", &path)?;
-                target.commit(copy, &options)?
-            }
-            committed => committed?,
+        let mut copy = || {
+            let copy = target.stage(&options)?;
+            content
+                .rewind()
+                .and_then(|()| io::copy(&mut content, &mut copy.file()))
+                .on("write", &path)?;
+            target.commit(copy, &options)
         };
+        match (!user.is_switched()).then(|| target.commit_with(part, &options, sync)) {
+            None => user.run(copy),
+            Some(Err(error)) if error.reason() == Reason::CrossDevice => copy(),
+            Some(committed) => committed,
+        }?;
         // It is still there if it was copied.
         match fs::remove_file(self.part(id)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -212,7 +237,7 @@ impl Store {
         };
         let record = serde_json::from_slice(&json)
             .ok()
-            .filter(|record: &Record| record.format == FORMAT);
+            .filter(|record: &Record| matches!(record.format, FORMAT | FORMAT_WITH_USER));
         record
             .ok_or(io::Error::other("it is damaged, or from a newer executor"))
             .on("read", &path)

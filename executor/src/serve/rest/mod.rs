@@ -17,10 +17,11 @@ use http::{Request, Uri};
 use hyper::body::Incoming;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::task::spawn_blocking;
 use tower_service::Service as _;
 use towline_shared::api::{Endpoint, Route};
 use towline_shared::{ApiError, Reason, TRACE_ID, VERSION};
+
+use crate::users::User;
 
 #[derive(Clone)]
 pub(crate) struct Routes(Router);
@@ -29,7 +30,8 @@ pub(crate) struct Routes(Router);
 pub(super) trait Serve<S: Clone + Send + Sync + 'static>: Sized {
     fn serve<T: 'static>(self, route: &Route, handler: impl Handler<T, S>) -> Self;
 
-    /// For an `operation` that takes the query and gives the answer. It runs on a blocking thread.
+    /// For an `operation` that takes the query and gives the answer. It runs on a blocking thread,
+    /// as the request's user if the route takes one.
     fn serve_blocking<Q, A>(
         self,
         endpoint: &'static Endpoint<Q, (), A>,
@@ -39,9 +41,15 @@ pub(super) trait Serve<S: Clone + Send + Sync + 'static>: Sized {
         Q: DeserializeOwned + Send,
         A: Serialize,
     {
-        self.serve(endpoint, move |uri: Uri| async move {
+        self.serve(endpoint, move |user: User, uri: Uri| async move {
             let query = endpoint.query(&uri)?;
-            spawn_blocking(move || operation(query).map(|answer| endpoint.respond(answer))).await?
+            let user = if endpoint.takes_user {
+                user
+            } else {
+                User::own()
+            };
+            user.spawn_blocking(move || operation(query).map(|answer| endpoint.respond(answer)))
+                .await?
         })
     }
 }

@@ -37,6 +37,7 @@ use self::session::Session;
 use super::rest::Serve;
 use crate::chunks::{self, Room};
 use crate::memory::Spool;
+use crate::users::User;
 
 /// The longest packet in either direction. OpenSSH's client takes no more.
 const MAX_PACKET: usize = 256 * 1024;
@@ -68,7 +69,7 @@ async fn serve(
     while inbox.fill(&mut stream).await? {
         let batch = move || (answer(&mut session, &mut inbox), session, inbox);
         let replies;
-        (replies, session, inbox) = tokio::task::spawn_blocking(batch).await?;
+        (replies, session, inbox) = User::default().spawn_blocking(batch).await?;
         let mut replies = replies?;
         while let Some(bytes) = replies.try_next().await? {
             stream.write_all(&bytes).await?;

@@ -16,6 +16,7 @@ use super::{MAX_DATA, MAX_PACKET, paths};
 use crate::accounts::Names;
 use crate::files::manage::rename_to_new;
 use crate::files::open;
+use crate::users::restore_workspace;
 
 pub(super) struct Session {
     workspace: PathBuf,
@@ -49,7 +50,7 @@ impl Session {
         match request {
             Request::Init => {
                 // A command may have removed it. Absolute paths work even if it cannot be made.
-                if let Err(error) = fs::create_dir_all(&workspace) {
+                if let Err(error) = restore_workspace(workspace) {
                     tracing::warn!(%error, "cannot make the workspace again");
                 }
                 Ok(Reply::Version)

@@ -17,6 +17,7 @@ use crate::agent::protocol::Job;
 use crate::agent::protocol::outgoing::base64_of;
 use crate::agent::session::Failure;
 use crate::agent::text::{Document, Json, Node, Object, Text, TextSpool};
+use crate::users::User;
 
 /// The text attachments that go inside one prompt, in bytes. Gemini drops a link to a file that git
 /// ignores, as it does every attachment.
@@ -71,7 +72,9 @@ fn image(file: &Attachment, peer: &Peer) -> Object {
 
 /// `None` unless the file is text.
 async fn embedded(file: &Attachment) -> Option<ContentBlock> {
-    let text = tokio::fs::read_to_string(&file.path).await.ok();
+    let path = file.path.clone();
+    let text = User::default().spawn_blocking(|| std::fs::read_to_string(path));
+    let text = text.await.ok()?.ok();
     let text = text.filter(|text| !text.contains('\0'))?;
     let contents = acp::TextResourceContents::new(text, uri(file)).mime_type(&file.mime_type);
     let resource = acp::EmbeddedResource::new(Contents::TextResourceContents(contents));

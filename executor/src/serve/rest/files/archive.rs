@@ -15,14 +15,15 @@ use towline_shared::body::flushing_before_error;
 
 use super::content::attachment;
 use crate::files::{Settings, archive};
+use crate::users::User;
 
-pub(super) async fn pack(uri: Uri) -> Result<Response, ApiError> {
+pub(super) async fn pack(user: User, uri: Uri) -> Result<Response, ApiError> {
     let query = PACK.query(&uri)?;
     let content_type = match query.gzip {
         true => "application/gzip",
         false => "application/x-tar",
     };
-    let archive = archive::pack(query).await?;
+    let archive = archive::pack(query, user).await?;
     let disposition = attachment(&archive.name);
     let headers = [
         (CONTENT_TYPE, content_type),
@@ -34,10 +35,11 @@ pub(super) async fn pack(uri: Uri) -> Result<Response, ApiError> {
 
 pub(super) async fn unpack(
     State(settings): State<Arc<Settings>>,
+    user: User,
     uri: Uri,
     body: Body,
 ) -> Result<Response, ApiError> {
     let chunks = body.into_data_stream().map_err(io::Error::other);
-    let unpacked = archive::unpack(&settings, UNPACK.query(&uri)?, chunks).await?;
+    let unpacked = archive::unpack(&settings, UNPACK.query(&uri)?, user, chunks).await?;
     Ok(UNPACK.respond(unpacked))
 }

@@ -20,13 +20,15 @@ use super::content::{FileBody, attachment};
 use super::range::{self, Selection};
 use crate::files::AbsolutePath;
 use crate::files::download::{self, Download, Version};
+use crate::users::User;
 
 pub(super) async fn download(
     method: Method,
+    user: User,
     uri: Uri,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    let path = AbsolutePath::resolve(&DOWNLOAD.query(&uri)?.path.0).await?;
+    let path = AbsolutePath::resolve(&DOWNLOAD.query(&uri)?.path.0, &user).await?;
     let disposition = attachment(&path);
     let select = move |version: &Version| select(version, &method, &headers);
     let (head, reader) = match download::download(path, select).await? {

@@ -26,6 +26,7 @@ use crate::answer::{self, Value};
 use crate::files::resumable::ResumableUploads;
 use crate::files::{self, Settings, manage, mkdir};
 use crate::sse;
+use crate::users::User;
 
 pub(crate) fn routes(
     settings: Settings,
@@ -44,20 +45,26 @@ pub(crate) fn routes(
         .serve_blocking(&api::CHMOD, manage::chmod)
         .serve(&api::PACK, archive::pack)
         .serve(&api::UNPACK, archive::unpack)
-        .serve(&api::WATCH, move |uri| watch(uri, ping_interval))
+        .serve(&api::WATCH, move |user, uri| {
+            watch(user, uri, ping_interval)
+        })
         .with_state(Arc::new(settings))
         .merge(tus::routes(uploads))
 }
 
-async fn list(State(settings): State<Arc<Settings>>, uri: Uri) -> Result<Response, ApiError> {
+async fn list(
+    State(settings): State<Arc<Settings>>,
+    user: User,
+    uri: Uri,
+) -> Result<Response, ApiError> {
     let query = api::LIST.query(&uri)?;
-    let listed = files::list::list(&settings, query).await?;
+    let listed = files::list::list(&settings, query, &user).await?;
     let items = vec![("items", Value::Json(listed.items))];
     answer::fill(api::LIST.respond(listed.outline), items).await
 }
 
-async fn watch(uri: Uri, ping_interval: Duration) -> Result<Response, ApiError> {
-    let changes = files::watch::watch(api::WATCH.query(&uri)?).await?;
+async fn watch(user: User, uri: Uri, ping_interval: Duration) -> Result<Response, ApiError> {
+    let changes = files::watch::watch(api::WATCH.query(&uri)?, user).await?;
     let events = changes.map(|change| {
         Event::default().data(serde_json::to_string(&change).expect("a change has only text"))
     });

@@ -9,6 +9,8 @@ use axum::response::{IntoResponse, Response};
 use http::header::{CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use jiff::fmt::rfc2822::DateTimePrinter;
+use towline_shared::api::Query;
+use towline_shared::api::files::AsUser;
 use towline_shared::api::tus::{self, CreatedUpload, PART_TYPE, UploadProgress, VERSION, header};
 use towline_shared::{ApiError, Reason};
 
@@ -43,6 +45,7 @@ async fn describe(State(uploads): State<Arc<ResumableUploads>>) -> Response {
 
 async fn create(
     State(uploads): State<Arc<ResumableUploads>>,
+    query: Query,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     check_version(&headers)?;
@@ -54,7 +57,8 @@ async fn create(
     }
     let length = number(&headers, header::LENGTH)?;
     let metadata = text(&headers, header::METADATA).to_owned();
-    let (upload_id, upload) = uploads.create(length, metadata).await?;
+    let AsUser { user } = query.deserialize()?;
+    let (upload_id, upload) = uploads.create(length, metadata, user).await?;
     // The frontend makes a path of the ID.
     let location = [(LOCATION, upload_id.to_string())];
     let answer = tus::CREATE.respond(CreatedUpload { upload_id });

@@ -19,6 +19,7 @@ use crate::files::digest::{Algorithm, Digest};
 use crate::files::upload::{self, Committed, Content};
 use crate::files::{AbsolutePath, CommitOptions, Settings};
 use crate::multipart::{self, Form};
+use crate::users::User;
 
 /// Those of RFC 9530, and the older one of RFC 3230. With no coding and no range, all three are
 /// digests of the body.
@@ -27,12 +28,13 @@ const DIGEST_HEADERS: [&str; 3] = ["content-digest", "repr-digest", "digest"];
 /// The bytes are the body.
 pub(super) async fn raw(
     State(settings): State<Arc<Settings>>,
+    user: User,
     uri: Uri,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, ApiError> {
     let query = UPLOAD.query(&uri)?;
-    let path = AbsolutePath::resolve(&query.path.0).await?;
+    let path = AbsolutePath::resolve(&query.path.0, &user).await?;
     let options = commit_options(&query, &headers)?;
     let Committed { written, etag } =
         upload::upload(&settings, path, options, content::of(body)).await?;
@@ -43,6 +45,7 @@ pub(super) async fn raw(
 /// closing boundary.
 pub(super) async fn form(
     State(settings): State<Arc<Settings>>,
+    user: User,
     uri: Uri,
     headers: HeaderMap,
     body: Body,
@@ -58,7 +61,7 @@ pub(super) async fn form(
     let limit = settings.max_upload_size.saturating_add(UPLOAD_FRAMING);
     let mut form = Form::new(&headers, body, limit)?;
     let mut path = match query.path {
-        Some(text) => Some(AbsolutePath::resolve(&text.0).await?),
+        Some(text) => Some(AbsolutePath::resolve(&text.0, &user).await?),
         None => None,
     };
     let mut received = None;
@@ -69,7 +72,9 @@ pub(super) async fn form(
                     "the field {name} follows a file; send one path and then one file"
                 )));
             }
-            "path" => path = Some(AbsolutePath::resolve(&part.text(MAX_FIELD).await?).await?),
+            "path" => {
+                path = Some(AbsolutePath::resolve(&part.text(MAX_FIELD).await?, &user).await?)
+            }
             "mode" => options.mode = Mode::parse(&part.text(MAX_FIELD).await?)?.or(options.mode),
             "sha256" => {
                 options.sha256 =
@@ -79,6 +84,9 @@ pub(super) async fn form(
                 "" => {}
                 text => options.in_place = parse_flag("in_place", text)?,
             },
+            "user" => {
+                return Err(multipart::invalid("user goes in the query, not in a field"));
+            }
             "file" => {
                 let path = path.take().ok_or_else(|| {
                     ApiError::new(Reason::InvalidPath, "the field path must come before file")
