@@ -18,3 +18,4 @@ mod process;
 mod released;
 mod ssh;
 mod tunnel;
+mod users;

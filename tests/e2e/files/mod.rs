@@ -24,7 +24,7 @@ use reqwest::Method;
 use towline_tests::{Call, Instance, Program};
 
 /// A call to `…/files/{route}`, where `route` is a method and a name, such as `GET stat`.
-fn call(instance: &Instance, route: &str, path: &str) -> Call {
+pub(crate) fn call(instance: &Instance, route: &str, path: &str) -> Call {
     let (method, name) = route.split_once(' ').unwrap();
     let method: Method = method.parse().unwrap();
     let call = instance.call(method, &format!("/files/{name}"));

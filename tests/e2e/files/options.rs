@@ -64,6 +64,7 @@ pub(super) async fn newer_options_are_501(instance: &towline_tests::Instance, pa
     for (call, feature) in [
         (form.query("in_place", "1"), "in_place"),
         (put.query("in_place", "TRUE"), "in_place"),
+        (instance.download(path).query("user", "root"), "users"),
         (
             tus.header("upload-metadata", "path L2E=, in_place dHJ1ZQ=="),
             "in_place",
