@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::bail;
 use futures_util::stream::SplitStream;
@@ -20,6 +21,7 @@ use tokio_tungstenite::tungstenite::Message;
 use towline_shared::api::process::RUN_LIVE;
 use towline_shared::api::{ErrorBody, Reason};
 use towline_shared::process::{Command, Control, Exit, Frame, Spec};
+use towline_shared::units::parse_duration;
 
 pub(crate) use self::list::Ps;
 pub(crate) use self::logs::Logs;
@@ -51,6 +53,12 @@ pub(crate) struct Exec {
     /// A variable to set. May be repeated
     #[arg(short, long, value_parser = parse_pair, value_name = "KEY=VALUE")]
     env: Vec<(String, String)>,
+    /// The user to run it as, where the sandbox switches users
+    #[arg(short, long, value_name = "NAME")]
+    user: Option<String>,
+    /// Kill it after this long
+    #[arg(long, value_parser = parse_duration, value_name = "TIME")]
+    timeout: Option<Duration>,
     /// The instance's name or ID
     name: String,
     /// A program and its arguments, passed as they are, or one string for /bin/sh
@@ -60,6 +68,9 @@ pub(crate) struct Exec {
 
 #[derive(clap::Args)]
 pub(crate) struct Shell {
+    /// The user to log in as, where the sandbox switches users
+    #[arg(short, long, value_name = "NAME")]
+    user: Option<String>,
     /// The instance's name or ID
     name: String,
 }
@@ -75,7 +86,9 @@ impl Exec {
             cwd: self.cwd,
             env: self.env.into_iter().collect(),
             pty: self.tty.then(Terminal::size),
-            ..Spec::default()
+            login: false,
+            timeout: self.timeout.map(|timeout| timeout.as_secs_f64()),
+            user: self.user,
         };
         exit_code(run_remote(client, &self.name, spec, !self.no_stdin).await)
     }
@@ -86,6 +99,7 @@ impl Shell {
         let spec = Spec {
             pty: io::stdin().is_terminal().then(Terminal::size),
             login: true,
+            user: self.user,
             ..Spec::default()
         };
         exit_code(run_remote(client, &self.name, spec, true).await)
@@ -189,6 +203,9 @@ async fn run_remote(
     let exit = outcome?;
     if exit.out_of_memory {
         output::notice("The command was killed, since the sandbox ran out of memory.");
+    }
+    if exit.timed_out {
+        output::notice("The command was killed at its timeout.");
     }
     if exit.incomplete {
         output::notice(

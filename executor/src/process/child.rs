@@ -23,6 +23,7 @@ use super::oom::OomWatch;
 use super::pipe::{Input, Source};
 use super::shutdown::Running;
 use super::terminal::Terminal;
+use crate::users;
 
 const KILLED: i32 = -(Signal::SIGKILL as i32);
 
@@ -110,7 +111,7 @@ impl Child {
             command.pre_exec(move || detach(has_terminal));
         }
         let oom = OomWatch::start();
-        let child = command.spawn()?;
+        let child = users::spawn(&mut command)?;
         let leader = Pid::from_raw(
             child
                 .id()

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::process::Command;
 
 use crate::accounts::Account;
+use crate::users::User;
 
 pub(super) const SHELL: &str = "/bin/sh";
 
@@ -43,23 +44,26 @@ pub(crate) fn added_variables() -> BTreeMap<String, String> {
     ADDED.lock().clone()
 }
 
-/// The user that the executor runs as.
-pub(super) struct User {
+/// What a child is told of its user.
+pub(super) struct Identity {
+    /// Then the executor's own variables describe someone else.
+    is_switched: bool,
     account: Option<Account>,
     pub(super) shell: String,
 }
 
-impl User {
-    /// A user that is not listed, or whose shell refuses logins, gets `/bin/sh`.
+impl Identity {
+    /// That of the thread's user. A user that is not listed, or whose shell refuses logins, gets `/bin/sh`.
     pub(super) fn current() -> Self {
-        let id = rustix::process::geteuid().as_raw();
-        let account = Account::find(|account| account.id == id).ok().flatten();
+        let user = User::current();
+        let account = user.account();
 
         let is_usable = |shell: &String| {
             Path::new(shell).is_file() && !shell.ends_with("/nologin") && !shell.ends_with("/false")
         };
         let listed = account.as_ref().map(|account| account.shell.clone());
         Self {
+            is_switched: user.is_switched(),
             account,
             shell: listed.filter(is_usable).unwrap_or(SHELL.to_owned()),
         }
@@ -88,10 +92,12 @@ impl User {
             ("USER", user),
             ("LOGNAME", user),
         ] {
-            if let Some(default) = default
-                && std::env::var_os(name).is_none_or(|value| value.is_empty())
-            {
-                command.env(name, default);
+            let is_missing = std::env::var_os(name).is_none_or(|value| value.is_empty());
+            if is_missing || (self.is_switched && name != "PATH") {
+                match default {
+                    Some(default) => command.env(name, default),
+                    None => command.env_remove(name),
+                };
             }
         }
         command.envs(added_variables());

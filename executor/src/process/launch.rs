@@ -1,4 +1,4 @@
-//! From what a caller asks for to a running child. Everything here blocks.
+//! From what a caller asks for to a running child. Everything here blocks, and runs as the child's user.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -9,12 +9,13 @@ use towline_shared::process::{Command, Spec};
 use towline_shared::{ApiError, Reason};
 
 use super::child::Child;
-use super::environment::{SHELL, User};
+use super::environment::{Identity, SHELL};
 use super::linger::Linger;
 use super::pipe::Input;
 use super::terminal::Terminal;
 use super::{Caller, login, script};
 use crate::files::{OnPath, expand_home};
+use crate::users::restore_workspace;
 
 pub(super) const LIMITS: &str = "; Linux allows 128 KB in one argument or variable, and usually \
     2 MB in a whole command. Upload a file, or use standard input";
@@ -25,9 +26,9 @@ const NO_MORE_PROCESSES: &str = "; the sandbox is at its own limit on processes 
 /// `/bin/sh -c script` in the workspace.
 pub(crate) fn shell(script: &str, workspace: &Path) -> OsCommand {
     // If this fails, so does the start.
-    let _ = restore(workspace);
+    let _ = restore_workspace(workspace);
     program(
-        &User::current(),
+        &Identity::current(),
         SHELL,
         &["-c", script],
         workspace,
@@ -40,7 +41,7 @@ pub(super) fn start(
     caller: Caller,
     workspace: &Path,
 ) -> Result<(Child, Input), ApiError> {
-    let (user, directory) = (User::current(), directory(spec, caller, workspace)?);
+    let (user, directory) = (Identity::current(), directory(spec, caller, workspace)?);
     let (name, arguments) = match &spec.command {
         None => (&*user.shell, Vec::new()),
         Some(Command::Shell(script)) if spec.login => (&*user.shell, vec!["-c", script]),
@@ -81,7 +82,7 @@ pub(super) fn start(
 }
 
 fn program(
-    user: &User,
+    user: &Identity,
     name: &str,
     arguments: &[&str],
     directory: &Path,
@@ -106,8 +107,10 @@ fn directory(spec: &Spec, caller: Caller, workspace: &Path) -> Result<PathBuf, A
     let base = matches!(caller, Caller::E2b { .. }).then(home).flatten();
     let base = base.as_deref().unwrap_or(workspace);
     let directory = base.join(expand_home(given).map_err(|cause| refusal(given, cause))?);
+    // A workspace that has been removed is made again. Starting somewhere else would turn a command's
+    // relative paths on other files.
     let restored = match directory.starts_with(workspace) {
-        true => restore(workspace),
+        true => restore_workspace(workspace),
         false => Ok(()),
     };
     // Through `.`, so that a file and a directory that cannot be entered fail here too.
@@ -115,12 +118,6 @@ fn directory(spec: &Spec, caller: Caller, workspace: &Path) -> Result<PathBuf, A
         Ok(_) => Ok(directory),
         Err(cause) => Err(refusal(&directory, cause)),
     }
-}
-
-/// Makes the workspace again if it has been removed. Starting somewhere else would turn a command's
-/// relative paths on other files.
-fn restore(workspace: &Path) -> io::Result<()> {
-    std::fs::create_dir_all(workspace)
 }
 
 fn spawn(

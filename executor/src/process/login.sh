@@ -1,5 +1,8 @@
 # Read by a login shell that Towline starts. It puts back the PATH that /etc/profile replaces.
 
+# This file came as descriptor 9.
+exec 9<&-
+
 towline_path=${TOWLINE_LOGIN_PATH:-$PATH}
 towline_profiles=${TOWLINE_LOGIN_PROFILES-}
 if [ -n "${TOWLINE_LOGIN_HOOK-}" ] && [ "${ENV-}" = "$TOWLINE_LOGIN_HOOK" ]; then

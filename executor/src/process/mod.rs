@@ -37,11 +37,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::spawn_blocking;
 use towline_shared::process::Spec;
 use towline_shared::settings::at_least_one;
 use towline_shared::units::parse_size;
 use towline_shared::{ApiError, Reason};
+
+use crate::users::User;
 
 pub(crate) use arriving::{Arriving, Turn};
 pub(crate) use attach::Reader;
@@ -115,11 +116,8 @@ impl Processes {
     }
 
     async fn start(&self, spec: Spec, caller: Caller) -> Result<Launched, ApiError> {
-        if spec.user.is_some() {
-            let message = "this executor cannot run a command as another user";
-            return Err(ApiError::new(Reason::NotSupported, message));
-        }
         let timeout = spec.timeout.map(duration).transpose()?;
+        let user = User::resolve(spec.user.as_deref()).await?;
         let permit = self.room.clone().try_acquire_owned().map_err(|_| {
             let message = format!(
                 "the instance is at its limit of {} processes",
@@ -128,9 +126,10 @@ impl Processes {
             ApiError::new(Reason::TooManyProcesses, message)
         })?;
         let workspace = self.workspace.clone();
-        // Starting a program reads the disk.
-        let (mut child, input) =
-            spawn_blocking(move || launch::start(&spec, caller, &workspace)).await??;
+        // Starting a program reads the disk. Its pipes and its terminal must be its user's, who could
+        // not otherwise open `/dev/stdout`.
+        let start = user.spawn_blocking(move || launch::start(&spec, caller, &workspace));
+        let (mut child, input) = start.await??;
         if let Some(timeout) = timeout {
             child.kill_after(timeout, matches!(caller, Caller::E2b { .. }));
         }

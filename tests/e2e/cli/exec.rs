@@ -29,6 +29,8 @@ async fn exec_passes_on_input_output_arguments_and_the_exit_code() {
     for (command, code) in [
         ("$BOX 'kill -9 $$'", 137),
         ("$BOX no-such-program x", 127),
+        ("--timeout 100ms $BOX sleep 60", 137),
+        ("--user no-such-user $BOX true", 255),
         ("nobody true", 255),
     ] {
         assert_eq!(

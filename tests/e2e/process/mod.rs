@@ -23,8 +23,8 @@ use self::exec::exec;
 
 /// How a command ended on one route.
 #[derive(Debug, PartialEq)]
-struct Outcome {
-    stdout: String,
+pub(crate) struct Outcome {
+    pub(crate) stdout: String,
     returncode: i64,
     incomplete: bool,
 }
@@ -50,7 +50,7 @@ impl Outcome {
 }
 
 /// Runs `spec` on a WebSocket, with `input` and then its end.
-async fn by_socket(instance: &Instance, mut spec: Value, input: &str) -> Outcome {
+pub(crate) async fn by_socket(instance: &Instance, mut spec: Value, input: &str) -> Outcome {
     let mut socket = instance.call(Method::GET, "/exec").socket().await.unwrap();
     spec["type"] = "start".into();
     socket.send(spec).await;
@@ -89,7 +89,7 @@ async fn on_each_route(stack: &Stack, spec: Value) -> [Outcome; 3] {
     ]
 }
 
-async fn prints_on_each_route(stack: &Stack, spec: Value, stdout: &str) {
+pub(crate) async fn prints_on_each_route(stack: &Stack, spec: Value, stdout: &str) {
     for (route, outcome) in on_each_route(stack, spec).await.into_iter().enumerate() {
         let shown = format!("{outcome:?}");
         assert!(

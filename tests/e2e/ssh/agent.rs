@@ -8,7 +8,7 @@ use super::parity::as_tester;
 use super::start;
 
 /// Starts an agent, which `ssh` then forwards with `-A`.
-const AGENT: &str = r#"
+pub(crate) const AGENT: &str = r#"
     ssh-agent -D -a agent > /dev/null & await '[ -S agent ]'
     export SSH_AUTH_SOCK=$PWD/agent
     sed -i "s|^IdentityAgent none|IdentityAgent $PWD/agent|" config

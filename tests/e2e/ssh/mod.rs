@@ -1,6 +1,6 @@
 //! SSH, with OpenSSH's stock clients and the programs that are built on them.
 
-mod agent;
+pub(crate) mod agent;
 mod budget;
 mod channels;
 mod commands;

@@ -1,5 +1,6 @@
 //! An executor that runs as root and does its work as other users.
 
+mod commands;
 mod files;
 mod isolation;
 mod settings;

@@ -9,7 +9,6 @@ mod text;
 use std::path::PathBuf;
 
 use tokio::net::unix::pipe::Sender;
-use tokio::task::spawn_blocking;
 use towline_shared::limits::MB;
 use towline_shared::units::show_size;
 
@@ -18,6 +17,7 @@ use super::session::{Failure, Past};
 use super::text::{Object, Text};
 use super::turn::Turn;
 use crate::process::{self, Child};
+use crate::users::User;
 use output::AgentOutput;
 
 /// A turn's result, and one line of an agent that speaks JSON.
@@ -103,7 +103,8 @@ impl Runner {
         let script = self.settings.agent.clone().unwrap_or_default();
         let workspace = self.workspace.clone();
         // Starting a program reads the disk.
-        let spawned = spawn_blocking(move || Child::spawn(process::shell(&script, &workspace)));
+        let spawn = move || Child::spawn(process::shell(&script, &workspace));
+        let spawned = User::default().spawn_blocking(spawn);
         let (child, stdin) = spawned
             .await
             .map_err(std::io::Error::from)

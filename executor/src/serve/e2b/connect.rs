@@ -264,6 +264,7 @@ impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         let code = match (error.reason(), error.status().as_u16()) {
             (Reason::AlreadyExists | Reason::FileExists, _) => Code::AlreadyExists,
+            (Reason::UnknownUser, _) => Code::Unauthenticated,
             (Reason::PermissionDenied, _) => Code::PermissionDenied,
             (Reason::NoSuchFile, _) | (_, 404) => Code::NotFound,
             (_, 400 | 413) => Code::InvalidArgument,
