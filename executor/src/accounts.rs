@@ -76,6 +76,10 @@ impl Names {
         self.0.get(&id).map(String::as_str)
     }
 
+    pub(crate) fn or_number(&self, id: u32) -> String {
+        self.get(id).map_or_else(|| id.to_string(), str::to_owned)
+    }
+
     /// An image need not have the file, and then no ID has a name.
     fn read(path: &str) -> Self {
         let file = std::fs::read(path).unwrap_or_default();

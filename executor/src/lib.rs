@@ -151,6 +151,7 @@ impl Executor {
         ));
         Ok(Self {
             routes: Routes::new([
+                serve::e2b::files::routes(settings.files.clone(), settings.ping_interval),
                 rest::files::routes(settings.files, uploads.clone(), settings.ping_interval),
                 rest::agent::routes(agent.clone()),
                 rest::process::routes(processes.clone()),

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use towline_shared::api::Mode;
 use towline_shared::{ApiError, EntityTags, Reason};
 
+use super::attributes::Attributes;
 use super::digest::Digest;
 use super::item::{etag, timestamp};
 
@@ -20,6 +21,9 @@ pub(crate) struct CommitOptions {
     pub(crate) other_digests: Vec<Digest>,
     /// Copy the content over an existing file, rather than rename it onto the file's name.
     pub(crate) in_place: bool,
+    pub(crate) attributes: Option<Attributes>,
+    /// Have watchers see a write to the file, which they would not for a link or a rename.
+    pub(crate) shows_as_write: bool,
     pub(crate) if_match: Option<EntityTags>,
     pub(crate) if_none_match: Option<EntityTags>,
     pub(crate) if_unmodified_since: Option<SystemTime>,

@@ -15,7 +15,7 @@ use towline_shared::api::Mode;
 use super::open;
 
 /// Whether a file is mounted at `path`. Before Linux 5.8, only the rename finds that out.
-pub(super) fn is_mount_point(path: &Path) -> bool {
+pub(crate) fn is_mount_point(path: &Path) -> bool {
     rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::empty())
         .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }

@@ -1,20 +1,22 @@
 //! Listing a directory, a page at a time and within a deadline.
 
 use std::cell::Cell;
-use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use towline_shared::api::files::{Depth, Item, List, Listing};
+use towline_shared::api::files::{Depth, List, Listing};
 use towline_shared::units::show_duration;
 use towline_shared::{ApiError, Reason};
 
+use super::item::Found;
 use super::os_error::OnPath;
 use super::path::AbsolutePath;
 use super::settings::Settings;
-use super::walk::{self, Bounds, Cursor};
-use crate::memory::{Spool, Spooled};
+use super::walk::{self, Bounds, Cursor, Page};
+use crate::memory::{JsonArray, Spooled};
 use crate::users::User;
 
 /// A listing that reads and describes no more names than this need not wait for a turn.
@@ -29,6 +31,17 @@ pub(crate) struct Listed {
     pub(crate) items: Spooled,
 }
 
+/// How much of a tree one answer holds.
+#[derive(Clone)]
+pub(crate) enum Extent {
+    FirstPage,
+    PageAfter(Cursor),
+    Whole,
+}
+
+/// Adds a door's description of what was found at a path. It runs as the listing's user.
+pub(crate) type Describe = Arc<dyn Fn(Found, &Path, &mut JsonArray) + Send + Sync>;
+
 pub(crate) async fn list(
     settings: &Settings,
     request: List,
@@ -36,15 +49,39 @@ pub(crate) async fn list(
 ) -> Result<Listed, ApiError> {
     let path = AbsolutePath::resolve(&request.path.0, user).await?;
     let after = request.after.as_deref().map(cursor).transpose()?;
+    let extent = after.map_or(Extent::FirstPage, Extent::PageAfter);
     let depth = match request.max_depth {
         _ if !request.recursive => 1,
-        None | Some(Depth(0)) => settings.max_list_depth,
-        Some(Depth(depth)) => depth.min(settings.max_list_depth),
+        None | Some(Depth(0)) => usize::MAX,
+        Some(Depth(depth)) => depth,
+    };
+    let describe: Describe = Arc::new(|found, _, items| items.push(&found.item));
+    list_as(settings, path, depth, extent, describe).await
+}
+
+/// It goes no deeper than the settings allow.
+pub(crate) async fn list_as(
+    settings: &Settings,
+    path: AbsolutePath,
+    depth: usize,
+    extent: Extent,
+    describe: Describe,
+) -> Result<Listed, ApiError> {
+    let depth = depth.min(settings.max_list_depth);
+    let within = |steps| {
+        attempt(
+            settings,
+            &path,
+            depth,
+            extent.clone(),
+            describe.clone(),
+            steps,
+        )
     };
     let turn = LONG.try_acquire();
     if turn.is_err()
-        && after.is_none()
-        && let Some(listed) = attempt(settings, &path, Cursor::default(), depth, SHORT).await?
+        && !matches!(extent, Extent::PageAfter(_))
+        && let Some(listed) = within(SHORT).await?
     {
         return Ok(listed);
     }
@@ -52,14 +89,7 @@ pub(crate) async fn list(
         Ok(turn) => turn,
         Err(_) => LONG.acquire().await.map_err(ApiError::internal)?,
     };
-    let listed = attempt(
-        settings,
-        &path,
-        after.unwrap_or_default(),
-        depth,
-        usize::MAX,
-    )
-    .await?;
+    let listed = within(usize::MAX).await?;
     listed.ok_or_else(|| ApiError::internal("a listing without a bound was given up"))
 }
 
@@ -67,8 +97,9 @@ pub(crate) async fn list(
 async fn attempt(
     settings: &Settings,
     path: &AbsolutePath,
-    after: Cursor,
     depth: usize,
+    extent: Extent,
+    describe: Describe,
     steps: usize,
 ) -> Result<Option<Listed>, ApiError> {
     let bounds = Bounds {
@@ -81,12 +112,25 @@ async fn attempt(
     let _guard = bounds.abandoned.clone().drop_guard();
     let root = path.clone();
     let walking = path.user().spawn_blocking(move || {
-        let (mut items, mut json) = (Ok(Spool::new()), Vec::new());
-        let page = walk::page(&root, &after, &bounds, &mut |item| {
-            if let Ok(Err(cause)) = items.as_mut().map(|items| add(items, &item, &mut json)) {
-                items = Err(cause);
-            }
-        });
+        let mut items = JsonArray::new();
+        let mut page_after = |after: &Cursor| {
+            walk::page(&root, after, &bounds, &mut |found, path| {
+                describe(found, path, &mut items)
+            })
+        };
+        let mut page = match &extent {
+            Extent::PageAfter(after) => page_after(after),
+            _ => page_after(&Cursor::default()),
+        };
+        while let (
+            Extent::Whole,
+            Ok(Page {
+                next: Some(after), ..
+            }),
+        ) = (&extent, &page)
+        {
+            page = page_after(after);
+        }
         if bounds.steps.get() == 0 {
             return Ok(None);
         }
@@ -98,7 +142,7 @@ async fn attempt(
                 unreadable: page.unreadable,
                 items: Vec::new(),
             },
-            items: items.and_then(close).map_err(Spool::failure)?,
+            items: items.finish()?,
         }))
     });
     timeout(settings.list_timeout, walking)
@@ -108,18 +152,6 @@ async fn attempt(
             let message = format!("listing {path} took over {limit}; try a lower max_depth");
             ApiError::new(Reason::ListTimeout, message)
         })??
-}
-
-fn add(items: &mut Spool, item: &Item, json: &mut Vec<u8>) -> io::Result<()> {
-    json.clear();
-    json.push(if items.len() == 0 { b'[' } else { b',' });
-    serde_json::to_writer(&mut *json, item)?;
-    items.write_all(json)
-}
-
-fn close(mut items: Spool) -> io::Result<Spooled> {
-    items.write_all(if items.len() == 0 { b"[]" } else { b"]" })?;
-    Ok(items.finish())
 }
 
 fn cursor(text: &str) -> Result<Cursor, ApiError> {

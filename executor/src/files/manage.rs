@@ -12,14 +12,14 @@ use towline_shared::api::{Mode, PathText};
 use towline_shared::atomic::{Staged, create_directories, sync_directory};
 use towline_shared::{ApiError, Reason};
 
-use super::item::describe;
+use super::item::Found;
 use super::os_error::OnPath;
 use super::path::{AbsolutePath, is_a_home};
 use super::target::keep_owner;
 
 pub(crate) fn stat(request: AtPath) -> Result<OneItem, ApiError> {
     let path = AbsolutePath::parse(&request.path.0)?;
-    let item = describe(CWD, &path, &path).on_existing("describe", &path)?;
+    let item = Found::at(&path)?.item;
     Ok(OneItem { item })
 }
 

@@ -5,6 +5,7 @@
 //! it is, and the disk is touched only within that user's `run` or `spawn_blocking`.
 
 pub(crate) mod archive;
+mod attributes;
 mod cached;
 mod commit_options;
 pub(crate) mod digest;
@@ -30,7 +31,10 @@ mod walk;
 pub(crate) mod watch;
 mod writer;
 
+pub(crate) use attributes::Attributes;
 pub(crate) use commit_options::CommitOptions;
+pub(crate) use in_place::is_mount_point;
+pub(crate) use item::{Found, mode_letters};
 pub(crate) use os_error::{OnPath, is_missing};
 pub(crate) use path::{AbsolutePath, expand_home};
 pub(crate) use reader::Reader;

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use towline_shared::{ApiError, Reason};
 
@@ -42,6 +42,18 @@ impl AbsolutePath {
         }
         let text = text.to_owned();
         user.spawn_blocking(move || Self::parse(&text)).await?
+    }
+
+    /// Without `.`, `..` or a final slash. No link is looked at.
+    pub(crate) fn normalized(self) -> Self {
+        let mut path = PathBuf::new();
+        for component in self.0.components() {
+            match component {
+                Component::ParentDir => _ = path.pop(),
+                name => path.push(name),
+            }
+        }
+        Self(path, self.1)
     }
 
     /// The user that asked for it.

@@ -6,7 +6,7 @@ use towline_shared::limits;
 use towline_shared::settings::at_least_one;
 use towline_shared::units::{parse_duration, parse_size};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Files")]
 pub(crate) struct Settings {
@@ -31,4 +31,7 @@ pub(crate) struct Settings {
     /// How long one page of a listing may take
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     pub(super) list_timeout: Duration,
+    /// How long a watcher that an E2B client polls is kept after its last poll
+    #[arg(long, default_value = "1h", value_parser = parse_duration, value_name = "TIME")]
+    pub(crate) watcher_ttl: Duration,
 }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, MutexGuard};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT, utimensat};
 use rustix::io::Errno;
 use towline_shared::api::Mode;
 use towline_shared::atomic::{Staged, create_directories, sync_directory};
@@ -109,8 +110,16 @@ impl Target {
             // Otherwise a lost write could be read back, and copied.
             sync(staged.file()).on("write", &self.path)?;
             let _alone = self.lock_if(options)?;
+            if let Some(attributes) = &options.attributes {
+                let set = in_place::open(&self.path).and_then(|file| attributes.replace_on(&file));
+                set.on("set the metadata of", &self.path)?;
+            }
             return in_place::overwrite(&self.path, staged.file(), options.mode)
                 .on("write", &self.path);
+        }
+        if let Some(attributes) = &options.attributes {
+            let set = attributes.replace_on(staged.file());
+            set.on("set the metadata of", &self.path)?;
         }
         let prepare = || {
             // The file may have changed hands during a long upload.
@@ -137,9 +146,22 @@ impl Target {
             Err(error) if error.kind() == ErrorKind::ResourceBusy => return Err(self.mounted()),
             put => put.on("write", &self.path)?,
         }
+        if options.shows_as_write {
+            self.report_write(&metadata);
+        }
         drop(alone);
         sync_directory(self.directory()).on("write", &self.path)?;
         Ok(metadata)
+    }
+
+    /// inotify takes the setting of a file's modification time alone for a write, even to what it was.
+    fn report_write(&self, file: &Metadata) {
+        let time = |tv_sec, tv_nsec| Timespec { tv_sec, tv_nsec };
+        let times = Timestamps {
+            last_access: time(0, UTIME_OMIT),
+            last_modification: time(file.mtime(), file.mtime_nsec()),
+        };
+        let _ = utimensat(CWD, &self.path, &times, AtFlags::SYMLINK_NOFOLLOW);
     }
 
     /// Keeps other uploads off the file, if its version is one that `options` allow.

@@ -17,9 +17,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rustix::fs::{CWD, Mode, OFlags, openat};
 use rustix::io::{Errno, Result};
 use tokio_util::sync::CancellationToken;
-use towline_shared::api::files::Item;
 
-use super::item::describe;
+use super::item::{Found, describe};
 use super::names;
 
 pub(super) struct Bounds {
@@ -40,16 +39,16 @@ pub(super) struct Page {
 /// The names from the root down to the last item of a page. As text it is base64url, since a name
 /// need not be UTF-8.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Cursor(Vec<OsString>);
+pub(crate) struct Cursor(Vec<OsString>);
 
-/// Hands each of the page's items to `add`.
+/// Hands each of the page's items to `add`, with its path.
 pub(super) fn page(
     root: &Path,
     after: &Cursor,
     bounds: &Bounds,
-    add: &mut dyn FnMut(Item),
+    add: &mut dyn FnMut(Found, &Path),
 ) -> Result<Page> {
-    let item = describe(CWD, root, root)?;
+    let found = describe(CWD, root, root)?;
     let mut walk = Walk {
         bounds,
         add,
@@ -59,17 +58,17 @@ pub(super) fn page(
         last: Cursor::default(),
         page: Page::default(),
     };
-    if item.is_directory {
+    if found.item.is_directory {
         walk.directory(&open(CWD, root, OFlags::empty())?, &after.0)?;
     } else {
-        (walk.add)(item);
+        (walk.add)(found, root);
     }
     Ok(walk.page)
 }
 
 struct Walk<'a> {
     bounds: &'a Bounds,
-    add: &'a mut dyn FnMut(Item),
+    add: &'a mut dyn FnMut(Found, &Path),
     count: usize,
     /// The entry in hand, as a full path and as the names below the root.
     path: PathBuf,
@@ -109,8 +108,8 @@ impl Walk<'_> {
 
     fn entry(&mut self, directory: &OwnedFd, name: &OsStr) -> Result<()> {
         self.bounds.step()?;
-        let item = match describe(directory, name.as_ref(), &self.path) {
-            Ok(item) => item,
+        let found = match describe(directory, name.as_ref(), &self.path) {
+            Ok(found) => found,
             Err(error @ Errno::ACCESS) => return Err(error),
             // It vanished, or is the mount point of a file system that has died.
             Err(_) => return Ok(()),
@@ -119,9 +118,10 @@ impl Walk<'_> {
             self.page.next = Some(self.last.clone());
             return Ok(());
         }
+        let item = &found.item;
         let subdirectory =
             (item.is_directory && item.link_target.is_none()).then(|| item.path.clone());
-        (self.add)(item);
+        (self.add)(found, &self.path);
         self.count += 1;
         if self.count == self.bounds.items {
             self.last = Cursor(self.trail.clone());

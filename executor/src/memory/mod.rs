@@ -4,6 +4,7 @@
 //! [`budget`], and when that is spent the holder makes do with less, waits, or moves to a [`Spool`]'s
 //! file. Memory belongs to the process, so executors that share one share the budget.
 
+mod array;
 mod spool;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use towline_shared::budget::Budget;
 use towline_shared::limits::MB;
 use towline_shared::units::{parse_size, show_size};
 
+pub(crate) use array::JsonArray;
 pub(crate) use spool::{Spool, Spooled};
 
 use crate::cgroup::{self, Groups};

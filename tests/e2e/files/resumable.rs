@@ -169,7 +169,7 @@ async fn an_upload_stored_in_format_1_resumes() {
 
     data.write(
         &format!("resumable/{ID}.json"),
-        RECORD.replace(":1,", ":2,"),
+        RECORD.replace(":1,", ":3,"),
     );
     assert!(
         tus(&stack, Method::GET, &upload)

@@ -67,9 +67,10 @@ async fn no_file_route_reaches_into_another_users_home() {
 #[ignore = "needs root"]
 async fn new_files_are_their_users_and_a_tilde_is_that_users_home() {
     let stack = Switching::start(&[]).await;
+    let content = noise(MB);
     for (user, home, id) in [("", "ann", ANN), ("bob", "bob", BOB), ("root", "root", 0)] {
         let on = |route, path| call(&stack, route, path).query("user", user);
-        for upload in stack.uploads("~/a/new", noise(MB)) {
+        for upload in stack.uploads("~/a/new", content.clone()) {
             upload.query("user", user).await.ok();
         }
         on("POST mkdir", "~/made").await.ok();
@@ -83,7 +84,7 @@ async fn new_files_are_their_users_and_a_tilde_is_that_users_home() {
             let path = stack.machine.path(&format!("{home}/{name}"));
             assert_eq!(owner(&path), (id, id), "{path}");
         }
-        on("GET download", "~/b/new").await.holds(200, noise(MB));
+        on("GET download", "~/b/new").await.holds(200, &content);
     }
 }
 

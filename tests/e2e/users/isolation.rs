@@ -44,7 +44,7 @@ async fn sessions_and_parts_are_out_of_the_workspace_and_of_users_reach() {
 async fn a_link_downloads_only_as_the_default_user() {
     let stack = Switching::start(&[]).await;
     let secret = stack.machine.write("root/secret", "");
-    let mint = json!({"instance": stack.id, "path": secret});
+    let mint = json!({"ttl": "1h", "instance": stack.id, "path": secret});
     let minted = stack.api.post("/api/tokens").json(mint).await.ok();
     let link = stack.with_token(minted["token"].as_str().unwrap());
     link.download(&secret).await.error(500, "permission_denied");

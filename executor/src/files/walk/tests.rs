@@ -6,6 +6,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use towline_shared::api::files::Item;
 
 /// Names that sort differently as whole paths than name by name, and one that is not UTF-8.
 const NAMES: &[&[u8]] = &[
@@ -31,7 +32,7 @@ fn bounds(depth: usize, items: usize) -> Bounds {
 
 fn page(root: &Path, after: &Cursor, bounds: &Bounds) -> Result<(Page, Vec<Item>)> {
     let mut items = Vec::new();
-    let page = super::page(root, after, bounds, &mut |item| items.push(item))?;
+    let page = super::page(root, after, bounds, &mut |found, _| items.push(found.item))?;
     Ok((page, items))
 }
 

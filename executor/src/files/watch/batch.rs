@@ -1,14 +1,15 @@
 //! The changes that a caller has yet to take. There are few, unless a whole tree has arrived at once.
 
-use std::io::Write;
+use std::ffi::OsStr;
+use std::io::{BufReader, Cursor, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use futures_util::{Stream, stream};
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
-use towline_shared::api::files::{ChangeType, WatchEvent};
 
+use super::change::{Change, Kind};
 use crate::chunks;
 use crate::memory::Spool;
 
@@ -16,11 +17,13 @@ use crate::memory::Spool;
 const FULL: usize = 8 * 1024;
 
 /// A record is its kind's place here counted from 1, its path, and a NUL.
-const KINDS: [ChangeType; 4] = [
-    ChangeType::Created,
-    ChangeType::Modified,
-    ChangeType::Removed,
-    ChangeType::Overflow,
+const KINDS: [Kind; 6] = [
+    Kind::Created,
+    Kind::Written,
+    Kind::Touched,
+    Kind::Removed,
+    Kind::MovedAway,
+    Kind::Overflow,
 ];
 
 pub(super) struct Batch {
@@ -49,7 +52,7 @@ impl Batch {
 
     /// Passes over a repetition. Returns `false` if there was no room to keep the change before
     /// this one. Blocks.
-    pub(super) fn push(&mut self, kind: ChangeType, path: &Path) -> bool {
+    pub(super) fn push(&mut self, kind: Kind, path: &Path) -> bool {
         let place = KINDS.iter().take_while(|&&other| other != kind).count();
         let record = [&[place as u8 + 1], path.as_os_str().as_bytes(), &[0]].concat();
         if record == self.latest {
@@ -61,24 +64,40 @@ impl Batch {
     }
 
     /// If its file cannot be read back, the rest is an overflow of `root`.
-    pub(super) fn events(self, root: &Path) -> impl Stream<Item = WatchEvent> + Send + use<> {
+    pub(super) fn changes(self, root: &Path) -> impl Stream<Item = Change> + Send + use<> {
         let earlier = StreamReader::new(Box::pin(self.earlier.finish().chunks()));
-        let records = tokio::io::AsyncReadExt::chain(earlier, std::io::Cursor::new(self.latest));
-        let lost = event(ChangeType::Overflow, root.as_os_str().as_bytes());
-        stream::unfold(Some((records.split(0), lost)), async |rest| {
+        let records = tokio::io::AsyncReadExt::chain(earlier, Cursor::new(self.latest));
+        stream::unfold(Some((records.split(0), lost(root))), async |rest| {
             let (mut records, lost) = rest?;
             let Ok(record) = records.next_segment().await.transpose()? else {
                 return Some((lost, None));
             };
-            let change = event(KINDS[usize::from(record[0]) - 1], &record[1..]);
-            Some((change, Some((records, lost))))
+            Some((parse(&record), Some((records, lost))))
         })
+    }
+
+    /// The same for a thread that may block.
+    pub(super) fn hand_over(self, root: &Path, take: &mut dyn FnMut(Change)) {
+        let records = std::io::Read::chain(self.earlier.finish(), Cursor::new(self.latest));
+        for record in std::io::BufRead::split(BufReader::new(records), 0) {
+            match record {
+                Ok(record) => take(parse(&record)),
+                Err(_) => return take(lost(root)),
+            }
+        }
     }
 }
 
-fn event(kind: ChangeType, path: &[u8]) -> WatchEvent {
-    WatchEvent {
-        r#type: kind,
-        path: String::from_utf8_lossy(path).into_owned(),
+fn parse(record: &[u8]) -> Change {
+    Change {
+        kind: KINDS[usize::from(record[0]) - 1],
+        path: OsStr::from_bytes(&record[1..]).into(),
+    }
+}
+
+fn lost(root: &Path) -> Change {
+    Change {
+        kind: Kind::Overflow,
+        path: root.to_owned(),
     }
 }

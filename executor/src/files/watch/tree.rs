@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
-use towline_shared::api::files::ChangeType;
 use towline_shared::atomic::is_passing_name;
 
 use super::batch::Batch;
+use super::change::{Detail, Kind};
 use super::shared_path::SharedPath;
 
 /// What is reported of a tree that arrives at once. Beyond it, or beyond what the budget and the disk
@@ -27,6 +27,7 @@ pub(super) struct Tree {
     inotify: OwnedFd,
     root: PathBuf,
     is_recursive: bool,
+    detail: Detail,
     /// A file is watched through its directory, since replacing it makes another inode.
     only: Option<PathBuf>,
     /// Where that leads if it is a link, and what the caller called it.
@@ -48,7 +49,7 @@ struct Notice {
 
 impl Tree {
     /// Blocks.
-    pub(super) fn watch(path: &Path, is_recursive: bool) -> io::Result<Self> {
+    pub(super) fn watch(path: &Path, is_recursive: bool, detail: Detail) -> io::Result<Self> {
         let path: PathBuf = path.components().collect();
         let only = match (path.metadata()?.is_dir(), path.parent(), path.file_name()) {
             // With no link above it, since inotify has one watch for a directory however it is named.
@@ -66,6 +67,7 @@ impl Tree {
             inotify,
             root: root.clone(),
             is_recursive,
+            detail,
             only,
             target: None,
             given: path,
@@ -147,13 +149,13 @@ impl Tree {
             cookie,
             name,
         }: Notice,
-        mut report: impl FnMut(ChangeType, &Path) -> bool,
+        mut report: impl FnMut(Kind, &Path) -> bool,
     ) {
         let root = self.root.clone();
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             // Directories may have been made unseen.
             let _ = self.add_below(&root, |_| {});
-            report(ChangeType::Overflow, self.only.as_ref().unwrap_or(&root));
+            report(Kind::Overflow, self.only.as_ref().unwrap_or(&root));
             return;
         }
         let Some(directory) = self.directories.get(&watch).map(|it| it.to_path_buf()) else {
@@ -164,7 +166,7 @@ impl Tree {
             // A directory's own events come again from its parent, unless it is the root.
             if flags.intersects(ReadFlags::IGNORED | ReadFlags::MOVE_SELF) && directory == root {
                 self.forget(&root);
-                report(ChangeType::Removed, &root);
+                report(Kind::Removed, &root);
             } else if flags.contains(ReadFlags::IGNORED) {
                 self.directories.remove(&watch);
             }
@@ -177,28 +179,39 @@ impl Tree {
                 .contains(ReadFlags::MOVED_FROM)
                 .then_some(cookie)
                 .or(self.replacing);
-        } else if flags.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB)
+        } else if flags.contains(ReadFlags::MODIFY)
             || (flags.contains(ReadFlags::MOVED_TO) && self.replacing == Some(cookie))
         {
-            report(ChangeType::Modified, &path);
-        } else if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
-            if is_directory && flags.contains(ReadFlags::MOVED_FROM) {
+            report(Kind::Written, &path);
+        } else if flags.contains(ReadFlags::ATTRIB) {
+            report(Kind::Touched.in_detail(self.detail), &path);
+        } else if flags.contains(ReadFlags::DELETE) {
+            report(Kind::Removed, &path);
+        } else if flags.contains(ReadFlags::MOVED_FROM) {
+            if is_directory {
                 self.forget(&path);
             }
-            report(ChangeType::Removed, &path);
+            report(Kind::MovedAway.in_detail(self.detail), &path);
         } else {
-            report(ChangeType::Created, &path);
+            report(Kind::Created, &path);
             if is_directory && self.is_recursive {
                 // What was put in it before its watch was set has no event of its own.
                 let (mut count, mut is_whole) = (0, true);
+                let tells_writes = self.detail == Detail::Fine && flags.contains(ReadFlags::CREATE);
                 let found = |path: &Path| {
                     count += 1;
-                    is_whole = is_whole && count <= MAX_FOUND && report(ChangeType::Created, path);
+                    is_whole = is_whole && count <= MAX_FOUND && report(Kind::Created, path);
+                    if is_whole
+                        && tells_writes
+                        && path.symlink_metadata().is_ok_and(|it| it.is_file())
+                    {
+                        is_whole = report(Kind::Written, path);
+                    }
                 };
                 let added = self.add_if_possible(&path);
                 let added = added.and_then(|()| self.add_below(&path, found));
                 if added.is_err() || !is_whole {
-                    report(ChangeType::Overflow, &path);
+                    report(Kind::Overflow, &path);
                 }
             }
         }

@@ -1,4 +1,5 @@
 //! E2B's sandbox API. The frontend has checked the caller, and the answers are in E2B's own shapes.
 
 mod connect;
+pub(crate) mod files;
 pub(crate) mod process;

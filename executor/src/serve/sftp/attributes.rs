@@ -10,12 +10,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::BufMut;
 use jiff::Timestamp;
-use rustix::fs::{AtFlags, CWD, FileType, OFlags, Stat, Timespec, Timestamps};
+use rustix::fs::{AtFlags, CWD, OFlags, Stat, Timespec, Timestamps};
 use towline_shared::api::Mode;
 
 use super::fields::Fields;
 use crate::accounts::Names;
-use crate::files::open;
+use crate::files::{mode_letters, open};
 
 const SIZE: u32 = 1;
 const OWNER: u32 = 2;
@@ -141,38 +141,13 @@ pub(super) fn long_name(name: &OsStr, metadata: &Stat, users: &Names, groups: &N
         ..HALF_A_YEAR => modified.strftime("%b %e %H:%M"),
         _ => modified.strftime("%b %e  %Y"),
     };
-    let owner = |names: &Names, id| names.get(id).map_or_else(|| id.to_string(), str::to_owned);
     let columns = format!(
         "{} {:>4} {:<8} {:<8} {:>8} {time} ",
         mode_letters(metadata.st_mode),
         metadata.st_nlink,
-        owner(users, metadata.st_uid),
-        owner(groups, metadata.st_gid),
+        users.or_number(metadata.st_uid),
+        groups.or_number(metadata.st_gid),
         metadata.st_size,
     );
     [columns.as_bytes(), name.as_bytes()].concat()
-}
-
-fn mode_letters(mode: u32) -> String {
-    let mut letters = String::from(match FileType::from_raw_mode(mode) {
-        FileType::Directory => 'd',
-        FileType::Symlink => 'l',
-        FileType::Fifo => 'p',
-        FileType::Socket => 's',
-        FileType::CharacterDevice => 'c',
-        FileType::BlockDevice => 'b',
-        _ => '-',
-    });
-    for (shift, special, letter) in [(6, 0o4000, 's'), (3, 0o2000, 's'), (0, 0o1000, 't')] {
-        let has = |bit: u32| mode & (bit << shift) != 0;
-        letters.push(if has(4) { 'r' } else { '-' });
-        letters.push(if has(2) { 'w' } else { '-' });
-        letters.push(match (mode & special != 0, has(1)) {
-            (true, true) => letter,
-            (true, false) => letter.to_ascii_uppercase(),
-            (false, true) => 'x',
-            (false, false) => '-',
-        });
-    }
-    letters
 }

@@ -16,7 +16,7 @@ use towline_shared::{ApiError, body};
 use crate::files::Reader;
 use crate::files::upload::Content;
 
-pub(super) fn of(
+pub(crate) fn of(
     body: Body,
 ) -> Content<impl Stream<Item = Result<Bytes, ApiError>> + Send + Unpin> {
     Content {

@@ -29,6 +29,15 @@ pub(super) async fn download(
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     let path = AbsolutePath::resolve(&DOWNLOAD.query(&uri)?.path.0, &user).await?;
+    send_file(path, method, headers).await
+}
+
+/// The file, or what the request's `headers` select of it.
+pub(crate) async fn send_file(
+    path: AbsolutePath,
+    method: Method,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
     let disposition = attachment(&path);
     let select = move |version: &Version| select(version, &method, &headers);
     let (head, reader) = match download::download(path, select).await? {

@@ -21,6 +21,8 @@ use http::Uri;
 use towline_shared::ApiError;
 use towline_shared::api::files as api;
 
+pub(crate) use self::content::of as content_of;
+pub(crate) use self::download::send_file;
 use super::Serve;
 use crate::answer::{self, Value};
 use crate::files::resumable::ResumableUploads;

@@ -120,6 +120,7 @@ fn commit_options<P>(query: &Upload<P>, headers: &HeaderMap) -> Result<CommitOpt
         if_match: EntityTags::of(headers, IF_MATCH),
         if_none_match: EntityTags::of(headers, IF_NONE_MATCH),
         if_unmodified_since: headers.typed_get::<IfUnmodifiedSince>().map(Into::into),
+        ..CommitOptions::default()
     })
 }
 
