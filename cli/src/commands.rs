@@ -103,7 +103,7 @@ pub(crate) enum ClientCommand {
     #[command(after_help = examples!("logs box", "logs -f --tail 20 box 3f2a"))]
     Logs(process::Logs),
     /// Copy files to or from a sandbox, resuming after a cut
-    #[command(after_help = examples!("cp report.pdf box:docs/", "cp -r box:results .", "cp box:/var/log/app.log - | tail"))]
+    #[command(after_help = examples!("cp report.pdf box:docs/", "cp -r box:results .", "cp -r --gitignore --update . box:app", "cp box:/var/log/app.log - | tail"))]
     Cp(copy::Arguments),
     /// List files in a sandbox
     #[command(after_help = examples!("ls box:", "ls -lR box:/etc"))]

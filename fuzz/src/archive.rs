@@ -6,12 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use tar::{Builder, EntryType, Header};
-use towline_shared::archive::{Error, Rules, unpack};
-
-const RULES: Rules = Rules {
-    max_size: 1 << 20,
-    keeps_special_bits: false,
-};
+use towline_shared::archive::{Error, Filter, Rules, unpack};
 
 /// As they are, and with the checksums put right, without which hardly any change gets far.
 pub fn bytes(bytes: &[u8]) {
@@ -108,8 +103,13 @@ fn check(archive: impl FnOnce(&Path) -> Vec<u8>) {
         })
     };
     let before = look();
+    let rules = Rules {
+        max_size: 1 << 20,
+        keeps_special_bits: false,
+        filter: Filter::default(),
+    };
     // Under `fuzz/run`, this is how a write to anywhere else ends.
-    if let Err(Error::Disk(path, cause)) = unpack(&archive(&outside)[..], &target, RULES) {
+    if let Err(Error::Disk(path, cause)) = unpack(&archive(&outside)[..], &target, rules) {
         assert_ne!(cause.kind(), ErrorKind::ReadOnlyFilesystem, "{path:?}");
     }
     assert_eq!(look(), before);

@@ -9,6 +9,7 @@ pub mod body;
 pub mod budget;
 pub mod daemon;
 mod entity_tags;
+pub mod gitignore;
 mod instance_id;
 mod join;
 pub mod limits;

@@ -14,7 +14,7 @@ use towline_shared::api::files::Item;
 
 use super::bookmark::Bookmark;
 use super::progress::Progress;
-use super::{Arguments, Place, batch, download, finish, settle_bookmark, tree};
+use super::{Arguments, Place, batch, download, finish, settle_bookmark};
 use crate::client::{Client, Received, field, has_reason};
 use crate::remote::{Address, Remote};
 
@@ -25,7 +25,7 @@ pub(super) struct Found {
     item: Option<Received<Item>>,
     /// All of a small file.
     content: Option<Vec<u8>>,
-    /// The beginning of a directory's archive.
+    /// The beginning of a directory's archive, or of its manifest.
     archive: Option<Response>,
 }
 
@@ -52,8 +52,9 @@ impl Arguments {
         let progress = self.progress(&address.to_string());
         let copied = match is_tree {
             true => {
-                let (begun, compress) = (known.archive, self.compress);
-                tree::download(&source, begun, compress, &target, self.max_size, &progress).await
+                self.tree
+                    .download(&source, known.archive, &target, &progress)
+                    .await
             }
             false => {
                 let (item, content) = (known.item.as_ref(), known.content.as_deref());
@@ -82,7 +83,7 @@ impl Arguments {
                 !out.is_terminal(),
                 "a tar is not for a terminal; send it to a file or a pipe"
             );
-            tree::stream(&source, self.compress, out, &progress).await?;
+            self.tree.stream(&source, out, &progress).await?;
         } else {
             download::stream(&source, &out, &progress).await?;
         }
@@ -116,6 +117,7 @@ impl Arguments {
             self.recursive || !found.is_directory(),
             "it is a directory; add -r"
         );
+        self.tree.check_source(found.is_directory())?;
         Ok((source, found))
     }
 
@@ -126,7 +128,7 @@ impl Arguments {
             return self.fetched.take(index, fetch).await;
         }
         self.recursive.then_some(())?;
-        let archive = tree::request_archive(source, self.compress);
+        let archive = self.tree.begin_download(source);
         let (item, archive) = join(source.stat(), archive).await;
         (item.is_ok() || archive.is_ok()).then(|| Found {
             archive: archive.ok(),

@@ -24,6 +24,7 @@ impl Arguments {
         let is_tree = source.metadata()?.is_dir();
         ensure!(self.recursive || !is_tree, "it is a directory; add -r");
         ensure!(!(is_tree && self.in_place), NO_TREE_IN_PLACE);
+        self.tree.check_source(is_tree)?;
         let typed = source.to_string_lossy();
         let found = self.look_at_target(given).await?;
         let bookmark =
@@ -39,7 +40,7 @@ impl Arguments {
         let send_small = async || self.sent.send(&self.sources[index..], given).await;
         let copy = async {
             if is_tree {
-                return tree::upload(source, &target, self.compress, &progress).await;
+                return self.tree.upload(source, &target, &progress).await;
             }
             // In place, two names may be hard links to one file, which no answer would show.
             if self.sources.len() > 1

@@ -3,12 +3,14 @@
 mod batch;
 mod body;
 mod bookmark;
+mod compress;
 mod download;
 mod from_sandbox;
 mod into_sandbox;
 mod place;
 mod progress;
 mod tree;
+mod update;
 mod upload;
 
 use std::cell::Cell;
@@ -17,14 +19,12 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use towline_shared::limits::MB;
-use towline_shared::units::parse_size;
 
 use self::batch::Batch;
 use self::bookmark::Bookmark;
 use self::from_sandbox::Found;
 use self::place::{Finder, Place, place};
 use self::progress::Progress;
-use self::tree::Compress;
 use crate::client::{Client, RetryPolicy, is_transient};
 use crate::output::{self, Format};
 use crate::remote::last_name;
@@ -43,12 +43,8 @@ pub(crate) struct Arguments {
     /// Write over a sandbox's file, which keeps its mounts and hard links, instead of replacing it
     #[arg(long)]
     in_place: bool,
-    /// When a directory travels gzipped. auto is unless the sandbox answers within 5 ms
-    #[arg(long, value_enum, default_value = "auto", value_name = "WHEN")]
-    compress: Compress,
-    /// The most that a directory from a sandbox may unpack to
-    #[arg(long, default_value = "64GB", value_parser = parse_size, value_name = "SIZE")]
-    max_size: u64,
+    #[command(flatten)]
+    tree: tree::Options,
     #[command(flatten)]
     retry_policy: RetryPolicy,
     /// Local paths, NAME:PATH in a sandbox, or - for standard input
@@ -89,6 +85,11 @@ impl Arguments {
             is_upload || !self.in_place,
             "--in-place is only for copying into a sandbox"
         );
+        let is_standard = |place: &Place| matches!(place, Place::Standard);
+        self.tree.check(
+            self.sources.iter().any(is_standard),
+            is_standard(&self.target),
+        )?;
         client.open_connections(self.connections_wanted());
         let remote = match &self.target {
             Place::Sandbox(address) => Some(address.find(client).await?),

@@ -26,6 +26,8 @@ impl Feature {
     pub const PARTIAL_ARCHIVES: Self = Self("partial_archives");
     /// Naming the user that work is done as.
     pub const USERS: Self = Self("users");
+    /// Archives that leave files out, and manifests.
+    pub const SELECTIVE_COPIES: Self = Self("selective_copies");
     /// Attaching to a process without taking its output.
     pub const INPUT_ONLY_ATTACH: Self = Self("input_only_attach");
     /// A turn's output without its session's messages.
@@ -63,6 +65,7 @@ impl Feature {
         Self::UPLOAD_CHECKS,
         Self::PARTIAL_ARCHIVES,
         Self::USERS,
+        Self::SELECTIVE_COPIES,
         Self::INPUT_ONLY_ATTACH,
         Self::OMIT_HISTORY,
         Self::SESSION_PAGES,

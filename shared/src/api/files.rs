@@ -27,6 +27,9 @@ pub(super) const ALL: &[Entry] = &[
     CHMOD.entry(),
     PACK.entry(),
     UNPACK.entry(),
+    MANIFEST.entry(),
+    COMPARE.entry(),
+    PACK_LISTED.entry(),
     WATCH.entry(),
 ];
 
@@ -116,9 +119,10 @@ pub const CHMOD: Endpoint<Chmod, (), ModeSet> =
     write(Post, "/files/chmod").named("set_mode", "Set permissions");
 
 const ARCHIVE: &str = "/files/archive";
+const TAR: ReplyKind = ReplyKind::File(&["application/x-tar", "application/gzip"]);
 
 pub const PACK: Endpoint<Pack, (), ()> = read(ARCHIVE)
-    .reply(ReplyKind::File(&["application/x-tar", "application/gzip"]))
+    .reply(TAR)
     .transport(Transport::Tether)
     .implies(&["recursive"])
     .named("pack_archive", "Read a directory as a tar");
@@ -130,6 +134,35 @@ pub const UNPACK: Endpoint<Unpack, (), Unpacked> = write(Put, ARCHIVE)
         "unpack_archive",
         "Merge a tar, plain or gzipped, into a directory",
     );
+
+const fn manifest(verb: Verb, path: &'static str) -> Route {
+    let access = Access::Scope(Scope::FilesRead);
+    Route::inside(verb, path, access, Feature::SELECTIVE_COPIES)
+        .with_user(true)
+        .reply(ReplyKind::File(&[
+            "application/octet-stream",
+            "application/gzip",
+        ]))
+        .transport(Transport::Tether)
+        .implies(&["recursive"])
+}
+
+pub const MANIFEST: Endpoint<Manifest, (), ()> = manifest(Get, "/files/manifest").named(
+    "get_manifest",
+    "List the names, sizes and times of what an archive would hold",
+);
+
+pub const COMPARE: Endpoint<AtDirectory, (), ()> = manifest(Post, "/files/manifest/compare")
+    .body(RequestBody::Bytes)
+    .named(
+        "compare_manifest",
+        "Find the records of a manifest in which a directory differs",
+    );
+
+pub const PACK_LISTED: Endpoint<AtDirectory, (), ()> = manifest(Post, "/files/manifest/pack")
+    .body(RequestBody::Bytes)
+    .reply(TAR)
+    .named("pack_manifest", "Read what a manifest names as a tar");
 
 pub const WATCH: Endpoint<Watch, (), ()> = read("/files/watch")
     .reply(ReplyKind::Events)
@@ -299,6 +332,35 @@ pub struct Pack {
     #[serde(default)]
     #[schemars(extend("x-since" = Feature::PARTIAL_ARCHIVES.name()))]
     pub partial: bool,
+    /// Leave out what git ignores, and `.git`
+    #[serde(default)]
+    #[schemars(extend("x-since" = Feature::SELECTIVE_COPIES.name()))]
+    pub gitignore: bool,
+    /// Leave out what matches these patterns, one on each line, written as in `.gitignore`
+    #[schemars(extend("x-since" = Feature::SELECTIVE_COPIES.name()))]
+    pub exclude: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Manifest {
+    pub path: PathText,
+    /// Compress it
+    #[serde(default)]
+    pub gzip: bool,
+    /// Leave out what git ignores, and `.git`
+    #[serde(default)]
+    pub gitignore: bool,
+    /// Leave out what matches these patterns, one on each line, written as in `.gitignore`
+    pub exclude: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct AtDirectory {
+    /// The directory that the manifest's names are in
+    pub path: PathText,
+    /// Compress the answer. A gzipped body is known by its first bytes
+    #[serde(default)]
+    pub gzip: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -5,6 +5,8 @@ use http::header::ACCEPT;
 
 use super::tus::header as tus;
 
+/// In an archive's answer. An older frontend lets an older executor pass over its filters.
+pub const FILTERED: &str = "X-Filtered";
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 pub const LAST_EVENT_ID: &str = "Last-Event-ID";
 pub const PREFER: &str = "Prefer";
@@ -22,6 +24,7 @@ pub const IN_ANSWERS: &[&str] = &[
     "ETag",
     "Last-Modified",
     "Retry-After",
+    FILTERED,
     PREFERENCE_APPLIED,
     RESUME_AFTER,
     SESSION_ID,

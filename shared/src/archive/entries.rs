@@ -2,12 +2,13 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use walkdir::{DirEntry, WalkDir};
+
+use super::selection::{Found, Selection};
 
 pub(super) enum Content {
     Directory,
@@ -16,34 +17,18 @@ pub(super) enum Content {
 }
 
 /// The first path that a packer could not open, as far as a search of `budget` gets.
-pub fn find_unreadable(root: &Path, budget: Duration) -> Option<(PathBuf, io::Error)> {
+pub fn find_unreadable(mut selection: Selection, budget: Duration) -> Option<(PathBuf, io::Error)> {
     let deadline = Instant::now() + budget;
-    WalkDir::new(root)
-        .into_iter()
-        .map(|entry| with_path(root, entry))
+    std::iter::from_fn(|| selection.next())
         .take_while(|_| Instant::now() < deadline)
         .filter_map(|(path, entry)| Some((path, entry.and_then(|it| open(&it)).err()?)))
         .find(|(_, cause)| !has_vanished(cause))
 }
 
-/// An error that names no path counts as the root's.
-pub(super) fn with_path(
-    root: &Path,
-    entry: walkdir::Result<DirEntry>,
-) -> (PathBuf, io::Result<DirEntry>) {
-    match entry {
-        Ok(entry) => (entry.path().to_owned(), Ok(entry)),
-        Err(error) => (
-            error.path().unwrap_or(root).to_owned(),
-            Err(error.into_io_error().unwrap_or(Errno::LOOP.into())),
-        ),
-    }
-}
-
 /// `None` for a device, a FIFO or a socket.
-pub(super) fn open(entry: &DirEntry) -> io::Result<Option<(Metadata, Content)>> {
-    let (path, kind) = (entry.path(), entry.file_type());
-    let (metadata, content) = if entry.depth() == 0 {
+pub(super) fn open(entry: &Found) -> io::Result<Option<(Metadata, Content)>> {
+    let (path, kind) = (&entry.path, entry.kind);
+    let (metadata, content) = if entry.is_root {
         return Ok(Some((fs::metadata(path)?, Content::Directory)));
     } else if kind.is_dir() {
         (fs::symlink_metadata(path)?, Content::Directory)

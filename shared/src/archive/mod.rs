@@ -1,23 +1,31 @@
 //! A directory as a streamed tar, for the executor and the command alike. Everything here blocks.
 
+mod compare;
 mod compress;
 mod directories;
 mod entries;
+mod filter;
 mod gzip;
+mod manifest;
 mod pack;
 mod pax;
 mod report;
 mod root;
+mod selection;
 mod unpack;
 
 use std::path::PathBuf;
 use std::{fmt, io};
 
+pub use compare::Target;
 pub use compress::Compressor;
 pub use entries::find_unreadable;
+pub use filter::Filter;
 pub use gzip::decompressed;
+pub use manifest::{Lister, MAX_MANIFEST, Record, Records};
 pub use pack::{CHUNK_SIZE, Packer, ReportTo, pack};
 pub use report::Report;
+pub use selection::Selection;
 pub use unpack::{Rules, Unpacked, check, unpack};
 
 use crate::units::show_size;

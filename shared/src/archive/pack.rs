@@ -7,10 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use tar::{Builder, Header, HeaderMode};
-use walkdir::{DirEntry, WalkDir};
 
-use super::entries::{Content, has_vanished, open, with_path};
+use super::entries::{Content, has_vanished, open};
+use super::pax;
 use super::report::{self, Report};
+use super::selection::{Found, Selection};
 
 const BLOCK: u64 = 512;
 
@@ -36,8 +37,8 @@ pub enum ReportTo {
 }
 
 /// Writes all that a [`Packer`] gives. After an error the output has no end marker.
-pub fn pack(root: &Path, mut out: impl Write, report_to: ReportTo) -> io::Result<Report> {
-    let mut packer = Packer::new(root, report_to);
+pub fn pack(selection: Selection, mut out: impl Write, report_to: ReportTo) -> io::Result<Report> {
+    let mut packer = Packer::new(selection, report_to);
     while !packer.is_done() {
         out.write_all(&packer.next_chunk(CHUNK_SIZE)?)?;
     }
@@ -45,14 +46,16 @@ pub fn pack(root: &Path, mut out: impl Write, report_to: ReportTo) -> io::Result
     Ok(packer.report)
 }
 
-/// Gives `root` as `./` and what is in it by relative names. Devices, FIFOs and sockets are left
+/// Gives the root as `./` and what is in it by relative names. Devices, FIFOs and sockets are left
 /// out. So is whatever vanishes or cannot be read, which the report names. It keeps no buffer
 /// between chunks.
 pub struct Packer {
-    root: PathBuf,
+    selection: Selection,
     report_to: ReportTo,
     report: Report,
-    walk: walkdir::IntoIter,
+    /// A file from this second on could change again within the second of its time, and then seem
+    /// unchanged. So its time keeps its fraction, for which a tar needs two more blocks.
+    recent_from: i64,
     /// It writes to the chunk that is being filled.
     tar: Builder<Vec<u8>>,
     /// The zeros that fill up an entry, and the bytes after them. Both come before `next`.
@@ -69,7 +72,7 @@ enum Next {
 
 /// A file that is being packed, up to the size in its `metadata`.
 struct Source {
-    entry: DirEntry,
+    entry: Found,
     file: File,
     metadata: Metadata,
     tries: usize,
@@ -96,12 +99,12 @@ impl From<io::Error> for Stop {
 }
 
 impl Packer {
-    pub fn new(root: &Path, report_to: ReportTo) -> Self {
+    pub fn new(selection: Selection, report_to: ReportTo) -> Self {
         Self {
-            root: root.to_owned(),
+            selection,
             report_to,
             report: Report::default(),
-            walk: WalkDir::new(root).into_iter(),
+            recent_from: jiff::Timestamp::now().as_second() - 1,
             tar: Builder::new(Vec::new()),
             filler: None,
             next: Next::Entry,
@@ -153,14 +156,14 @@ impl Packer {
             return Ok(());
         }
         self.next = match replace(&mut self.next, Next::Nothing) {
-            Next::Entry => match self.walk.next().map(|entry| with_path(&self.root, entry)) {
+            Next::Entry => match self.selection.next() {
                 Some((_, Ok(entry))) => self.add(entry)?,
                 Some((path, Err(cause))) => self.leave_out(&path, cause)?,
                 None => self.end(false).map(|()| Next::Nothing)?,
             },
             Next::Start(mut source) => match self.start(&mut source, room) {
                 Ok(()) => Next::Rest(source),
-                Err(cause) => self.leave_out(source.entry.path(), cause)?,
+                Err(cause) => self.leave_out(&source.entry.path, cause)?,
             },
             Next::Rest(source) if source.left == 0 => self.close(&source),
             Next::Rest(source) => self.go_on(source, room)?,
@@ -179,7 +182,7 @@ impl Packer {
         }
         if !self.report.warnings().is_empty() {
             // Python's `tarfile` needs an entry after a pax header, so the root is repeated.
-            let mut root = header_of(&fs::metadata(&self.root)?);
+            let mut root = header_of(&fs::metadata(self.selection.root())?);
             self.report.append_to(&mut self.tar, false)?;
             self.tar.append_data(&mut root, "./", io::empty())?;
         }
@@ -198,8 +201,8 @@ impl Packer {
         Ok(())
     }
 
-    fn add(&mut self, entry: DirEntry) -> Result<Next, Stop> {
-        let name = self.name_of(&entry);
+    fn add(&mut self, entry: Found) -> Result<Next, Stop> {
+        let name = self.selection.name_of(&entry.path);
         match open(&entry) {
             Ok(Some((metadata, Content::File(file)))) => {
                 return Ok(Next::Start(Source::new(entry, file, metadata, 1)));
@@ -207,18 +210,13 @@ impl Packer {
             Ok(Some((metadata, Content::Directory))) => self.append_directory(name, &metadata)?,
             Ok(Some((metadata, Content::Link(to)))) => self.append_link(name, &metadata, &to)?,
             Ok(None) => {}
-            Err(cause) => return self.leave_out(entry.path(), cause),
+            Err(cause) => return self.leave_out(&entry.path, cause),
         }
         Ok(Next::Entry)
     }
 
-    fn name_of<'a>(&self, entry: &'a DirEntry) -> &'a Path {
-        let path = entry.path();
-        path.strip_prefix(&self.root).unwrap_or(path)
-    }
-
     fn leave_out(&mut self, path: &Path, cause: io::Error) -> Result<Next, Stop> {
-        if path == self.root {
+        if path == self.selection.root() {
             let (path, owed) = (path.to_owned(), 0);
             return Err(Stop::Read { path, cause, owed });
         }
@@ -265,7 +263,13 @@ impl Packer {
     }
 
     fn append_header(&mut self, source: &mut Source, size: u64) -> io::Result<()> {
-        let (mut header, name) = (header_of(&source.metadata), self.name_of(&source.entry));
+        let (mut header, name) = (
+            header_of(&source.metadata),
+            self.selection.name_of(&source.entry.path),
+        );
+        if source.metadata.mtime() >= self.recent_from {
+            pax::append_time(&mut self.tar, &source.metadata)?;
+        }
         header.set_size(size);
         source.padding = size.next_multiple_of(BLOCK) - size;
         self.tar.append_data(&mut header, name, io::empty())
@@ -283,7 +287,7 @@ impl Packer {
     fn start_again(&mut self, short: Source) -> Result<Next, Stop> {
         let (entry, position) = (&short.entry, self.position());
         self.report
-            .note_change(entry.path(), "shrank while it was read");
+            .note_change(&entry.path, "shrank while it was read");
         if short.tries < MAX_TRIES
             && let Ok(Some((metadata, Content::File(file)))) = open(entry)
         {
@@ -301,7 +305,7 @@ impl Packer {
         let version = |it: &Metadata| (it.len(), it.mtime(), it.mtime_nsec());
         let has_changed = |now| version(&now) != version(&source.metadata);
         if source.file.metadata().is_ok_and(has_changed) {
-            let path = source.entry.path();
+            let path = &source.entry.path;
             self.report.note_change(path, "changed while it was read");
         }
         Next::Entry
@@ -319,7 +323,7 @@ impl Packer {
 }
 
 impl Source {
-    fn new(entry: DirEntry, file: File, metadata: Metadata, tries: usize) -> Self {
+    fn new(entry: Found, file: File, metadata: Metadata, tries: usize) -> Self {
         Self {
             left: metadata.len(),
             padding: 0,
@@ -351,7 +355,7 @@ impl Source {
     }
 
     fn stop(self, cause: io::Error) -> Stop {
-        let (path, owed) = (self.entry.into_path(), self.left + self.padding);
+        let (path, owed) = (self.entry.path, self.left + self.padding);
         Stop::Read { path, cause, owed }
     }
 }

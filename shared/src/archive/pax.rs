@@ -1,11 +1,13 @@
 //! The pax records that matter here and that `tar` leaves to its caller.
 
-use std::io::{self, Read};
+use std::fs::Metadata;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 
 use rustix::fs::Timespec;
-use tar::Entry;
+use tar::{Builder, Entry, EntryType};
 
-use super::report::{CHANGED_KEY, DAMAGED_KEY, FAILURE_KEY};
+use super::report::{CHANGED_KEY, DAMAGED_KEY, FAILURE_KEY, empty_header, record};
 
 #[derive(Default)]
 pub(super) struct Records {
@@ -35,6 +37,14 @@ impl Records {
         }
         Ok(found)
     }
+}
+
+/// Gives the next entry this exact time.
+pub(super) fn append_time(tar: &mut Builder<impl Write>, metadata: &Metadata) -> io::Result<()> {
+    let time = format!("{}.{:09}", metadata.mtime(), metadata.mtime_nsec());
+    let (mut header, record) = (empty_header(EntryType::XHeader), record("mtime", &time));
+    header.set_size(record.len() as u64);
+    tar.append_data(&mut header, "time", record.as_bytes())
 }
 
 fn time(text: &str) -> Option<Timespec> {

@@ -104,7 +104,7 @@ impl Messages {
     }
 }
 
-fn empty_header(kind: EntryType) -> Header {
+pub(super) fn empty_header(kind: EntryType) -> Header {
     let mut header = Header::new_ustar();
     header.set_entry_type(kind);
     header.set_size(0);
@@ -115,7 +115,7 @@ fn empty_header(kind: EntryType) -> Header {
 }
 
 /// A record starts with its own length. Some readers split records at every line break.
-fn record(key: &str, value: &str) -> String {
+pub(super) fn record(key: &str, value: &str) -> String {
     let rest = format!(" {key}={}\n", value.replace('\n', " "));
     format!("{:08}{rest}", rest.len() + 8)
 }

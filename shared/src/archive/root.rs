@@ -4,20 +4,22 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use super::Error;
+use super::{Error, Filter};
 
 pub(super) struct Root {
     /// With no link in it, as is every directory that this gives out.
     real: PathBuf,
+    filter: Filter,
     /// The last directory that was asked for, since entries come directory by directory.
     last: Option<(PathBuf, PathBuf)>,
 }
 
 impl Root {
-    pub(super) fn create(path: &Path) -> Result<Self, Error> {
+    pub(super) fn create(path: &Path, filter: Filter) -> Result<Self, Error> {
         let real = fs::create_dir_all(path).and_then(|()| path.canonicalize());
         Ok(Self {
             real: real.map_err(|cause| Error::Disk(path.to_owned(), cause))?,
+            filter,
             last: None,
         })
     }
@@ -35,7 +37,8 @@ impl Root {
                 "it would replace the target itself",
             ));
         };
-        Ok(self.descend(parent, name)?.join(last))
+        let path = self.descend(parent, name)?.join(last);
+        self.admit(&path, false, name).map(|()| path)
     }
 
     /// The directory that the entry `name` is, created if need be.
@@ -48,6 +51,15 @@ impl Root {
         self.last = None;
     }
 
+    /// It goes by the real place, since a link would lead around a name.
+    fn admit(&self, real: &Path, is_directory: bool, entry: &Path) -> Result<(), Error> {
+        let name = real.strip_prefix(&self.real).unwrap_or(real);
+        match self.filter.leaves_out(name, is_directory, None) {
+            true => Err(Error::Refused(entry.to_owned(), "it was to be left out")),
+            false => Ok(()),
+        }
+    }
+
     fn descend(&mut self, relative: &Path, entry: &Path) -> Result<PathBuf, Error> {
         if let Some((_, real)) = self.last.as_ref().filter(|(last, _)| last == relative) {
             return Ok(real.clone());
@@ -55,6 +67,7 @@ impl Root {
         let mut real = self.real.clone();
         for name in relative {
             real.push(name);
+            self.admit(&real, true, entry)?;
             let step = match fs::symlink_metadata(&real) {
                 Ok(found) if found.is_dir() => Ok(()),
                 Ok(found) if found.is_symlink() => {
@@ -68,6 +81,8 @@ impl Root {
                             "it leads through a link to no directory inside the target",
                         )
                     })?;
+                    let mut passed = real.ancestors().take_while(|step| *step != self.real);
+                    passed.try_for_each(|step| self.admit(step, true, entry))?;
                     Ok(())
                 }
                 _ => fs::create_dir(&real).or_else(|cause| match cause.kind() {

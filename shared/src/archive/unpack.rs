@@ -12,7 +12,7 @@ use tar::{Archive, Entry, EntryType};
 use super::directories::Directories;
 use super::pax::Records;
 use super::root::Root;
-use super::{Error, gzip};
+use super::{Error, Filter, gzip};
 use crate::atomic::{self, Staged};
 
 const BUFFER: usize = 128 * 1024;
@@ -23,11 +23,13 @@ const MAX_HEADERS: u64 = 1024 * 1024;
 /// What an entry counts for beyond its content, so that the limit bounds their number too.
 const ENTRY_COST: u64 = 512;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone)]
 pub struct Rules {
     pub max_size: u64,
     /// Set-user-ID, set-group-ID and sticky.
     pub keeps_special_bits: bool,
+    /// What the packer was told to leave out. It may not have.
+    pub filter: Filter,
 }
 
 #[derive(Debug, Default)]
@@ -57,7 +59,10 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
     if ran_out.get() {
         return Err(cut_short());
     }
-    let (is_new, root) = (!target.exists(), Root::create(target)?);
+    let (is_new, root) = (
+        !target.exists(),
+        Root::create(target, rules.filter.clone())?,
+    );
     let mut job = Job {
         is_new,
         directories: Directories::new(root.path()),
@@ -73,8 +78,8 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         total = total
             .saturating_add(entry.size())
             .saturating_add(ENTRY_COST);
-        if total > rules.max_size {
-            return Err(Error::TooLarge(rules.max_size));
+        if total > job.rules.max_size {
+            return Err(Error::TooLarge(job.rules.max_size));
         }
         if is_file(&entry) {
             allowed.set(entry.size());

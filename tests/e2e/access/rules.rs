@@ -32,6 +32,7 @@ const RULES: &[(Rule, &[&str])] = &[
     ]),
     (Rule::Download, &["GET …/files/download"]),
     (Rule::Scope("files:read"), &["GET …/files/list", "GET …/files/stat", "GET …/files/archive", "GET …/files/watch"]),
+    (Rule::Scope("files:read"), &["GET …/files/manifest", "POST …/files/manifest/compare", "POST …/files/manifest/pack"]),
     (Rule::Scope("files:write"), &[
         "POST,PUT …/files/upload", "POST …/files/mkdir", "POST …/files/remove", "POST …/files/move",
         "POST …/files/chmod", "PUT …/files/archive", "OPTIONS,POST …/files/uploads",

@@ -11,6 +11,7 @@ mod gateway;
 mod launch;
 mod manage;
 mod ports;
+mod selective;
 mod servers;
 mod terminal;
 mod tokens;

@@ -12,6 +12,7 @@ mod in_place;
 mod interruptions;
 mod list;
 pub(crate) mod manage;
+mod manifests;
 mod mkdir;
 mod options;
 mod released;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::archive::{Error, Rules, Unpacked, unpack};
+use crate::archive::{Error, Filter, Rules, Unpacked, unpack};
 
 const SIZE: usize = 4096;
 
@@ -8,7 +8,8 @@ fn round_trip(meddle: fn(&Path)) -> (Result<Unpacked, Error>, Option<Vec<u8>>) {
     let [source, copy] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let file = source.path().join("a");
     fs::write(&file, [7; 100_001]).unwrap();
-    let (mut packer, mut chunks) = (Packer::new(source.path(), ReportTo::Reader), Vec::new());
+    let selection = Selection::tree(source.path(), &Filter::default()).unwrap();
+    let (mut packer, mut chunks) = (Packer::new(selection, ReportTo::Reader), Vec::new());
     while !packer.is_done() {
         chunks.push(packer.next_chunk(SIZE).unwrap());
         if chunks.len() == 3 {
@@ -20,6 +21,7 @@ fn round_trip(meddle: fn(&Path)) -> (Result<Unpacked, Error>, Option<Vec<u8>>) {
     let rules = Rules {
         max_size: u64::MAX,
         keeps_special_bits: false,
+        filter: Filter::default(),
     };
     let outcome = unpack(&chunks.concat()[..], copy.path(), rules);
     (outcome, fs::read(copy.path().join("a")).ok())

@@ -50,6 +50,9 @@ pub(crate) fn routes(
         .serve(&api::WATCH, move |user, uri| {
             watch(user, uri, ping_interval)
         })
+        .serve(&api::MANIFEST, archive::list)
+        .serve(&api::COMPARE, archive::compare)
+        .serve(&api::PACK_LISTED, archive::pack_listed)
         .with_state(Arc::new(settings))
         .merge(tus::routes(uploads))
 }
