@@ -1,4 +1,4 @@
-"""Cases for `towline cp`: small files near and far, a source tree, and a large file across cuts."""
+"""Cases for `towline cp`: small files near and far, trees, and a large file across cuts."""
 
 import asyncio
 import json
@@ -28,6 +28,7 @@ FOLDERS = 200
 FILES_IN_EACH = 100
 LARGE_MB = 5 * 1024
 TAR = "`tar` piped through `ssh`"
+RSYNC = "`rsync -a` through `ssh`"
 TINY_FILES = 30
 NARROW = Link(round_trip_ms=50, megabits_per_second=20)
 # Longer than all of a command's other work, so that its time in whole trips is their number.
@@ -51,6 +52,14 @@ def cp_source(run: Run) -> Iterator[Row]:
     with start_towline(run.rig, link=NARROW) as towline:
         what = "this repository at 20 Mbit/s and 50 ms"
         yield from _race_tar(run, towline, NARROW, tree, what, "z")
+
+
+def cp_update(run: Run) -> Iterator[Row]:
+    tree = _small_files(run.data / "unchanged")
+    yield from _race_rsync(run, run.towline, LOOPBACK, tree, "on loopback")
+    with start_towline(run.rig, link=NARROW) as towline:
+        yield from _race_rsync(run, towline, NARROW, tree, "at 20 Mbit/s and 50 ms")
+    shutil.rmtree(tree)
 
 
 def cp_round_trips(run: Run) -> Iterator[Row]:
@@ -116,7 +125,7 @@ def cp_cut(run: Run) -> Iterator[Row]:
         yield never_above(64, f"{name}'s peak memory for those two copies", "MB", [peak])
 
 
-CASES = [cp_tree, cp_source, cp_round_trips, cp_cut]
+CASES = [cp_tree, cp_source, cp_update, cp_round_trips, cp_cut]
 
 
 def _race_tar(
@@ -154,6 +163,38 @@ def _race_tar(
     shutil.rmtree(tree)
 
 
+def _race_rsync(run: Run, towline: Towline, link: Link, tree: Path, where: str) -> Iterator[Row]:
+    """Copy `tree` each way over a copy that is already the same."""
+    copy = run.data / "unchanged-copy"
+    output_of("cp", "--archive", tree, copy)
+    update = [*_cp(run.rig, towline, _api_port(towline)), "-r", "--update"]
+    contents, box = f"{tree}/.", towline.instance_id
+
+    def milliseconds(*command: str | Path) -> float:
+        return wall_seconds(*command) * 1000
+
+    def by_rsync(login: Login, way: str) -> float:
+        ssh = shlex.join(["ssh", *login])
+        return milliseconds("rsync", "-a", "-e", ssh, *_ways(HOST, contents, copy)[way])
+
+    with start_sshd(run.rig, link) as sshd, control_connection(run.rig, sshd) as shared:
+        for way, paths in _ways(box, contents, copy).items():
+            work = f"`towline cp -r --update` of {FOLDERS * FILES_IN_EACH:,} unchanged files"
+            work += f" {way} the sandbox, {where}"
+            if json.loads(output_of(*update, "--json", *paths))["bytes"]:
+                raise BenchError("`towline cp --update` sent a file that had not changed")
+            samples = run.interleave(
+                {
+                    TOWLINE: partial(milliseconds, *update, *paths),
+                    RSYNC: partial(by_rsync, sshd, way),
+                    LOGGED_IN: partial(by_rsync, shared, way),
+                }
+            )
+            yield ratio_at_most(1, work, "ms", samples, RSYNC)
+            yield Row(work, "ms", samples[TOWLINE], LOGGED_IN, samples[LOGGED_IN])
+    shutil.rmtree(copy)
+
+
 def _cp(rig: Rig, towline: Towline, port: int) -> list[str | Path]:
     return [*_command(rig, towline.auth, f"http://{HOST}:{port}"), "cp"]
 
@@ -167,7 +208,7 @@ def _api_port(towline: Towline) -> int:
     return urlsplit(towline.instances_url).port or 80
 
 
-def _ways(instance: str, original: Path, copy: Path) -> dict[str, list[str]]:
+def _ways(instance: str, original: str | Path, copy: Path) -> dict[str, list[str]]:
     return {
         "to": [str(original), f"{instance}:{copy}"],
         "from": [f"{instance}:{original}", str(copy)],
