@@ -9,7 +9,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use towline_shared::settings;
 
 use crate::client::Client;
-use crate::manage::{create, gateway, instances, keys, snapshots, tokens};
+use crate::manage::{create, e2b, gateway, instances, keys, snapshots, tokens};
 use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
@@ -150,6 +150,9 @@ pub(crate) enum ClientCommand {
     /// Print a link that opens a sandbox's port in a browser
     #[command(after_help = examples!("preview box", "preview box 5173 --ttl 2h --public", "preview box --list"))]
     Preview(preview::Arguments),
+    /// Print the three variables that point E2B's SDKs at this frontend
+    #[command(after_help = examples!("e2b-env > .env", "e2b-env --e2b-url https://e2b.example.com"))]
+    E2bEnv(e2b::Env),
     /// Create and revoke tokens
     #[command(subcommand, after_help = examples!("token create --instance box --scope files:read --ttl 1h", "token revoke --before now"))]
     Token(tokens::Command),
@@ -221,6 +224,7 @@ impl ClientCommand {
             Self::Forward(it) => it.run(client, format).await,
             Self::Ports(it) => it.run(client, format).await,
             Self::Preview(it) => it.run(client, format).await,
+            Self::E2bEnv(it) => it.run(client, format).await,
             Self::Token(it) => it.run(client, format).await,
             Self::SshKey(it) => it.run(client, format).await,
             Self::JoinKey(it) => it.run(client, format).await,

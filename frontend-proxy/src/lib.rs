@@ -19,6 +19,7 @@ mod launcher;
 mod lives;
 mod metrics;
 mod ownership;
+mod passes;
 mod phases;
 mod preview_url;
 mod previews;
@@ -51,13 +52,14 @@ use crate::fleet::Fleet;
 use crate::gateway::Gateway;
 use crate::joins::Joins;
 use crate::launcher::Launcher;
+use crate::passes::Passes;
 use crate::phases::Phases;
 use crate::previews::Previews;
 use crate::registry::Registry;
 use crate::sandbox::Sandboxes;
 use crate::serve::{
-    Admission, Api, Doors, GatewayDoor, HttpServer, Listener, Ports, PreviewDoor, Proxy, Ssh,
-    SshSockets, Tls, WebSockets,
+    Admission, Api, Doors, E2bDoor, Front, GatewayDoor, HttpServer, Listener, Ports, PreviewDoor,
+    Proxy, Ssh, SshSockets, Tls, WebSockets,
 };
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
@@ -74,6 +76,7 @@ pub struct Frontend {
     ssh_sockets: SshSockets,
     monitors: Option<Listener>,
     http: Arc<HttpServer>,
+    e2b: Option<(Listener, Arc<HttpServer>)>,
     api: Arc<Api>,
     websockets: WebSockets,
     tls: Option<Arc<Tls>>,
@@ -121,6 +124,10 @@ impl Frontend {
         let monitors = settings.metrics_listen;
         let monitors = monitors
             .map(|address| Listener::bind(address, "--metrics-listen"))
+            .transpose()?;
+        let e2b = settings.e2b_listen;
+        let e2b = e2b
+            .map(|address| Listener::bind(address, "--e2b-listen"))
             .transpose()?;
         let tls = Tls::load(&settings.tls).await?;
         let advertised = settings
@@ -183,7 +190,7 @@ impl Frontend {
             limits,
         );
         let fleet = Arc::new(fleet);
-        let ssh_gate = Gate::for_ssh(&settings, tokens.clone());
+        let ssh_gate = Gate::beside_api(&settings, settings.ssh_listen, tokens.clone());
         let ssh_keys = SshKeys::new(registry.clone());
         let ssh = Ssh::new(
             &registry,
@@ -216,12 +223,27 @@ impl Frontend {
             websockets: websockets.clone(),
             limits,
             unready: phases.unready.clone(),
+            e2b_port: e2b.as_ref().map(|listener| listener.address().port()),
         });
         let proxy = Proxy {
             gate: gate.clone(),
             sandboxes: sandboxes.clone(),
             websockets: websockets.clone(),
         };
+        let e2b = e2b.map(|listener| {
+            let door = E2bDoor {
+                gate: Gate::beside_api(&settings, listener.address(), tokens.clone()),
+                fleet: fleet.clone(),
+                passes: Passes::new(registry.clone(), tokens.clone()),
+                previews: previews.clone(),
+                proxy: proxy.clone(),
+                cors: Cors::new(&settings.cors_origins),
+                limits,
+            };
+            tracing::info!(address = %listener.address(), "serving E2B's API");
+            let http = HttpServer::new(Front::E2b(door.into()), tls.clone(), limits, &phases);
+            (listener, Arc::new(http))
+        });
         let doors = Doors {
             gate,
             sandboxes,
@@ -240,7 +262,7 @@ impl Frontend {
             ssh: ssh_sockets.clone(),
             admission: admission.clone(),
         };
-        let http = HttpServer::new(doors, tls.clone(), limits, &phases);
+        let http = HttpServer::new(Front::Api(doors.into()), tls.clone(), limits, &phases);
         Ok(Self {
             callers,
             executors,
@@ -249,6 +271,7 @@ impl Frontend {
             ssh_sockets,
             monitors,
             http: Arc::new(http),
+            e2b,
             api,
             websockets,
             tls,
@@ -269,6 +292,10 @@ impl Frontend {
     pub fn url(&self) -> String {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         format!("{scheme}://{}", self.callers.address())
+    }
+
+    pub fn e2b_address(&self) -> Option<SocketAddr> {
+        self.e2b.as_ref().map(|(listener, _)| listener.address())
     }
 
     pub fn metrics_address(&self) -> Option<SocketAddr> {
@@ -323,6 +350,7 @@ impl Frontend {
             ssh_clients,
             ssh,
             http,
+            e2b,
             api,
             admission,
             limits,
@@ -336,7 +364,13 @@ impl Frontend {
             over,
         } = &phases;
         let serve_callers = async {
-            let (requests, logins) = tokio::join!(
+            let serve_e2b = async {
+                let (listener, http) = e2b?;
+                let serve = |tcp, peer| http.clone().serve(tcp, peer);
+                Some(listener.serve(closing, Thread::latest, serve).await)
+            };
+            let (e2b_requests, requests, logins) = tokio::join!(
+                serve_e2b,
                 callers.serve(closing, Thread::latest, |tcp, peer| http
                     .clone()
                     .serve(tcp, peer)),
@@ -349,6 +383,9 @@ impl Frontend {
             // SSH connections keep to the same grace by themselves, and then say why they end.
             let finished = async {
                 requests.wait().await;
+                if let Some(requests) = &e2b_requests {
+                    requests.wait().await;
+                }
                 // A cluster stays up, so a WebSocket that ends in time need never know of this.
                 if self.cluster.is_some() {
                     self.websockets.ended().await;

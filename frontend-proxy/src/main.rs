@@ -100,6 +100,9 @@ fn run() -> anyhow::Result<ExitCode> {
                     if let Some(address) = frontend.metrics_address() {
                         ready["metrics"] = address.to_string().into();
                     }
+                    if let Some(address) = frontend.e2b_address() {
+                        ready["e2b"] = address.to_string().into();
+                    }
                     writeln!(std::io::stdout(), "{ready}")?;
                 }
                 daemon::supervisor::status(&format!("API at {url}, tunnels at {tunnel}"));

@@ -11,11 +11,15 @@ pub(crate) async fn record(
     id: InstanceId,
 ) -> Result<Record, ApiError> {
     let record = registry.get(id).await?;
-    let record = record.filter(|record| match &record.launch {
-        Some(life) if life.is_unclaimed => caller.is_frontend(),
-        _ => caller.reaches(id, &record.tenant),
-    });
+    let record = record.filter(|record| exists_for(caller, record));
     record.ok_or_else(|| not_found(id))
+}
+
+pub(crate) fn exists_for(caller: &Caller, record: &Record) -> bool {
+    match &record.launch {
+        Some(life) if life.is_unclaimed => caller.is_frontend(),
+        _ => caller.reaches(record.instance_id, &record.tenant),
+    }
 }
 
 /// The same for an instance that is unknown, deleted or someone else's.

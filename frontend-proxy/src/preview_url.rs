@@ -41,8 +41,13 @@ impl PreviewUrl {
 
     pub(crate) fn origin(&self, site: Site) -> String {
         let scheme = if self.is_https { "https" } else { "http" };
+        format!("{scheme}://{}.{}", site.label(), self.authority())
+    }
+
+    /// What follows a site's label and its dot.
+    pub(crate) fn authority(&self) -> String {
         let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
-        format!("{scheme}://{}.{}{port}", site.label(), self.domain)
+        format!("{}{port}", self.domain)
     }
 
     /// `None` if the host is not one of the previews', and an error if it is but names no site.

@@ -17,13 +17,15 @@ use towline_shared::{ApiError, InstanceId, Reason, Secret};
 use crate::auth::{Caller, Tokens};
 use crate::ownership::{self, not_found};
 use crate::preview_url::{PreviewUrl, Site};
-use crate::registry::{self, MAX_PREVIEWS, PreviewRecord, Registry};
+use crate::registry::{self, EVERY_PORT, MAX_PREVIEWS, PreviewRecord, Registry};
 use crate::settings::previews::Settings;
 
 /// The query parameter of a link that holds its secret.
 pub(crate) const SECRET_PARAMETER: &str = "towline_preview";
 
 const DEFAULT_TTL: Duration = Duration::from_secs(24 * 3600);
+
+const CENTURY: Duration = Duration::from_secs(36_500 * 24 * 3600);
 
 /// How often previews with open streams are looked up, in case another node has deleted them.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -87,20 +89,55 @@ impl Previews {
         instance: InstanceId,
         asked: NewPreview,
     ) -> Result<Preview, ApiError> {
-        let url = self.required_url()?;
+        let ttl = asked.ttl.map_or(DEFAULT_TTL, |ttl| ttl.0);
         let secret = (asked.public != Some(true)).then(Secret::random);
-        if secret.is_none() && !self.allows_public {
+        self.insert(caller, (instance, asked.port.get()), ttl, secret)
+            .await
+    }
+
+    /// Makes all of an instance's ports public for as long as it exists, unless they are already.
+    pub(crate) async fn publish(
+        &self,
+        caller: &Caller,
+        instance: InstanceId,
+    ) -> Result<(), ApiError> {
+        let known = self.list(caller, instance).await?;
+        if !known.iter().any(|preview| preview.port == EVERY_PORT) {
+            self.insert(caller, (instance, EVERY_PORT), CENTURY, None)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses if there can be no public preview.
+    pub(crate) fn check_public(&self) -> Result<(), ApiError> {
+        self.required_url()?;
+        if !self.allows_public {
             let message = "this frontend has no_public_previews set; make a private preview";
             return Err(ApiError::new(Reason::PublicForbidden, message));
+        }
+        Ok(())
+    }
+
+    async fn insert(
+        &self,
+        caller: &Caller,
+        (instance, port): (InstanceId, u16),
+        ttl: Duration,
+        secret: Option<Secret>,
+    ) -> Result<Preview, ApiError> {
+        let url = self.required_url()?;
+        if secret.is_none() {
+            self.check_public()?;
         }
         let now = registry::as_stored(Timestamp::now());
         let record = PreviewRecord {
             id: uuid::Uuid::new_v4().to_string(),
             instance,
-            port: asked.port.get(),
+            port,
             secret_hash: secret.as_ref().map(hash),
             created_at: now,
-            expires_at: registry::as_stored(now + asked.ttl.map_or(DEFAULT_TTL, |ttl| ttl.0)),
+            expires_at: registry::as_stored(now + ttl),
             maker: self.tokens.maker(caller)?,
         };
         if !self.registry.insert_preview(&record).await? {

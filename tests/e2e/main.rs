@@ -8,6 +8,7 @@ mod access;
 mod agent;
 mod cli;
 mod cluster;
+mod e2b;
 mod files;
 mod gateway;
 mod launcher;

@@ -81,7 +81,11 @@ impl FakeExecutor {
 
     /// As one that can listen for the gateway.
     pub async fn join_listening(instance: &Instance) -> Self {
-        let (this, head) = Self::offering(instance, "ports,frugal_flow,listeners").await;
+        Self::join_with(instance, "ports,frugal_flow,listeners").await
+    }
+
+    pub async fn join_with(instance: &Instance, features: &str) -> Self {
+        let (this, head) = Self::offering(instance, features).await;
         assert!(head.starts_with("HTTP/1.1 101"), "{head}");
         this
     }

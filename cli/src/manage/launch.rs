@@ -38,6 +38,9 @@ pub(super) struct Container {
     /// Whom everything runs as: NAME, UID or UID:GID
     #[arg(short, long)]
     user: Option<String>,
+    /// Let a command or a file operation name another user, such as root
+    #[arg(long)]
+    switch_users: bool,
     /// Its limit in cores, such as 0.5 or 500m
     #[arg(long, value_parser = parse_cores, value_name = "CORES")]
     cpu: Option<u32>,
@@ -86,6 +89,7 @@ pub(super) fn newer_option(source: &Source, container: &Container) -> Option<&'s
         ("--snapshot", source.snapshot.is_some()),
         ("--idle-stop", container.idle_stop.is_some()),
         ("--network", container.network.is_some()),
+        ("--switch-users", container.switch_users),
     ];
     let mut given = options.into_iter().filter(|&(_, is_given)| is_given);
     given.next().map(|(name, _)| name)
@@ -121,6 +125,7 @@ pub(super) fn request(source: Source, container: Container) -> serde_json::Resul
             workspace: container.workspace,
             env_vars: Some(BTreeMap::from_iter(container.env)).filter(|env| !env.is_empty()),
             agent: has_agent.then_some(AgentSpec { command, protocol }),
+            switch_users: container.switch_users.then_some(true),
         },
     };
     Ok(NewInstance {

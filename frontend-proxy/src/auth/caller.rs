@@ -12,6 +12,7 @@ use towline_shared::{ApiError, InstanceId, Query};
 use super::claims::{Claims, OPERATOR};
 use super::credential::query_without_token;
 use super::forbidden;
+use super::pass::PassClaims;
 use super::trust::TokenLineage;
 use crate::registry::PreviewRecord;
 
@@ -80,6 +81,19 @@ impl Caller {
             expires: preview.expires_at.as_second().unsigned_abs() + 1,
             lineage,
             dismissal: Some(CancellationToken::new()),
+            ..Self::unchecked()
+        }
+    }
+
+    /// The holder of a pass. Its token's right to the instance was checked when it was given out.
+    pub(super) fn of_pass(claims: &PassClaims, lineage: Option<TokenLineage>) -> Self {
+        Self {
+            tenant: claims.sub.clone(),
+            token_id: lineage.as_ref().and_then(|it| it.ids.last().cloned()),
+            confined_to: Some(claims.instance),
+            scopes: Scopes::from_claim(&claims.scope),
+            expires: claims.exp,
+            lineage,
             ..Self::unchecked()
         }
     }

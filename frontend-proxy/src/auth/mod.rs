@@ -5,6 +5,7 @@ mod claims;
 mod credential;
 mod hosts;
 mod jwks;
+mod pass;
 mod provider;
 mod refresh;
 mod signing;
@@ -13,6 +14,7 @@ mod trust;
 mod verdict;
 
 use std::borrow::Cow;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::ensure;
@@ -26,6 +28,7 @@ pub use claims::Grant;
 pub(crate) use claims::Narrowing;
 pub(crate) use credential::query_value;
 use hosts::AllowedHosts;
+pub(crate) use pass::Pass;
 pub use signing::KeyCommand;
 pub(crate) use token::Tokens;
 use verdict::Refusal;
@@ -63,10 +66,14 @@ impl Gate {
         }
     }
 
-    /// A gateway that checks HTTP callers does not check these, so `--no-auth` opens SSH only on
-    /// loopback.
-    pub(crate) fn for_ssh(settings: &crate::Settings, tokens: Arc<Tokens>) -> Self {
-        match settings.ssh_listen.ip().is_loopback() {
+    /// For SSH's listener or E2B's. A gateway that checks the API's callers does not check these, so
+    /// `--no-auth` opens them only on loopback.
+    pub(crate) fn beside_api(
+        settings: &crate::Settings,
+        listen: SocketAddr,
+        tokens: Arc<Tokens>,
+    ) -> Self {
+        match listen.ip().is_loopback() {
             true => Self::new(settings, tokens),
             false => Self::Tokens(tokens),
         }
@@ -141,21 +148,25 @@ impl Gate {
         Some(verdict.map_err(ApiError::from))
     }
 
-    /// Takes every token of this frontend's out of a request that is bound for a port, and returns
+    /// Takes every token and pass of this frontend's out of a request that is bound for a port, and returns
     /// its query without them and without the parameters `also`.
     pub(crate) fn remove_tokens(&self, request: &mut Parts, also: &[&str]) -> String {
-        // A token with an unknown key may be ours, signed with a key that has not been read yet.
-        let is_ours = |token: &Cow<'_, str>| match self {
+        let tokens: Vec<_> = credential::candidates(request, true)
+            .filter(|token| self.is_own(token))
+            .map(Cow::into_owned)
+            .chain([pass::PREFIX.to_owned()])
+            .collect();
+        credential::remove(request, &tokens, also)
+    }
+
+    /// A token with an unknown key may be ours, signed with a key that has not been read yet.
+    pub(crate) fn is_own(&self, token: &str) -> bool {
+        match self {
             Self::Tokens(tokens) => {
                 matches!(tokens.check(token), Ok(_) | Err(Refusal::UnknownKey(_)))
             }
             Self::Open(..) => false,
-        };
-        let tokens: Vec<_> = credential::candidates(request, true)
-            .filter(is_ours)
-            .map(Cow::into_owned)
-            .collect();
-        credential::remove(request, &tokens, also)
+        }
     }
 }
 

@@ -19,6 +19,8 @@ pub(super) struct SigningKey {
     created_at: jiff::Timestamp,
     encoding: EncodingKey,
     decoding: DecodingKey,
+    /// What signs passes.
+    pub(super) passes: Secret,
 }
 
 /// Each prints the keys that are then in use.
@@ -47,6 +49,7 @@ impl SigningKey {
                 created_at: jiff::Timestamp::from_microsecond(created_at)?,
                 encoding: EncodingKey::from_secret(secret.expose().as_bytes())?,
                 decoding: DecodingKey::from_secret(secret.expose().as_bytes())?,
+                passes: secret.derive("passes"),
             })
         };
         registry

@@ -25,10 +25,10 @@ const REGISTRY_GAP: Duration = Duration::from_millis(250);
 
 pub(crate) struct Tokens {
     registry: Registry,
-    trust: watch::Sender<Arc<Trust>>,
+    pub(super) trust: watch::Sender<Arc<Trust>>,
     /// Held while the registry is read, so that an older result cannot replace a newer one.
     reading: Mutex<()>,
-    refresher: Refresher,
+    pub(super) refresher: Refresher,
     provider: Option<Provider>,
 }
 
@@ -241,7 +241,10 @@ impl Tokens {
 }
 
 /// The caller's own key, so that retiring a leaked key also ends what was made with it.
-fn key_for_heirs<'t>(trust: &'t Trust, caller: &Caller) -> Result<&'t SigningKey, Refusal> {
+pub(super) fn key_for_heirs<'t>(
+    trust: &'t Trust,
+    caller: &Caller,
+) -> Result<&'t SigningKey, Refusal> {
     let key = match &caller.lineage {
         Some(parent) if !trust.upholds(&caller.tenant, parent) => return Err(Refusal::Revoked),
         Some(parent) => trust.own_key(&parent.key),

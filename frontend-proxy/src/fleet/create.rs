@@ -5,7 +5,7 @@ use towline_shared::{ApiError, InstanceId, JoinString, Reason};
 use super::Fleet;
 use super::launched::Launch;
 use crate::auth::Caller;
-use crate::registry::Description;
+use crate::registry::{Description, OnTimeout};
 
 impl Fleet {
     /// Also returns the names of the launch's fields that were ignored.
@@ -22,6 +22,13 @@ impl Fleet {
                 return self.register(tenant, &description).await;
             };
             let plan = self.plan(caller, launch).await?;
+            if description
+                .e2b
+                .as_ref()
+                .is_some_and(|it| it.on_timeout != OnTimeout::Delete)
+            {
+                self.check_stop(&plan).await?;
+            }
             ignored.clone_from(&plan.ignored);
             let asked = description.gateway.take().or(plan.gateway.clone());
             description.gateway = self.checked_gateway(tenant, asked)?;

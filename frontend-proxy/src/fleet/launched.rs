@@ -14,6 +14,7 @@ use towline_shared::{ApiError, InstanceId, Reason};
 use super::Fleet;
 use crate::auth::Caller;
 use crate::launcher::{Base, Launcher, Spec};
+use crate::lives;
 use crate::registry::{Description, NewLaunch};
 
 /// What a create says of its container.
@@ -75,6 +76,34 @@ impl Fleet {
                 "give template or snapshot, not both: a snapshot has its own settings",
             )),
         }
+    }
+
+    /// Refuses a launch that could not be paused at its timeout.
+    pub(super) async fn check_stop(&self, plan: &Plan) -> Result<(), ApiError> {
+        match self.registry.engine_limits(&plan.row.engine).await?.no_stop {
+            Some(cause) => Err(ApiError::new(
+                Reason::NotSupported,
+                format!("autoPause cannot be honoured: {cause}"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn has_template(&self, caller: &Caller, name: &str) -> bool {
+        let launcher = self.launcher.as_ref();
+        launcher.is_some_and(|it| it.templates.find(caller, name).is_ok())
+    }
+
+    /// Whether what listens on a launched sandbox's loopback is the sandbox's alone.
+    pub(crate) async fn has_own_loopback(
+        &self,
+        caller: &Caller,
+        id: InstanceId,
+    ) -> Result<bool, ApiError> {
+        let record = self.record(caller, id).await?;
+        let life = lives::life(&record)?;
+        let limits = self.registry.engine_limits(&life.engine).await?;
+        Ok(life.is_isolated || limits.no_gateway.is_none())
     }
 
     /// Returns once the launch is on record. The instance's status tells the rest.

@@ -1,6 +1,7 @@
 //! Instances as a whole: what the registry keeps of them, joined with their live tunnels.
 
 mod create;
+mod e2b;
 mod gateways;
 mod idle;
 mod join_keys;
@@ -18,6 +19,7 @@ use towline_shared::api::instances::{Instance, InstanceStatus};
 use towline_shared::tunnel::Goodbye;
 use towline_shared::{ApiError, InstanceId, JoinString, Reason};
 
+pub(crate) use self::e2b::{DEFAULT_TIMEOUT, E2bSandbox};
 pub(crate) use self::launched::Launch;
 use crate::auth::Caller;
 use crate::cluster::Cluster;
@@ -110,11 +112,7 @@ impl Fleet {
                 break;
             }
         }
-        let more = found.len() > limit;
-        found.truncate(limit);
-        let next = found.last().filter(|_| more).map(|(cursor, _)| *cursor);
-        let found = found.into_iter().map(|(_, instance)| instance);
-        Ok((found.collect(), next))
+        Ok(page(found, limit))
     }
 
     pub(crate) async fn delete(&self, caller: &Caller, id: InstanceId) -> Result<(), ApiError> {
@@ -309,6 +307,14 @@ impl Fleet {
             join_key: record.description.join_key,
         }
     }
+}
+
+/// The first `limit` of `found`, and the place after them if there are more.
+fn page<T>(mut found: Vec<(Cursor, T)>, limit: usize) -> (Vec<T>, Option<Cursor>) {
+    let more = found.len() > limit;
+    found.truncate(limit);
+    let next = found.last().filter(|_| more).map(|(cursor, _)| *cursor);
+    (found.into_iter().map(|(_, item)| item).collect(), next)
 }
 
 /// `None` where the tunnel decides.

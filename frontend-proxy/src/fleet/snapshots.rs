@@ -69,7 +69,7 @@ impl Fleet {
     }
 
     /// One that is ready, with its launch settings.
-    pub(super) async fn find_snapshot(
+    pub(crate) async fn find_snapshot(
         &self,
         caller: &Caller,
         name: &str,

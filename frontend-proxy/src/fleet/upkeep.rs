@@ -26,6 +26,7 @@ impl Fleet {
         tokio::select! {
             never = self.follow_lifetimes() => never,
             never = self.stop_idle_sandboxes() => never,
+            never = self.stop_overdue_sandboxes() => never,
             never = prune => never,
         }
     }

@@ -38,6 +38,7 @@ pub(crate) struct Template {
 struct Entry {
     image: String,
     user: Option<User>,
+    switch_users: Option<bool>,
     workspace: Option<String>,
     cpu: Option<u32>,
     memory: Option<u32>,
@@ -118,6 +119,7 @@ impl Template {
         let probe = |port| json!({"startup": {"tcpSocket": {"port": port}}});
         let request = json!({
             "workspace": entry.workspace, "env_vars": entry.env, "agent": entry.agent,
+            "switch_users": entry.switch_users,
             "runtime_spec": {
                 "rootfs": {"imageurl": entry.image, "user": user},
                 "cpu": entry.cpu, "memory": entry.memory, "processes": entry.processes,
@@ -157,6 +159,7 @@ impl Template {
             name: self.name.clone(),
             image: spec.image.to_string(),
             user: spec.user.clone(),
+            switch_users: spec.switches_users,
             workspace: spec.workspace.display().to_string(),
             cpu: spec.cpu,
             memory: spec.memory,

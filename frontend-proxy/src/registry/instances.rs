@@ -12,10 +12,12 @@ use towline_shared::api::gateway::Gateway;
 use towline_shared::{ApiError, Fingerprint, InstanceId, Reason, Secret};
 
 use super::quota::Quota;
-use super::{Life, NewLaunch, Pending, Phase, Registry, columns, launches, now, unavailable};
+use super::{
+    E2bOptions, Life, NewLaunch, Pending, Phase, Registry, columns, launches, now, unavailable,
+};
 
-const RECORDS: &str =
-    "SELECT id, tenant, name, namespace, labels, expires_at, join_key, created_at,
+/// What follows `SELECT`.
+pub(super) const RECORDS: &str = "id, tenant, name, namespace, labels, expires_at, join_key, created_at,
     last_seen, last_activity, executor_version, phase, failure, engine, idle_stop, pool, is_isolated, gateway
     FROM instances LEFT JOIN launches ON instance_id = id";
 
@@ -28,8 +30,9 @@ pub(crate) struct Description {
     pub(crate) expires_at: Option<Timestamp>,
     pub(crate) join_key: Option<InstanceId>,
     pub(crate) gateway: Option<Gateway>,
-    /// It is written, but not read back with the rest.
+    /// These two are written, but not read back with the rest.
     pub(crate) request: Option<Request>,
+    pub(crate) e2b: Option<E2bOptions>,
 }
 
 /// The digests by which a repeated create is known.
@@ -62,7 +65,7 @@ pub(crate) struct Search<'a> {
 
 /// A place in the order of creation. It stays valid when its instance is deleted.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Cursor(i64, InstanceId);
+pub(crate) struct Cursor(pub(super) i64, pub(super) InstanceId);
 
 pub(crate) struct Member {
     pub(crate) tenant: String,
@@ -131,7 +134,7 @@ impl Registry {
 
     pub(crate) async fn get(&self, id: InstanceId) -> Result<Option<Record>, ApiError> {
         let select =
-            query_as(AssertSqlSafe(format!("{RECORDS} WHERE id = $1"))).bind(id.to_string());
+            query_as(AssertSqlSafe(format!("SELECT {RECORDS} WHERE id = $1"))).bind(id.to_string());
         let record = select.fetch_optional(&self.pool).answered().await?;
         Ok(record.map(|record| self.with_last_seen(record)))
     }
@@ -153,7 +156,8 @@ impl Registry {
                 .filter_map(|&(column, value)| Some((column, value?)))
         };
         // Only the conditions that apply are written, so that the planner can pick their index.
-        let mut sql = format!("{RECORDS} WHERE pool IS NULL AND (created_at, id) > ($2, $3)");
+        let mut sql =
+            format!("SELECT {RECORDS} WHERE pool IS NULL AND (created_at, id) > ($2, $3)");
         for ((column, _), number) in given().zip(4..) {
             let _ = write!(sql, " AND {column} = ${number}");
         }
@@ -253,8 +257,8 @@ pub(super) async fn insert(
 ) -> Result<(), ApiError> {
     let insert = query(
         "INSERT INTO instances (id, tenant, namespace, name, labels, created_at, expires_at, join_key,
-         request_key, request_body, gateway, secret_hash)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+         request_key, request_body, gateway, e2b, secret_hash)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
     );
     let insert = description.bind(insert, id, tenant);
     let insert = insert.bind(secret.fingerprint().to_string());
@@ -272,7 +276,8 @@ pub(super) async fn describe(
 ) -> Result<(), ApiError> {
     let update = query(
         "UPDATE instances SET tenant = $2, namespace = $3, name = $4, labels = $5, created_at = $6,
-         expires_at = $7, join_key = $8, request_key = $9, request_body = $10, gateway = $11
+         expires_at = $7, join_key = $8, request_key = $9, request_body = $10, gateway = $11,
+            e2b = $12
          WHERE id = $1",
     );
     let update = description.bind(update, id, tenant);
@@ -282,7 +287,7 @@ pub(super) async fn describe(
 }
 
 impl Description {
-    /// Fills `$1` to `$11`.
+    /// Fills `$1` to `$12`.
     fn bind<'q>(
         &self,
         statement: Query<'q, Any, AnyArguments>,
@@ -302,6 +307,7 @@ impl Description {
             .bind(request.map(|request| request.key.to_string()))
             .bind(request.map(|request| request.body.to_string()))
             .bind(self.gateway.as_ref().map(columns::as_json))
+            .bind(self.e2b.as_ref().map(columns::as_json))
     }
 
     fn refusal(&self, error: sqlx::Error, id: InstanceId) -> ApiError {
@@ -328,6 +334,7 @@ impl Default for Description {
             join_key: None,
             gateway: None,
             request: None,
+            e2b: None,
         }
     }
 }
@@ -351,6 +358,7 @@ impl FromRow<'_, AnyRow> for Record {
                 join_key: columns::optional(row, "join_key", columns::id)?,
                 gateway: columns::optional(row, "gateway", columns::json)?,
                 request: None,
+                e2b: None,
             },
             created_at: columns::time(row, "created_at")?,
             last_seen: columns::optional(row, "last_seen", columns::time)?,

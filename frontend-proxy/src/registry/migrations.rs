@@ -38,6 +38,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
         include_str!("../../migrations/0009_sandbox_lives.sql"),
     ),
     ("gateway", include_str!("../../migrations/0010_gateway.sql")),
+    ("e2b", include_str!("../../migrations/0011_e2b.sql")),
 ];
 
 pub(super) async fn run(pool: &AnyPool) -> anyhow::Result<()> {

@@ -5,6 +5,7 @@
 
 mod changes;
 mod columns;
+mod e2b;
 mod engines;
 mod failure;
 mod gateways;
@@ -17,6 +18,7 @@ mod lifetimes;
 mod migrations;
 mod news;
 mod nodes;
+mod passes;
 mod pools;
 mod postgres;
 mod previews;
@@ -40,6 +42,7 @@ use sqlx::AnyPool;
 use towline_shared::settings::expand_home;
 
 pub(crate) use columns::as_stored;
+pub(crate) use e2b::{Deadline, E2bOptions, E2bRecord, OnTimeout, Overdue};
 pub(crate) use engines::EngineLimits;
 use failure::{Pending, unavailable};
 pub(crate) use instances::{Cursor, Description, Member, Record, Request, Search, Standing};
@@ -49,7 +52,7 @@ pub(crate) use news::News;
 pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};
 pub(crate) use pools::Unclaimed;
 pub(crate) use postgres::Outage;
-pub(crate) use previews::{MAX_PREVIEWS, MAX_SECRETS, Maker, PreviewRecord};
+pub(crate) use previews::{EVERY_PORT, MAX_PREVIEWS, MAX_SECRETS, Maker, PreviewRecord};
 pub(crate) use revocations::Revocations;
 pub(crate) use snapshots::SnapshotRecord;
 pub(crate) use ssh_keys::SshKey;

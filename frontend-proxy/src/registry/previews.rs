@@ -12,6 +12,9 @@ use super::{Pending, Registry, columns, now};
 /// The most that one instance may have.
 pub(crate) const MAX_PREVIEWS: i64 = 1000;
 
+/// The port of a preview that opens them all, as only a sandbox of E2B's API has.
+pub(crate) const EVERY_PORT: u16 = 0;
+
 /// The most that one visit can offer.
 pub(crate) const MAX_SECRETS: usize = 4;
 
@@ -103,7 +106,7 @@ impl Registry {
         limit: i64,
     ) -> Result<Vec<PreviewRecord>, ApiError> {
         let select = query_as(previews!(
-            "AND port = $3 AND secret_hash IN ('', $5, $6, $7, $8)
+            "AND port IN ($3, 0) AND secret_hash IN ('', $5, $6, $7, $8)
              ORDER BY secret_hash DESC, created_at DESC LIMIT $4"
         ));
         let select = select.bind(instance.to_string()).bind(now());

@@ -13,7 +13,7 @@ use http::header::{
 };
 use http::{HeaderName, HeaderValue, StatusCode};
 use towline_shared::ApiError;
-use towline_shared::api::{ReplyKind, Route, header, tus};
+use towline_shared::api::{Feature, ReplyKind, Route, Server, e2b, header, tus};
 use towline_shared::body::flushing_before_error;
 use uuid::Uuid;
 
@@ -26,6 +26,9 @@ const EVENT_STREAM: &[u8] = b"text/event-stream";
 const ERRORS: &[u16] = &[
     400, 401, 404, 409, 412, 413, 415, 416, 429, 500, 501, 502, 503, 504,
 ];
+
+/// And E2B's routes with these, too.
+const E2B_ERRORS: &[u16] = &[403, 507];
 
 static HEADERS: LazyLock<Vec<HeaderName>> = LazyLock::new(|| {
     let names = header::IN_ANSWERS.iter().map(|name| name.parse());
@@ -43,7 +46,9 @@ pub(super) fn vet(
     let (head, body) = answer.into_parts();
     let status = head.status.as_u16();
     // An upgrade that was asked for never comes here.
-    if !(status >= 200 && route.statuses.contains(&status) || ERRORS.contains(&status)) {
+    let is_e2b = route.server == Server::Executor(Feature::E2B);
+    let is_error = ERRORS.contains(&status) || is_e2b && E2B_ERRORS.contains(&status);
+    if !(status >= 200 && route.statuses.contains(&status) || is_error) {
         return Err(unacceptable(format_args!(
             "the status {}",
             head.status.as_u16()
@@ -94,7 +99,7 @@ pub(super) fn vet(
             is_file && value(CONTENT_DISPOSITION).starts_with(b"attachment")
         }
         EVENT_STREAM => route.reply == ReplyKind::Events,
-        _ => false,
+        other => is_e2b && !is_file && other == e2b::CONNECT_STREAM.as_bytes(),
     };
     if !acceptable {
         return Err(unacceptable("a content type that the route does not have"));

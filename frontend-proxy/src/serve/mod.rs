@@ -8,6 +8,7 @@ mod admission;
 mod audit;
 mod connection;
 mod doors;
+mod e2b;
 mod events;
 mod gateway;
 mod guard;
@@ -26,8 +27,9 @@ mod stalls;
 mod tls;
 
 pub(crate) use admission::Admission;
-pub(crate) use connection::HttpServer;
+pub(crate) use connection::{Front, HttpServer};
 pub(crate) use doors::Doors;
+pub(crate) use e2b::E2bDoor;
 pub(crate) use gateway::GatewayDoor;
 pub(crate) use listener::Listener;
 pub(crate) use ports::Ports;

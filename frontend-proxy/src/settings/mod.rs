@@ -30,6 +30,10 @@ pub struct Settings {
     /// Where SSH clients connect
     #[arg(long, default_value = "127.0.0.1:2222", value_parser = parse_listen, value_name = "ADDRESS")]
     pub(crate) ssh_listen: SocketAddr,
+    /// Where E2B's SDKs are served, with the API's TLS [default: nowhere]
+    #[arg(long, value_parser = parse_listen, value_name = "ADDRESS")]
+    pub(crate) e2b_listen: Option<SocketAddr>,
+
     /// The address that join strings tell executors to dial, or the https:// URL of the API for a
     /// tunnel in a WebSocket [default: the tunnel listener's, or
     /// this host's name if that is bound to every address]

@@ -17,6 +17,21 @@ pub const CONNECT_TIMEOUT: &str = "Connect-Timeout-Ms";
 /// After how many idle seconds a stream is to get a keepalive.
 pub const KEEPALIVE_INTERVAL: &str = "Keepalive-Ping-Interval";
 
+/// Some of E2B's clients take no other key than this and lower-case hex.
+const KEY_PREFIX: &str = "e2b_";
+
+/// A token as an API key that every client takes.
+pub fn key_of(token: &str) -> String {
+    format!("{KEY_PREFIX}{}", hex::encode(token))
+}
+
+/// The token that an API key holds, in hex or as it is.
+pub fn token_in_key(key: &[u8]) -> Vec<u8> {
+    let digits = key.strip_prefix(KEY_PREFIX.as_bytes());
+    let token = digits.and_then(|digits| hex::decode(digits).ok());
+    token.unwrap_or_else(|| key.to_vec())
+}
+
 const fn e2b(verb: Verb, path: &'static str, scope: Scope) -> Route {
     Route::inside(verb, path, Access::Scope(scope), Feature::E2B)
         .reply(ReplyKind::BareJson)
@@ -49,6 +64,13 @@ pub const UPLOAD: Endpoint<FileAsUser, (), ()> = e2b(Post, "/e2b/files", Scope::
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct AsUser {
     pub user: Option<String>,
+}
+
+/// More of the query of `Start`, for the process's environment.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct SandboxNames {
+    pub sandbox_id: Option<String>,
+    pub template_id: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

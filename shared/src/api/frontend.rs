@@ -15,6 +15,7 @@ pub(super) const ALL: &[Entry] = &[
     OPENAPI.entry(),
     METRICS.entry(),
     TUNNEL.entry(),
+    E2B.entry(),
 ];
 
 pub const LIVENESS: Endpoint<(), (), Liveness> =
@@ -37,6 +38,16 @@ pub const TUNNEL: Endpoint<(), (), ()> = Route::local(Get, "/tunnel", None)
         "open_tunnel",
         "An executor's tunnel. It shows its join string's secret, and no token",
     );
+
+pub const E2B: Endpoint<(), (), E2bListener> =
+    Route::local(Get, "/api/e2b", Some(Access::AnyToken))
+        .named("get_e2b", "Where E2B's API is served");
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct E2bListener {
+    /// The port of `e2b_listen`
+    pub port: u16,
+}
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Liveness {

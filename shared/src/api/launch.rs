@@ -25,6 +25,9 @@ pub struct LaunchSettings {
     /// The environment of the executor and of all that it starts
     pub env_vars: Option<BTreeMap<String, String>>,
     pub agent: Option<AgentSpec>,
+    /// Run the executor as root, and the work as the container's user unless a request names another
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub switch_users: Option<bool>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -101,6 +104,7 @@ impl LaunchSettings {
             workspace: self.workspace.or(other.workspace),
             env_vars: self.env_vars.or(other.env_vars),
             agent,
+            switch_users: self.switch_users.or(other.switch_users),
         }
     }
 }

@@ -35,6 +35,7 @@ reasons! {
         IncompleteBody = "incomplete_body",
         NoLauncher = "no_launcher",
         NoPreviews = "no_previews",
+        NoE2b = "no_e2b",
         HostMount = "host_mount",
         InvalidPublicKey = "invalid_public_key",
         InvalidPath = "invalid_path",
@@ -149,6 +150,7 @@ reasons! {
         StreamQuota = "stream_quota",
         JoinKeyFull = "join_key_full",
         TooManyConnections = "too_many_connections",
+        TooManyLookups = "too_many_lookups",
         TooManyTurns = "too_many_turns",
         TooManyProcesses = "too_many_processes",
     }

@@ -70,6 +70,10 @@ impl Scopes {
         Self(self.0 | other.0)
     }
 
+    pub fn intersection(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
     pub fn contains(self, scope: Scope) -> bool {
         self == self.with(scope)
     }

@@ -23,6 +23,9 @@ pub struct Template {
     pub name: String,
     pub image: String,
     pub user: Option<String>,
+    /// Whether a request can name another user
+    #[serde(default)]
+    pub switch_users: bool,
     pub workspace: String,
     /// In thousandths of a core
     pub cpu: u32,

@@ -22,7 +22,7 @@ const RULES: &[(Rule, &[&str])] = &[
     (Rule::Public, &["GET /healthz", "GET /readyz", "GET /openapi.json"]),
     (Rule::Executors, &["GET /tunnel"]),
     (Rule::Operator, &["GET /metrics"]),
-    (Rule::AnyToken, &["GET …", "GET …/info", "GET …/health", "GET …/stats", "GET …/ssh", "POST /api/tokens"]),
+    (Rule::AnyToken, &["GET …", "GET …/info", "GET …/health", "GET …/stats", "GET …/ssh", "GET /api/e2b", "POST /api/tokens"]),
     (Rule::Full, &["GET,POST /api/ssh-keys", "DELETE /api/ssh-keys/{key}", "POST /api/tokens/revoke"]),
     (Rule::Manage, &[
         "GET,POST /api/agent", "DELETE …", "POST …/renew", "POST …/rotate", "POST …/stop", "POST …/start",

@@ -18,7 +18,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 use towline_shared::api::Query;
-use towline_shared::api::e2b::{AsUser, CONNECT_STREAM, CONNECT_TIMEOUT, KEEPALIVE_INTERVAL};
+use towline_shared::api::e2b::{
+    AsUser, CONNECT_STREAM, CONNECT_TIMEOUT, KEEPALIVE_INTERVAL, SandboxNames,
+};
 use towline_shared::api::header::mentions;
 use towline_shared::limits::MB;
 use towline_shared::{ApiError, Reason, body};
@@ -35,6 +37,7 @@ pub(super) struct Call {
     pub(super) method: String,
     /// The user to work as, if the caller named one.
     pub(super) user: Option<String>,
+    pub(super) sandbox: SandboxNames,
     pub(super) timeout: Option<Duration>,
     deadline: Option<Instant>,
     keepalive: Option<Duration>,
@@ -90,12 +93,14 @@ impl Call {
         if encoding.is_some_and(|name| !name.as_bytes().eq_ignore_ascii_case(b"identity")) {
             return Err(compressed());
         }
-        let AsUser { user } = Query::of(&head.uri)?.deserialize()?;
+        let query = Query::of(&head.uri)?;
+        let AsUser { user } = query.deserialize()?;
         let timeout = number(&head.headers, CONNECT_TIMEOUT)?.map(Duration::from_millis);
         let method = head.uri.path().rsplit('/').next().unwrap_or_default();
         Ok(Self {
             method: method.to_owned(),
             user,
+            sandbox: query.deserialize()?,
             timeout,
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             keepalive: number(&head.headers, KEEPALIVE_INTERVAL)?.map(Duration::from_secs),

@@ -26,6 +26,10 @@ const SOCKET_FOLDER: &str = "/.towline/frontend";
 const SOCKET: &str = "tunnel.sock";
 
 pub(super) const SETUP_LABEL: &str = "towline.setup";
+/// The default user of a container that switches users. Its snapshot has root as its own user.
+const USER_LABEL: &str = "towline.user";
+/// In place of [`DATA`] where the executor is root. In a snapshot that folder may be a user's.
+const ROOT_DATA: &str = "/.towline/root-data";
 const NAME_LABEL: &str = "towline.name";
 const LABEL_PREFIX: &str = "towline.label.";
 
@@ -69,10 +73,17 @@ impl Docker {
         let mut mounts: Vec<_> = empty_volumes.iter().map(volume).chain([executor]).collect();
         // What the caller chose stays off the command line, where `pkill -f` in the sandbox would
         // match it.
+        let data = if spec.switches_users { ROOT_DATA } else { DATA };
         let mut flags = vec![
-            format!("--data-dir={DATA}"),
+            format!("--data-dir={data}"),
             format!("--join-file={JOIN_FOLDER}/{JOIN_FILE}"),
         ];
+        let mut user = spec.user.as_deref();
+        if spec.switches_users {
+            // A flag all the same, since an executor that is too old would pass over a variable.
+            flags.push(format!("--default-user={}", user_of(container, inherited)));
+            user = Some("0:0");
+        }
         let mut network = settings.launcher_network.as_deref();
         if spec.is_isolated {
             let socket = self.socket.as_ref().map_err(|cause| anyhow!("{cause}"))?;
@@ -84,7 +95,7 @@ impl Docker {
         let memory = i64::from(spec.memory) * MB as i64;
         Ok(json!({
             "Image": image,
-            "User": spec.user,
+            "User": user,
             "Entrypoint": [EXECUTOR],
             "Cmd": flags,
             "Env": variables.collect::<Vec<_>>(),
@@ -121,10 +132,23 @@ impl Docker {
             (INSTANCE_LABEL, container.join.instance.to_string()),
             (NAME_LABEL, container.name.unwrap_or_default().to_owned()),
             (SETUP_LABEL, self.setup(container.spec, container.join)),
+            (USER_LABEL, user_of(container, image).to_owned()),
         ];
         let own = own.map(|(key, value)| (key.to_owned(), value));
         inherited.chain(given).chain(own).collect()
     }
+}
+
+/// Whom the work runs as: the caller's choice, or else the image's.
+pub(super) fn user_of<'a>(container: &'a Container<'_>, image: &'a Config) -> &'a str {
+    let of_snapshot = container.snapshot.and(image.label(USER_LABEL));
+    let choices = [
+        container.spec.user.as_deref(),
+        of_snapshot,
+        image.user.as_deref(),
+    ];
+    let mut given = choices.into_iter().flatten();
+    given.find(|user| !user.is_empty()).unwrap_or("root")
 }
 
 /// Makes a folder for the socket alone, whose name follows from `owner`. Gives the socket's path.

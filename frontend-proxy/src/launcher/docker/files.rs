@@ -32,6 +32,7 @@ pub(super) struct Item<'a> {
     /// `None` for a folder.
     pub(super) content: Option<&'a [u8]>,
     pub(super) owner: (u32, u32),
+    pub(super) mode: u32,
 }
 
 impl Docker {
@@ -85,14 +86,14 @@ impl Docker {
     ) -> anyhow::Result<()> {
         let mut archive = tar::Builder::new(Vec::new());
         for item in items {
-            let (kind, mode) = match item.content {
-                Some(_) => (tar::EntryType::Regular, 0o444),
-                None => (tar::EntryType::Directory, 0o755),
+            let kind = match item.content {
+                Some(_) => tar::EntryType::Regular,
+                None => tar::EntryType::Directory,
             };
             let (mut header, content) = (tar::Header::new_gnu(), item.content.unwrap_or_default());
             header.set_entry_type(kind);
             header.set_size(content.len() as u64);
-            header.set_mode(mode);
+            header.set_mode(item.mode);
             header.set_uid(item.owner.0.into());
             header.set_gid(item.owner.1.into());
             header.set_mtime(std::time::UNIX_EPOCH.elapsed()?.as_secs());

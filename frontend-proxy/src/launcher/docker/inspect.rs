@@ -150,6 +150,7 @@ impl Inspected {
             protocol: flag("--agent-protocol"),
             boot: Boot::default(),
             is_isolated: false,
+            switches_users: false,
         })
     }
 }

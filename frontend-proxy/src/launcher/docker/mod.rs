@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep};
 use towline_shared::{InstanceId, JoinString};
 
 use self::client::{Call, Client, Refusal, TIMEOUT};
-use self::container::{JOIN_FILE, JOIN_FOLDER, SETUP_LABEL};
+use self::container::{JOIN_FILE, JOIN_FOLDER, SETUP_LABEL, user_of};
 use self::files::Item;
 use self::inspect::{Inspected, InspectedImage, is_running};
 use self::snapshots::{SNAPSHOT_LABEL, VOLUMES_LABEL, holder_of, image_of};
@@ -148,14 +148,14 @@ impl Docker {
             path: Path::new(JOIN_FILE),
             content: Some(join.as_bytes()),
             owner: (0, 0),
+            mode: if spec.switches_users { 0o400 } else { 0o444 },
         };
         let given = self.put(name, JOIN_FOLDER, &[join]).await;
         given.context("cannot give the container its join string")?;
         if let Some(holder) = holder {
             return self.copy_volumes(&holder, name, &volumes).await;
         }
-        let user = spec.user.as_ref().or(config.user.as_ref());
-        let user = user.map_or("", String::as_str);
+        let user = user_of(container, &config);
         let handed = self.hand_over(name, &found.id, user, &spec.workspace).await;
         handed.context("cannot give the workspace to the container's user")
     }

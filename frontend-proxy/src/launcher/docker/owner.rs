@@ -33,7 +33,7 @@ impl Docker {
         user: &str,
         workspace: &Path,
     ) -> anyhow::Result<()> {
-        if matches!(user, "" | "root" | "0") {
+        if matches!(user, "root" | "0") {
             return Ok(());
         }
         let key = (image_id.to_owned(), user.to_owned(), workspace.to_owned());
@@ -51,6 +51,7 @@ impl Docker {
                 path: path.strip_prefix("/")?,
                 content: None,
                 owner: owner.ids,
+                mode: 0o755,
             });
         }
         self.put(container, "/", &folders).await?;

@@ -22,8 +22,15 @@ const WORKSPACE: &str = "workspace";
 /// The group that may write to the top of a claim. The image's user is not known here, so nor is theirs.
 const VOLUME_GROUP: u32 = 8443;
 
-/// The user and the group. Kubernetes takes only numbers.
+/// The user and the group that its containers run as. Kubernetes takes only numbers.
 pub(super) fn user(spec: &Spec) -> Result<(Option<i32>, Option<i32>), ApiError> {
+    if spec.switches_users {
+        let message = "on Kubernetes switch_users needs runtime_spec.rootfs.user, or a template's `user`, since the image's own is not known";
+        return match spec.user {
+            Some(_) => Ok((Some(0), Some(0))),
+            None => Err(ApiError::new(Reason::NotSupported, message)),
+        };
+    }
     let number = |text: &str| match text.parse() {
         Ok(id @ 0..) => Ok(id),
         _ if text == "root" => Ok(0),
@@ -121,11 +128,24 @@ pub(super) fn pod(
         "securityContext": security,
         "volumeMounts": [executor_mount, {"name": "files", "mountPath": volume}],
     });
+    let mut command = vec![
+        executor,
+        format!("--data-dir={DATA}"),
+        format!("--join-file={secrets}/{JOIN}"),
+    ];
+    // A doubled dollar is not expanded.
+    let default_user = spec.user.iter().filter(|_| spec.switches_users);
+    command.extend(default_user.map(|user| format!("--default-user={}", user.replace('$', "$$"))));
+    let join = json!({
+        "secretName": name,
+        "items": [{"key": JOIN, "path": JOIN}],
+        "defaultMode": spec.switches_users.then_some(0o400),
+    });
     let sandbox = json!({
         "name": SANDBOX,
         "image": spec.image.to_string(),
         "imagePullPolicy": "IfNotPresent",
-        "command": [executor, format!("--data-dir={DATA}"), format!("--join-file={secrets}/{JOIN}")],
+        "command": command,
         "workingDir": "/",
         "env": variables(spec).map(|(key, name, _)| from_secret(&name, &key)).collect::<Value>(),
         "resources": resources,
@@ -152,7 +172,7 @@ pub(super) fn pod(
             "containers": [sandbox],
             "volumes": [
                 {"name": "executor", "emptyDir": {}},
-                {"name": "join", "secret": {"secretName": name, "items": [{"key": JOIN, "path": JOIN}]}},
+                {"name": "join", "secret": join},
                 files,
             ],
             "restartPolicy": "Never",

@@ -38,6 +38,9 @@ pub(crate) struct Spec {
     pub(super) boot: Boot,
     /// Whether it has no network.
     pub(super) is_isolated: bool,
+    /// Whether its executor runs as root, and does the work as `user` unless a request names another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) switches_users: bool,
 }
 
 /// A [`Spec`] in the registry.
@@ -106,6 +109,9 @@ impl Spec {
             agent: agent.command.or_else(|| base?.agent.clone()),
             protocol: protocol(agent.protocol.or_else(|| base?.protocol.clone()))?,
             is_isolated: is_isolated.unwrap_or(base.is_some_and(|base| base.is_isolated)),
+            switches_users: chosen
+                .switch_users
+                .unwrap_or(base.is_some_and(|base| base.switches_users)),
             boot: Boot {
                 commands: commands(runtime.cmds.unwrap_or(inherited.commands))?,
                 port: probe.and_then(|probe| probe.port).or(inherited.port),
@@ -122,6 +128,10 @@ impl Spec {
             ("runtime_spec.rootfs.imageurl", self.image != parent.image),
             ("runtime_spec.rootfs.user", self.user != parent.user),
             ("workspace", self.workspace != parent.workspace),
+            (
+                "switch_users",
+                parent.switches_users && !self.switches_users,
+            ),
         ];
         match changes.iter().find(|(_, is_changed)| *is_changed) {
             Some((name, _)) => Err(invalid(name, "a fork keeps that of its snapshot")),
@@ -146,6 +156,10 @@ impl Spec {
             command: self.agent.clone(),
             protocol: self.protocol.clone(),
         })
+    }
+
+    pub(crate) fn cpu_and_memory(&self) -> (u32, u32) {
+        (self.cpu, self.memory)
     }
 
     pub(crate) fn encode(&self) -> String {

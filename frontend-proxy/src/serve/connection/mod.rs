@@ -24,15 +24,22 @@ use towline_shared::server::{self, Buffer};
 
 use super::audit::{Audit, Counted, Received};
 use super::doors::Doors;
+use super::e2b::E2bDoor;
 use super::pending_connections;
 use super::stalls::Socket;
 use super::tls::{HTTP2, Tls};
 use crate::phases::Phases;
 use crate::settings::Limits;
 
+/// Who answers on a listener.
+pub(crate) enum Front {
+    Api(Box<Doors>),
+    E2b(Box<E2bDoor>),
+}
+
 /// What every HTTP request passes through, whichever door answers it.
 pub(crate) struct HttpServer {
-    doors: Doors,
+    front: Front,
     tls: Option<Arc<Tls>>,
     limits: Limits,
     unready: CancellationToken,
@@ -41,13 +48,13 @@ pub(crate) struct HttpServer {
 
 impl HttpServer {
     pub(crate) fn new(
-        doors: Doors,
+        front: Front,
         tls: Option<Arc<Tls>>,
         limits: Limits,
         phases: &Phases,
     ) -> Self {
         Self {
-            doors,
+            front,
             tls,
             limits,
             unready: phases.unready.clone(),
@@ -114,7 +121,10 @@ impl HttpServer {
     ) -> Result<Response<Counted<Body>>, Infallible> {
         let (head, body) = request.into_parts();
         let (audit, body) = Audit::begin(&head, body, peer);
-        let response = self.doors.answer(head, body, audit.clone()).await;
+        let response = match &self.front {
+            Front::Api(doors) => doors.answer(head, body, audit.clone()).await,
+            Front::E2b(door) => Box::pin(door.answer(head, body, audit.clone())).await,
+        };
         Ok(audit.attach(response))
     }
 }

@@ -153,17 +153,22 @@ impl Ports {
 
         let mut response = proxy.send(outbound, caller.clone(), site).await?;
         let headers = response.headers_mut();
-        cors::remove_grants(headers);
         cookies.on_answer(headers);
-        for name in ORIGIN_WIDE {
-            headers.remove(name);
-        }
-        headers.append(
-            CONTENT_SECURITY_POLICY,
-            HeaderValue::from_static("sandbox allow-scripts allow-forms"),
-        );
+        keep_off_origin(headers);
         Ok(events::end_with_token(response, caller))
     }
+}
+
+/// Leaves a program's answer no hold on the origin that it is served from, but for its cookies.
+pub(super) fn keep_off_origin(answer: &mut HeaderMap) {
+    cors::remove_grants(answer);
+    for name in ORIGIN_WIDE {
+        answer.remove(name);
+    }
+    answer.append(
+        CONTENT_SECURITY_POLICY,
+        HeaderValue::from_static("sandbox allow-scripts allow-forms"),
+    );
 }
 
 /// The request's path, from where its route has `placeholder` to the end.

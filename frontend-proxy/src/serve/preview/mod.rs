@@ -19,6 +19,7 @@ use towline_shared::{ApiError, Reason, Secret};
 
 use self::source::Source;
 use super::audit::Audit;
+use super::e2b::TRAFFIC_TOKEN;
 use super::events;
 use super::proxy::Proxy;
 use crate::auth::{Caller, query_value};
@@ -160,8 +161,17 @@ impl PreviewDoor {
         if has_cookie {
             source?;
         }
-        let caller = self.proxy.gate.identify_by_x_auth(&head.headers).await;
-        let caller = caller.ok_or_else(no_access)??;
+        let gate = &self.proxy.gate;
+        let caller = match head.headers.get(TRAFFIC_TOKEN) {
+            Some(pass) => {
+                let pass = pass.to_str().unwrap_or_default();
+                gate.tokens().check_pass(pass).await?.caller
+            }
+            None => {
+                let caller = gate.identify_by_x_auth(&head.headers).await;
+                caller.ok_or_else(no_access)??
+            }
+        };
         caller.require(Access::Scope(Scope::Ports))?;
         Ok((caller, true))
     }

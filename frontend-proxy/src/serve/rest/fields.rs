@@ -1,22 +1,37 @@
 //! The fields that several of the frontend's own routes take.
 
 use axum::body::Body;
+use http::HeaderMap;
 use jiff::Timestamp;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
+use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::api::{Labels, Ttl};
 use towline_shared::limits::MB;
-use towline_shared::{ApiError, body};
+use towline_shared::{ApiError, Fingerprint, body};
 
-use crate::registry::{self, MAX_TEXT};
+use crate::registry::{self, MAX_TEXT, Request};
 
 const MAX_LABELS: usize = 64;
 
 /// A JSON body. An empty one is an empty object.
-pub(super) async fn read<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
+pub(in crate::serve) async fn read<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
     match body::read(body, MB).await?.trim_ascii() {
         [] => body::parse_json(b"{}"),
         json => body::parse_json(json),
     }
+}
+
+/// What a create is known by when it is repeated, if it has an `Idempotency-Key`.
+pub(in crate::serve) fn repeatable(headers: &HeaderMap, asked: &impl Serialize) -> Option<Request> {
+    let key = headers.get(IDEMPOTENCY_KEY).filter(|key| !key.is_empty())?;
+    let mut body = json!(asked);
+    body.sort_all_objects();
+    Some(Request {
+        key: Fingerprint::of(key.as_bytes()),
+        body: Fingerprint::of(body.to_string().as_bytes()),
+    })
 }
 
 /// When something with this `ttl` ends, if it starts now.
@@ -42,7 +57,7 @@ pub(super) fn check_labels(labels: &Labels) -> Result<(), ApiError> {
     Ok(())
 }
 
-pub(super) fn check_text(field: &str, text: &str) -> Result<(), ApiError> {
+pub(in crate::serve) fn check_text(field: &str, text: &str) -> Result<(), ApiError> {
     if text.len() > MAX_TEXT {
         return Err(ApiError::invalid_field(format!(
             "{field} is longer than {MAX_TEXT} bytes"

@@ -110,7 +110,11 @@ fn own_address<'a>(api: &Api, request: &'a Parts) -> &'a str {
 
 /// Refuses a body that declares more than its route takes, and drops one where none is taken. The
 /// executor counts what really arrives.
-fn admit(body: Body, takes: RequestBody, limits: &Limits) -> Result<Body, ApiError> {
+pub(in crate::serve) fn admit(
+    body: Body,
+    takes: RequestBody,
+    limits: &Limits,
+) -> Result<Body, ApiError> {
     let (limit, framing) = match takes {
         RequestBody::Upload => (limits.max_upload_size, UPLOAD_FRAMING),
         RequestBody::Input => (limits.max_input_size, 0),

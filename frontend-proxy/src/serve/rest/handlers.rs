@@ -23,6 +23,7 @@ pub(super) const PUBLIC: &[(&str, PublicHandler)] = &[
 #[rustfmt::skip]
 pub(super) const GUARDED: &[(&str, Handler)] = &[
     (api::frontend::METRICS.id(), |call| Box::pin(ready(health::metrics(&call.api)))),
+    (api::frontend::E2B.id(), |call| Box::pin(ready(health::e2b(&call.api)))),
     (api::instances::CREATE.id(), |call| Box::pin(instances::create(call))),
     (api::instances::LIST.id(), |call| Box::pin(instances::list(call))),
     (api::instances::GET.id(), |call| Box::pin(instances::get(call))),

@@ -10,7 +10,9 @@ use http::header::CONTENT_TYPE;
 use hyper::service::service_fn;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
-use towline_shared::api::frontend::{self, LIVENESS, Liveness, READINESS, Readiness};
+use towline_shared::api::frontend::{
+    self, E2B, E2bListener, LIVENESS, Liveness, READINESS, Readiness,
+};
 use towline_shared::{ApiError, Reason, api, server};
 
 use super::Api;
@@ -69,4 +71,12 @@ impl Api {
         ROUTER.find(request.method(), path)?;
         page(self)
     }
+}
+
+pub(super) fn e2b(api: &Api) -> Result<Response, ApiError> {
+    let message = "this frontend does not serve E2B's API; start it with --e2b-listen";
+    let port = api
+        .e2b_port
+        .ok_or_else(|| ApiError::new(Reason::NoE2b, message))?;
+    Ok(E2B.respond(E2bListener { port }))
 }

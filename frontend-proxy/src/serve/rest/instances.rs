@@ -1,35 +1,25 @@
 //! Creating, listing, reading, deleting, renewing, rotating, stopping and starting instances.
 
 use axum::response::Response;
-use serde_json::json;
 use towline_shared::api::Deleted;
 use towline_shared::api::gateway::{Gateway, OneGateway, SET};
-use towline_shared::api::header::IDEMPOTENCY_KEY;
 use towline_shared::api::instances::{
     CREATE, DELETE, GET, Instance, InstancePage, Joined, LIST, NewInstance, OneInstance, RENEW,
     ROTATE, Renewal, Renewed, START, STOP,
 };
-use towline_shared::{ApiError, Fingerprint, JoinString, Reason};
+use towline_shared::{ApiError, JoinString, Reason};
 
 use super::fields::{self, check_text};
 use super::{Call, to_the_end};
 use crate::fleet::{Launch, wants_no_network};
-use crate::registry::{Cursor, Description, Request, Search};
+use crate::registry::{Cursor, Description, Search};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
 pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     let mut asked: NewInstance = fields::read(call.body).await?;
-    let request = call.head.headers.get(IDEMPOTENCY_KEY);
-    let request = request.filter(|key| !key.is_empty()).map(|key| {
-        let mut body = json!(asked);
-        body.sort_all_objects();
-        Request {
-            key: Fingerprint::of(key.as_bytes()),
-            body: Fingerprint::of(body.to_string().as_bytes()),
-        }
-    });
+    let request = fields::repeatable(&call.head.headers, &asked);
     let (fields, has_spec) = asked.take_rest();
     let launch = Launch {
         template: asked.template.take().filter(|name| !name.is_empty()),

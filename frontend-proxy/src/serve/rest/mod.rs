@@ -1,7 +1,7 @@
 //! The REST door: a request is answered here, or passed on to an executor.
 
 mod conditions;
-mod fields;
+pub(super) mod fields;
 mod file_headers;
 mod forward;
 mod handlers;
@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use towline_shared::api::Server;
 use towline_shared::{ApiError, InstanceId};
 
+pub(super) use self::forward::admit as admit_body;
 use super::audit::Audit;
 use super::guard::{self, Authorized};
 use super::routes::Row;
@@ -44,6 +45,7 @@ pub(crate) struct Api {
     pub(crate) websockets: WebSockets,
     pub(crate) limits: Limits,
     pub(crate) unready: CancellationToken,
+    pub(crate) e2b_port: Option<u16>,
 }
 
 /// What a handler is given. Its caller has the scope for its route.
@@ -94,7 +96,7 @@ impl Call {
 }
 
 /// Goes on if the caller leaves, so that a change in the registry always reaches those whom it concerns.
-async fn to_the_end<T: Send + 'static>(
+pub(super) async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
 ) -> Result<T, ApiError> {
     tokio::spawn(work).await?

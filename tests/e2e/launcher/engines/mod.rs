@@ -26,6 +26,7 @@ mod no_network;
 mod snapshots;
 mod stopping;
 mod templates;
+mod users;
 
 use std::net::TcpListener;
 

@@ -118,10 +118,19 @@ async fn start(processes: &Arc<Processes>, call: &mut Call) -> Result<Reader, Er
     config.push(json.into()).await.map_err(Spool::failure)?;
     let config = config.finish();
     let words = [process.cmd].into_iter().chain(process.args);
+    let mut env = process.envs;
+    for (name, value) in [
+        ("E2B_SANDBOX", Some("true")),
+        ("E2B_SANDBOX_ID", call.sandbox.sandbox_id.as_deref()),
+        ("E2B_TEMPLATE_ID", call.sandbox.template_id.as_deref()),
+    ] {
+        let value = value.unwrap_or_default().to_owned();
+        env.entry(name.to_owned()).or_insert(value);
+    }
     let spec = Spec {
         command: Some(Command::Arguments(words.collect())),
         cwd: process.cwd,
-        env: process.envs,
+        env,
         pty: request.pty.map(|pty| Pty {
             cols: pty.size.cols,
             rows: pty.size.rows,

@@ -1,3 +1,4 @@
 mod causes;
 mod chart;
 mod faults;
+mod users;

@@ -1,0 +1,52 @@
+//! A request for one of a sandbox's own ports, which `E2b-Sandbox-Port` names.
+
+use axum::response::Response;
+use http::HeaderValue;
+use http::header::{CACHE_CONTROL, HOST, SET_COOKIE};
+use towline_shared::ApiError;
+use towline_shared::api::e2b::token_in_key;
+use towline_shared::api::{Access, Scope};
+
+use super::control::API_KEY;
+use super::{ACCESS_TOKEN, E2bDoor, Incoming, TRAFFIC_TOKEN, admit, name_route};
+use crate::preview_url::Site;
+use crate::serve::events;
+use crate::serve::ports::keep_off_origin;
+
+impl E2bDoor {
+    pub(super) async fn port(&self, port: u16, request: Incoming) -> Result<Response, ApiError> {
+        let Incoming {
+            mut head,
+            body,
+            audit,
+        } = request;
+        name_route(&audit, "e2b port");
+        // The traffic token first, since the program may have its own use for the other header.
+        let pass = self.pass(&head, &[TRAFFIC_TOKEN, ACCESS_TOKEN]).await?;
+        admit(&pass, &head, &audit)?;
+        let (caller, instance) = (pass.caller, pass.instance);
+        caller.require(Access::Scope(Scope::Ports))?;
+        let _ = audit.slot.set(self.proxy.sandboxes.slot(&caller)?);
+
+        let headers = &mut head.headers;
+        headers.remove(HOST);
+        let key = headers.get(API_KEY).map(|key| token_in_key(key.as_bytes()));
+        if key.is_some_and(|token| self.gate.is_own(&String::from_utf8_lossy(&token))) {
+            headers.remove(API_KEY);
+        }
+        let path = head.uri.path().strip_prefix('/').map(str::to_owned);
+        let path = path.ok_or_else(|| ApiError::invalid_parameter("a path must begin with /"))?;
+        let outbound = self.proxy.prepare(head, body, audit, &path, &[])?;
+        let sent = self
+            .proxy
+            .send(outbound, caller.clone(), Site { instance, port });
+        let mut response = sent.await?;
+
+        // All sandboxes have the same URLs here, so a client or a cache would mix theirs up.
+        let headers = response.headers_mut();
+        keep_off_origin(headers);
+        headers.remove(SET_COOKIE);
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        Ok(events::end_with(response, caller))
+    }
+}
