@@ -26,6 +26,7 @@ from bench import (
     memory,
     pressure,
     report,
+    search,
     startup,
 )
 from bench.rig import BenchError, Rig, require_programs
@@ -39,6 +40,7 @@ CASES = {
         distance,
         memory,
         listings,
+        search,
         agent,
         commands,
         copies,

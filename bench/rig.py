@@ -22,6 +22,7 @@ DEADLINE_SECONDS = 120
 DEBIAN_PACKAGES = {
     "curl": "curl",
     "nginx": "nginx-light",
+    "rg": "ripgrep",
     "rsync": "rsync",
     "setpriv": "util-linux",
     "ssh": "openssh-client",

@@ -7,6 +7,10 @@ use http::{HeaderMap, HeaderName};
 pub struct EntityTags(Vec<String>);
 
 impl EntityTags {
+    pub fn one(etag: &str) -> Self {
+        Self(vec![etag.replace('"', "")])
+    }
+
     /// A header that cannot be read matches nothing, and is never passed over.
     pub fn of(headers: &HeaderMap, name: HeaderName) -> Option<Self> {
         let lists = headers.get_all(&name).into_iter();

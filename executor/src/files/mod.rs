@@ -10,6 +10,7 @@ mod cached;
 mod commit_options;
 pub(crate) mod digest;
 pub(crate) mod download;
+pub(crate) mod edit;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod in_place;
@@ -24,8 +25,10 @@ pub(crate) mod own_folder;
 mod path;
 mod reader;
 pub(crate) mod resumable;
+pub(crate) mod search;
 mod settings;
 mod target;
+pub(crate) mod tree;
 pub(crate) mod upload;
 mod walk;
 pub(crate) mod watch;

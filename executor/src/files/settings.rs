@@ -22,13 +22,13 @@ pub(crate) struct Settings {
     /// The most that one archive may unpack to
     #[arg(long, default_value = "64GB", value_parser = parse_size, value_name = "SIZE")]
     pub(super) max_archive_size: u64,
-    /// The most items in one page of a listing
+    /// The most items in one page of a listing, and the most matches of a search
     #[arg(long, default_value = "10000", value_parser = at_least_one(), value_name = "N")]
     pub(super) max_list_items: usize,
     /// The deepest that a listing goes
     #[arg(long, default_value = "20", value_parser = at_least_one(), value_name = "N")]
     pub(super) max_list_depth: usize,
-    /// How long one page of a listing may take
+    /// How long one page of a listing, or a search, may take
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     pub(super) list_timeout: Duration,
     /// How long a watcher that an E2B client polls is kept after its last poll

@@ -10,7 +10,7 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT, utimensat};
 use rustix::io::Errno;
 use towline_shared::api::Mode;
@@ -25,8 +25,10 @@ use super::os_error::{OnPath, special_file};
 const MAX_LINKS: usize = 40;
 
 /// Makes checking a file's version and replacing it one step. The lock is chosen by the last name
-/// alone, which every path to the file shares.
-static COMMITTING: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
+/// alone, which every path to the file shares, or by the inode of a file with hard links.
+static COMMITTING: [ReentrantMutex<()>; 64] = [const { ReentrantMutex::new(()) }; 64];
+
+type Lock = ReentrantMutexGuard<'static, ()>;
 
 /// A regular file, or a free name, at the end of any links.
 pub(super) struct Target {
@@ -164,11 +166,19 @@ impl Target {
         let _ = utimensat(CWD, &self.path, &times, AtFlags::SYMLINK_NOFOLLOW);
     }
 
-    /// Keeps other uploads off the file, if its version is one that `options` allow.
-    fn lock_if(&self, options: &CommitOptions) -> Result<MutexGuard<'static, ()>, ApiError> {
+    /// Keeps other threads' uploads and edits off the file.
+    pub(super) fn lock(&self) -> Lock {
         let name = self.path.file_name().unwrap_or_default();
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
-        let alone = COMMITTING[hash as usize % COMMITTING.len()].lock();
+        let key = match &self.existing {
+            Some(file) if file.nlink() > 1 => file.ino(),
+            _ => BuildHasherDefault::<DefaultHasher>::default().hash_one(name),
+        };
+        COMMITTING[key as usize % COMMITTING.len()].lock()
+    }
+
+    /// The same, if its version is one that `options` allow.
+    fn lock_if(&self, options: &CommitOptions) -> Result<Lock, ApiError> {
+        let alone = self.lock();
         options.check_version(&self.path, self.current().as_ref())?;
         Ok(alone)
     }

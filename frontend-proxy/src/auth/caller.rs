@@ -137,6 +137,10 @@ impl Caller {
         let message = match access {
             Access::Download if self.only_file.is_some() => return Ok(()),
             Access::Download => return self.require(Access::Scope(Scope::FilesRead)),
+            Access::Edit => {
+                self.require(Access::Scope(Scope::FilesRead))?;
+                return self.require(Access::Scope(Scope::FilesWrite));
+            }
             _ if self.only_file.is_some() => ONLY_A_LINK.to_owned(),
             Access::Scope(Scope::Instances) if self.confined_to.is_some() => {
                 "a token confined to one instance cannot manage instances".to_owned()

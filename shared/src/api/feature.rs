@@ -43,6 +43,12 @@ impl Feature {
     pub const PROCESS_INPUT: Self = Self("process_input");
     /// E2B's sandbox API.
     pub const E2B: Self = Self("e2b");
+    /// Finding lines and files.
+    pub const SEARCH: Self = Self("search");
+    /// Replacing text in a file.
+    pub const EDIT: Self = Self("edit");
+    /// The files that a turn changed.
+    pub const CHANGES: Self = Self("changes");
 
     /// The sandbox's use of resources, and when its agent last worked.
     pub const STATS: Self = Self("stats");
@@ -73,6 +79,9 @@ impl Feature {
         Self::EXEC_EVENTS,
         Self::PROCESS_INPUT,
         Self::E2B,
+        Self::SEARCH,
+        Self::EDIT,
+        Self::CHANGES,
         Self::STATS,
         Self::LISTENERS,
     ];

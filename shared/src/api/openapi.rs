@@ -170,6 +170,10 @@ fn secure(operation: &mut Value, route: &Route, access: Access) {
             vec!["files:read"],
             "the scope `files:read`, or a link to the file".to_owned(),
         ),
+        Access::Edit => (
+            vec!["files:read", "files:write"],
+            "the scopes `files:read` and `files:write`".to_owned(),
+        ),
         Access::Full => (vec![], "a token with every scope, not confined".to_owned()),
         Access::Operator => (vec![], "the operator's token, not confined".to_owned()),
         Access::Scope(scope) => (vec![scope.name()], format!("the scope `{}`", scope.name())),

@@ -112,6 +112,8 @@ reasons! {
         TooManyPreviews = "too_many_previews",
         AlreadyExists = "already_exists",
         NotEmpty = "not_empty",
+        NoMatch = "no_match",
+        SeveralMatches = "several_matches",
         OffsetMismatch = "offset_mismatch",
         SessionBusy = "session_busy",
         NoQuestion = "no_question",

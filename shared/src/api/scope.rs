@@ -21,6 +21,8 @@ pub enum Access {
     Scope(Scope),
     /// `files:read`, or a link. No other access admits a link.
     Download,
+    /// Both file scopes, since whether text matches tells what a file holds.
+    Edit,
     /// Every scope, on every instance of the tenant.
     Full,
 }

@@ -46,6 +46,7 @@ fn expected(rights: Option<Rights>, rule: Rule, names_instance: bool) -> Outcome
         Rule::Operator => rights.is_operator && !rights.is_confined,
         Rule::Full => rights.scopes == ALL && !rights.is_confined,
         Rule::Manage => has("instances") && !rights.is_confined,
+        Rule::Edit => has("files:read") && has("files:write"),
         Rule::Scope(scope) => has(scope),
         Rule::AnyToken | Rule::Public | Rule::Executors => true,
     };

@@ -13,6 +13,8 @@ pub(super) enum Rule {
     Manage,
     /// The scope `files:read`, or a link.
     Download,
+    /// Both file scopes.
+    Edit,
     Scope(&'static str),
 }
 
@@ -31,6 +33,8 @@ const RULES: &[(Rule, &[&str])] = &[
         "GET,POST /api/join-keys", "DELETE /api/join-keys/{key}",
     ]),
     (Rule::Download, &["GET …/files/download"]),
+    (Rule::Edit, &["POST …/files/edit"]),
+    (Rule::Scope("files:read"), &["GET …/files/search"]),
     (Rule::Scope("files:read"), &["GET …/files/list", "GET …/files/stat", "GET …/files/archive", "GET …/files/watch"]),
     (Rule::Scope("files:read"), &["GET …/files/manifest", "POST …/files/manifest/compare", "POST …/files/manifest/pack"]),
     (Rule::Scope("files:write"), &[

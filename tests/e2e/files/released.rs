@@ -5,7 +5,7 @@ use towline_tests::{Build, Executor, Stack};
 
 use super::git::{converse, git, untracked};
 use super::resumable::create;
-use super::{conditions, headers, options};
+use super::{conditions, headers, options, search};
 
 async fn released() -> Stack {
     Stack::with_executor(|program, _| program.of(Build::Released).args(&["--agent=cat"])).await
@@ -27,6 +27,7 @@ async fn headers_are_honoured_or_refused() {
 async fn what_it_does_not_know_is_refused_and_extras_pass() {
     let stack = released().await;
     options::newer_options_are_501(&stack, &stack.path("a")).await;
+    search::search_edit_and_changes_are_501(&stack, &stack.path("a")).await;
     for call in stack
         .uploads("~/a", "x")
         .into_iter()

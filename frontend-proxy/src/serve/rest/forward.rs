@@ -23,7 +23,7 @@ static ALWAYS_PASSED: [HeaderName; 3] = [ACCEPT, CONTENT_TYPE, SEC_WEBSOCKET_KEY
 
 pub(super) async fn forward(call: Call, row: &Row, feature: Feature) -> Result<Response, ApiError> {
     let unknown = options::check_query(row, &call.head)?;
-    if feature == Feature::FILES {
+    if row.route.path.starts_with("/files/") {
         file_headers::check(row.route, &call.head)?;
     }
     let mut response = send(call, row, feature).await?;

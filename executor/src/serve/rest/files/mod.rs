@@ -3,6 +3,7 @@
 mod archive;
 mod content;
 mod download;
+mod edit;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod range;
@@ -40,6 +41,8 @@ pub(crate) fn routes(
         .serve(&api::UPLOAD, upload::raw)
         .serve(&api::DOWNLOAD, download::download)
         .serve(&api::LIST, list)
+        .serve(&api::SEARCH, search)
+        .serve(&api::EDIT, edit::edit)
         .serve_blocking(&api::MKDIR, mkdir::mkdir)
         .serve_blocking(&api::STAT, manage::stat)
         .serve_blocking(&api::REMOVE, manage::remove)
@@ -66,6 +69,16 @@ async fn list(
     let listed = files::list::list(&settings, query, &user).await?;
     let items = vec![("items", Value::Json(listed.items))];
     answer::fill(api::LIST.respond(listed.outline), items).await
+}
+
+async fn search(
+    State(settings): State<Arc<Settings>>,
+    user: User,
+    uri: Uri,
+) -> Result<Response, ApiError> {
+    let searched = files::search::search(&settings, api::SEARCH.query(&uri)?, &user).await?;
+    let matches = vec![("matches", Value::Json(searched.matches))];
+    answer::fill(api::SEARCH.respond(searched.outline), matches).await
 }
 
 async fn watch(user: User, uri: Uri, ping_interval: Duration) -> Result<Response, ApiError> {
