@@ -1,5 +1,6 @@
 //! `ask`: one turn of a sandbox's agent, followed to its end through any cut.
 
+mod changes;
 mod question;
 mod sessions;
 mod tool;
@@ -40,12 +41,15 @@ pub(crate) struct Arguments {
     /// The conversation to start or continue [default: a new one]
     #[arg(short, long, value_name = "ID")]
     session: Option<String>,
+    /// After the answer, list the files that the turn created, modified or removed
+    #[arg(long)]
+    changes: bool,
     /// With --json, leave the session's history out of the last event
     #[arg(long)]
     omit_history: bool,
     /// Ask nothing, and list the N newest sessions
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "20")]
-    #[arg(conflicts_with_all = ["prompt", "file", "session", "omit_history"])]
+    #[arg(conflicts_with_all = ["prompt", "file", "session", "changes", "omit_history"])]
     list_sessions: Option<NonZeroUsize>,
     #[command(flatten)]
     retry_policy: RetryPolicy,
@@ -61,6 +65,7 @@ struct TurnFollower {
     key: Uuid,
     has_started: bool,
     wants_history: bool,
+    wants_changes: bool,
     /// Whether the executor has refused `omit_history`.
     is_executor_old: bool,
     /// A pipe cannot be read a second time.
@@ -96,6 +101,7 @@ impl Arguments {
             key: Uuid::new_v4(),
             has_started: false,
             wants_history: format == Format::Json && !self.omit_history,
+            wants_changes: self.changes,
             is_executor_old: false,
             has_read_a_pipe: false,
             last_event: None,
@@ -167,6 +173,9 @@ impl TurnFollower {
             }
             match event["type"].as_str() {
                 Some("OUTPUT") => {
+                    if self.transcript.is_some() {
+                        changes::show(&event)?;
+                    }
                     if let Some(warning) = event["warning"].as_str() {
                         output::note(&format!("Warning: {}", output::clean(warning)));
                     }
@@ -216,6 +225,7 @@ impl TurnFollower {
     fn options(&self) -> OutputOptions {
         OutputOptions {
             omit_history: !(self.wants_history || self.is_executor_old || self.has_read_a_pipe),
+            changes: self.wants_changes,
         }
     }
 

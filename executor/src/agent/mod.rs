@@ -3,6 +3,7 @@
 //! [`input`] takes a request in, [`turns`] starts its turn and records it in a [`session`], a
 //! [`protocol`] talks to the agent, and callers watch the [`turn`] or look it up in [`sessions`].
 
+mod changes;
 mod events;
 mod input;
 mod message;

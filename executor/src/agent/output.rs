@@ -3,12 +3,18 @@
 use serde_json::json;
 use towline_shared::api::agent::{OutputOptions, SessionId};
 
+use super::changes::Changes;
 use super::session::Record;
 use super::text::{Json, Object};
 
+const NOT_NOTED: &str =
+    "the changes are not known, since the input that began the turn did not ask for them";
+
 pub(crate) struct Output {
-    /// All but `session`.
+    /// All but `warning` and `session`.
     members: Object,
+    warnings: Vec<String>,
+    has_changes: bool,
     session: Object,
     history: Json,
 }
@@ -21,17 +27,17 @@ impl Output {
         warning: Option<String>,
     ) -> Self {
         let session = Object::of(json!({"session_id": id}));
-        let mut members = session
+        let changes = record.changes.as_ref().map(Changes::members);
+        let members = session
             .clone()
             .with("result", record.result.clone().unwrap_or_default())
             .with("duration_ms", Json::of(record.duration_ms.unwrap_or(0)))
-            .with("files", Json::of(&record.files));
-        let warnings: Vec<_> = record.warning.iter().cloned().chain(warning).collect();
-        if !warnings.is_empty() {
-            members = members.with("warning", Json::of(warnings.join("; ")));
-        }
+            .with("files", Json::of(&record.files))
+            .and(changes.unwrap_or_default());
         Self {
             members,
+            warnings: record.warning.iter().cloned().chain(warning).collect(),
+            has_changes: record.changes.is_some(),
             session,
             history,
         }
@@ -42,7 +48,14 @@ impl Output {
             true => self.session.clone(),
             false => self.session.clone().with("messages", self.history.clone()),
         };
-        self.members.clone().with("session", session)
+        let (mut members, mut warnings) = (self.members.clone(), self.warnings.clone());
+        if options.changes && !self.has_changes {
+            warnings.push(NOT_NOTED.to_owned());
+        }
+        if !warnings.is_empty() {
+            members = members.with("warning", Json::of(warnings.join("; ")));
+        }
+        members.with("session", session)
     }
 
     /// As the event with the number `id`.

@@ -199,7 +199,11 @@ impl Turn {
         self.log.send_modify(|log| {
             log.events.trim(self.bounds.kept);
             log.outcome = Some(outcome);
-            let last = self.last_event(log, OutputOptions { omit_history: true });
+            let least = OutputOptions {
+                omit_history: true,
+                changes: false,
+            };
+            let last = self.last_event(log, least);
             log.last_size = last.map_or(0, |last| last.rope().len()).max(pinned);
             closed = log.events.close_if_over(MAX_HELD_AFTER_END);
         });

@@ -1,6 +1,7 @@
 //! Starting, running and finding turns. A turn is a task of the executor's, whoever watches it.
 
 use std::convert::Infallible;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use towline_shared::units::show_duration;
 use towline_shared::{ApiError, Fingerprint, Reason};
 
 use super::Agent;
+use super::changes::{Changes, Snapshot, Workspace};
 use super::input::{self, Draft, Input};
 use super::message::message;
 use super::protocol::Job;
@@ -114,6 +116,7 @@ impl Agent {
         }
         let id = draft.session_id.take().unwrap_or_else(SessionId::random);
         self.check_room(&id)?;
+        let wants_changes = draft.wants_changes;
         let _saving = self.turns.saving(&id);
         let save = move |store: &Store| {
             let stored = store.load(&id)?;
@@ -134,7 +137,10 @@ impl Agent {
             self.bounds,
         );
         self.turns.add(turn.clone());
-        tokio::spawn(self.clone().run(turn.clone(), session, input));
+        tokio::spawn(
+            self.clone()
+                .run(turn.clone(), session, input, wants_changes),
+        );
         Ok(turn)
     }
 
@@ -162,8 +168,23 @@ impl Agent {
         Ok(ended.map(Turn::restore))
     }
 
-    async fn run(self: Arc<Self>, turn: Arc<Turn>, mut session: Session, input: Input) {
+    async fn snapshot(&self) -> io::Result<Snapshot> {
+        let (root, uploads) = (self.workspace.clone(), self.intake.uploads.clone());
+        Snapshot::take(Workspace { root, uploads }).await
+    }
+
+    async fn run(
+        self: Arc<Self>,
+        turn: Arc<Turn>,
+        mut session: Session,
+        input: Input,
+        wants_changes: bool,
+    ) {
         let started = Instant::now();
+        let before = match wants_changes {
+            true => (turn.cancel).run_until_cancelled(self.snapshot()).await,
+            false => None,
+        };
         let halt = async {
             match turn
                 .cancel
@@ -183,7 +204,10 @@ impl Agent {
             past: &mut session.past,
             warning: &mut session.latest.warning,
         };
-        let mut outcome = self.runner.run(job, halt).await;
+        let mut outcome = match turn.cancel.is_cancelled() {
+            true => Err(halt.await),
+            false => self.runner.run(job, halt).await,
+        };
         if turn.is_interrupted.load(Relaxed) {
             outcome = Err(Failure::Interrupted);
         }
@@ -192,6 +216,15 @@ impl Agent {
             .ok()
             .map(|result| [input.as_message(&[]), message("assistant", result.clone())]);
         session.latest.end(outcome);
+        // An executor that is stopping has no time for a walk.
+        if let Some(before) = before.filter(|_| !turn.is_interrupted.load(Relaxed)) {
+            let changes = async { before?.changes().await }.await;
+            session.latest.changes = Some(changes.unwrap_or_else(|cause| {
+                let warning = format!("the changes are not known: {cause}");
+                session.latest.warn(warning);
+                Changes::unknown()
+            }));
+        }
         session.latest.duration_ms = Some(started.elapsed().as_millis() as u64);
         session.latest.last_event = Some(turn.next_event());
 

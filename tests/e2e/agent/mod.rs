@@ -4,6 +4,7 @@ pub(crate) mod acp;
 mod acp_sessions;
 mod acp_tools;
 mod attachments;
+mod changes;
 mod events;
 mod example_agents;
 mod foreign_clients;

@@ -27,6 +27,19 @@ async fn the_answer_is_printed_once_with_files_attached() {
 }
 
 #[tokio::test]
+async fn the_changes_follow_the_answer() {
+    let stack = Stack::with_agent(r#"rm a; touch "$(printf 'b\033')"; echo done"#).await;
+    let (user, path) = (User::of(&stack), stack.disk().write("a", ""));
+    assert_eq!(
+        user.runs("towline ask $BOX Go --changes").await,
+        format!(
+            "done\nremoved   {path}\ncreated   {}\\u{{1b}}\n",
+            stack.path("b")
+        )
+    );
+}
+
+#[tokio::test]
 async fn tool_calls_are_shown_and_a_question_is_answered_by_number() {
     let agent = r#"read -r turn
         printf '%s\n' '{"type":"tool_call","name":"grep\u001b[2J","args":{"for":"x"}}' '{"type":"ask_user","question":"Which?","options":["left","right"]}'

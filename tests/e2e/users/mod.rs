@@ -4,6 +4,7 @@ mod commands;
 mod files;
 mod isolation;
 mod settings;
+mod tools;
 
 use std::ops::Deref;
 use std::os::unix::fs::{MetadataExt, chown};

@@ -17,6 +17,7 @@ pub(crate) struct Draft {
     pub(super) prompt: Text,
     pub(super) signer: Option<String>,
     pub(crate) session_id: Option<SessionId>,
+    pub(crate) wants_changes: bool,
     /// The conversation so far, as the caller has it.
     pub(in crate::agent) history: Messages,
     pub(super) limits: Limits,
@@ -30,6 +31,7 @@ impl Draft {
             prompt: Text::default(),
             signer: None,
             session_id: None,
+            wants_changes: false,
             history: Messages::default(),
             limits,
             directory,

@@ -45,6 +45,8 @@ pub(super) fn read(json: &Document, mut draft: Draft) -> Result<Draft, ApiError>
     let Input(mut fields) = json.parse()?;
     let signer = signature::check(json)?;
     let inner = fields.payload.take();
+    let inner_changes = inner.as_ref().and_then(|inner| inner.changes);
+    draft.wants_changes = inner_changes.or(fields.changes) == Some(true);
     let top = Level::new(fields, json.root()).map_err(cannot_hold)?;
     let payload = match (inner, &top.payload) {
         (Some(fields), Some(payload)) => Level::new(*fields, payload).map_err(cannot_hold)?,

@@ -65,7 +65,7 @@ pub(crate) struct Intake {
     pub(crate) max_size: u64,
     idle_timeout: Duration,
     host_file: PathBuf,
-    uploads: PathBuf,
+    pub(super) uploads: PathBuf,
     pub(super) upload_ttl: Option<Duration>,
 }
 

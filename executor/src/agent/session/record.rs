@@ -5,6 +5,7 @@ use serde_json::json;
 use towline_shared::api::agent::{Attachment, SessionId, TurnStatus};
 use towline_shared::{ApiError, Fingerprint, Reason};
 
+use crate::agent::changes::Changes;
 use crate::agent::text::{Object, Text};
 
 /// No turn has this many events, so numbers never repeat after one whose count was lost.
@@ -28,6 +29,8 @@ pub(in crate::agent) struct Record {
     pub(in crate::agent) failure: Option<Failure>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(in crate::agent) warning: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::agent) changes: Option<Changes>,
 }
 
 /// Why a turn has no result.
@@ -58,6 +61,7 @@ impl Record {
             result: None,
             failure: None,
             warning: None,
+            changes: None,
         }
     }
 
@@ -72,6 +76,11 @@ impl Record {
             Ok(result) => self.result = Some(result),
             Err(failure) => self.failure = Some(failure),
         }
+    }
+
+    pub(in crate::agent) fn warn(&mut self, warning: String) {
+        let warnings = Vec::from_iter(self.warning.take().into_iter().chain([warning]));
+        self.warning = Some(warnings.join("; "));
     }
 
     /// For a stored turn that this executor is not running.
@@ -98,6 +107,7 @@ impl Record {
                 "created": self.created,
                 "duration_ms": self.duration_ms,
             })))
+            .and(self.changes.map(|it| it.members()).unwrap_or_default())
     }
 }
 

@@ -29,6 +29,9 @@ pub struct InputFields {
     pub session_id: Option<SessionId>,
     #[schemars(with = "Option<History>")]
     pub session: Option<InputSession>,
+    /// Note which of the workspace's files the turn changes. An older executor passes over this,
+    /// but refuses the query's `changes`
+    pub changes: Option<bool>,
     #[schemars(skip)]
     pub payload: Option<Box<InputFields>>,
 }
@@ -74,6 +77,7 @@ pub struct AnswerFields {
 pub struct InputForm {
     pub prompt: String,
     pub session_id: Option<String>,
+    pub changes: Option<bool>,
     pub file: Option<Vec<FormFile>>,
 }
 

@@ -16,7 +16,7 @@ use super::route::Verb::{self, Get, Post};
 use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
 use super::schema::Entry;
 use super::scope::{Access, Scope};
-use super::values::Success;
+use super::values::{Success, is_false};
 use crate::api::Feature;
 
 pub use history::{History, Message, SessionId};
@@ -111,6 +111,10 @@ pub struct OutputOptions {
     #[serde(default)]
     #[schemars(extend("x-since" = Feature::OMIT_HISTORY.name()))]
     pub omit_history: bool,
+    /// Note which of the workspace's files the turn changes, as `changes` in an input does
+    #[serde(default)]
+    #[schemars(extend("x-since" = Feature::CHANGES.name()))]
+    pub changes: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -140,6 +144,27 @@ pub struct TurnOutput {
     pub session: History,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// If its input asked for them
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<Change>>,
+    /// There may be more changes than are listed
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub changes_truncated: bool,
+}
+
+/// A file or a link in the workspace that is not as it was when the turn began
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    pub path: String,
+    pub r#type: ChangeKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Created,
+    Modified,
+    Removed,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -170,6 +195,12 @@ pub struct Turn {
     /// In seconds since 1970
     pub created: f64,
     pub duration_ms: Option<u64>,
+    /// If its input asked for them
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<Change>>,
+    /// There may be more changes than are listed
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub changes_truncated: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

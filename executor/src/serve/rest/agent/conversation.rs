@@ -107,6 +107,7 @@ impl Conversation {
     async fn input(&mut self, message: Rope) -> Result<(), ApiError> {
         self.agent.check_configured()?;
         let mut draft = self.agent.intake.read_json(message).await?;
+        draft.wants_changes |= self.options.changes;
         draft.session_id = draft.session_id.take().or(self.session_id.clone());
         if self.watcher.as_ref().is_some_and(|watcher| {
             watcher.turn().is_running()

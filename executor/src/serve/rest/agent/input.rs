@@ -8,7 +8,7 @@ use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http_body::Body as _;
 use towline_shared::limits::MB;
-use towline_shared::{ApiError, Reason, body};
+use towline_shared::{ApiError, Reason, body, parse_flag};
 
 use crate::agent::text::{Characters, Rope, Text, TextSpool};
 use crate::agent::{Draft, Incoming, Intake, Kind, cannot_hold};
@@ -41,7 +41,7 @@ pub(super) async fn receive(incoming: Incoming, body: Body) -> Result<Rope, ApiE
 
 async fn read_form(intake: &Intake, mut form: Form) -> Result<Draft, ApiError> {
     let mut draft = intake.begin_streamed().await?;
-    let (mut prompt, mut session_id) = (Text::default(), None);
+    let (mut prompt, mut session_id, mut wants_changes) = (Text::default(), None, false);
     while let Some(part) = form.next().await? {
         let kind = match part.name() {
             "file" | "files" => Kind::File,
@@ -51,13 +51,13 @@ async fn read_form(intake: &Intake, mut form: Form) -> Result<Draft, ApiError> {
                 continue;
             }
             "session_id" => {
-                // The first chunk holds all of any ID that is valid.
-                let id = pin!(read_text(part).await?.plain()).try_next().await;
-                let id = id
-                    .map_err(cannot_hold)?
-                    .map(|id| String::from_utf8_lossy(&id).into_owned());
-                let id = id.map(TryInto::try_into).transpose();
+                let id = read_short(part).await?.map(TryInto::try_into).transpose();
                 session_id = id.map_err(|cause| invalid(format!("session_id: {cause}")))?;
+                continue;
+            }
+            "changes" => {
+                let flag = read_short(part).await?;
+                wants_changes = flag.map_or(Ok(false), |flag| parse_flag("changes", &flag))?;
                 continue;
             }
             // Skipping these would pass a signature unchecked, or start a session other than the one meant.
@@ -83,7 +83,15 @@ async fn read_form(intake: &Intake, mut form: Form) -> Result<Draft, ApiError> {
         });
         draft.attach(kind, file_name, mime_type, content).await?;
     }
-    draft.finish(prompt, session_id).await
+    let mut draft = draft.finish(prompt, session_id).await?;
+    draft.wants_changes = wants_changes;
+    Ok(draft)
+}
+
+/// The first chunk, which holds all of any ID or flag that is valid.
+async fn read_short(part: Part) -> Result<Option<String>, ApiError> {
+    let start = pin!(read_text(part).await?.plain()).try_next().await;
+    Ok((start.map_err(cannot_hold)?).map(|text| String::from_utf8_lossy(&text).into_owned()))
 }
 
 async fn read_text(mut part: Part) -> Result<Text, ApiError> {

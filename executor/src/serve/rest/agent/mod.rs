@@ -66,13 +66,15 @@ async fn send_input(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let options = INPUT.query(&uri)?;
+    let mut options = INPUT.query(&uri)?;
     agent.check_configured()?;
     let (is_async, is_streamed) = (
         mentions(&headers, PREFER, "respond-async"),
         accepts_events(&headers),
     );
-    let draft = input::read(&agent.intake, &headers, body).await?;
+    let mut draft = input::read(&agent.intake, &headers, body).await?;
+    draft.wants_changes |= options.changes;
+    options.changes = draft.wants_changes;
     let turn = agent.start(draft, key, is_async || is_streamed).await?;
     if is_async {
         let started = TurnStarted {
