@@ -27,10 +27,10 @@ export default {
       call(process.execPath, ["--input-type=module", "-e", SCRIPT, ...url], env);
     const token = frontend.token("--tenant=login");
     const listeners = ["--listen=127.0.0.1:0", "--ssh-listen=127.0.0.1:0"];
-    const options = ["dev", "--json", `--workspace=${folder()}`, ...listeners];
+    const options = ["dev", "--json", "--log-level=error", `--workspace=${folder()}`, ...listeners];
     const dev = run(`${BINARIES}/towline`, options, home);
     t.after(() => dev.stop());
-    const { url } = JSON.parse(await dev.firstLine());
+    const { url } = JSON.parse(await dev.line());
     assert.equal(await found(), url);
     assert.equal(
       await found({ TOWLINE_URL: url, TOWLINE_TOKEN: token }, frontend.url),

@@ -28,21 +28,22 @@ export function folder() {
   return folders.at(-1);
 }
 
-export function run(program, args, env = {}) {
-  const stdio = ["ignore", "pipe", "inherit"];
-  const child = spawn(program, args, { env: { ...ENVIRONMENT, ...env }, stdio });
+export function run(program, args, env = {}, cwd = undefined) {
+  const stdio = ["pipe", "pipe", "inherit"];
+  const child = spawn(program, args, { env: { ...ENVIRONMENT, ...env }, stdio, cwd });
   children.add(child);
   const exited = once(child, "exit").finally(() => children.delete(child));
-  const firstLine = () =>
-    Promise.race([
-      once(createInterface(child.stdout), "line").then(([line]) => line),
-      exited.then(([code]) => Promise.reject(new Error(`${program} exited with ${code}`))),
-    ]);
+  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
+  const line = async () => {
+    const { done, value } = await lines.next();
+    if (done) throw new Error(`${program} exited with ${await exited}`);
+    return value;
+  };
   const stop = (signal) => {
     child.kill(signal);
     return exited;
   };
-  return { firstLine, stop };
+  return { stdin: child.stdin, line, exited, stop };
 }
 
 function daemon(program, args, env) {
@@ -55,7 +56,7 @@ export class Frontend {
     const listeners = ["--listen=127.0.0.1:0", "--tunnel-listen=127.0.0.1:0"];
     const env = { TOWLINE_SSH_LISTEN: "127.0.0.1:0" };
     const child = daemon("towline-frontend", [state, ...listeners, "--json", ...options], env);
-    const { url } = JSON.parse(await child.firstLine());
+    const { url } = JSON.parse(await child.line());
     return Object.assign(new Frontend(), { url, state, stop: child.stop });
   }
 
