@@ -4,6 +4,7 @@ import { idempotency, randomId } from "./address.js";
 import { hasReason, TowlineError } from "./errors.js";
 import type { AnswerOf, BodyOf, Http, Request } from "./http.js";
 import type { Gateway } from "./openapi.js";
+import { refuseUnknown } from "./options.js";
 import { isTransient } from "./retry.js";
 import type { Abortable } from "./time.js";
 
@@ -44,23 +45,26 @@ export interface CreateOptions extends Abortable {
   network?: "default" | "none";
 }
 
+const OPTIONS = [
+  ...(["name", "namespace", "labels", "ttl", "gateway", "idempotencyKey", "signal"] as const),
+  ...([
+    "image",
+    "template",
+    "snapshot",
+    "user",
+    "workspace",
+    "env",
+    "idleStop",
+    "network",
+  ] as const),
+  ...(["cpu", "memory", "processes", "commands", "readyPort", "agent", "agentProtocol"] as const),
+];
+
 export function requestFor(options: CreateOptions): { body: Body; isLaunch: boolean } {
-  const {
-    name,
-    namespace,
-    labels,
-    ttl,
-    gateway,
-    idempotencyKey: _,
-    signal: __,
-    ...launch
-  } = options;
-  const { image, template, snapshot, user, workspace, env, idleStop, ...more } = launch;
-  const { cpu, memory, processes, commands, readyPort, agent, agentProtocol, network, ...unknown } =
-    more;
-  // A misspelt `network` would leave the sandbox with one.
-  if (given(unknown))
-    throw new TypeError(`create has no option ${Object.keys(unknown).join(", ")}`);
+  refuseUnknown(options, OPTIONS);
+  const { name, namespace, labels, ttl, gateway, image, template, snapshot, idleStop } = options;
+  const { user, workspace, env, cpu, memory, processes, commands, readyPort, network } = options;
+  const { agent, agentProtocol } = options;
   for (const [option, value] of Object.entries({ image, template, snapshot })) {
     if (value?.trim() === "") throw new TypeError(`${option} is empty`);
   }

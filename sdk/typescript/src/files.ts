@@ -3,6 +3,7 @@ import type { Page } from "./client.js";
 import { TowlineError } from "./errors.js";
 import type { AnswerOf, Http } from "./http.js";
 import type { Item } from "./openapi.js";
+import { refuseUnknown } from "./options.js";
 import { type Content, decode, gather, type Progress, type Source, sourceOf } from "./source.js";
 import type { Abortable } from "./time.js";
 import { COMMIT_TIMEOUT, changes, lengthOf, receive, send } from "./transfers.js";
@@ -34,6 +35,8 @@ export interface WriteOptions extends FileOptions {
   resume?: boolean;
   onProgress?: Progress;
 }
+
+const WRITE_OPTIONS = ["mode", "sha256", "ifMatch", "overwrite", "inPlace", "resume"] as const;
 
 /** A resumable upload gives no `etag`. */
 export interface Written {
@@ -213,6 +216,7 @@ export class Files {
   }
 
   protected async put(path: string, source: Source, options: WriteOptions): Promise<Written> {
+    refuseUnknown(options, ["user", "signal", "onProgress", ...WRITE_OPTIONS]);
     const { sha256, ifMatch, overwrite, inPlace, resume, onProgress } = options;
     const headers: Record<string, string> = {};
     if (overwrite === false) headers["if-none-match"] = "*";

@@ -2,6 +2,7 @@
 
 import { headerValue, randomId } from "./address.js";
 import type { Http, Request } from "./http.js";
+import { refuseUnknown } from "./options.js";
 import type { Platform } from "./platform.js";
 import { type Content, type Progress, type Source, sourceOf } from "./source.js";
 import type { Abortable } from "./time.js";
@@ -26,11 +27,14 @@ export interface InputOptions extends Abortable {
   onProgress?: Progress;
 }
 
+const OPTIONS = ["files", "images", "sessionId", "idempotencyKey", "history", "changes"] as const;
+
 export async function inputRequest(
   http: Http,
   prompt: string,
   options: InputOptions,
 ): Promise<Request<typeof INPUT>> {
+  refuseUnknown(options, ["signal", "onProgress", ...OPTIONS]);
   const { files = [], images = [], sessionId, signal, onProgress } = options;
   if (!Array.isArray(files) || !Array.isArray(images)) {
     throw new TypeError("files and images must be arrays");

@@ -45,6 +45,7 @@ export default {
       assert.deepEqual(describe(copy), describe(source));
       assert.ok(fs.readFileSync(`${copy}/big`).equals(big));
     }
+    await assert.rejects(box.files.uploadTree(source, "x", { gitIgnore: true }), /no option/);
     await assert.rejects(box.files.uploadTree(`${source}/big`, "x"), /not a directory/);
     await assert.rejects(box.files.uploadTree(`${source}/none`, "x"), { code: "ENOENT" });
   },

@@ -99,7 +99,10 @@ export class Archive {
     const type = extended.has("sparse") ? undefined : TYPES[header.type];
     const size = type === "f" ? Number(text("size") ?? header.size ?? 0) : 0;
     const seconds = text("mtime");
-    const time = seconds ? Math.floor(Number(seconds) * 1000) : (header.mtime?.getTime() ?? 0);
+    // The microsecond makes up for a fraction that binary cannot hold.
+    const time = seconds
+      ? Math.floor(Number(seconds) * 1000 + 0.001)
+      : (header.mtime?.getTime() ?? 0);
     if (!Number.isSafeInteger(time)) throw notWhole("it has a time that is no number");
     const start = this.#skip(size);
     return {

@@ -61,6 +61,20 @@ export async function readAt(file: fs.FileHandle, at: number, length: number): P
   return buffer.subarray(0, count);
 }
 
+/** Joins small pieces, so that each does not cost a write of its own. */
+export async function* gathered(pieces: Chunks): Chunks {
+  const held: Uint8Array[] = [];
+  let size = 0;
+  for await (const piece of pieces) {
+    if (piece.length) held.push(piece);
+    size += piece.length;
+    if (size < CHUNK_SIZE) continue;
+    yield Buffer.concat(held.splice(0));
+    size = 0;
+  }
+  if (size) yield Buffer.concat(held);
+}
+
 export function versionOf({ size, mtimeNs }: BigIntStats): string {
   return `${size} ${mtimeNs}`;
 }
@@ -100,7 +114,7 @@ export async function save(to: string, content: Chunks): Promise<void> {
   if (old && !old.isFile()) throw new Error(`cannot download to ${to}: it is not a regular file`);
   await fs.mkdir(dirname(path), { recursive: true });
   await replace(path, old ? 0o600 : 0o666, async (file) => {
-    await fs.writeFile(file, content);
+    await fs.writeFile(file, gathered(content));
     if (old) await file.chmod(old.mode & 0o777);
     await file.sync();
   });

@@ -7,12 +7,13 @@ import type { Answer } from "../answer.js";
 import { TowlineError } from "../errors.js";
 import type { FileOptions } from "../files.js";
 import type { Http, QueryOf } from "../http.js";
+import { refuseUnknown } from "../options.js";
 import type { Chunks } from "../platform.js";
 import type { Progress, Source } from "../source.js";
 import { COMMIT_TIMEOUT } from "../transfers.js";
 import { Archive, notWhole } from "./archive.js";
 import { Filter } from "./filter.js";
-import { CHUNK_SIZE, codeOf, realPath } from "./local.js";
+import { CHUNK_SIZE, codeOf, gathered, realPath } from "./local.js";
 import { differing, parse, record } from "./manifest.js";
 import { Packer } from "./pack.js";
 import type { Spool } from "./spool.js";
@@ -34,6 +35,16 @@ export interface TreeOptions extends FileOptions {
   onProgress?: Progress;
 }
 
+const OPTIONS = [
+  "gitignore",
+  "exclude",
+  "update",
+  "compress",
+  "onProgress",
+  "user",
+  "signal",
+] as const;
+
 /** The count and size of the regular files that were copied. */
 export interface Copied {
   path: string;
@@ -51,6 +62,7 @@ export async function uploadTree(
   query: Place,
   options: TreeOptions,
 ): Promise<Copied> {
+  refuseUnknown(options, OPTIONS);
   const { gitignore, exclude, update, compress, onProgress, signal } = options;
   const report = new Report();
   const all = walk(root, Filter.of(gitignore, exclude), report);
@@ -97,6 +109,7 @@ export async function downloadTree(
   to: string,
   options: TreeOptions & { maxSize?: number },
 ): Promise<Copied> {
+  refuseUnknown(options, [...OPTIONS, "maxSize"]);
   const { gitignore, exclude, update, compress, onProgress, signal, maxSize = MAX_SIZE } = options;
   const path = await realPath(to);
   const unpacker = new Unpacker(path, Filter.of(gitignore, exclude));
@@ -149,20 +162,6 @@ export async function downloadTree(
 function streamOf(pieces: Chunks, compress: boolean | undefined): Source {
   const chunks = gathered(pieces);
   return { size: undefined, from: () => (compress ? through(chunks, createGzip()) : chunks) };
-}
-
-/** Joins small pieces, so that each does not cost a write of its own. */
-async function* gathered(pieces: Chunks): Chunks {
-  const held: Uint8Array[] = [];
-  let size = 0;
-  for await (const piece of pieces) {
-    if (piece.length) held.push(piece);
-    size += piece.length;
-    if (size < CHUNK_SIZE) continue;
-    yield Buffer.concat(held.splice(0));
-    size = 0;
-  }
-  if (size) yield Buffer.concat(held);
 }
 
 async function* counted(chunks: Chunks, onCount: (count: number) => void): Chunks {

@@ -49,7 +49,7 @@ export class Unpacker {
         // Children first, since a parent's mode may shut them off.
         const deepest = [...this.#directories].sort(([a], [b]) => b.length - a.length);
         for (const [path, { time, mode }] of deepest) {
-          await fs.utimes(path, new Date(time), new Date(time));
+          await fs.utimes(path, stamp(time), stamp(time));
           await fs.chmod(path, mode & 0o777);
         }
       }
@@ -73,7 +73,7 @@ export class Unpacker {
         await fs.writeFile(file, member.content);
         const [old] = await Promise.all([
           ifPresent(fs.lstat(path)),
-          file.utimes(new Date(member.time), new Date(member.time)),
+          file.utimes(stamp(member.time), stamp(member.time)),
           file.chmod(member.mode & 0o777),
         ]);
         // Only a file that replaces another has something to lose in a power cut.
@@ -126,6 +126,11 @@ export function stepsOf(name: string): string[] {
   const isSpecialHere = name.includes("\0") || (sep === "\\" && /[\\:]/.test(name));
   if (name.startsWith("/") || steps.includes("..") || isSpecialHere) throw refused(name, OUTSIDE);
   return steps;
+}
+
+/** Node rounds a time down on its way to the kernel, so this aims at a millisecond's middle. */
+function stamp(time: number): Date | number {
+  return time % 1000 > 0 ? (time + 0.5) / 1000 : new Date(time);
 }
 
 /** Returns the mode that it had, if that had to change. */
