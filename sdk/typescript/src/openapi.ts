@@ -3,6 +3,7 @@
 export type InstanceStatus = "pending" | "running" | "disconnected" | "failed" | "stopped";
 export type ItemType = "file" | "directory";
 export type TurnStatus = "running" | "done" | "failed" | "cancelled" | "interrupted";
+export type ChangeKind = "created" | "modified" | "removed";
 export type Command = string | string[];
 export type ProcessStatus = "running" | "exited";
 
@@ -39,6 +40,17 @@ export interface Routes {
     query: never;
     body: never;
     answer: never;
+  };
+  "GET /api/e2b": {
+    query: never;
+    body: never;
+    answer: {
+      code: 200;
+      /**
+       * The port of `e2b_listen`
+       */
+      port: number;
+    };
   };
   "POST /api/agent": {
     query: never;
@@ -145,6 +157,10 @@ export interface Routes {
            */
           protocol?: string | null;
         } | null;
+        /**
+         * Run the executor as root, and the work as the container's user unless a request names another
+         */
+        switch_users?: boolean | null;
       } | null;
       /**
        * The container's working directory: `/workspace` by default
@@ -166,6 +182,10 @@ export interface Routes {
          */
         protocol?: string | null;
       } | null;
+      /**
+       * Run the executor as root, and the work as the container's user unless a request names another
+       */
+      switch_users?: boolean | null;
     };
     answer: {
       code: 200;
@@ -637,6 +657,8 @@ export interface Routes {
       path: string;
       gzip?: boolean;
       partial?: boolean;
+      gitignore?: boolean;
+      exclude?: string;
       user?: string;
     };
     body: never;
@@ -657,6 +679,35 @@ export interface Routes {
       size: number;
     };
   };
+  "GET …/files/manifest": {
+    query: {
+      path: string;
+      gzip?: boolean;
+      gitignore?: boolean;
+      exclude?: string;
+      user?: string;
+    };
+    body: never;
+    answer: never;
+  };
+  "POST …/files/manifest/compare": {
+    query: {
+      path: string;
+      gzip?: boolean;
+      user?: string;
+    };
+    body: never;
+    answer: never;
+  };
+  "POST …/files/manifest/pack": {
+    query: {
+      path: string;
+      gzip?: boolean;
+      user?: string;
+    };
+    body: never;
+    answer: never;
+  };
   "GET …/files/watch": {
     query: {
       path: string;
@@ -666,10 +717,62 @@ export interface Routes {
     body: never;
     answer: never;
   };
-  "OPTIONS …/files/uploads": {
+  "GET …/files/search": {
     query: {
+      path: string;
+      pattern?: string;
+      glob?: string;
+      literal?: boolean;
+      ignore_case?: boolean;
+      gitignore?: boolean;
+      limit?: number;
       user?: string;
     };
+    body: never;
+    answer: {
+      code: 200;
+      /**
+       * There are more matches than the limit
+       */
+      truncated: boolean;
+      /**
+       * The first 100 files and directories that could not be read
+       */
+      unreadable?: string[];
+      /**
+       * In the order of a listing, and then by line
+       */
+      matches: Match[];
+    };
+  };
+  "POST …/files/edit": {
+    query: {
+      path: string;
+      user?: string;
+    };
+    body: {
+      /**
+       * The exact text to replace. LF and CRLF match each other
+       */
+      old: string;
+      /**
+       * What takes its place, with the file's own line ends
+       */
+      new: string;
+      /**
+       * Replace every match. Without it, there must be exactly one
+       */
+      all?: boolean;
+    };
+    answer: {
+      code: 200;
+      success: boolean;
+      path: string;
+      replacements: number;
+    };
+  };
+  "OPTIONS …/files/uploads": {
+    query: never;
     body: never;
     answer: never;
   };
@@ -743,6 +846,11 @@ export interface Routes {
                 }[]
               | null;
           } | null;
+          /**
+           * Note which of the workspace's files the turn changes. An older executor passes over this,
+           * but refuses the query's `changes`
+           */
+          changes?: boolean | null;
         }
       | {
           payload: {
@@ -774,6 +882,11 @@ export interface Routes {
                   }[]
                 | null;
             } | null;
+            /**
+             * Note which of the workspace's files the turn changes. An older executor passes over this,
+             * but refuses the query's `changes`
+             */
+            changes?: boolean | null;
           };
           /**
            * An Ed25519 public key, in hex
@@ -791,10 +904,13 @@ export interface Routes {
           files: Attachment[];
           session: Session;
           warning?: string;
-          changes?: {
-            path: string;
-            type: "created" | "modified" | "removed";
-          }[];
+          /**
+           * If its input asked for them
+           */
+          changes?: Change[];
+          /**
+           * There may be more changes than are listed
+           */
           changes_truncated?: boolean;
         }
       | {
@@ -807,6 +923,7 @@ export interface Routes {
   "GET …/ws": {
     query: {
       omit_history?: boolean;
+      changes?: boolean;
     };
     body: never;
     answer: never;
@@ -814,6 +931,7 @@ export interface Routes {
   "GET …/ws/input": {
     query: {
       omit_history?: boolean;
+      changes?: boolean;
     };
     body: never;
     answer: never;
@@ -873,11 +991,31 @@ export interface Routes {
        */
       created: number;
       duration_ms: number | null;
+      /**
+       * If its input asked for them
+       */
+      changes?: Change[];
+      /**
+       * There may be more changes than are listed
+       */
+      changes_truncated?: boolean;
+    };
+  };
+  "GET …/sessions/{sid}/messages": {
+    query: never;
+    body: never;
+    answer: {
+      code: 200;
+      session_id: string | null;
+      messages?: {
+        [k: string]: unknown;
+      }[];
     };
   };
   "GET …/sessions/{sid}/events": {
     query: {
       omit_history?: boolean;
+      changes?: boolean;
     };
     body: never;
     answer: never;
@@ -919,9 +1057,13 @@ export interface Routes {
        */
       timeout?: number | null;
       /**
-       * The bytes that are kept of each output
+       * The bytes that are kept of each output. Not for an event stream, which has all of it
        */
       max_output?: number | null;
+      /**
+       * The name of the user to run it as
+       */
+      user?: string | null;
     };
     answer: {
       code: 200;
@@ -929,6 +1071,7 @@ export interface Routes {
        * Death by signal N is `-N`
        */
       returncode: number;
+      timed_out: boolean;
       /**
        * Something that it left running still held its output, and may have had more to write
        */
@@ -939,7 +1082,6 @@ export interface Routes {
       out_of_memory?: boolean;
       stdout: string;
       stderr: string;
-      timed_out: boolean;
       truncated: boolean;
     };
   };
@@ -974,6 +1116,14 @@ export interface Routes {
        * Run it as sshd would: in the user's own shell, and hung up on rather than killed
        */
       login?: boolean;
+      /**
+       * The seconds after which it is killed. Without it there is no limit
+       */
+      timeout?: number | null;
+      /**
+       * The name of the user to run it as
+       */
+      user?: string | null;
     };
     answer: {
       code: 200;
@@ -1031,6 +1181,10 @@ export interface Routes {
        * As for a command
        */
       out_of_memory?: boolean;
+      /**
+       * It was killed at its `timeout`
+       */
+      timed_out?: boolean;
     };
   };
   "GET …/processes/{pid}/attach": {
@@ -1044,6 +1198,33 @@ export interface Routes {
   "POST …/processes/{pid}/signal": {
     query: {
       signal?: string;
+    };
+    body: never;
+    answer: {
+      code: 200;
+      success: boolean;
+    };
+  };
+  "POST …/processes/{pid}/input": {
+    query: never;
+    body: never;
+    answer: {
+      code: 200;
+      success: boolean;
+    };
+  };
+  "POST …/processes/{pid}/eof": {
+    query: never;
+    body: never;
+    answer: {
+      code: 200;
+      success: boolean;
+    };
+  };
+  "POST …/processes/{pid}/resize": {
+    query: {
+      cols: number;
+      rows: number;
     };
     body: never;
     answer: {
@@ -1116,94 +1297,6 @@ export interface Routes {
       status: "deleted";
     };
   };
-  "GET …/files/search": {
-    query: {
-      path: string;
-      pattern?: string;
-      glob?: string;
-      literal?: boolean;
-      ignore_case?: boolean;
-      gitignore?: boolean;
-      limit?: number;
-      user?: string;
-    };
-    body: never;
-    answer: {
-      matches: {
-        path: string;
-        line?: number;
-        text?: string;
-      }[];
-      truncated: boolean;
-    };
-  };
-  "POST …/files/edit": {
-    query: {
-      path: string;
-      user?: string;
-    };
-    body: {
-      old: string;
-      new: string;
-      all?: boolean;
-    };
-    answer: {
-      replacements: number;
-    };
-  };
-  "GET …/files/manifest": {
-    query: {
-      path: string;
-      gitignore?: boolean;
-      exclude?: string;
-      gzip?: boolean;
-      user?: string;
-    };
-    body: never;
-    answer: never;
-  };
-  "POST …/files/manifest/compare": {
-    query: {
-      path: string;
-      gzip?: boolean;
-      user?: string;
-    };
-    body: never;
-    answer: never;
-  };
-  "POST …/files/manifest/pack": {
-    query: {
-      path: string;
-      gzip?: boolean;
-      user?: string;
-    };
-    body: never;
-    answer: never;
-  };
-  "POST …/processes/{pid}/input": {
-    query: never;
-    body: never;
-    answer: {
-      success: boolean;
-    };
-  };
-  "POST …/processes/{pid}/eof": {
-    query: never;
-    body: never;
-    answer: {
-      success: boolean;
-    };
-  };
-  "POST …/processes/{pid}/resize": {
-    query: {
-      cols?: number;
-      rows?: number;
-    };
-    body: never;
-    answer: {
-      success: boolean;
-    };
-  };
 }
 export interface Instance {
   instance_id: string;
@@ -1232,6 +1325,10 @@ export interface Instance {
    * The join key that it came from
    */
   join_key: string | null;
+  /**
+   * The frontend started its container, so it can be stopped, started and give snapshots
+   */
+  launched: boolean;
 }
 /**
  * What a sandbox may reach through the frontend, of all that the operator allows
@@ -1267,6 +1364,10 @@ export interface Template {
   name: string;
   image: string;
   user: string | null;
+  /**
+   * Whether a request can name another user
+   */
+  switch_users: boolean;
   workspace: string;
   /**
    * In thousandths of a core
@@ -1346,6 +1447,24 @@ export interface Item {
   link_target?: string;
 }
 /**
+ * A line that matches, or without `pattern` a file
+ */
+export interface Match {
+  path: string;
+  /**
+   * From 1
+   */
+  line?: number;
+  /**
+   * Without its line end. Bytes that are not UTF-8 become U+FFFD
+   */
+  text?: string;
+  /**
+   * The line is long, so `text` is only 500 bytes around its first match
+   */
+  text_truncated?: boolean;
+}
+/**
  * A file that came with an input, as it was saved
  */
 export interface Attachment {
@@ -1359,6 +1478,13 @@ export interface Session {
   messages?: {
     [k: string]: unknown;
   }[];
+}
+/**
+ * A file or a link in the workspace that is not as it was when the turn began
+ */
+export interface Change {
+  path: string;
+  type: ChangeKind;
 }
 export interface AcceptedInputs {
   text: boolean;
@@ -1382,6 +1508,14 @@ export interface Turn {
    */
   created: number;
   duration_ms: number | null;
+  /**
+   * If its input asked for them
+   */
+  changes?: Change[];
+  /**
+   * There may be more changes than are listed
+   */
+  changes_truncated?: boolean;
 }
 export interface Process {
   process_id: string;
@@ -1392,6 +1526,10 @@ export interface Process {
    * As for a command
    */
   out_of_memory?: boolean;
+  /**
+   * It was killed at its `timeout`
+   */
+  timed_out?: boolean;
 }
 export interface ListeningPort {
   port: number;
@@ -1440,16 +1578,21 @@ export type Reason =
   | "incomplete_body"
   | "no_launcher"
   | "no_previews"
+  | "no_e2b"
   | "host_mount"
   | "invalid_public_key"
   | "invalid_path"
   | "invalid_mode"
+  | "invalid_pattern"
   | "invalid_multipart"
   | "missing_file"
+  | "unknown_user"
+  | "cannot_switch_user"
   | "not_regular_file"
   | "parent_not_found"
   | "digest_mismatch"
   | "invalid_archive"
+  | "invalid_manifest"
   | "unsafe_entry"
   | "invalid_input"
   | "too_many_files"
@@ -1502,11 +1645,15 @@ export type Reason =
   | "too_many_previews"
   | "already_exists"
   | "not_empty"
+  | "no_match"
+  | "several_matches"
   | "offset_mismatch"
   | "session_busy"
   | "no_question"
   | "turn_cancelled"
   | "replaced"
+  | "input_closed"
+  | "no_terminal"
   | "instance_deleted"
   | "instance_lapsed"
   | "precondition_failed"
@@ -1522,6 +1669,7 @@ export type Reason =
   | "stream_quota"
   | "join_key_full"
   | "too_many_connections"
+  | "too_many_lookups"
   | "too_many_turns"
   | "too_many_processes"
   | "internal"

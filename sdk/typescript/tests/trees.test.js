@@ -62,8 +62,7 @@ export default {
       "project/sub/.gitignore": "!build/\nprivate\n**/*.tmp\n",
       ...Object.fromEntries(names.map((name) => [`project/${name}`, name])),
     });
-    const git = (...args) =>
-      execFileSync("git", ["-c", "core.excludesFile=", ...args], { stdio: "pipe" });
+    const git = (...args) => execFileSync("git", args, { stdio: "pipe" });
     git("init", top);
     plant(top, { ".git/info/exclude": "excluded\n" });
     const listed = git("-C", `${top}/project`, "ls-files", "-zo", "--exclude-standard");
@@ -74,6 +73,8 @@ export default {
     const options = { gitignore: true, exclude: ["./docs", "#hash", "!.env"] };
     await box.files.uploadTree(`${top}/project`, "plain", { gitignore: true });
     assert.deepEqual(namesIn(`${workspace}/plain`), kept);
+    await box.files.uploadTree(`${top}/project/gen/a`, "named", { gitignore: true });
+    assert.deepEqual(namesIn(`${workspace}/named`), ["b"]);
     await box.files.uploadTree(top, "whole", options);
     assert.equal(fs.existsSync(`${workspace}/whole/.git`), false);
     for (const update of [false, true]) {

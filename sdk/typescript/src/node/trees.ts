@@ -21,6 +21,8 @@ import { Unpacker } from "./unpack.js";
 import { type Entry, Report, walk } from "./walk.js";
 
 const MAX_SIZE = 64 * 1024 ** 3;
+/** The limit that an executor sets on one that it is sent. */
+const MAX_MANIFEST = 128 * 1024 ** 2;
 
 export interface TreeOptions extends FileOptions {
   /** Leave out what git ignores, and `.git`. */
@@ -117,11 +119,11 @@ export async function downloadTree(
   const rules = { gitignore: gitignore || undefined, exclude: exclude?.join("\n") || undefined };
   const request = { query: { ...query, ...rules }, minTimeout: COMMIT_TIMEOUT, signal };
   const spools: Spool[] = [];
-  async function* content(answer: Answer, progress?: Progress): Chunks {
+  async function* content(answer: Answer, limit: number, progress?: Progress): Chunks {
     const chunks = counted(answer.chunks(), (count) => progress?.(count, undefined));
     yield* counted(compress ? inflated(chunks) : chunks, (count) => {
-      if (count <= maxSize) return;
-      throw new TowlineError(`the archive is over maxSize, ${maxSize} bytes`, "too_large");
+      if (count <= limit) return;
+      throw new TowlineError(`the sandbox sent more than the limit, ${limit} bytes`, "too_large");
     });
   }
   // A cut transfer changes nothing in the target.
@@ -139,7 +141,7 @@ export async function downloadTree(
     let answer: Answer;
     if (update) {
       const manifest = await http.open("GET …/files/manifest", request);
-      const wanted = await keep(manifest, differing(path, content(manifest)));
+      const wanted = await keep(manifest, differing(path, content(manifest, MAX_MANIFEST)));
       if (!wanted.size) return { path, files: 0, size: 0, warnings: [] };
       answer = await http.open("POST …/files/manifest/pack", { ...request, query, body: [wanted] });
     } else {
@@ -151,7 +153,7 @@ export async function downloadTree(
         throw new TowlineError(message, "frontend_too_old");
       }
     }
-    const archive = new Archive(await keep(answer, content(answer, onProgress)));
+    const archive = new Archive(await keep(answer, content(answer, maxSize, onProgress)));
     await unpacker.unpack(archive, signal);
     return { path, files: unpacker.files, size: unpacker.size, warnings: archive.warnings };
   } finally {

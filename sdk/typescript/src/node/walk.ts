@@ -47,14 +47,14 @@ export class Report {
 export async function* walk(root: string, filter: Filter, report: Report): AsyncGenerator<Entry> {
   const top = describe(".", await stat(root, { bigint: true }));
   if (top?.type !== "d") throw new Error(`${root} is not a directory`);
-  const waiting: [Entry, Filter][] = [[top, await filter.above(root)]];
+  const waiting: [Entry, Filter][] = [[top, filter]];
   for (let next = waiting.pop(); next; next = waiting.pop()) {
     const [directory, outer] = next;
     const path = join(root, directory.name);
     let names: string[];
     let rules: Filter;
     try {
-      [names, rules] = await Promise.all([readdir(path), outer.enter(path, directory.name)]);
+      [names, rules] = await Promise.all([readdir(path), outer.enter(root, directory.name)]);
     } catch (error) {
       if (directory === top) throw error;
       report.leaveOut(path, error);
