@@ -6,6 +6,11 @@ use std::io;
 use std::path::Path;
 
 use rustix::fs::{XattrFlags, flistxattr, fremovexattr, fsetxattr, getxattr, listxattr};
+use rustix::io::Errno;
+
+/// Of one value, or of a file's list of names. The second is the kernel's limit.
+const USUAL_SIZE: usize = 256;
+const MAX_SIZE: usize = 64 * 1024;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Attributes {
@@ -40,7 +45,7 @@ impl Attributes {
     }
 }
 
-/// Fills a buffer, or for an empty one says what size it needs.
+/// Fills a buffer, and says with how much.
 type Fill<'a> = &'a dyn Fn(&mut [u8]) -> rustix::io::Result<usize>;
 
 fn names(list: Fill, prefix: &str) -> Vec<String> {
@@ -51,11 +56,24 @@ fn names(list: Fill, prefix: &str) -> Vec<String> {
     wanted.map(str::to_owned).collect()
 }
 
-fn whole(fill: Fill) -> rustix::io::Result<Vec<u8>> {
-    let mut bytes = vec![0; fill(&mut [])?];
-    if !bytes.is_empty() {
-        let size = fill(&mut bytes)?;
-        bytes.truncate(size);
+/// Gives `to` every attribute of `from` that this user may set, an access control list among them.
+pub(super) fn copy(from: &File, to: &File) {
+    for name in names(&|list| flistxattr(from, list), "") {
+        if let Ok(value) = whole(&|value| rustix::fs::fgetxattr(from, &name, value)) {
+            let _ = fsetxattr(to, name, &value, XattrFlags::empty());
+        }
     }
-    Ok(bytes)
+}
+
+fn whole(fill: Fill) -> rustix::io::Result<Vec<u8>> {
+    let within = |size| {
+        let mut bytes = vec![0; size];
+        let filled = fill(&mut bytes)?;
+        bytes.truncate(filled);
+        Ok(bytes)
+    };
+    match within(USUAL_SIZE) {
+        Err(Errno::RANGE) => within(MAX_SIZE),
+        outcome => outcome,
+    }
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, chown};
 
 use futures_util::future::join_all;
 use rand::prelude::*;
+use rustix::fs::{XattrFlags, getxattr, setxattr};
 use serde_json::json;
 use towline_tests::{Call, KB, MB, Stack};
 
@@ -27,6 +28,7 @@ async fn the_file_is_replaced_and_keeps_its_mode_owner_and_other_bytes() {
     let _ = chown(&path, Some(1234), Some(5678));
     stack.disk().chmod("a", 0o2751);
     stack.disk().link("link", "a");
+    let is_marked = setxattr(&path, "user.mark", b"\xff", XattrFlags::empty()).is_ok();
     let before = fs::metadata(&path).unwrap();
 
     let edited = edit(&stack, "link", "one\ntwo", "1\n2").await.ok();
@@ -43,6 +45,10 @@ async fn the_file_is_replaced_and_keeps_its_mode_owner_and_other_bytes() {
         (before.mode(), before.uid(), before.gid())
     );
     assert_eq!(stack.disk().files(), ["a", "link"]);
+    assert_eq!(
+        getxattr(&path, "user.mark", &mut [0; 1][..]).is_ok(),
+        is_marked
+    );
 
     stack.disk().write("a", "\u{feff}one");
     edit(&stack, "a", "\u{feff}one", "two").await.ok();

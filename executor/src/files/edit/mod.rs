@@ -26,7 +26,7 @@ use super::path::AbsolutePath;
 use super::settings::Settings;
 use super::target::{Target, keep_owner};
 use super::upload::check_size;
-use super::{in_place, open};
+use super::{attributes, in_place, open};
 use encoding::Encoding;
 use matches::Source;
 use replace::Replacement;
@@ -125,6 +125,7 @@ fn attempt(
     let tally = replacement.check(path, edit.all)?;
     check_size(tally.size, max_size)?;
     let (staged, options) = stage(target, version)?;
+    attributes::copy(file, staged.file());
     replacement.write(staged.file()).on("write", path)?;
     target.commit(staged, &options).map(|_| tally.count)
 }
