@@ -85,7 +85,7 @@ impl Rules {
             if let Some(global) = gitconfig_excludes_path() {
                 let _ = rules.add(&global);
             }
-            let _ = rules.add(&rules.directory.join(GIT).join("info/exclude"));
+            let _ = rules.add(&common_directory(&rules.directory).join("info/exclude"));
         }
         let file = rules.directory.join(IGNORE_FILE);
         rules.add(&file).map_err(|cause| {
@@ -95,16 +95,11 @@ impl Rules {
     }
 
     fn add(&mut self, file: &Path) -> io::Result<()> {
-        // A FIFO would never end.
-        let Some(found) = fs::metadata(file).ok().filter(fs::Metadata::is_file) else {
+        let Some(text) = read_text(file)? else {
             return Ok(());
         };
-        if found.len() > MAX_FILE_SIZE {
-            let cause = format!("it is over the limit of {}", show_size(MAX_FILE_SIZE));
-            return Err(io::Error::new(ErrorKind::FileTooLarge, cause));
-        }
         let mut patterns = GitignoreBuilder::new(&self.directory);
-        for line in String::from_utf8_lossy(strip_bom(&fs::read(file)?)).lines() {
+        for line in text.lines() {
             // To git, a pattern that is not valid matches nothing.
             let _ = patterns.add_line(None, &escape_braces(line));
         }
@@ -118,6 +113,31 @@ impl Rules {
 
 fn is_repository(directory: &Path) -> bool {
     directory.join(GIT).exists()
+}
+
+/// In a linked worktree or a submodule, `.git` is a file that leads to it.
+fn common_directory(top: &Path) -> PathBuf {
+    let follow = |directory: &Path, file: &str, prefix: &str| {
+        let text = read_text(&directory.join(file)).ok()??;
+        Some(directory.join(text.strip_prefix(prefix)?.trim_end()))
+    };
+    let own = follow(top, GIT, "gitdir: ").unwrap_or_else(|| top.join(GIT));
+    follow(&own, "commondir", "").unwrap_or(own)
+}
+
+/// `None` unless it is a regular file. A FIFO would never end.
+fn read_text(file: &Path) -> io::Result<Option<String>> {
+    let Some(found) = fs::metadata(file).ok().filter(fs::Metadata::is_file) else {
+        return Ok(None);
+    };
+    if found.len() > MAX_FILE_SIZE {
+        let cause = format!("it is over the limit of {}", show_size(MAX_FILE_SIZE));
+        return Err(io::Error::new(ErrorKind::FileTooLarge, cause));
+    }
+    let bytes = fs::read(file)?;
+    Ok(Some(
+        String::from_utf8_lossy(strip_bom(&bytes)).into_owned(),
+    ))
 }
 
 /// The library takes `{a,b}` for a choice, and git does not.

@@ -215,6 +215,14 @@ async fn the_files_are_those_that_git_lists() {
         find(&stack, "", &[("glob", "*")]).await,
         Vec::from_iter(listed.lines())
     );
+
+    let author = ["-c", "user.name=a", "-c", "user.email=a@example.com"];
+    let commit = ["commit", "-q", "--allow-empty", "--message=a"];
+    git(stack.disk(), &[author, commit].concat()).await;
+    git(stack.disk(), &["worktree", "add", "-q", "linked"]).await;
+    stack.disk().write("linked/a", "");
+    stack.disk().write("linked/b", "");
+    assert_eq!(find(&stack, "linked", &[("glob", "*")]).await, ["linked/b"]);
 }
 
 #[tokio::test]
