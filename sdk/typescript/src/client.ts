@@ -5,6 +5,7 @@ import type { Files } from "./files.js";
 import { type AnswerOf, Http, SandboxHttp, type Settings } from "./http.js";
 import { CreatedInstance, Instance } from "./instance.js";
 import type * as api from "./openapi.js";
+import { everyItem, type Page } from "./page.js";
 import type { Platform } from "./platform.js";
 import type { Abortable } from "./time.js";
 
@@ -24,12 +25,6 @@ export interface ListOptions extends Abortable {
   labels?: Record<string, string>;
   status?: api.InstanceStatus;
   pageSize?: number;
-}
-
-/** Pass `next` as `after` to get the page that follows. The last has none. */
-export interface Page<T> {
-  items: T[];
-  next: string | undefined;
 }
 
 export type Scope = "instances" | "files:read" | "files:write" | "input" | "exec" | "ports";
@@ -124,13 +119,8 @@ export class BaseClient<F extends Files> {
   }
 
   /** Every instance that matches, oldest first, fetched a page at a time. */
-  async *list(options: ListOptions = {}): AsyncGenerator<api.Instance, void> {
-    let after: string | undefined;
-    do {
-      const page = await this.listPage({ ...options, after });
-      yield* page.items;
-      after = page.next;
-    } while (after);
+  list(options: ListOptions = {}): AsyncGenerator<api.Instance, void> {
+    return everyItem((after) => this.listPage({ ...options, after }));
   }
 
   async listPage(options: ListOptions & { after?: string } = {}): Promise<Page<api.Instance>> {

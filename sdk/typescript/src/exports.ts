@@ -1,6 +1,6 @@
 // What both entries export.
 
-export type { ListOptions, Page, Scope, Snapshots } from "./client.js";
+export type { ListOptions, Scope, Snapshots } from "./client.js";
 export type { Command, CommandOptions, Completed, ExecEvent, ExecOptions } from "./commands.js";
 export type { CreateOptions } from "./creation.js";
 export { ApiError, ConnectionLost, type Reason, TowlineError } from "./errors.js";
@@ -34,6 +34,7 @@ export type {
   Turn as SessionRecord,
 } from "./openapi.js";
 export type { Output } from "./output.js";
+export type { Page } from "./page.js";
 export type { Ports, Previews } from "./ports.js";
 export type { Processes, StartOptions } from "./processes.js";
 export { isTransient } from "./retry.js";

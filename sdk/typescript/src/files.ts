@@ -1,9 +1,9 @@
 import { headerValue, isInAHome } from "./address.js";
-import type { Page } from "./client.js";
 import { TowlineError } from "./errors.js";
 import type { AnswerOf, Http } from "./http.js";
 import type { Item } from "./openapi.js";
 import { refuseUnknown } from "./options.js";
+import type { Page } from "./page.js";
 import { type Content, decode, gather, type Progress, type Source, sourceOf } from "./source.js";
 import type { Abortable } from "./time.js";
 import { COMMIT_TIMEOUT, changes, lengthOf, receive, send } from "./transfers.js";

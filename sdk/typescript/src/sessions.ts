@@ -1,9 +1,9 @@
-import type { Page } from "./client.js";
 import { unexpected } from "./errors.js";
 import type { Reply, TurnEvent } from "./events.js";
 import { Follower } from "./follower.js";
 import type { Http } from "./http.js";
 import type { Turn } from "./openapi.js";
+import { everyItem, type Page } from "./page.js";
 import type { Abortable } from "./time.js";
 
 export interface FollowOptions extends Abortable {
@@ -27,13 +27,8 @@ export class Sessions {
   }
 
   /** Each session, newest first, fetched a page at a time. */
-  async *list(options: Paging = {}): AsyncGenerator<Turn, void> {
-    let after: string | undefined;
-    do {
-      const page = await this.listPage({ ...options, after });
-      yield* page.items;
-      after = page.next;
-    } while (after);
+  list(options: Paging = {}): AsyncGenerator<Turn, void> {
+    return everyItem((after) => this.listPage({ ...options, after }));
   }
 
   /** An older executor has one page. */

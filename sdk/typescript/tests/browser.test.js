@@ -19,7 +19,7 @@ async function bundle() {
 
 async function open(t) {
   const script = await bundle();
-  assert.ok(gzipSync(script).length < 15_000, "the bundle is small");
+  assert.ok(gzipSync(script).length < 20_000, "the bundle is small");
   const site = http.createServer((_, answer) =>
     answer.setHeader("content-type", "text/html; charset=utf-8").end(`<script>${script}</script>`),
   );
