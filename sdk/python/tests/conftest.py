@@ -11,6 +11,15 @@ from rig import Frontend, Relay, executor
 from towline import AsyncClient, Client
 
 
+@pytest.fixture(autouse=True)
+def no_login(tmp_path_factory, monkeypatch):
+    """Keeps clients from finding the frontends of whoever runs the tests."""
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / "nothing"))
+    for name in ("TOWLINE_URL", "TOWLINE_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture(scope="session")
 def frontend(tmp_path_factory):
     state = tmp_path_factory.mktemp("state")

@@ -35,14 +35,15 @@ def test_a_follower_that_comes_too_late_is_told(launch, caplog):
     assert f"{pages[0].dropped} bytes of the output of process {process} are lost" in caplog.text
 
 
-def test_output_is_polled_behind_a_proxy_that_drops_upgrades(launch, connect, relay):
+def test_output_is_polled_and_input_posted_behind_a_proxy_that_drops_upgrades(
+    launch, connect, relay
+):
     processes = connect(relay.url).instance(launch().id).processes
     relay.drops_upgrades = True
-    process = processes.start("echo one; sleep 300")
+    process = processes.start("echo one; head -c1")
     assert next(processes.output(process)).stdout == "one\n"
-    with pytest.raises(ApiError, match="websocket_required"):
-        processes.write(process, "x")
-    processes.kill(process)
+    processes.write(process, "x")
+    assert stdout(processes.output(process)) == "one\nx"
 
 
 def test_input_is_written_in_order_and_closed(launch):
@@ -96,11 +97,21 @@ def test_a_writer_does_not_leave_a_slow_follower_behind(launch, frontend, token)
     writer.join()
 
 
+def test_what_a_process_cannot_take_is_discarded(launch):
+    processes = launch().processes
+    process = processes.start("cat; echo end; sleep 300")
+    processes.resize(process, 100, 30)
+    processes.close_stdin(process)
+    processes.write(process, "late")
+    assert next(processes.output(process)).stdout == "end\n"
+    processes.kill(process)
+
+
 def test_a_terminal_is_resized(launch):
     processes = launch().processes
     process = processes.start("read _; stty size", pty=(80, 24))
     processes.resize(process, 132, 50)
-    with pytest.raises(ApiError, match="invalid_json"):
+    with pytest.raises(ApiError, match="invalid_parameter"):
         processes.resize(process, -1, 50)
     processes.write(process, "\n")
     wait_until(lambda: processes.get(process).status == "exited")

@@ -11,7 +11,7 @@ printf '*.swp\nglobal\n' >"$HOME/.config/git/ignore"
 printf '/private\n*.bak\n!keep.swp\n' >.git/info/exclude
 printf '\357\273\277.env\r\n*.log\r\n!keep.log\r\n!keep.bak\r\n# note\r\n\r\nnode_modules/\r\n!node_modules/kept\r\n' >.gitignore
 printf '%s\n' /top 'app/gen/*' '!app/gen/kept' 'docs/**/*.tmp' 'out/**' '!out/kept' '\#hash' '\!bang' \
-    'padded  ' 'space\ ' '{a,b}' '*.[oa]' 'v[!0-9]' 'é*' 'linked/' '[broken' 'x?z' >>.gitignore
+    'padded  ' 'space\ ' '{a,b}' '*.[oa]' 'v[!0-9]' 'é*' 'linked/' '[broken' 'x?z' 'n[[:digit:]]' 'voilà' >>.gitignore
 printf '%s\n' '!*.log' /local 'cache/' >app/.gitignore
 printf 'inside' >'app/[odd]/.gitignore'
 mkdir only && printf '%s\n' '*' '!*/' '!*.py' >only/.gitignore
@@ -42,6 +42,10 @@ va
 v1
 été
 xyz
+xéz
+n1
+na
+voilà
 [broken
 top
 local

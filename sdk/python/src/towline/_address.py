@@ -1,23 +1,11 @@
-"""Where requests go, and with which token."""
+"""A token as a header, and an ID as part of a path."""
 
-import os
 import re
 from urllib.parse import quote
 
-import httpx
-
-
-def frontend_url(url: str | None) -> httpx.URL:
-    text = (url or os.environ.get("TOWLINE_URL", "")).strip()
-    if not text.lower().startswith(("http://", "https://")):
-        raise ValueError("pass url or set TOWLINE_URL, starting with http:// or https://")
-    return httpx.URL(text)
-
 
 def authorization(token: str | None) -> dict[str, str]:
-    if token is None:
-        token = os.environ.get("TOWLINE_TOKEN", "")
-    token = token.lstrip("\ufeff").strip()
+    token = (token or "").lstrip("\ufeff").strip()
     # httpx would refuse it too, with the token in its message.
     if not (token.isascii() and token.isprintable()):
         raise ValueError("the token holds a character that no token has")

@@ -8,9 +8,13 @@ from ._models import Json
 Command = str | Sequence[str]
 
 
-def spec(command: Command | None, cwd: str | None, env: Mapping[str, str] | None) -> Json:
+def spec(
+    command: Command | None, cwd: str | None, env: Mapping[str, str] | None, user: str | None
+) -> Json:
     words = command if command is None or isinstance(command, str) else list(command)
-    return {"command": words, "cwd": cwd, "env": dict(env or {})}
+    body: Json = {"command": words, "cwd": cwd, "env": dict(env or {})}
+    # An older executor refuses a field that it does not know, even a null one.
+    return body if user is None else body | {"user": user}
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class ProcessRecord:
     status: str
     returncode: int | None
     out_of_memory: bool = False
+    timed_out: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "ProcessRecord":
@@ -60,6 +65,7 @@ class ProcessRecord:
             data["status"],
             data["returncode"],
             data.get("out_of_memory", False),
+            data.get("timed_out", False),
         )
 
 
@@ -77,6 +83,7 @@ class Output:
     returncode: int | None
     incomplete: bool = False
     out_of_memory: bool = False
+    timed_out: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "Output":
@@ -88,4 +95,5 @@ class Output:
             data["returncode"],
             data.get("incomplete", False),
             data.get("out_of_memory", False),
+            data.get("timed_out", False),
         )

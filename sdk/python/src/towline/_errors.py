@@ -8,6 +8,9 @@ import httpx
 LOG = logging.getLogger("towline")
 """For losses that are no reason to raise."""
 
+NO_ROUTE = ("route_not_found", "unexpected_response")
+"""The reasons of an older frontend, or of a proxy that passes only the routes that it knows."""
+
 
 class TowlineError(Exception):
     """`reason` is stable, for programs; `message` is for people; `status` is HTTP's, if any."""
@@ -50,6 +53,11 @@ def from_response(response: httpx.Response) -> ApiError:
     wait = response.headers.get("retry-after", "")
     error.retry_after = int(wait) if wait.isdecimal() else None
     return error
+
+
+def too_old(options: list[str]) -> TowlineError:
+    message = f"this frontend is too old for {', '.join(options)}; upgrade it"
+    return TowlineError(message, "frontend_too_old")
 
 
 def session_of(response: httpx.Response) -> str:

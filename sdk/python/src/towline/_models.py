@@ -138,6 +138,31 @@ class Listing(list[FileItem]):
 
 
 @dataclass(frozen=True)
+class Match:
+    """A line, counted from 1, or in a search for files only a `path`."""
+
+    path: str
+    line: int | None = None
+    text: str | None = None
+    text_truncated: bool = False
+
+    @classmethod
+    def parse(cls, data: Json) -> "Match":
+        return cls(
+            data["path"], data.get("line"), data.get("text"), data.get("text_truncated", False)
+        )
+
+
+class Matches(list[Match]):
+    """`truncated` says that there are more, and `unreadable` names what could not be searched."""
+
+    def __init__(self, matches: Iterable[Match] = ()) -> None:
+        super().__init__(matches)
+        self.truncated = False
+        self.unreadable: list[str] = []
+
+
+@dataclass(frozen=True)
 class Uploaded:
     """`etag` is `None` after a resumable upload."""
 
@@ -158,7 +183,10 @@ class Unpacked:
 
 @dataclass(frozen=True)
 class Change:
-    """`type` is `ready`, `created`, `modified`, `removed` or `overflow`."""
+    """`type` is `ready`, `created`, `modified`, `removed` or `overflow`.
+
+    Those of a turn are only of the middle three.
+    """
 
     type: str
     path: str
@@ -176,13 +204,15 @@ class SavedFile:
 
 @dataclass(frozen=True)
 class Reply:
-    """The end of a turn that succeeded."""
+    """The end of a turn that succeeded. `changes` is `None` unless they were asked for."""
 
     text: str
     session_id: str
     duration_ms: int
     files: list[SavedFile]
     messages: list[Json] = field(repr=False)
+    changes: list[Change] | None = None
+    changes_truncated: bool = False
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Reply":
@@ -191,7 +221,14 @@ class Reply:
             for file in data["files"]
         ]
         messages = data["session"].get("messages") or []
-        return cls(data["result"], data["session_id"], data["duration_ms"], files, messages)
+        return cls(
+            data["result"],
+            data["session_id"],
+            data["duration_ms"],
+            files,
+            messages,
+            *_changes(data),
+        )
 
 
 @dataclass(frozen=True)
@@ -204,6 +241,8 @@ class Session:
     result: str | None
     created: float
     duration_ms: int | None
+    changes: list[Change] | None = None
+    changes_truncated: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "Session":
@@ -214,6 +253,7 @@ class Session:
             data.get("result"),
             data["created"],
             data.get("duration_ms"),
+            *_changes(data),
         )
 
 
@@ -233,3 +273,9 @@ class Event:
     def reply(self) -> Reply | None:
         """The turn's outcome, on the last event alone."""
         return Reply.parse(self.data) if self.type == "OUTPUT" else None
+
+
+def _changes(turn: Mapping[str, Any]) -> tuple[list[Change] | None, bool]:
+    listed = turn.get("changes")
+    changes = None if listed is None else [Change(it["type"], it["path"]) for it in listed]
+    return changes, turn.get("changes_truncated", False)

@@ -5,13 +5,15 @@ import io
 import os
 import stat
 import tarfile
+import time
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from ._local import CHUNK_SIZE
+from ._selection import ROOT, Entry
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -32,10 +34,13 @@ class Packer(io.RawIOBase):
     `warnings` names the files that vanished or changed, and `errors` those that cannot be read.
     """
 
-    def __init__(self, root: Path, compress: bool = False) -> None:
+    def __init__(self, root: Path, compress: bool, entries: Iterable[Entry]) -> None:
         self.warnings: list[str] = []
         self.errors: list[OSError] = []
-        self._root = root
+        self._root, self._entries = root, entries
+        # A file from this second on could change again within the second of its time, and then seem
+        # unchanged. So its time keeps its fraction, for which a tar needs two more blocks.
+        self._recent_from = int(time.time()) - 1
         self._pieces = _gzipped(self._walk()) if compress else self._walk()
         self._piece = memoryview(b"")
 
@@ -54,19 +59,19 @@ class Packer(io.RawIOBase):
         super().close()
 
     def _walk(self) -> Generator[bytes, None, None]:
-        waiting = list(self._root.iterdir())
-        yield self._header(self._root, self._root.stat(), tarfile.DIRTYPE)
-        while waiting:
-            path = waiting.pop()
+        for name, error in self._entries:
+            path = self._root / name
+            if error:
+                self._leave_out(path, error)
+                continue
             try:
-                found = path.lstat()
+                found = path.stat() if name == ROOT else path.lstat()
                 if stat.S_ISDIR(found.st_mode):
-                    waiting += list(path.iterdir())
                     yield self._header(path, found, tarfile.DIRTYPE)
                 elif stat.S_ISLNK(found.st_mode):
                     yield self._header(path, found, tarfile.SYMTYPE, link=os.readlink(path))
-            except OSError as error:
-                self._leave_out(path, error)
+            except OSError as cause:
+                self._leave_out(path, cause)
                 continue
             if stat.S_ISREG(found.st_mode):
                 yield from self._file(path)
@@ -127,9 +132,19 @@ class Packer(io.RawIOBase):
         self, path: Path, found: os.stat_result, kind: bytes, size: int = 0, link: str = ""
     ) -> bytes:
         entry = tarfile.TarInfo(path.relative_to(self._root).as_posix())
-        entry.mode, entry.mtime = stat.S_IMODE(found.st_mode), int(found.st_mtime)
+        entry.mode, entry.mtime = stat.S_IMODE(found.st_mode), found.st_mtime_ns // 10**9
         entry.type, entry.size, entry.linkname = kind, size, link
-        return entry.tobuf(tarfile.GNU_FORMAT)
+        if kind != tarfile.REGTYPE or entry.mtime < self._recent_from:
+            return entry.tobuf(tarfile.GNU_FORMAT)
+        exact = {"mtime": f"{entry.mtime}.{found.st_mtime_ns % 10**9:09}"}
+        return _pax_header(exact) + entry.tobuf(tarfile.GNU_FORMAT)
+
+
+def _pax_header(records: dict[str, str]) -> bytes:
+    """For the next entry. Its name and size stay in GNU's format, which has no limit on either."""
+    carrier = tarfile.TarInfo()
+    carrier.pax_headers = records
+    return carrier.tobuf(tarfile.PAX_FORMAT)[: -tarfile.BLOCKSIZE]
 
 
 def _open(path: str, flags: int) -> int:

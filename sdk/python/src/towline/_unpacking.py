@@ -17,6 +17,7 @@ from ._errors import ApiError, TowlineError
 from ._local import CHUNK_SIZE, temporary_beside
 from ._models import Unpacked
 from ._packing import GZIP_WINDOW
+from ._selection import Filter
 
 # The keys of the global pax header in which the sandbox's packer reports.
 _CHANGED_KEY = "TOWLINE.changed"
@@ -28,10 +29,13 @@ _DAMAGED_KEY = "TOWLINE.damaged"
 class Unpacker:
     """Keeps an archive in an unnamed file, so that a cut transfer changes nothing in `target`."""
 
-    def __init__(self, target: Path, max_size: int, is_gzip: bool = False) -> None:
+    def __init__(
+        self, target: Path, max_size: int, is_gzip: bool = False, keep: Filter | None = None
+    ) -> None:
         self._gzip = zlib.decompressobj(GZIP_WINDOW) if is_gzip else None
         self._root = Path(os.path.realpath(target))
         self._max_size = max_size
+        self._keep = keep or Filter()
 
     def __enter__(self) -> "Unpacker":
         nearest = next(path for path in (self._root, *self._root.parents) if path.exists())
@@ -43,7 +47,7 @@ class Unpacker:
         self._spool.close()
 
     def write(self, chunk: bytes) -> None:
-        for piece in _inflated(self._gzip, chunk) if self._gzip else [chunk]:
+        for piece in inflated(self._gzip, chunk) if self._gzip else [chunk]:
             self._check_size(self._spool.tell() + len(piece))
             self._spool.write(piece)
 
@@ -114,8 +118,21 @@ class Unpacker:
             # Past a loop of links, `realpath` resolves no more, so its result is checked too.
             is_real = not any(step.is_symlink() for step in (directory, *directory.parents))
             if is_real and directory.is_relative_to(self._root):
-                return directory if entry.isdir() else directory / path.name
+                place, why = (
+                    directory if entry.isdir() else directory / path.name,
+                    "it was to be left out",
+                )
+                if not self._is_left_out(place, entry.isdir()):
+                    return place
         raise TowlineError(f"the entry {entry.name!r} is refused: {why}", "unsafe_entry")
+
+    def _is_left_out(self, place: Path, is_directory: bool) -> bool:
+        """The sandbox may not have kept to the filter. A link would lead around a mere name."""
+        parts = () if self._keep.is_empty() else place.relative_to(self._root).parts
+        return any(
+            self._keep.leaves_out("/".join(parts[:count]), is_directory or count < len(parts))
+            for count in range(1, len(parts) + 1)
+        )
 
     def _check_size(self, size: int) -> None:
         if size > self._max_size:
@@ -185,7 +202,7 @@ def _describe(path: Path, mode: int, mtime: float) -> None:
     path.chmod(mode & 0o777)
 
 
-def _inflated(gzip: "zlib._Decompress", chunk: bytes) -> Iterator[bytes]:
+def inflated(gzip: "zlib._Decompress", chunk: bytes) -> Iterator[bytes]:
     """A piece at a time, since a chunk may grow a thousandfold."""
     try:
         while not gzip.eof and (piece := gzip.decompress(chunk, CHUNK_SIZE)):

@@ -9,11 +9,12 @@ from uuid import UUID
 
 import httpx
 
-from .._address import authorization, frontend_url, is_instance_id
+from .._address import authorization, is_instance_id
 from .._errors import ApiError, TowlineError
 from .._launch import Template
 from .._models import Gateway, InstanceRecord, JoinKey, Json, MintedToken
 from .._pools import AsyncPools
+from .._servers import choose
 from .creation import AsyncCreator, discard
 from .http import AsyncHttp, Request
 from .instance import AsyncCreatedInstance, AsyncInstance
@@ -21,7 +22,8 @@ from .snapshots import AsyncSnapshots
 
 
 class AsyncClient:
-    """`url` and `token` default to `TOWLINE_URL` and `TOWLINE_TOKEN`.
+    """`url` and `token` default to `TOWLINE_URL` and `TOWLINE_TOKEN`, then to what
+    `towline login` kept, and then to a running `towline dev`.
 
     `timeout` bounds each silence on a connection, in seconds, but not a turn, stop, start,
     snapshot or wake. `resume_timeout` is how long a call that was cut keeps trying to go on.
@@ -36,10 +38,12 @@ class AsyncClient:
         resume_timeout: float = 120,
         verify: ssl.SSLContext | None = None,
     ) -> None:
+        server = choose(url, token)
         create_pool = partial(
             httpx.AsyncClient,
-            base_url=frontend_url(url),
-            headers=authorization(token),
+            base_url=server.url,
+            headers=authorization(server.token),
+            trust_env=not server.is_direct,
             verify=verify or httpx.create_ssl_context(),
             follow_redirects=False,
             # With a cap, long turns could hold every connection and keep out their own answers.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import httpx
 
-from .._errors import ApiError, from_response, from_transport
+from .._errors import ApiError, from_response, from_transport, too_old
 from .._local import Progress, Source
 from .._models import Json
 from .._pools import AsyncPools
@@ -108,6 +108,19 @@ class AsyncSandboxHttp(AsyncHttp):
         self._frontend = frontend
         self._base = base
         self.has_idle_stop: bool | None = None
+        self._checks_options = False
+
+    async def require_checks(self, option: str) -> None:
+        """Raises unless the frontend refuses a query's option that the executor would pass over.
+
+        One that does so also names the parameters that it does not know.
+        """
+        if not self._checks_options:
+            async with self.open(Request("GET", f"{self._base}/info", {"probe": 1})) as response:
+                await response.aread()
+            if "towline-unknown-parameters" not in response.headers:
+                raise too_old([option])
+            self._checks_options = True
 
     async def _wake_timeout(self) -> float:
         if self.has_idle_stop is None:

@@ -1,15 +1,15 @@
 """One sandbox: its record, its agent, and the way to its files, sessions, processes and ports."""
 
 import math
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, aclosing, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from contextlib import ExitStack, aclosing, asynccontextmanager
 from dataclasses import asdict
 from time import monotonic
 from types import EllipsisType
 from typing import overload
 
 from .._attachments import Attachment, Form
-from .._commands import Command, Completed, spec
+from .._commands import Command, Completed, Output, spec
 from .._errors import ApiError, TowlineError
 from .._launch import Snapshot, Stats
 from .._models import Event, Gateway, Info, InstanceRecord, Reply
@@ -18,7 +18,7 @@ from .events import AsyncFollower, as_asked, output_options
 from .files import AsyncFiles
 from .http import LAUNCHER_TIMEOUT, AsyncHttp, AsyncSandboxHttp, Request, idempotency
 from .ports import AsyncPorts, AsyncPreviews
-from .processes import AsyncProcesses
+from .processes import AsyncProcesses, streamed
 from .retry import AsyncRetryPolicy
 from .sessions import AsyncSessions
 
@@ -56,12 +56,16 @@ class AsyncInstance:
         session_id: str | None = None,
         idempotency_key: str | None = None,
         history: bool = True,
+        changes: bool = False,
     ) -> Reply:
         """Runs one turn, however long it takes. The agent's questions are declined.
 
         With `history=False` the reply has no `messages`, which a long session is slow to send.
+        With `changes=True` it lists the workspace's files that the turn changed.
         """
-        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+        async with self._input(
+            prompt, images, files, session_id, idempotency_key, changes
+        ) as request:
             request.patient, request.optional = True, output_options(history)
             return Reply.parse(as_asked(await self._sandbox.json(request), history))
 
@@ -74,12 +78,15 @@ class AsyncInstance:
         session_id: str | None = None,
         idempotency_key: str | None = None,
         history: bool = True,
+        changes: bool = False,
     ) -> AsyncGenerator[Event, None]:
         """Runs one turn and yields its events, each once, across lost connections.
 
         The last one has the `reply`; a turn that fails raises. Leaving early does not cancel it.
         """
-        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+        async with self._input(
+            prompt, images, files, session_id, idempotency_key, changes
+        ) as request:
             follower = AsyncFollower(self._sandbox, self._base, history)
             async with aclosing(follower.start(request, prompt)) as events:
                 async for event in events:
@@ -97,6 +104,7 @@ class AsyncInstance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
+        changes: bool = False,
     ) -> str: ...
 
     async def start(
@@ -107,16 +115,20 @@ class AsyncInstance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
+        changes: bool = False,
     ) -> InstanceRecord | str:
         """With no arguments, starts a stopped or failed sandbox and returns once it runs.
 
         With a prompt, starts a turn and returns its session's ID without waiting.
         """
         if isinstance(prompt, EllipsisType):
-            if any(option is not None for option in (images, files, session_id, idempotency_key)):
+            options = images, files, session_id, idempotency_key
+            if changes or any(option is not None for option in options):
                 raise TypeError("a turn needs a prompt, and starting the sandbox takes no options")
             return await self._change_status("start")
-        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+        async with self._input(
+            prompt, images, files, session_id, idempotency_key, changes
+        ) as request:
             request.headers["Prefer"] = "respond-async"
             return str((await self._sandbox.json(request))["session_id"])
 
@@ -143,14 +155,35 @@ class AsyncInstance:
         stdin: str | None = None,
         timeout: float = _EXEC_TIMEOUT,
         max_output: int | None = None,
+        user: str | None = None,
     ) -> Completed:
         """Runs a shell command or a list of arguments. Its failure or timeout does not raise."""
-        body = spec(command, cwd, env)
+        body = spec(command, cwd, env, user)
         body |= {"stdin": stdin, "timeout": timeout, "max_output": max_output}
         request = Request(
             "POST", f"{self._base}/exec", json=body, min_timeout=timeout + _EXEC_SLACK
         )
         return Completed.parse(await self._sandbox.json(request))
+
+    async def exec_stream(
+        self,
+        command: Command,
+        *,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | None = None,
+        timeout: float = _EXEC_TIMEOUT,
+        user: str | None = None,
+    ) -> AsyncGenerator[Output, None]:
+        """Runs a command and yields its output as it comes. The last has the `returncode`.
+
+        It is killed after `timeout` seconds, and when the generator is closed.
+        """
+        body = spec(command, cwd, env, user) | {"stdin": stdin, "timeout": timeout}
+        request = Request("POST", f"{self._base}/exec", json=body)
+        async with aclosing(streamed(self._sandbox, request)) as pages:
+            async for page in pages:
+                yield page
 
     async def info(self) -> Info:
         """What the executor says of itself."""
@@ -224,16 +257,20 @@ class AsyncInstance:
         self._sandbox.has_idle_stop = record.idle_stop is not None
         return record
 
-    @contextmanager
-    def _input(
+    @asynccontextmanager
+    async def _input(
         self,
         prompt: str,
         images: Iterable[Attachment] | None,
         files: Iterable[Attachment] | None,
         session_id: str | None,
         idempotency_key: str | None,
-    ) -> Iterator[Request]:
+        changes: bool,
+    ) -> AsyncIterator[Request]:
         request = Request("POST", f"{self._base}/input", headers=idempotency(idempotency_key))
+        if changes:
+            await self._sandbox.require_checks("changes")
+            request.query = {"changes": True}
         with ExitStack() as cleanup:
             if images or files:
                 form = Form(cleanup)

@@ -1,17 +1,21 @@
 """An instance's processes, which outlive their callers."""
 
+import io
 import math
 import time
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
+from itertools import chain
 
 from .._address import segment
 from .._commands import Command, Output, ProcessRecord, spec
-from .._errors import LOG, ApiError, TowlineError
+from .._errors import LOG, ApiError, ConnectionLost, TowlineError
+from .._local import Source
 from .._models import Json
+from .._sse import EventParser
 from .attach import follow, send
-from .http import AsyncHttp, Request, idempotency
-from .retry import AsyncRetryPolicy, is_transient
+from .http import AsyncHttp, AsyncSandboxHttp, Request, idempotency
+from .retry import SILENCE, AsyncRetryPolicy, is_transient
 
 # Shorter than the silence at which load balancers cut a request.
 _POLL = 20.0
@@ -36,9 +40,16 @@ class AsyncProcesses:
         env: Mapping[str, str] | None = None,
         pty: tuple[int, int] | None = None,
         idempotency_key: str | None = None,
+        timeout: float | None = None,
+        user: str | None = None,
     ) -> str:
-        """Returns the process's ID. `pty` gives it a terminal of that many columns and rows."""
-        body = spec(command, cwd, env)
+        """Returns the process's ID. `pty` gives it a terminal of that many columns and rows.
+
+        It is killed after `timeout` seconds, if that is given.
+        """
+        body = spec(command, cwd, env, user)
+        if timeout is not None:
+            body["timeout"] = timeout
         if pty is not None:
             body["pty"] = {"cols": pty[0], "rows": pty[1]}
         request = Request("POST", self._base, headers=idempotency(idempotency_key), json=body)
@@ -67,18 +78,26 @@ class AsyncProcesses:
     async def write(self, process_id: str, data: str | bytes) -> None:
         """Returns once its input has taken `data`. It is never sent twice. Text goes as UTF-8."""
         content = memoryview(data.encode() if isinstance(data, str) else data).cast("B")
-        starts = range(0, len(content), _INPUT_PIECE)
-        frames = (_STDIN + content[start : start + _INPUT_PIECE] for start in starts)
-        if not await self._send(process_id, frames):
-            raise TowlineError(f"process {process_id} has exited", "process_exited")
+        starts = range(0, len(content) or 1, _INPUT_PIECE)
+        pieces = (content[start : start + _INPUT_PIECE] for start in starts)
+        for piece in pieces:
+            request = Request("POST", f"{self._path(process_id)}/input")
+            request.headers["Content-Type"] = "application/octet-stream"
+            request.body = [Source(io.BytesIO(piece), len(piece))]
+            frames = (_STDIN + it for it in chain([piece], pieces))
+            if not await self._send(process_id, request, frames):
+                raise TowlineError(f"process {process_id} has exited", "process_exited")
 
     async def close_stdin(self, process_id: str) -> None:
         """Ends its input. A terminal gets Ctrl-D."""
-        await self._send(process_id, [{"type": "eof"}])
+        request = Request("POST", f"{self._path(process_id)}/eof")
+        await self._send(process_id, request, [{"type": "eof"}])
 
     async def resize(self, process_id: str, cols: int, rows: int) -> None:
         """Sets the size of its terminal, if it has one."""
-        await self._send(process_id, [{"type": "resize", "cols": cols, "rows": rows}])
+        size = {"cols": cols, "rows": rows}
+        request = Request("POST", f"{self._path(process_id)}/resize", size)
+        await self._send(process_id, request, [{"type": "resize", **size}])
 
     async def wait(self, process_id: str, *, timeout: float | None = None) -> int:
         """Returns its return code. After `timeout` seconds it raises `TimeoutError`."""
@@ -124,8 +143,18 @@ class AsyncProcesses:
                 return
             after = page.next
 
-    async def _send(self, process_id: str, messages: Iterable[bytes | Json]) -> bool:
-        """Whether the process ran for long enough to be given them all."""
+    async def _send(
+        self, process_id: str, request: Request, messages: Iterable[bytes | Json]
+    ) -> bool:
+        """Whether the process ran for long enough. Older daemons get `messages` on a WebSocket."""
+        try:
+            await self._http.json(request)
+            return True
+        except ApiError as error:
+            if error.reason in ("input_closed", "no_terminal"):
+                return (await self.get(process_id)).returncode is None
+            if error.reason not in ("executor_too_old", "route_not_found"):
+                raise
         # On the WebSocket, an earlier exit looks the same as one that the last message causes.
         if (await self.get(process_id)).returncode is not None:
             return False
@@ -143,3 +172,22 @@ class AsyncProcesses:
 
     def _path(self, process_id: str) -> str:
         return f"{self._base}/{segment(process_id)}"
+
+
+async def streamed(http: AsyncSandboxHttp, request: Request) -> AsyncGenerator[Output, None]:
+    """The output of the command that `request` runs, which ends with its connection."""
+    await http.require_checks("exec_stream")
+    request.headers["Accept"], request.min_timeout = "text/event-stream", SILENCE
+    nothing = {"stdout": "", "stderr": "", "next": 0, "dropped": 0, "returncode": None}
+    async with http.open(request) as response:
+        parser = EventParser()
+        async for chunk in response.aiter_bytes():
+            for event in parser.feed(chunk):
+                if event["type"] in ("stdout", "stderr"):
+                    yield Output.parse(nothing | {event["type"]: event["data"]})
+                elif event["type"] == "error":
+                    raise ApiError(event["message"], event["reason"], event["code"])
+                elif event["type"] == "exit":
+                    yield Output.parse(nothing | event)
+                    return
+    raise ConnectionLost("the command's output ended early", "connection_lost")

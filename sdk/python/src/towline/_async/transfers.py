@@ -26,12 +26,13 @@ async def send(
     uploads: str,
     source: Source,
     metadata: Mapping[str, str | None],
+    user: str | None,
     progress: Progress | None,
 ) -> None:
     """Uploads by tus. The size of `source` must be known."""
     pairs = [f"{k} {base64.b64encode(v.encode()).decode()}" for k, v in metadata.items() if v]
     headers = _TUS | {"Upload-Length": str(source.size), "Upload-Metadata": ",".join(pairs)}
-    created = await http.json(Request("POST", uploads, headers=headers))
+    created = await http.json(Request("POST", uploads, {"user": user}, headers=headers))
     upload = f"{uploads}/{segment(created['upload_id'])}"
     try:
         await _fill(http, upload, source, progress)

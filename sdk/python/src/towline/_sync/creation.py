@@ -4,14 +4,12 @@
 from contextlib import suppress
 from uuid import uuid4
 
-from .._errors import ApiError, TowlineError
+from .._errors import NO_ROUTE, ApiError, TowlineError, too_old
 from .._models import Json
 from .._runtime import sync_shielded
 from .http import Http, Request, idempotency
 from .instance import CreatedInstance
 from .retry import RetryPolicy, is_transient
-
-_NO_ROUTE = ("route_not_found", "unexpected_response")
 
 
 class Creator:
@@ -25,17 +23,17 @@ class Creator:
         answer = self._send_until_answered(request)
         if answer is None:
             if key is not None:
-                raise _too_old(["idempotency_key"])
+                raise too_old(["idempotency_key"])
             # By the time that the answer said so, the container could have used the network.
             if "network" in body.get("runtime_spec", {}):
-                raise _too_old(["network"])
+                raise too_old(["network"])
             if "gateway" in body:
-                raise _too_old(["gateway"])
+                raise too_old(["gateway"])
             answer = self._http.json(request)
         created = CreatedInstance(self._http, answer["instance_id"], answer["join"])
         if ignored := answer.get("ignored"):
             discard(created)
-            raise _too_old(ignored)
+            raise too_old(ignored)
         return created
 
     def _send_until_answered(self, request: Request) -> Json | None:
@@ -69,7 +67,7 @@ class Creator:
             self._http.json(Request("GET", "/api/templates"))
         except ApiError as error:
             # A proxy in front may pass only the routes that it knows.
-            if error.reason in _NO_ROUTE and not is_transient(error):
+            if error.reason in NO_ROUTE and not is_transient(error):
                 return False
             raise
         return True
@@ -79,8 +77,3 @@ def discard(created: CreatedInstance) -> None:
     """Deletes an instance that its caller never gets, and so could not delete."""
     with suppress(TowlineError):
         sync_shielded(created.delete)
-
-
-def _too_old(options: list[str]) -> TowlineError:
-    message = f"this frontend is too old for {', '.join(options)}; upgrade it"
-    return TowlineError(message, "frontend_too_old")

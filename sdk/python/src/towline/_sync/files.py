@@ -1,7 +1,6 @@
 # Written by generate.py from _async/files.py. Edit that file.
 """An instance's files. A relative remote path is under its workspace, and `~` is home."""
 
-import io
 import os
 import posixpath
 from collections.abc import Generator, Iterable
@@ -9,23 +8,22 @@ from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from .._errors import LOG, TowlineError
+from .._errors import TowlineError
 from .._local import (
     CHUNK_SIZE,
     Destination,
     LocalPath,
     Progress,
-    Source,
     is_in_a_home,
     local_path,
     open_source,
 )
-from .._models import Change, FileItem, Listing, Unpacked, Uploaded
-from .._packing import Packer
+from .._models import Change, FileItem, Listing, Match, Matches, Unpacked, Uploaded
 from .._runtime import sync_disk
-from .._unpacking import Unpacker
-from .http import Http, Request, json_of
+from .._selection import Filter
+from .http import Request, SandboxHttp, json_of
 from .transfers import COMMIT_TIMEOUT, changes, receive, send
+from .trees import TreeCopy
 
 RemotePath = str | PurePosixPath
 
@@ -34,9 +32,10 @@ _RESUMABLE_FROM = 32 * 1024 * 1024
 
 
 class Files:
-    def __init__(self, http: Http, base: str) -> None:
+    def __init__(self, http: SandboxHttp, base: str) -> None:
         self._http = http
         self._base = base
+        self._routes = f"{base}/files"
         self._workspace: str | None = None
 
     def upload(
@@ -51,6 +50,7 @@ class Files:
         in_place: bool = False,
         resume: bool = True,
         progress: Progress | None = None,
+        user: str | None = None,
     ) -> Uploaded:
         """Replaces `path` whole or not at all. If it ends in `/`, a local file keeps its name.
 
@@ -66,9 +66,10 @@ class Files:
         with open_source(source) as content:
             if resume and not conditions and content.size and content.size > _RESUMABLE_FROM:
                 metadata = {"path": path, **options}
-                send(self._http, f"{self._base}/files/uploads", content, metadata, progress)
-                return Uploaded(self._expanded(path), content.size)
-            request = self._request("PUT", "upload", path, **options)
+                self._check_frontend(user)
+                send(self._http, f"{self._routes}/uploads", content, metadata, user, progress)
+                return Uploaded(self._expanded(path, user), content.size)
+            request = self._request("PUT", "upload", path, user, **options)
             request.body, request.progress = [content], progress
             request.headers, request.min_timeout = conditions, COMMIT_TIMEOUT
             with self._http.open(request) as response:
@@ -77,14 +78,19 @@ class Files:
         return Uploaded(answer["path"], answer["size"], response.headers.get("etag"))
 
     def download(
-        self, path: RemotePath, to: LocalPath, *, progress: Progress | None = None
+        self,
+        path: RemotePath,
+        to: LocalPath,
+        *,
+        progress: Progress | None = None,
+        user: str | None = None,
     ) -> Path:
         """Replaces `to` whole or not at all. In a directory, the file keeps its name."""
         target = local_path(to)
         if target.is_dir() or os.fspath(to).endswith(("/", os.sep)):
             target /= PurePosixPath(path).name
         destination = Destination(target)
-        request = self._request("GET", "download", path)
+        request = self._request("GET", "download", path, user)
         with closing(receive(self._http, request, CHUNK_SIZE, progress)) as chunks:
             # A refusal comes before any local directory is made.
             first = b""
@@ -103,102 +109,135 @@ class Files:
         source: LocalPath,
         path: RemotePath,
         *,
+        gitignore: bool = False,
+        exclude: str | Iterable[str] = (),
+        update: bool = False,
         compress: bool = False,
         progress: Progress | None = None,
+        user: str | None = None,
     ) -> Unpacked:
         """Merges what is in the directory `source` into `path`, as one archive.
 
+        `gitignore` leaves out what git ignores, and `.git`. `exclude` leaves out what matches,
+        written as in `.gitignore`. `update` sends only files whose size, time or mode differs.
         If a file cannot be read, the rest is sent and then its `OSError` is raised.
         """
         if not local_path(source).is_dir():
             raise NotADirectoryError(f"{os.fspath(source)} is not a directory")
-        request = self._request("PUT", "archive", path)
-        packer = Packer(local_path(source), compress)
-        with io.BufferedReader(packer) as archive:
-            request.body, request.progress = [Source(archive, None)], progress
-            request.min_timeout = COMMIT_TIMEOUT
-            answer = self._http.json(request)
-        _warn([*packer.warnings, *packer.errors[1:]])
-        if packer.errors:
-            raise packer.errors[0]
-        return Unpacked(answer["path"], answer["files"], answer["size"], tuple(packer.warnings))
+        keep, path = Filter(gitignore, exclude), self._absolute(str(path))
+        self._check_frontend(user)
+        copy = TreeCopy(self._http, self._routes, path, user, keep, update, compress, progress)
+        sent = copy.upload(local_path(source))
+        return sent or Unpacked(self._expanded(path, user), 0, 0)
 
     def download_tree(
         self,
         path: RemotePath,
         to: LocalPath,
         *,
+        gitignore: bool = False,
+        exclude: str | Iterable[str] = (),
+        update: bool = False,
         max_size: int = 64 * 1024**3,
         compress: bool = False,
         progress: Progress | None = None,
+        user: str | None = None,
     ) -> Unpacked:
         """Merges what is in the directory `path` into `to`, and writes nothing outside it.
 
-        If the sandbox cannot read a file, the rest is merged and then an `ApiError` names it.
+        `gitignore`, `exclude` and `update` are as for `upload_tree`. If the sandbox cannot read a
+        file, the rest is merged and then an `ApiError` names it.
         """
-        received = 0
-        request = self._request("GET", "archive", path, gzip=compress or None)
-        # The archive then names what cannot be read, and the connection stays whole.
-        request.optional = {"partial": "true"}
-        with Unpacker(local_path(to), max_size, compress) as unpacker:
-            with self._http.open(request) as response:
-                for chunk in response.iter_bytes(CHUNK_SIZE):
-                    sync_disk(unpacker.write, chunk)
-                    received += len(chunk)
-                    if progress:
-                        progress(received, None)
-            unpacked = sync_disk(unpacker.commit)
-        _warn(unpacked.warnings)
-        return unpacked
+        keep, path = Filter(gitignore, exclude), self._absolute(str(path))
+        self._check_frontend(user)
+        copy = TreeCopy(self._http, self._routes, path, user, keep, update, compress, progress)
+        return copy.download(local_path(to), max_size)
 
-    def stream(self, path: RemotePath) -> Generator[bytes, None, None]:
+    def search(
+        self,
+        pattern: str | None = None,
+        path: RemotePath = ".",
+        *,
+        glob: str | None = None,
+        literal: bool = False,
+        ignore_case: bool = False,
+        gitignore: bool = True,
+        limit: int | None = None,
+        user: str | None = None,
+    ) -> Matches:
+        """The lines that match a regular expression. With only a `glob`, the files that do."""
+        options = {"literal": literal, "ignore_case": ignore_case, "gitignore": gitignore}
+        request = self._request(
+            "GET", "search", path, user, pattern=pattern, glob=glob, limit=limit, **options
+        )
+        answer = self._http.json(request)
+        matches = Matches(map(Match.parse, answer["matches"]))
+        matches.truncated, matches.unreadable = answer["truncated"], answer.get("unreadable", [])
+        return matches
+
+    def edit(
+        self, path: RemotePath, old: str, new: str, *, all: bool = False, user: str | None = None
+    ) -> int:
+        """Replaces the one place where `old` stands, or `all` of them. Returns how many."""
+        request = self._request("POST", "edit", path, user)
+        request.json, request.min_timeout = {"old": old, "new": new, "all": all}, COMMIT_TIMEOUT
+        return int((self._http.json(request))["replacements"])
+
+    def stream(self, path: RemotePath, *, user: str | None = None) -> Generator[bytes, None, None]:
         """The file's content as it arrives. A broken transfer raises; it never just ends."""
-        request = self._request("GET", "download", path)
+        request = self._request("GET", "download", path, user)
         with closing(receive(self._http, request, 1, None)) as chunks:
             yield from chunks
 
     def watch(
-        self, path: RemotePath = ".", *, recursive: bool = False
+        self, path: RemotePath = ".", *, recursive: bool = False, user: str | None = None
     ) -> Generator[Change, None, None]:
         """`ready`, and then each change after it. A cut shows as `overflow`."""
-        path = self._expanded(self._absolute(str(path)))
-        request = self._request("GET", "watch", path, recursive=recursive)
+        path = self._expanded(self._absolute(str(path)), user)
+        request = self._request("GET", "watch", path, user, recursive=recursive)
         with closing(changes(self._http, request)) as events:
             yield from events
 
-    def stat(self, path: RemotePath) -> FileItem:
-        answer = self._http.json(self._request("GET", "stat", path))
+    def stat(self, path: RemotePath, *, user: str | None = None) -> FileItem:
+        answer = self._http.json(self._request("GET", "stat", path, user))
         return FileItem.parse(answer["item"])
 
-    def etag(self, path: RemotePath) -> str:
+    def etag(self, path: RemotePath, *, user: str | None = None) -> str:
         """The file's version, for `if_match`. Ask for it before reading the file."""
         # Not HEAD, whose errors have no reason. The content is left unread.
-        request = self._request("GET", "download", path)
+        request = self._request("GET", "download", path, user)
         with self._http.open(request) as response:
             return str(response.headers.get("etag", ""))
 
-    def remove(self, path: RemotePath, *, recursive: bool = False) -> None:
-        self._http.json(self._request("POST", "remove", path, recursive=recursive))
+    def remove(self, path: RemotePath, *, recursive: bool = False, user: str | None = None) -> None:
+        self._http.json(self._request("POST", "remove", path, user, recursive=recursive))
 
-    def move(self, path: RemotePath, to: RemotePath, *, overwrite: bool = False) -> None:
+    def move(
+        self, path: RemotePath, to: RemotePath, *, overwrite: bool = False, user: str | None = None
+    ) -> None:
         to = self._absolute(str(to))
-        self._http.json(self._request("POST", "move", path, to=to, overwrite=overwrite))
+        self._http.json(self._request("POST", "move", path, user, to=to, overwrite=overwrite))
 
-    def chmod(self, path: RemotePath, mode: str) -> None:
-        self._http.json(self._request("POST", "chmod", path, mode=_mode(mode)))
+    def chmod(self, path: RemotePath, mode: str, *, user: str | None = None) -> None:
+        self._http.json(self._request("POST", "chmod", path, user, mode=_mode(mode)))
 
-    def read(self, path: RemotePath) -> bytes:
+    def read(self, path: RemotePath, *, user: str | None = None) -> bytes:
         """The whole file, in memory."""
-        return b"".join([chunk for chunk in self.stream(path)])
+        return b"".join([chunk for chunk in self.stream(path, user=user)])
 
     def list(
-        self, path: RemotePath = ".", *, recursive: bool = False, max_depth: int | None = None
+        self,
+        path: RemotePath = ".",
+        *,
+        recursive: bool = False,
+        max_depth: int | None = None,
+        user: str | None = None,
     ) -> Listing:
         """Every item, over as many pages as there are."""
         listing, after = Listing(), None
         while True:
             request = self._request(
-                "GET", "list", path, recursive=recursive, max_depth=max_depth, after=after
+                "GET", "list", path, user, recursive=recursive, max_depth=max_depth, after=after
             )
             page = self._http.json(request)
             listing.extend(map(FileItem.parse, page["items"]))
@@ -206,22 +245,34 @@ class Files:
             if (after := page.get("next")) is None:
                 return listing
 
-    def mkdir(self, path: RemotePath, *, mode: str | None = None, recursive: bool = False) -> bool:
+    def mkdir(
+        self,
+        path: RemotePath,
+        *,
+        mode: str | None = None,
+        recursive: bool = False,
+        user: str | None = None,
+    ) -> bool:
         """Whether the directory is new."""
-        request = self._request("POST", "mkdir", path, mode=_mode(mode), recursive=recursive)
+        request = self._request("POST", "mkdir", path, user, mode=_mode(mode), recursive=recursive)
         return bool((self._http.json(request))["created"])
 
     def _request(
-        self, method: str, route: str, path: RemotePath, **query: str | int | None
+        self, method: str, route: str, path: RemotePath, user: str | None, **query: str | int | None
     ) -> Request:
         absolute = self._absolute(str(path))
-        return Request(method, f"{self._base}/files/{route}", {"path": absolute, **query})
+        self._check_frontend(user)
+        return Request(method, f"{self._routes}/{route}", {"path": absolute, "user": user, **query})
 
-    def _expanded(self, path: str) -> str:
+    def _check_frontend(self, user: str | None) -> None:
+        if user is not None:
+            self._http.require_checks("user")
+
+    def _expanded(self, path: str, user: str | None) -> str:
         """As the sandbox spells it, if the token may ask."""
         if is_in_a_home(path):
             with suppress(TowlineError):
-                return (self.stat(path)).path
+                return (self.stat(path, user=user)).path
         return path
 
     def _absolute(self, path: str) -> str:
@@ -234,12 +285,6 @@ class Files:
         if path == ".":
             return self._workspace
         return posixpath.join(self._workspace, path.removeprefix("./").lstrip("/"))
-
-
-def _warn(problems: Iterable[object]) -> None:
-    for problem in problems:
-        # As a repr, so that a name with control characters cannot forge a line.
-        LOG.warning("%r", str(problem))
 
 
 def _mode(mode: str | None) -> str | None:

@@ -10,7 +10,7 @@ from types import EllipsisType
 from typing import overload
 
 from .._attachments import Attachment, Form
-from .._commands import Command, Completed, spec
+from .._commands import Command, Completed, Output, spec
 from .._errors import ApiError, TowlineError
 from .._launch import Snapshot, Stats
 from .._models import Event, Gateway, Info, InstanceRecord, Reply
@@ -19,7 +19,7 @@ from .events import Follower, as_asked, output_options
 from .files import Files
 from .http import LAUNCHER_TIMEOUT, Http, Request, SandboxHttp, idempotency
 from .ports import Ports, Previews
-from .processes import Processes
+from .processes import Processes, streamed
 from .retry import RetryPolicy
 from .sessions import Sessions
 
@@ -55,12 +55,14 @@ class Instance:
         session_id: str | None = None,
         idempotency_key: str | None = None,
         history: bool = True,
+        changes: bool = False,
     ) -> Reply:
         """Runs one turn, however long it takes. The agent's questions are declined.
 
         With `history=False` the reply has no `messages`, which a long session is slow to send.
+        With `changes=True` it lists the workspace's files that the turn changed.
         """
-        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+        with self._input(prompt, images, files, session_id, idempotency_key, changes) as request:
             request.patient, request.optional = True, output_options(history)
             return Reply.parse(as_asked(self._sandbox.json(request), history))
 
@@ -73,12 +75,13 @@ class Instance:
         session_id: str | None = None,
         idempotency_key: str | None = None,
         history: bool = True,
+        changes: bool = False,
     ) -> Generator[Event, None, None]:
         """Runs one turn and yields its events, each once, across lost connections.
 
         The last one has the `reply`; a turn that fails raises. Leaving early does not cancel it.
         """
-        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+        with self._input(prompt, images, files, session_id, idempotency_key, changes) as request:
             follower = Follower(self._sandbox, self._base, history)
             with closing(follower.start(request, prompt)) as events:
                 yield from events
@@ -95,6 +98,7 @@ class Instance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
+        changes: bool = False,
     ) -> str: ...
 
     def start(
@@ -105,16 +109,18 @@ class Instance:
         files: Iterable[Attachment] | None = None,
         session_id: str | None = None,
         idempotency_key: str | None = None,
+        changes: bool = False,
     ) -> InstanceRecord | str:
         """With no arguments, starts a stopped or failed sandbox and returns once it runs.
 
         With a prompt, starts a turn and returns its session's ID without waiting.
         """
         if isinstance(prompt, EllipsisType):
-            if any(option is not None for option in (images, files, session_id, idempotency_key)):
+            options = images, files, session_id, idempotency_key
+            if changes or any(option is not None for option in options):
                 raise TypeError("a turn needs a prompt, and starting the sandbox takes no options")
             return self._change_status("start")
-        with self._input(prompt, images, files, session_id, idempotency_key) as request:
+        with self._input(prompt, images, files, session_id, idempotency_key, changes) as request:
             request.headers["Prefer"] = "respond-async"
             return str((self._sandbox.json(request))["session_id"])
 
@@ -141,14 +147,34 @@ class Instance:
         stdin: str | None = None,
         timeout: float = _EXEC_TIMEOUT,
         max_output: int | None = None,
+        user: str | None = None,
     ) -> Completed:
         """Runs a shell command or a list of arguments. Its failure or timeout does not raise."""
-        body = spec(command, cwd, env)
+        body = spec(command, cwd, env, user)
         body |= {"stdin": stdin, "timeout": timeout, "max_output": max_output}
         request = Request(
             "POST", f"{self._base}/exec", json=body, min_timeout=timeout + _EXEC_SLACK
         )
         return Completed.parse(self._sandbox.json(request))
+
+    def exec_stream(
+        self,
+        command: Command,
+        *,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | None = None,
+        timeout: float = _EXEC_TIMEOUT,
+        user: str | None = None,
+    ) -> Generator[Output, None, None]:
+        """Runs a command and yields its output as it comes. The last has the `returncode`.
+
+        It is killed after `timeout` seconds, and when the generator is closed.
+        """
+        body = spec(command, cwd, env, user) | {"stdin": stdin, "timeout": timeout}
+        request = Request("POST", f"{self._base}/exec", json=body)
+        with closing(streamed(self._sandbox, request)) as pages:
+            yield from pages
 
     def info(self) -> Info:
         """What the executor says of itself."""
@@ -230,8 +256,12 @@ class Instance:
         files: Iterable[Attachment] | None,
         session_id: str | None,
         idempotency_key: str | None,
+        changes: bool,
     ) -> Iterator[Request]:
         request = Request("POST", f"{self._base}/input", headers=idempotency(idempotency_key))
+        if changes:
+            self._sandbox.require_checks("changes")
+            request.query = {"changes": True}
         with ExitStack() as cleanup:
             if images or files:
                 form = Form(cleanup)

@@ -1,18 +1,22 @@
 # Written by generate.py from _async/processes.py. Edit that file.
 """An instance's processes, which outlive their callers."""
 
+import io
 import math
 import time
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
+from itertools import chain
 
 from .._address import segment
 from .._commands import Command, Output, ProcessRecord, spec
-from .._errors import LOG, ApiError, TowlineError
+from .._errors import LOG, ApiError, ConnectionLost, TowlineError
+from .._local import Source
 from .._models import Json
+from .._sse import EventParser
 from .attach import follow, send
-from .http import Http, Request, idempotency
-from .retry import RetryPolicy, is_transient
+from .http import Http, Request, SandboxHttp, idempotency
+from .retry import SILENCE, RetryPolicy, is_transient
 
 # Shorter than the silence at which load balancers cut a request.
 _POLL = 20.0
@@ -37,9 +41,16 @@ class Processes:
         env: Mapping[str, str] | None = None,
         pty: tuple[int, int] | None = None,
         idempotency_key: str | None = None,
+        timeout: float | None = None,
+        user: str | None = None,
     ) -> str:
-        """Returns the process's ID. `pty` gives it a terminal of that many columns and rows."""
-        body = spec(command, cwd, env)
+        """Returns the process's ID. `pty` gives it a terminal of that many columns and rows.
+
+        It is killed after `timeout` seconds, if that is given.
+        """
+        body = spec(command, cwd, env, user)
+        if timeout is not None:
+            body["timeout"] = timeout
         if pty is not None:
             body["pty"] = {"cols": pty[0], "rows": pty[1]}
         request = Request("POST", self._base, headers=idempotency(idempotency_key), json=body)
@@ -68,18 +79,26 @@ class Processes:
     def write(self, process_id: str, data: str | bytes) -> None:
         """Returns once its input has taken `data`. It is never sent twice. Text goes as UTF-8."""
         content = memoryview(data.encode() if isinstance(data, str) else data).cast("B")
-        starts = range(0, len(content), _INPUT_PIECE)
-        frames = (_STDIN + content[start : start + _INPUT_PIECE] for start in starts)
-        if not self._send(process_id, frames):
-            raise TowlineError(f"process {process_id} has exited", "process_exited")
+        starts = range(0, len(content) or 1, _INPUT_PIECE)
+        pieces = (content[start : start + _INPUT_PIECE] for start in starts)
+        for piece in pieces:
+            request = Request("POST", f"{self._path(process_id)}/input")
+            request.headers["Content-Type"] = "application/octet-stream"
+            request.body = [Source(io.BytesIO(piece), len(piece))]
+            frames = (_STDIN + it for it in chain([piece], pieces))
+            if not self._send(process_id, request, frames):
+                raise TowlineError(f"process {process_id} has exited", "process_exited")
 
     def close_stdin(self, process_id: str) -> None:
         """Ends its input. A terminal gets Ctrl-D."""
-        self._send(process_id, [{"type": "eof"}])
+        request = Request("POST", f"{self._path(process_id)}/eof")
+        self._send(process_id, request, [{"type": "eof"}])
 
     def resize(self, process_id: str, cols: int, rows: int) -> None:
         """Sets the size of its terminal, if it has one."""
-        self._send(process_id, [{"type": "resize", "cols": cols, "rows": rows}])
+        size = {"cols": cols, "rows": rows}
+        request = Request("POST", f"{self._path(process_id)}/resize", size)
+        self._send(process_id, request, [{"type": "resize", **size}])
 
     def wait(self, process_id: str, *, timeout: float | None = None) -> int:
         """Returns its return code. After `timeout` seconds it raises `TimeoutError`."""
@@ -125,8 +144,16 @@ class Processes:
                 return
             after = page.next
 
-    def _send(self, process_id: str, messages: Iterable[bytes | Json]) -> bool:
-        """Whether the process ran for long enough to be given them all."""
+    def _send(self, process_id: str, request: Request, messages: Iterable[bytes | Json]) -> bool:
+        """Whether the process ran for long enough. Older daemons get `messages` on a WebSocket."""
+        try:
+            self._http.json(request)
+            return True
+        except ApiError as error:
+            if error.reason in ("input_closed", "no_terminal"):
+                return (self.get(process_id)).returncode is None
+            if error.reason not in ("executor_too_old", "route_not_found"):
+                raise
         # On the WebSocket, an earlier exit looks the same as one that the last message causes.
         if (self.get(process_id)).returncode is not None:
             return False
@@ -144,3 +171,22 @@ class Processes:
 
     def _path(self, process_id: str) -> str:
         return f"{self._base}/{segment(process_id)}"
+
+
+def streamed(http: SandboxHttp, request: Request) -> Generator[Output, None, None]:
+    """The output of the command that `request` runs, which ends with its connection."""
+    http.require_checks("exec_stream")
+    request.headers["Accept"], request.min_timeout = "text/event-stream", SILENCE
+    nothing = {"stdout": "", "stderr": "", "next": 0, "dropped": 0, "returncode": None}
+    with http.open(request) as response:
+        parser = EventParser()
+        for chunk in response.iter_bytes():
+            for event in parser.feed(chunk):
+                if event["type"] in ("stdout", "stderr"):
+                    yield Output.parse(nothing | {event["type"]: event["data"]})
+                elif event["type"] == "error":
+                    raise ApiError(event["message"], event["reason"], event["code"])
+                elif event["type"] == "exit":
+                    yield Output.parse(nothing | event)
+                    return
+    raise ConnectionLost("the command's output ended early", "connection_lost")
