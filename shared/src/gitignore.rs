@@ -99,6 +99,7 @@ impl Rules {
             return Ok(());
         };
         let mut patterns = GitignoreBuilder::new(&self.directory);
+        patterns.allow_unclosed_class(false);
         for line in text.lines() {
             // To git, a pattern that is not valid matches nothing.
             let _ = patterns.add_line(None, &escape_braces(line));
@@ -141,7 +142,7 @@ fn read_text(file: &Path) -> io::Result<Option<String>> {
 }
 
 /// The library takes `{a,b}` for a choice, and git does not.
-fn escape_braces(line: &str) -> String {
+pub(crate) fn escape_braces(line: &str) -> String {
     let (mut escaped, mut is_escaped) = (String::new(), false);
     for character in line.chars() {
         if matches!(character, '{' | '}') && !is_escaped {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::gitignore::{GIT, Rules};
+use crate::gitignore::{GIT, Rules, escape_braces};
 use crate::text::strip_bom;
 
 /// The default leaves nothing out.
@@ -20,6 +20,7 @@ impl Filter {
     /// `exclude` has a pattern on each line. The error names one that is not valid.
     pub fn new(gitignore: bool, exclude: &str) -> Result<Self, String> {
         let mut patterns = GitignoreBuilder::new(".");
+        patterns.allow_unclosed_class(false);
         let exclude = String::from_utf8_lossy(strip_bom(exclude.as_bytes()));
         for line in exclude.lines() {
             let added = patterns.add_line(None, &as_in_a_file(line));
@@ -61,5 +62,5 @@ fn as_in_a_file(pattern: &str) -> String {
     let (sign, pattern) = pattern.split_at(pattern.starts_with('!').into());
     let escape = if pattern.starts_with('#') { "\\" } else { "" };
     let start = usize::from(pattern.starts_with("./"));
-    [sign, escape, &pattern[start..]].concat()
+    [sign, escape, &escape_braces(&pattern[start..])].concat()
 }

@@ -34,7 +34,7 @@ async fn what_is_left_out_is_what_git_ignores() {
         ("worktree", ""),
         (
             "repo",
-            "--exclude '*.py' --exclude /docs/x --exclude '!.env' --exclude '{a,b}'",
+            "--exclude '*.py' --exclude /docs/x --exclude '!.env' --exclude '{a,m.c}'",
         ),
     ];
     for (source, exclude) in cases {
