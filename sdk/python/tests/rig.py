@@ -88,6 +88,8 @@ class Relay:
         self.on_cut = lambda: None
         self.cuts = 0
         self.drops_upgrades = False
+        # Routes, by their last names, that the frontend is to seem to lack.
+        self.hides = []
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
@@ -123,6 +125,8 @@ class Relay:
                     break
                 if self.drops_upgrades and not is_answer:
                     data = data.replace(b"Upgrade: websocket\r\n", b"")
+                for name in self.hides:
+                    data = data.replace(b"/" + name, b"/no-" + name)
                 sink.sendall(data)
         _hang_up(source, sink)
 

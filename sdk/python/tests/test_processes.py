@@ -107,6 +107,16 @@ def test_what_a_process_cannot_take_is_discarded(launch):
     processes.kill(process)
 
 
+def test_input_goes_by_websocket_where_its_routes_are_missing(launch, connect, relay):
+    processes = connect(relay.url).instance(launch().id).processes
+    relay.hides = [b"input", b"eof", b"resize"]
+    process = processes.start("wc -c")
+    processes.resize(process, 100, 30)
+    processes.write(process, bytes(600_000))
+    processes.close_stdin(process)
+    assert stdout(processes.output(process)) == "600000\n"
+
+
 def test_a_terminal_is_resized(launch):
     processes = launch().processes
     process = processes.start("read _; stty size", pty=(80, 24))

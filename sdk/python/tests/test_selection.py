@@ -19,7 +19,7 @@ CASES = [
     ("repo/app/gen", []),
     ("repo/only/sub", []),
     ("worktree", []),
-    ("repo", ["*.py", "/docs/x", "!.env", "{a,b}"]),
+    ("repo", ["*.py", "/docs/x", "!.env", "{a,m.c}"]),
 ]
 
 
