@@ -20,7 +20,10 @@ fn with_disk(mut user: User, stack: &Stack) -> User {
 #[tokio::test]
 #[ignore = "needs git"]
 async fn what_is_left_out_is_what_git_ignores() {
-    let stack = Stack::with_executor(|program, disk| program.env("HOME", disk.root())).await;
+    let stack = Stack::with_executor(|program, disk| {
+        program.under(&["env", &format!("HOME={}", disk.root())])
+    })
+    .await;
     let mut user = with_disk(User::of(&stack), &stack);
     user.set("GIT_CONFIG_NOSYSTEM", "1");
     user.set("XDG_CONFIG_HOME", "");
