@@ -46,6 +46,7 @@ class Template:
     ready: int
     network: str
     gateway: Gateway
+    switch_users: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "Template":
@@ -66,6 +67,7 @@ class Template:
             data["ready"],
             data["network"],
             Gateway.parse(data.get("gateway")),
+            data.get("switch_users", False),
         )
 
 

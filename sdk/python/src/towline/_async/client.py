@@ -77,6 +77,7 @@ class AsyncClient:
         ttl: int | None = None,
         image: str | None = None,
         user: str | None = None,
+        switch_users: bool | None = None,
         cpu: int | None = None,
         memory: int | None = None,
         processes: int | None = None,
@@ -117,6 +118,7 @@ class AsyncClient:
         )
         container = _given(
             runtime_spec=spec,
+            switch_users=switch_users,
             workspace=workspace,
             env_vars=dict(env or {}),
             agent=_given(command=agent, protocol=agent_protocol),
