@@ -34,8 +34,9 @@ pub(super) async fn processes(instance: &InstanceClient) -> anyhow::Result<Vec<R
 }
 
 /// How a process ended, for people.
-pub(super) fn ending(returncode: i32, is_out_of_memory: bool) -> String {
+pub(super) fn ending(returncode: i32, is_out_of_memory: bool, has_timed_out: bool) -> String {
     match returncode {
+        _ if has_timed_out => "killed (timeout)".to_owned(),
         _ if is_out_of_memory => "killed (out of memory)".to_owned(),
         ..0 => format!("killed (signal {})", returncode.unsigned_abs()),
         _ => format!("exited ({returncode})"),
@@ -44,8 +45,9 @@ pub(super) fn ending(returncode: i32, is_out_of_memory: bool) -> String {
 
 fn row(process: &Received<Process>) -> anyhow::Result<[String; 3]> {
     let is_out_of_memory = process.get(field!(Process.out_of_memory)).unwrap_or(false);
+    let has_timed_out = process.get(field!(Process.timed_out)).unwrap_or(false);
     let status = match process.get(field!(Process.returncode))? {
-        Some(returncode) => ending(returncode, is_out_of_memory),
+        Some(returncode) => ending(returncode, is_out_of_memory, has_timed_out),
         None => show(process, field!(Process.status)),
     };
     let command = match process.get(field!(Process.command))? {

@@ -165,8 +165,9 @@ impl Reader {
         stdout.finish()?;
         stderr.finish()?;
         let last = outcome?;
-        if let Some(returncode) = last.returncode.filter(|_| follow || last.out_of_memory) {
-            let ending = ending(returncode, last.out_of_memory);
+        let is_news = follow || last.out_of_memory || last.timed_out;
+        if let Some(returncode) = last.returncode.filter(|_| is_news) {
+            let ending = ending(returncode, last.out_of_memory, last.timed_out);
             output::note(&format!("{}: {ending}", label(&id)));
         }
         Ok(())
