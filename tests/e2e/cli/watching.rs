@@ -47,6 +47,11 @@ async fn processes_and_their_output_are_shown_as_text() {
     let piece = json!([pieces[1]["stream"], pieces[1]["text"]]);
     assert_eq!(piece, json!(["stderr", "err\n"]));
     user.is_told("towline logs $BOX xyz", "towline ps").await;
+
+    let limited = start(&stack, json!({"command": "cat", "timeout": 0.1})).await;
+    returncode(&stack, &limited).await;
+    let table = user.runs("towline ps $BOX").await;
+    assert!(table.ends_with("killed (timeout)  cat\n"), "{table}");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 
 mod access;
 mod door;
+mod process;
 mod signed;
 
 use std::time::Duration;
