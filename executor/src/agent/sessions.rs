@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::Stream;
 use futures_util::stream::try_unfold;
+use serde_json::json;
 use towline_shared::api::agent::{Cancelled, SessionId, SessionRange};
 use towline_shared::{ApiError, Reason};
 
@@ -40,6 +41,15 @@ impl Agent {
         let id = parse_id(id)?;
         let record = self.latest_record(&id).await?;
         Ok(record.ok_or_else(|| not_found(&id))?.into_summary(&id))
+    }
+
+    /// The contract's `History`. It lacks a turn that is running.
+    pub(crate) async fn messages(&self, id: &str) -> Result<Object, ApiError> {
+        let id = parse_id(id)?;
+        let wanted = id.clone();
+        let history = self.in_store(move |store| store.history(&wanted)).await?;
+        let history = history.ok_or_else(|| not_found(&id))?;
+        Ok(Object::of(json!({"session_id": id})).with("messages", history))
     }
 
     /// The latest turn of a session that must exist.

@@ -305,6 +305,7 @@ impl Fleet {
             executor_version: record.executor_version,
             expires_at: record.description.expires_at,
             join_key: record.description.join_key,
+            launched: record.launch.is_some(),
         }
     }
 }

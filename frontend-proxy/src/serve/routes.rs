@@ -66,7 +66,7 @@ impl Row {
     /// Agent routes repeat an error's message under the key `error`.
     pub(super) fn shape(&self, error: ApiError) -> ApiError {
         match self.route.server {
-            Server::Executor(Feature::INPUT) => error.with_error_key(),
+            Server::Executor(Feature::INPUT | Feature::SESSION_MESSAGES) => error.with_error_key(),
             _ => error,
         }
     }

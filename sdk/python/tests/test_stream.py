@@ -169,6 +169,9 @@ def test_cancelling_ends_the_stream(agent):
         list(events)
     assert (caught.value.reason, caught.value.session_id) == ("turn_cancelled", session_id)
     wait_until(lambda: agent.sessions.get(session_id).status == "cancelled")
+    assert agent.sessions.messages(session_id) == []
+    reply = agent.input("say b", session_id=session_id)
+    assert agent.sessions.messages(session_id) == reply.messages != []
 
 
 def test_leaving_a_stream_leaves_the_turn_running(agent, workspace):

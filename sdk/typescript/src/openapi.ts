@@ -1001,6 +1001,17 @@ export interface Routes {
       changes_truncated?: boolean;
     };
   };
+  "GET …/sessions/{sid}/messages": {
+    query: never;
+    body: never;
+    answer: {
+      code: 200;
+      session_id: string | null;
+      messages?: {
+        [k: string]: unknown;
+      }[];
+    };
+  };
   "GET …/sessions/{sid}/events": {
     query: {
       omit_history?: boolean;
@@ -1314,6 +1325,10 @@ export interface Instance {
    * The join key that it came from
    */
   join_key: string | null;
+  /**
+   * The frontend started its container, so it can be stopped, started and give snapshots
+   */
+  launched: boolean;
 }
 /**
  * What a sandbox may reach through the frontend, of all that the operator allows

@@ -26,6 +26,11 @@ export class Sessions {
     return this.#http.json("GET …/sessions/{sid}", { id, signal });
   }
 
+  /** Its history, which has the turns that ended well. */
+  async messages(id: string, { signal }: Abortable = {}): Promise<Record<string, unknown>[]> {
+    return (await this.#http.json("GET …/sessions/{sid}/messages", { id, signal })).messages ?? [];
+  }
+
   /** Each session, newest first, fetched a page at a time. */
   list(options: Paging = {}): AsyncGenerator<Turn, void> {
     return everyItem((after) => this.listPage({ ...options, after }));

@@ -81,6 +81,7 @@ export default {
     assert.equal((await box.sessions.get(id)).status, "running");
     await box.sessions.cancel(id);
     assert.equal(await reasonOf(all(box.sessions.events(id, { after }))), "turn_cancelled");
+    assert.deepEqual(await box.sessions.messages(id), []);
   },
 
   async "list what they changed"(t) {

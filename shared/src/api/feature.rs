@@ -34,6 +34,8 @@ impl Feature {
     pub const OMIT_HISTORY: Self = Self("omit_history");
     /// Listing sessions a page at a time.
     pub const SESSION_PAGES: Self = Self("session_pages");
+    /// A session's history, without a turn.
+    pub const SESSION_MESSAGES: Self = Self("session_messages");
     /// A process's `close_stdout` message.
     pub const CLOSE_STDOUT: Self = Self("close_stdout");
 
@@ -75,6 +77,7 @@ impl Feature {
         Self::INPUT_ONLY_ATTACH,
         Self::OMIT_HISTORY,
         Self::SESSION_PAGES,
+        Self::SESSION_MESSAGES,
         Self::CLOSE_STDOUT,
         Self::EXEC_EVENTS,
         Self::PROCESS_INPUT,

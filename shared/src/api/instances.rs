@@ -162,6 +162,9 @@ pub struct Instance {
     pub expires_at: Option<Timestamp>,
     /// The join key that it came from
     pub join_key: Option<InstanceId>,
+    /// The frontend started its container, so it can be stopped, started and give snapshots
+    #[serde(default)]
+    pub launched: bool,
 }
 
 #[derive(

@@ -44,6 +44,7 @@ const RULES: &[(Rule, &[&str])] = &[
     ]),
     (Rule::Scope("input"), &[
         "POST …/input", "GET …/ws", "GET …/ws/input", "GET …/sessions", "GET …/sessions/{sid}",
+        "GET …/sessions/{sid}/messages",
         "GET …/sessions/{sid}/events", "POST …/sessions/{sid}/cancel", "POST …/sessions/{sid}/answer",
     ]),
     (Rule::Scope("exec"), &[

@@ -133,3 +133,15 @@ async fn many_callers_read_a_long_history_at_once_in_little_memory() {
     let last = readers.next_back().unwrap().text().await.unwrap();
     assert!(last.trim_end() == first.trim_end());
 }
+
+#[tokio::test]
+async fn the_history_can_be_read_after_a_turn_that_failed() {
+    let stack = Stack::with_agent("grep good").await;
+    let missing = in_session(&stack, "s", "/messages").await;
+    missing.error(404, "session_not_found");
+    let session = say(&stack, "s", "good").await.ok()["session"].take();
+    say(&stack, "s", "bad").await.error(502, "agent_failed");
+    let read = in_session(&stack, "s", "/messages").await.ok();
+    assert_eq!(read["messages"][0], message("user", "good"));
+    assert_eq!(read["messages"], session["messages"]);
+}

@@ -21,6 +21,7 @@ async fn an_instance_is_pending_then_running_then_disconnected() {
     let record = instance.get().await.ok()["instance"].take();
     assert_eq!(record["instance_id"], instance.id);
     assert_eq!(record["status"], "pending");
+    assert_eq!(record["launched"], false);
     for key in ["name", "namespace", "labels"] {
         assert_eq!(record[key], fields[key]);
     }

@@ -60,6 +60,10 @@ impl Store {
         self.read(Name::of(id), |stored| stored.latest())
     }
 
+    pub(in crate::agent) fn history(&self, id: &SessionId) -> Result<Option<Json>, ApiError> {
+        self.read(Name::of(id), |stored| stored.history())
+    }
+
     /// The latest turn of a session that has none running.
     pub(in crate::agent) fn ended(&self, id: &SessionId) -> Result<Option<Ended>, ApiError> {
         let ended = self.read(Name::of(id), |stored| stored.ended(None))?;

@@ -73,6 +73,13 @@ impl Stored {
         }
     }
 
+    pub(super) fn history(&self) -> io::Result<Json> {
+        match self {
+            Self::Format1(file) => file.messages(),
+            Self::Log(log) => Ok(log.history()?.to_json()),
+        }
+    }
+
     /// The turn that had `key`, or without one the latest. The caller knows that it is not running.
     pub(super) fn ended(&self, key: Option<&Fingerprint>) -> io::Result<Option<Ended>> {
         let record = match (self, key) {
@@ -84,14 +91,10 @@ impl Stored {
             return Ok(None);
         };
         record.note_abandoned();
-        let history = match self {
-            Self::Format1(file) => file.messages()?,
-            Self::Log(log) => log.history()?.to_json(),
-        };
         Ok(Some(Ended {
             id: self.id().clone(),
             record,
-            history,
+            history: self.history()?,
         }))
     }
 

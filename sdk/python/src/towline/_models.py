@@ -46,6 +46,7 @@ class InstanceRecord:
     last_activity: str | None = None
     idle_stop: float | None = None
     gateway: Gateway = field(default_factory=Gateway)
+    launched: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> "InstanceRecord":
@@ -62,6 +63,7 @@ class InstanceRecord:
             data.get("last_activity"),
             data.get("idle_stop"),
             Gateway.parse(data.get("gateway")),
+            data.get("launched", False),
         )
 
 

@@ -34,6 +34,7 @@ pub(super) const ALL: &[Entry] = &[
     HEALTH.entry(),
     LIST_SESSIONS.entry(),
     GET_SESSION.entry(),
+    MESSAGES.entry(),
     EVENTS.entry(),
     CANCEL.entry(),
     ANSWER.entry(),
@@ -90,6 +91,15 @@ pub const LIST_SESSIONS: Endpoint<SessionRange, (), Sessions> = input(Get, "/ses
 pub const GET_SESSION: Endpoint<(), (), Turn> = input(Get, "/sessions/{sid}")
     .transport(Transport::Tether)
     .named("get_session", "A session's latest turn");
+
+pub const MESSAGES: Endpoint<(), (), History> = Route::inside(
+    Get,
+    "/sessions/{sid}/messages",
+    Access::Scope(Scope::Input),
+    Feature::SESSION_MESSAGES,
+)
+.transport(Transport::Tether)
+.named("get_messages", "A session's history");
 
 pub const EVENTS: Endpoint<OutputOptions, (), ()> = input(Get, "/sessions/{sid}/events")
     .reply(ReplyKind::Events)

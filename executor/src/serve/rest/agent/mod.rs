@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use towline_shared::ApiError;
 use towline_shared::api::agent::{
     ANSWER, AnswerFields, CANCEL, EVENTS, GET_SESSION, HEALTH, INFO, INPUT, INPUT_SOCKET,
-    LIST_SESSIONS, OutputOptions, SOCKET, TurnStarted, TurnStatus,
+    LIST_SESSIONS, MESSAGES, OutputOptions, SOCKET, TurnStarted, TurnStatus,
 };
 use towline_shared::api::header::{
     LAST_EVENT_ID, PREFER, PREFERENCE_APPLIED, RESUME_AFTER, SESSION_ID, accepts_events, mentions,
@@ -53,6 +53,7 @@ pub(crate) fn routes(agent: Arc<Agent>) -> Router {
         .serve(&HEALTH, health)
         .serve(&LIST_SESSIONS, sessions)
         .serve(&GET_SESSION, session)
+        .serve(&MESSAGES, messages)
         .serve(&EVENTS, events)
         .serve(&CANCEL, cancel)
         .serve(&ANSWER, answer)
@@ -126,6 +127,10 @@ async fn sessions(State(agent): Shared, uri: Uri) -> Result<Response, Refusal> {
 
 async fn session(State(agent): Shared, Segment(id): Segment) -> Result<Response, Refusal> {
     Ok(ok(agent.session(&id).await?))
+}
+
+async fn messages(State(agent): Shared, Segment(id): Segment) -> Result<Response, Refusal> {
+    Ok(ok(agent.messages(&id).await?))
 }
 
 async fn events(

@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from .._address import segment
 from .._errors import ApiError
-from .._models import Event, Reply, Session
+from .._models import Event, Json, Reply, Session
 from .events import AsyncFollower
 from .http import AsyncHttp, Request
 
@@ -17,6 +17,11 @@ class AsyncSessions:
 
     async def get(self, session_id: str) -> Session:
         return Session.parse(await self._http.json(Request("GET", self._path(session_id))))
+
+    async def messages(self, session_id: str) -> list[Json]:
+        """The history, which has the turns that ended well."""
+        answer = await self._http.json(Request("GET", f"{self._path(session_id)}/messages"))
+        return list(answer["messages"])
 
     def events(
         self, session_id: str, *, after: str | int | None = None, history: bool = True

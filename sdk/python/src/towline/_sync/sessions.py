@@ -6,7 +6,7 @@ from contextlib import closing
 
 from .._address import segment
 from .._errors import ApiError
-from .._models import Event, Reply, Session
+from .._models import Event, Json, Reply, Session
 from .events import Follower
 from .http import Http, Request
 
@@ -18,6 +18,11 @@ class Sessions:
 
     def get(self, session_id: str) -> Session:
         return Session.parse(self._http.json(Request("GET", self._path(session_id))))
+
+    def messages(self, session_id: str) -> list[Json]:
+        """The history, which has the turns that ended well."""
+        answer = self._http.json(Request("GET", f"{self._path(session_id)}/messages"))
+        return list(answer["messages"])
 
     def events(
         self, session_id: str, *, after: str | int | None = None, history: bool = True
