@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
 use crate::server::Server;
-use crate::{ask, copy, dev, files, forward, ports, preview, process, ssh, top};
+use crate::{ask, console, copy, dev, files, forward, ports, preview, process, ssh, top};
 
 /// A help page's last section.
 macro_rules! examples {
@@ -153,6 +153,9 @@ pub(crate) enum ClientCommand {
     /// Print the three variables that point E2B's SDKs at this frontend
     #[command(after_help = examples!("e2b-env > .env", "e2b-env --e2b-url https://e2b.example.com"))]
     E2bEnv(e2b::Env),
+    /// Print a link that opens the console in a browser, logged in
+    #[command(after_help = examples!("console", "console box"))]
+    Console(console::Arguments),
     /// Create and revoke tokens
     #[command(subcommand, after_help = examples!("token create --instance box --scope files:read --ttl 1h", "token revoke --before now"))]
     Token(tokens::Command),
@@ -225,6 +228,7 @@ impl ClientCommand {
             Self::Ports(it) => it.run(client, format).await,
             Self::Preview(it) => it.run(client, format).await,
             Self::E2bEnv(it) => it.run(client, format).await,
+            Self::Console(it) => it.run(client, format).await,
             Self::Token(it) => it.run(client, format).await,
             Self::SshKey(it) => it.run(client, format).await,
             Self::JoinKey(it) => it.run(client, format).await,

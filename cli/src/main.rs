@@ -1,6 +1,7 @@
 mod ask;
 mod client;
 mod commands;
+mod console;
 mod copy;
 mod dev;
 mod files;

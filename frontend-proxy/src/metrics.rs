@@ -67,6 +67,11 @@ impl RouteName {
         route: "preview",
     };
 
+    pub(crate) const CONSOLE: Self = Self {
+        method: "GET",
+        route: "console",
+    };
+
     pub(crate) const GATEWAY: Self = Self {
         method: "ANY",
         route: "gateway",

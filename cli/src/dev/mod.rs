@@ -17,9 +17,9 @@ use towline_frontend::{Frontend, Grant};
 use towline_shared::{daemon, settings};
 
 use self::welcome::Welcome;
-use crate::output;
 use crate::server::discovery::Announcement;
 use crate::server::{Server, parse_url};
+use crate::{console, output};
 
 const TENANT: &str = "default";
 const INSTANCE_NAME: &str = "dev";
@@ -40,7 +40,7 @@ pub(crate) struct Arguments {
     /// Serve the API and SSH without tokens
     #[arg(long)]
     no_auth: bool,
-    /// Print the URL, the instance's ID, a token and the SSH address as one line of JSON when ready
+    /// Print the URL, the instance's ID, a token, the SSH address and the console's link as one line of JSON when ready
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -91,16 +91,18 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             let _announcement = Announcement::make(&server).inspect_err(|cause| {
                 output::notice(&format!("Other commands will need TOWLINE_URL and TOWLINE_TOKEN to find this one: {cause}"));
             });
+            let console = console::link(&server, None);
             let ready = match json {
                 true => {
                     output::notice(welcome::NO_SANDBOX);
-                    json!({"url": url, "instance_id": instance, "token": token, "ssh": ssh})
+                    json!({"url": url, "instance_id": instance, "token": token, "ssh": ssh, "console": console})
                         .to_string()
                 }
                 false => {
                     let (has_agent, scratch) = (executor.has_agent(), state_dir.join("demo"));
                     Welcome {
                         url,
+                        console,
                         ssh,
                         instance,
                         token,

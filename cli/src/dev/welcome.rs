@@ -1,4 +1,4 @@
-//! What `towline dev` prints: a warning, and commands to paste.
+//! What `towline dev` prints: a warning, commands to paste, and the console's link.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -12,6 +12,7 @@ pub(super) const NO_SANDBOX: &str =
 /// The command's lines are indented by four spaces, and those for other programs by two.
 pub(super) struct Welcome {
     pub(super) url: String,
+    pub(super) console: String,
     pub(super) ssh: SocketAddr,
     pub(super) instance: InstanceId,
     pub(super) token: String,
@@ -69,19 +70,21 @@ Open a shell, with the token as the password:
 
 "#
         )?;
-        if !self.has_agent {
-            return writeln!(
+        match self.has_agent {
+            false => writeln!(
                 f,
                 "To send prompts too, start it with an agent: any command will do, such as --agent cat"
-            );
-        }
-        write!(
-            f,
-            r#"Hand it to the agent with a prompt:
+            ),
+            true => write!(
+                f,
+                r#"Hand it to the agent with a prompt:
 
   printf '{{"prompt":"What is in this file?","files":[{{"name":"%s","data":"%s"}}]}}' "$FILE" "$(base64 -w0 "$FILE")" | curl -sS -w '\n' -H "$AUTH" -H 'Content-Type: application/json' "$API/input" --data-binary @-
 "#
-        )
+            ),
+        }?;
+        // Last, so that it is still on the screen.
+        writeln!(f, "\nOr open the console in a browser:\n\n{}", self.console)
     }
 }
 

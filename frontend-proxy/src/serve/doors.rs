@@ -10,6 +10,7 @@ use towline_shared::api::{self, Access, Server};
 
 use super::admission::Admission;
 use super::audit::Audit;
+use super::console;
 use super::guard::Routed;
 use super::ports::Ports;
 use super::preview::PreviewDoor;
@@ -18,6 +19,7 @@ use super::router::ROUTER;
 use super::ssh::SshSockets;
 use crate::auth::Gate;
 use crate::cors::Cors;
+use crate::metrics::RouteName;
 use crate::ownership::not_found;
 use crate::sandbox::Sandboxes;
 
@@ -43,10 +45,14 @@ enum Door {
 }
 
 impl Doors {
-    /// A preview's host belongs to its app. On any other, the API answers.
+    /// A preview's host belongs to its app. On any other, the console or the API answers.
     pub(super) async fn answer(&self, head: Parts, body: Body, audit: Arc<Audit>) -> Response {
         if let Some(address) = self.previews.address(&head.headers) {
             return Box::pin(self.previews.answer(address, head, body, audit)).await;
+        }
+        if console::has_path(head.uri.path()) {
+            let _ = audit.route.set(RouteName::CONSOLE);
+            return console::answer(&head).into_response();
         }
         let origin = self.cors.allowed(&head.headers);
         let mut response = match self.cors.preflight(&head) {

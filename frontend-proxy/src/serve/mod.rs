@@ -7,6 +7,7 @@
 mod admission;
 mod audit;
 mod connection;
+mod console;
 mod doors;
 mod e2b;
 mod events;

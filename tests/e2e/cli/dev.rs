@@ -81,6 +81,7 @@ async fn the_lines_that_it_prints_work_when_pasted() {
     dev.prints("Ctrl-C").await;
     let printed = dev.stdout();
     assert!(printed.contains("no sandbox"), "{printed}");
+    assert!(printed.contains("/console/#token=ey"), "{printed}");
 
     let lines: Vec<_> = printed
         .lines()

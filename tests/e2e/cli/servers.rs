@@ -79,3 +79,14 @@ async fn a_token_goes_only_to_the_url_that_it_came_with() {
     until("both calls have passed", async || relay.dials() == 2).await;
     assert!(!String::from_utf8_lossy(&relay.carried()).contains(stack.api.token()));
 }
+
+#[tokio::test]
+async fn console_prints_a_link_that_logs_in() {
+    let stack = Stack::start().await;
+    let user = User::of(&stack);
+    let link = format!("{}/console/#token={}", stack.api.url(), stack.api.token());
+    assert_eq!(user.runs("towline console").await, format!("{link}\n"));
+    let opened_at = format!("{link}&instance={}\n", stack.id);
+    assert_eq!(user.runs("towline console $BOX").await, opened_at);
+    user.is_told("towline console nobody", "nobody").await;
+}

@@ -1,6 +1,7 @@
 //! Running the daemons: installing, starting, watching and stopping them, and what holds for every
 //! connection and request.
 
+mod console;
 pub(crate) mod containers;
 mod early_answers;
 mod exhaustion;

@@ -1,0 +1,123 @@
+// Who is logged in. The token is kept only for the life of the tab, and never as a cookie.
+import { signal } from "@preact/signals";
+import { Client, type Scope, TowlineError } from "towline";
+import { href, instanceHref, replace, route } from "./router.ts";
+import { forgetAll, recall, remember } from "./storage.ts";
+
+/** The console is at `console/` under the API, whatever prefix that has. */
+export const API_URL = new URL("..", location.href).href.replace(/\/$/, "");
+
+export interface Login {
+  client: Client;
+  token: string | undefined;
+  tenant: string;
+  scopes: string[];
+  /** The one instance that the token reaches. */
+  instance: string | undefined;
+}
+
+/** With neither a login nor a failure, the token is being checked. */
+export const state = signal<{ login?: Login; failure?: unknown }>({});
+
+export function login(): Login {
+  if (!state.value.login) throw new Error("not logged in");
+  return state.value.login;
+}
+
+export function can(scope: Scope): boolean {
+  const { scopes, instance } = login();
+  return scopes.includes(scope) && !(scope === "instances" && instance);
+}
+
+/** Logs out if `error` says that the token has ended. */
+export function noteRefusal(error: unknown): boolean {
+  const isRefusal = error instanceof TowlineError && error.status === 401;
+  if (isRefusal && state.value.login) state.value = { failure: error };
+  return isRefusal;
+}
+
+/**
+ * An identity provider's tokens have claims of their own. One that is minted from any token has
+ * Towline's, and the same access.
+ */
+async function check(token: string | undefined): Promise<Login> {
+  const client = new Client({ url: API_URL, token, resumeTimeout: Infinity });
+  const payload = (await client.mintToken({ ttl: 1 })).token.split(".")[1] ?? "";
+  const binary = atob(payload.replaceAll("-", "+").replaceAll("_", "/"));
+  const claims = JSON.parse(
+    new TextDecoder().decode(Uint8Array.from(binary, (it) => it.charCodeAt(0))),
+  );
+  return {
+    client,
+    token,
+    tenant: claims.sub,
+    scopes: claims.scope.split(" "),
+    instance: claims.instance,
+  };
+}
+
+let attempts = 0;
+
+/** Without a token, it succeeds where the frontend asks for none. */
+export async function logIn(token: string | undefined, opensOnlyInstance = false): Promise<void> {
+  const attempt = ++attempts;
+  remember("token", token);
+  try {
+    const found = await check(token);
+    const only = found.instance ?? (opensOnlyInstance ? await onlyInstance(found) : undefined);
+    if (attempt !== attempts) return;
+    if (only && !route.value.path.length) replace(instanceHref(only));
+    state.value = { login: found };
+  } catch (failure) {
+    if (attempt === attempts) state.value = { failure };
+  }
+}
+
+export function logInAgain(): Promise<void> {
+  return logIn(recall("token"));
+}
+
+async function onlyInstance({ client, scopes }: Login): Promise<string | undefined> {
+  if (!scopes.includes("instances")) return undefined;
+  const { items } = await client.listPage({ pageSize: 2 });
+  return items.length === 1 ? items[0]?.instance_id : undefined;
+}
+
+/** A new tab has no storage yet, so it asks the console's other tabs for their token. */
+const tabs = new BroadcastChannel(`towline ${API_URL}`);
+
+tabs.onmessage = ({ data }: MessageEvent<{ type: "ask" | "token" | "leave"; token?: string }>) => {
+  const token = state.value.login?.token;
+  if (data.type === "ask" && token) tabs.postMessage({ type: "token", token });
+  if (data.type === "token" && !recall("token")) logIn(data.token);
+  if (data.type === "leave" && data.token === token) leave();
+};
+
+export function logOut(): void {
+  tabs.postMessage({ type: "leave", token: login().token });
+  leave();
+}
+
+function leave(): void {
+  forgetAll();
+  history.replaceState(null, "", href([]));
+  location.reload();
+}
+
+/** Takes `#token=…&instance=…` out of the address bar. Says whether it was there. */
+function followLink(): boolean {
+  if (!/^#(token|instance)=/.test(location.hash)) return false;
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const instance = fields.get("instance");
+  replace(instance ? instanceHref(instance) : href([]));
+  state.value = {};
+  logIn(fields.get("token") ?? recall("token"), true);
+  return true;
+}
+
+export function start(): void {
+  addEventListener("hashchange", followLink);
+  if (followLink()) return;
+  if (!recall("token")) tabs.postMessage({ type: "ask" });
+  logInAgain();
+}

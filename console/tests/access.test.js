@@ -1,0 +1,137 @@
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { test } from "node:test";
+import { button, choose, dev, frontend, link, open, sees } from "./rig.js";
+
+test("the first load is under 300 KB, and markup can bring no script or style", async () => {
+  const page = await open((await dev()).link);
+  await sees(page, "Talk to the agent");
+  const size = await page.evaluate(async () => {
+    await Promise.all([...document.fonts].map((font) => font.load()));
+    const loads = [
+      ...performance.getEntriesByType("navigation"),
+      ...performance.getEntriesByType("resource"),
+    ];
+    return loads.reduce((sum, load) => sum + load.transferSize, 0);
+  });
+  assert.ok(size > 100_000 && size < 300_000, `${size} bytes`);
+
+  const tab = await page.context().newPage();
+  await tab.goto(page.url());
+  await assert.rejects(
+    tab.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<b>")),
+    /TrustedHTML/,
+  );
+  await assert.rejects(tab.addStyleTag({ content: "b {}" }), /Content Security Policy/);
+});
+
+test("a token sees only what its scopes allow", async () => {
+  const server = await dev();
+  writeFileSync(`${server.workspace}/a.txt`, "text");
+  const page = await open(await server.linkFor({ scope: "files:read", instance: server.id }));
+  const refused = [];
+  page.on("response", (response) => response.status() === 403 && refused.push(response.url()));
+  await link(page, "a.txt").click();
+  await sees(page.locator(".source"), "text");
+  assert.deepEqual(await page.getByLabel("Views").getByRole("link").allInnerTexts(), [
+    "Files",
+    "Overview",
+  ]);
+  for (const name of ["Edit", "Actions", "Upload"])
+    assert.equal(await button(page, name).count(), 0);
+  assert.equal(await link(page, "Instances").count(), 0);
+  await page.goto(`${server.url}/console/#/instances/${server.id}/terminal`);
+  await sees(page, "It lacks the scope exec");
+  assert.deepEqual(refused, []);
+
+  await page.goto(await server.linkFor({ scope: "exec" }));
+  await sees(page, "It lacks the scope instances");
+});
+
+test("a missing, wrong, expired or revoked token says what to do", async () => {
+  const server = await frontend();
+  const page = await open(`${server.url}/console/#/snapshots`);
+  const logIn = async (token) => {
+    await page.getByLabel("Token").fill(token);
+    await page.keyboard.press("Enter");
+  };
+  await logIn("nonsense");
+  await sees(page, "That token is not valid here");
+  const { token, jti } = await server.call("POST", "/api/tokens", { ttl: "1h" });
+  await logIn(` ${token} `);
+  await sees(page, "No snapshots yet");
+
+  await server.call("POST", "/api/tokens/revoke", { jti });
+  await link(page, "Instances").click();
+  await sees(page, "Your token was revoked");
+  await page.goto(await server.linkFor({ ttl: 3 }));
+  await sees(page, "Your token has expired");
+
+  await logIn(server.link);
+  await choose(page, "Account", "Log out");
+  await page.getByLabel("Token").waitFor();
+  assert.deepEqual(await page.evaluate(() => ({ ...sessionStorage, ...localStorage })), {});
+});
+
+test("it works under a path prefix, and without a login where the frontend needs none", async () => {
+  const { url } = await dev("--no-auth");
+  const page = await open(`${url}/console`);
+  await link(page, "dev").waitFor();
+  await page.route("**", (route) => {
+    const [, path] = route.request().url().split(`${url}/prefix`);
+    return path ? route.continue({ url: url + path }) : route.abort();
+  });
+  await page.goto(`${url}/prefix/console/`);
+  await link(page, "dev").click();
+  await sees(page, "Talk to the agent");
+});
+
+test("it says when the frontend or the sandbox is away, and goes on when it is back", async () => {
+  const server = await frontend();
+  const sandbox = await server.sandbox({ name: "box" });
+  const page = await open(server.link);
+  await page.getByLabel("Prompt").fill("Not sent yet");
+  await page.context().setOffline(true);
+  await sees(page, "Cannot reach Towline");
+  await page.context().setOffline(false);
+  await page.getByText("Cannot reach Towline").waitFor({ state: "detached" });
+
+  await sandbox.stop();
+  await sees(page, "The sandbox has lost its connection");
+  assert.equal(await page.getByLabel("Prompt").inputValue(), "Not sent yet");
+  await server.call("DELETE", `/api/agent/${sandbox.id}`);
+  await sees(page, "There is no such instance");
+});
+
+test("no view is wider than a phone, and the theme follows the system until it is switched", async () => {
+  const server = await dev();
+  writeFileSync(`${server.workspace}/${"long".repeat(50)}`, "");
+  const page = await open(server.link, {
+    viewport: { width: 360, height: 700 },
+    colorScheme: "dark",
+  });
+  const views = {
+    Files: "table",
+    Terminal: ".xterm",
+    Processes: ".xterm",
+    Ports: ".listing",
+    Overview: ".plot",
+    Agent: "textarea",
+  };
+  const overflow = () =>
+    Math.max(
+      ...[...document.querySelectorAll("html, .page, .tabs")].map(
+        (it) => it.scrollWidth - it.clientWidth,
+      ),
+    );
+  for (const [name, mark] of Object.entries(views)) {
+    await link(page, name).click();
+    await page.locator(mark).first().waitFor();
+    assert.equal(await page.evaluate(overflow), 0, name);
+  }
+  const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+  assert.equal(await background(), "rgb(12, 13, 16)");
+  await button(page, "Switch to the light theme").click();
+  await page.reload();
+  assert.equal(await background(), "rgb(250, 250, 251)");
+});
