@@ -222,7 +222,7 @@ def test_a_sandbox_without_internet_has_neither_a_network_nor_a_gateway(sandbox,
 
 
 def test_what_is_not_served_says_so(either):
-    with pytest.raises(e2b.SandboxException, match="501.*does not serve"):
+    with pytest.raises(e2b.SandboxException, match=r"501.*does not serve"):
         either.update_network({"allow_internet_access": False})
 
 
@@ -233,5 +233,5 @@ def test_the_newer_methods_that_are_not_served_say_so(either):
         lambda: either.set_paused_retention(3600),
         lambda: either.connect(on_resume={"memory_mb": 512}),
     ]:
-        with pytest.raises(e2b.SandboxException, match="501.*does not serve"):
+        with pytest.raises(e2b.SandboxException, match=r"501.*does not serve"):
             use()
