@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use towline_shared::api::{Scope, Scopes};
 use towline_shared::{ApiError, InstanceId, Reason, Secret};
 
@@ -104,7 +104,8 @@ impl Passes {
         has_signed: impl Fn(&Secret) -> bool + Send + 'static,
     ) -> Result<Option<Secret>, ApiError> {
         self.use_allowance()?;
-        let turn = self.searching.clone().acquire_owned().await;
+        let turn = timeout(BURST, self.searching.clone().acquire_owned()).await;
+        let turn = turn.map_err(|_| too_many())?;
         let (all, tokens) = (self.registry.passes().await?, self.tokens.clone());
         let search = move || {
             let _turn = turn;
@@ -117,8 +118,7 @@ impl Passes {
     fn use_allowance(&self) -> Result<(), ApiError> {
         let (now, mut used_until) = (Instant::now(), self.used_until.lock());
         if *used_until > now + BURST {
-            let message = "too many signed URLs are being looked up; try again shortly";
-            return Err(ApiError::new(Reason::TooManyLookups, message));
+            return Err(too_many());
         }
         *used_until = now.max(*used_until) + SEARCH_COST;
         Ok(())
@@ -130,4 +130,9 @@ impl Passes {
         recent.push_front(pass.clone());
         recent.truncate(MAX_RECENT);
     }
+}
+
+fn too_many() -> ApiError {
+    let message = "too many signed URLs are being looked up; try again shortly";
+    ApiError::new(Reason::TooManyLookups, message)
 }

@@ -128,6 +128,9 @@ spec:
     - {name: api, port: 8888}
     - {name: tunnel, port: 8443}
     - {name: ssh, port: 2222}
+    {{- with .Values.settings.e2b_listen }}
+    - {name: e2b, port: {{ toString . | splitList ":" | last }}}
+    {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

@@ -1,12 +1,14 @@
 //! The listener, what crosses it in each direction, and its answers for a sandbox that is not there.
 
+use futures_util::{SinkExt, StreamExt};
 use reqwest::Body;
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
 use towline_tests::{
-    Certificate, FakeExecutor, Folder, Frame, Frontend, Program, Stack, TlsClient,
+    Certificate, FakeExecutor, Folder, Frame, Frontend, Program, Stack, TlsClient, in_time, until,
 };
 
-use super::{Door, LISTEN, refusal};
+use super::{Connected, Door, LISTEN, refusal};
 
 fn e2b_env(url: &str, token: &str) -> Program {
     let towline = Program::towline("towline").args(&["e2b-env"]);
@@ -211,4 +213,84 @@ async fn a_sandbox_sees_no_credential_and_cannot_show_a_page() {
             _ => assert_eq!(reply.header("location"), None),
         }
     }
+}
+
+/// The answer to a `Start`, whose command waits until the workspace has a file called `go`.
+async fn start_waiting(sandbox: &Connected, stack: &Stack) -> reqwest::Response {
+    let line = format!(
+        "until [ -e {} ]; do sleep 0.05; done; exit 7",
+        stack.path("go")
+    );
+    let process = json!({"cmd": "/bin/sh", "args": ["-c", line], "cwd": "/"});
+    let message = json!({"process": process}).to_string();
+    let frame = [
+        &[0][..],
+        &(message.len() as u32).to_be_bytes(),
+        message.as_bytes(),
+    ]
+    .concat();
+    let call = sandbox.call("POST /process.Process/Start");
+    let call = call.header("content-type", "application/connect+json");
+    let answer = call.body(frame).stream().await;
+    assert_eq!(answer.status(), 200);
+    answer
+}
+
+#[tokio::test]
+async fn a_stream_counts_against_the_quota_and_ends_with_its_key() {
+    let stack = Stack::alone(&[LISTEN, "--max-tenant-streams=1"]).await;
+    let minted = stack.api.post("/api/tokens").json(json!({"ttl": 3600}));
+    let (minted, door) = (minted.await.ok(), Door::of(&stack.frontend).await);
+    let sandbox = door
+        .connect(minted["token"].as_str().unwrap(), &stack.id)
+        .await;
+    let stream = start_waiting(&sandbox, &stack).await;
+    refusal(&sandbox.call("GET /files?path=a").await, 429);
+    let signal = sandbox.call("POST /process.Process/SendSignal");
+    assert_eq!(signal.json(json!({})).await.status, 400);
+
+    let revoke = stack.api.post("/api/tokens/revoke");
+    revoke.json(json!({"jti": minted["jti"]})).await.ok();
+    assert!(in_time("the stream ends", stream.bytes()).await.is_err());
+    stack.disk().write("go", "");
+}
+
+#[tokio::test]
+async fn a_frontend_that_stops_lets_a_command_finish() {
+    let mut stack = Stack::alone(&[LISTEN]).await;
+    let door = Door::of(&stack.frontend).await;
+    let sandbox = door.connect(stack.api.token(), &stack.id).await;
+    let stream = start_waiting(&sandbox, &stack).await;
+    stack
+        .frontend
+        .process
+        .signal(nix::sys::signal::Signal::SIGTERM);
+    let address = door.0.url().trim_start_matches("http://");
+    let is_closed = async || std::net::TcpStream::connect(address).is_err();
+    until("the listener closes", is_closed).await;
+
+    stack.disk().write("go", "");
+    let events = in_time("the command ends", stream.bytes()).await.unwrap();
+    assert!(String::from_utf8_lossy(&events).contains(r#""exitCode":7"#));
+    assert_eq!(stack.frontend.process.exit_code().await, Some(0));
+}
+
+#[tokio::test]
+async fn a_websocket_reaches_a_port() {
+    let stack = Stack::with(&[LISTEN], &[]).await;
+    let door = Door::of(&stack.frontend).await;
+    let sandbox = door.connect(stack.api.token(), &stack.id).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port().to_string();
+    tokio::spawn(async move {
+        let (tcp, _) = listener.accept().await.unwrap();
+        let mut socket = tokio_tungstenite::accept_async(tcp).await.unwrap();
+        while let Some(Ok(message)) = socket.next().await {
+            let _ = socket.send(message).await;
+        }
+    });
+    let call = sandbox.call("GET /echo").header("e2b-sandbox-port", &port);
+    let mut socket = call.socket().await.unwrap();
+    socket.send(json!({"a": 1})).await;
+    assert_eq!(socket.next().await, json!({"a": 1}));
 }

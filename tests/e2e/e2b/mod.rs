@@ -49,8 +49,8 @@ async fn the_old_python_sdk_works_on_podman() {
 
 #[tokio::test]
 #[ignore = "needs root, sudo, tests/e2b.sh node, tests/docker.sh fetch and tests/static-executor.sh"]
-async fn the_javascript_sdk_works() {
-    assert!(!rig(&["node"]).await.contains("pass 0"));
+async fn the_javascript_sdk_works_over_tls() {
+    assert!(!rig(&["--tls", "node"]).await.contains("pass 0"));
 }
 
 mod slow {
@@ -59,7 +59,7 @@ mod slow {
     #[tokio::test]
     #[ignore = "needs root, sudo, Podman, tests/e2b.sh newest old, tests/docker.sh fetch and tests/static-executor.sh"]
     async fn all_of_the_tests_pass_with_both_python_sdks() {
-        assert!(rig(&["newest"]).await.contains(" passed"));
+        assert!(rig(&["--tls", "newest"]).await.contains(" passed"));
         assert!(rig(&["--podman", "old"]).await.contains(" passed"));
     }
 

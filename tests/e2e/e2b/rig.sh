@@ -2,9 +2,9 @@
 # Runs a command with E2B's three variables set to a frontend that launches real containers. All of
 # it is in a network of its own with only loopback, since E2B's SDKs would call public hosts otherwise.
 #
-#   rig.sh [--podman] newest|old [PYTEST ARGUMENTS]   the tests in this folder, with that Python SDK
-#   rig.sh [--podman] node [FILES]                    those that end in .test.mjs
-#   rig.sh [--podman] run COMMAND...
+#   rig.sh [--podman] [--tls] newest|old [PYTEST ARGUMENTS]   the tests in this folder, with that Python SDK
+#   rig.sh [--podman] [--tls] node [FILES]                    those that end in .test.mjs
+#   rig.sh [--podman] [--tls] run COMMAND...
 #
 # Needs root, tests/e2b.sh, tests/docker.sh fetch and tests/static-executor.sh. With
 # DYNAMIC_EXECUTOR=1 it needs no static executor, and puts the plain debug build in the image.
@@ -22,6 +22,8 @@ for name in $(compgen -e | grep -iE '^E2B_|_proxy$'); do unset "$name"; done
 
 kind=docker
 [[ $1 != --podman ]] || { kind=podman && shift; }
+scheme=http
+[[ $1 != --tls ]] || { scheme=https && shift; }
 binaries=${TOWLINE_BIN_DIR:-$top/target/debug}
 scratch=$(mktemp -d)
 chmod 755 "$scratch"
@@ -59,12 +61,20 @@ start engine "$top/tests/docker.sh" serve "$scratch/engine" $kind
         - localhost/e2b-base >/dev/null
 
 export PATH=$binaries:$PATH TOWLINE_STATE_DIR=$scratch/state FRONTEND_LOG=$scratch/frontend.log
-start frontend towline-frontend --json --e2b-listen 127.0.0.1:8890 --tunnel-listen 127.0.0.1:8443 \
-    --preview-url http://preview.localhost:8888 --launcher "unix://$scratch/engine/engine.sock" \
+tls=()
+if [[ $scheme == https ]]; then
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=rig \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
+        -keyout "$scratch/key.pem" -out "$scratch/cert.pem" 2>/dev/null
+    export SSL_CERT_FILE=$scratch/cert.pem NODE_EXTRA_CA_CERTS=$scratch/cert.pem
+    tls=(--tls-cert "$scratch/cert.pem" --tls-key "$scratch/key.pem")
+fi
+start frontend towline-frontend "${tls[@]}" --json --e2b-listen 127.0.0.1:8890 --tunnel-listen 127.0.0.1:8443 \
+    --preview-url $scheme://preview.localhost:8888 --launcher "unix://$scratch/engine/engine.sock" \
     --launcher-executor "$executor" --launcher-network host --launcher-interval 500ms \
     --launcher-templates "$here/templates.toml" --gateway "$here/gateway.toml"
 TOWLINE_TOKEN=$(towline-frontend token)
-export TOWLINE_URL=http://127.0.0.1:8888 TOWLINE_TOKEN PYTHONDONTWRITEBYTECODE=1
+export TOWLINE_URL=$scheme://127.0.0.1:8888 TOWLINE_TOKEN PYTHONDONTWRITEBYTECODE=1
 variables=$(towline e2b-env)
 eval "$variables"
 
