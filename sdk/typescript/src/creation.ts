@@ -27,6 +27,8 @@ export interface CreateOptions extends Abortable {
   /** A snapshot's ID or name. */
   snapshot?: string;
   user?: string;
+  /** Lets a call's `user` name another user. */
+  switchUsers?: boolean;
   workspace?: string;
   env?: Record<string, string>;
   /** In thousandths of a core. */
@@ -52,6 +54,7 @@ const OPTIONS = [
     "template",
     "snapshot",
     "user",
+    "switchUsers",
     "workspace",
     "env",
     "idleStop",
@@ -64,7 +67,7 @@ export function requestFor(options: CreateOptions): { body: Body; isLaunch: bool
   refuseUnknown(options, OPTIONS);
   const { name, namespace, labels, ttl, gateway, image, template, snapshot, idleStop } = options;
   const { user, workspace, env, cpu, memory, processes, commands, readyPort, network } = options;
-  const { agent, agentProtocol } = options;
+  const { agent, agentProtocol, switchUsers } = options;
   for (const [option, value] of Object.entries({ image, template, snapshot })) {
     if (value?.trim() === "") throw new TypeError(`${option} is empty`);
   }
@@ -84,6 +87,7 @@ export function requestFor(options: CreateOptions): { body: Body; isLaunch: bool
     template,
     snapshot,
     idle_stop: idleStop,
+    switch_users: switchUsers,
   });
   if (container && !(image || template || snapshot)) {
     throw new TypeError("a container's options need an image, a template or a snapshot");
