@@ -12,7 +12,7 @@ const SMALL_PIECE: usize = 2 * 1024;
 const JOINED: usize = 16 * 1024;
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub struct Queue {
     chunks: VecDeque<Bytes>,
     /// The small pieces that follow the chunks.
     tail: Vec<u8>,

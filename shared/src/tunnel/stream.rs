@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 use super::mux::Mux;
+use super::queue::Queue;
 
 /// A stream that ends only by being dropped, which resets it.
 ///
@@ -20,6 +21,8 @@ pub struct Stream {
     mux: Arc<Mutex<Mux>>,
     /// The rest of the last chunk.
     unread: Bytes,
+    /// That chunk's whole size.
+    chunk_size: usize,
 }
 
 impl Stream {
@@ -28,12 +31,37 @@ impl Stream {
             id,
             mux,
             unread: Bytes::new(),
+            chunk_size: 0,
         }
     }
 
     /// Whether it was reset or its tunnel has ended, even if bytes are left to read.
     pub fn is_closed(&self) -> bool {
         self.mux.lock().is_reset(self.id)
+    }
+
+    /// Writes by moving chunks out of `pieces`, with no copy.
+    pub(super) fn poll_move(
+        &mut self,
+        cx: &mut Context<'_>,
+        pieces: &mut Queue,
+    ) -> Poll<io::Result<usize>> {
+        self.mux.lock().poll_write(self.id, cx, |queue, room| {
+            let count = room.min(pieces.len());
+            queue.extend(pieces.drain(count));
+            count
+        })
+    }
+
+    /// Takes `count` of the buffered bytes. A part keeps its whole chunk alive, which no window counts,
+    /// so one that is not nearly all of it is copied.
+    pub(super) fn split_unread(&mut self, count: usize) -> Bytes {
+        let part = match count >= self.chunk_size - self.chunk_size / 16 {
+            true => self.unread.slice(..count),
+            false => Bytes::copy_from_slice(&self.unread[..count]),
+        };
+        Pin::new(self).consume(count);
+        part
     }
 }
 
@@ -64,6 +92,7 @@ impl AsyncBufRead for Stream {
         let this = self.get_mut();
         if this.unread.is_empty() {
             this.unread = ready!(this.mux.lock().poll_read(this.id, cx)).unwrap_or_default();
+            this.chunk_size = this.unread.len();
         }
         Poll::Ready(Ok(&this.unread))
     }
@@ -90,7 +119,8 @@ impl AsyncWrite for Stream {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.mux.lock().poll_write(self.id, cx, bufs)
+        let add = |queue: &mut Queue, room| queue.push_copy(bufs, room);
+        self.mux.lock().poll_write(self.id, cx, add)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -8,7 +8,7 @@ mod receiving;
 mod sending;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{self, IoSlice};
+use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -140,11 +140,12 @@ impl Mux {
         Poll::Ready(Some(chunk))
     }
 
+    /// `add` puts no more than it is told on the stream's queue, and says how much.
     pub(super) fn poll_write(
         &mut self,
         id: u32,
         cx: &mut Context<'_>,
-        pieces: &[IoSlice<'_>],
+        add: impl FnOnce(&mut Queue, usize) -> usize,
     ) -> Poll<io::Result<usize>> {
         let part = self.queue_part();
         let Some(slot) = self.slots.get_mut(&id).filter(|slot| !slot.is_reset) else {
@@ -155,7 +156,7 @@ impl Mux {
             slot.writer = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        let count = slot.outgoing.push_copy(pieces, room);
+        let count = add(&mut slot.outgoing, room);
         slot.credit -= count;
         if !slot.in_bulk && count > 0 {
             self.schedule(id);

@@ -5,9 +5,9 @@ use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio_util::io::poll_write_buf;
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::Conduit;
 use super::state::{Breach, DATA, GONE, HEADER_SIZE, State, header};
 use crate::tunnel::queue::Queue;
 
@@ -29,10 +29,7 @@ impl Carrier {
     }
 
     /// Runs the tether on `stream`, after sending `opening`. Safe to cancel, which is like a cut.
-    pub async fn carry<S>(&self, stream: S, is_first: bool, opening: Vec<u8>) -> Carried
-    where
-        S: AsyncBufRead + AsyncWrite + Unpin,
-    {
+    pub async fn carry(&self, stream: impl Conduit, is_first: bool, opening: Vec<u8>) -> Carried {
         let mut frames = Queue::default();
         frames.push_small(&opening);
         self.0.lock().begin(is_first, &mut frames);
@@ -42,9 +39,7 @@ impl Carrier {
             loop {
                 poll_fn(|cx| self.0.lock().poll_frames(cx, &mut frames)).await;
                 while !frames.is_empty() {
-                    let write = poll_fn(|cx| {
-                        poll_write_buf(std::pin::Pin::new(&mut *stream.lock()), cx, &mut frames)
-                    });
+                    let write = poll_fn(|cx| stream.lock().poll_send(cx, &mut frames));
                     if !matches!(write.await, Ok(1..)) {
                         // What the peer sent before it went is still to be read.
                         return std::future::pending().await;
@@ -80,7 +75,7 @@ impl Carrier {
     }
 
     /// Takes in frames until the peer has gone or has broken the rules. An error is a cut.
-    async fn receive(&self, stream: &Mutex<impl AsyncBufRead + Unpin>) -> io::Result<()> {
+    async fn receive(&self, stream: &Mutex<impl Conduit>) -> io::Result<()> {
         loop {
             let (mut head, mut filled) = ([0; HEADER_SIZE], 0);
             while filled < HEADER_SIZE {
@@ -106,7 +101,7 @@ impl Carrier {
 
     async fn receive_data(
         &self,
-        stream: &Mutex<impl AsyncBufRead + Unpin>,
+        stream: &Mutex<impl Conduit>,
         mut size: u64,
     ) -> io::Result<Result<(), Breach>> {
         while size > 0 {
@@ -114,8 +109,7 @@ impl Carrier {
                 let mut stream = stream.lock();
                 let data = std::task::ready!(std::pin::Pin::new(&mut *stream).poll_fill_buf(cx))?;
                 let count = data.len().min(size.try_into().unwrap_or(usize::MAX));
-                let outcome = self.0.lock().receive_data(&data[..count]);
-                stream.consume(count);
+                let outcome = self.0.lock().receive_data(stream.take_buffered(count));
                 std::task::Poll::Ready(io::Result::Ok(outcome.map(|()| count)))
             });
             match take.await? {

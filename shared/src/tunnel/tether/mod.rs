@@ -7,6 +7,7 @@
 //! stream, a tether carries HTTP/1.1.
 
 mod carrier;
+mod conduit;
 mod state;
 
 use std::io;
@@ -20,6 +21,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::{Buffers, Flow};
 pub use carrier::{Carried, Carrier};
+pub use conduit::Conduit;
 use state::State;
 
 /// The application's end. Reading gives an end only if the peer shut its side down, and an error if

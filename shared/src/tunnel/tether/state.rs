@@ -235,10 +235,10 @@ impl State {
         Poll::Ready(())
     }
 
-    pub(super) fn receive_data(&mut self, data: &[u8]) -> Result<(), Breach> {
+    pub(super) fn receive_data(&mut self, data: Bytes) -> Result<(), Breach> {
         self.window.note_received(data.len()).map_err(|_| Breach)?;
         if !self.ours.gone {
-            self.incoming.push(Bytes::copy_from_slice(data));
+            self.incoming.push(data);
         }
         wake(&mut self.reader);
         Ok(())
