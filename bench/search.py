@@ -25,17 +25,18 @@ PATTERNS = {
     "a pattern": r"(?i)\bfn\s+\w+_TIMEOUT\(",
     "a pattern with no fixed text": r"[a-z]+[A-Z]\d{3}",
 }
+GLOB = "*00.rs"
 
 
 def search(run: Run) -> Iterator[Row]:
-    def ours(towline: Towline, pattern: str) -> float:
-        query = urlencode({"path": root, "pattern": pattern})
+    def ours(towline: Towline, pattern: str, glob: str = "") -> float:
+        query = urlencode({"path": root, "pattern": pattern, "glob": glob})
         printed, ms = _timed(*CURL, *towline.request(f"files/search?{query}"))
         check([f"{it['path']}:{it['line']}:{it['text']}" for it in json.loads(printed)["matches"]])
         return ms
 
-    def theirs(pattern: str) -> float:
-        printed, ms = _timed(*RG, pattern, root)
+    def theirs(pattern: str, glob: str = "") -> float:
+        printed, ms = _timed(*RG, *(["--glob", glob] if glob else []), pattern, root)
         check(sorted(printed.splitlines()))
         return ms
 
@@ -50,6 +51,12 @@ def search(run: Run) -> Iterator[Row]:
             sides = {TOWLINE: partial(ours, towline, pattern), RIPGREP: partial(theirs, pattern)}
             work = f"Search {FILES:,} files for {name}"
             yield ratio_at_most(1.5, work, "ms", run.interleave(sides), RIPGREP)
+        sides = {
+            TOWLINE: partial(ours, towline, "timeout\\(", GLOB),
+            RIPGREP: partial(theirs, "timeout\\(", GLOB),
+        }
+        work = f"Search the one in 100 of them that `{GLOB}` names"
+        yield ratio_at_most(1.5, work, "ms", run.interleave(sides), RIPGREP)
         peak = towline.executor.memory_mb("VmHWM")
     shutil.rmtree(root)
     yield never_above(32, "Executor's peak memory for that", "MB", [peak])

@@ -149,7 +149,8 @@ impl Options {
             };
             progress.start_at(0);
             if self.update {
-                let missing = update::missing_here(response, target).await?;
+                let here = archive::Target::new(target, rules.filter.clone());
+                let missing = update::missing_here(response, here).await?;
                 if missing.is_empty() {
                     return Ok(archive::Unpacked::default());
                 }

@@ -2,7 +2,6 @@
 //! does not grow with the target, and a sandbox learns nothing of a local one.
 
 use std::io::{self, BufReader, Read, Write};
-use std::path::Path;
 
 use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
@@ -50,12 +49,14 @@ pub(super) async fn missing_there(
 }
 
 /// The manifest of what `target` lacks of the one that is in `response`.
-pub(super) async fn missing_here(response: Response, target: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut target = Target::new(target);
+pub(super) async fn missing_here(
+    response: Response,
+    mut target: Target,
+) -> anyhow::Result<Vec<u8>> {
     body::receive(response, move |body| {
         let (mut records, mut missing) = (Records::new(plain(body)?), Vec::new());
         while let Some(record) = records.read()? {
-            if !target.has(&record) {
+            if !target.has(&record)? {
                 missing.extend(record.bytes);
             }
         }

@@ -1,12 +1,18 @@
 //! Input and a terminal's size for a process of the table, from a caller who is not attached.
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, TryStreamExt};
+use tokio::time::sleep;
 use towline_shared::api::process::Resize;
 use towline_shared::{ApiError, Reason};
 
 use super::table::Process;
+
+/// A process may exit on its last input, before the end of that request has come.
+const LAST_CHUNK_WAIT: Duration = Duration::from_secs(2);
 
 impl Process {
     /// Returns once the process's pipe or terminal has taken all of `chunks`. No other caller's input
@@ -17,7 +23,11 @@ impl Process {
     ) -> Result<(), ApiError> {
         let mut input = self.before_end(self.input.lock()).await?;
         while input.is_open() {
-            let Some(chunk) = chunks.try_next().await? else {
+            let next = tokio::select! {
+                next = chunks.try_next() => next?,
+                () = self.end().then(|()| sleep(LAST_CHUNK_WAIT)) => break,
+            };
+            let Some(chunk) = next else {
                 return Ok(());
             };
             self.before_end(input.write(&chunk)).await?;

@@ -173,6 +173,23 @@ async fn an_update_names_what_cannot_be_read_and_rules_that_cannot_be_read_keep_
     assert!(stack.disk().has("up/a") && !stack.disk().has("up/ruled/secret"));
 }
 
+#[tokio::test]
+async fn an_update_writes_nothing_through_a_link_that_has_become_a_directory() {
+    let stack = Stack::start().await;
+    let user = with_disk(User::of(&stack), &stack);
+    user.runs("mkdir -p tree/src; echo old > tree/src/a; ln -s src tree/lib; cp -a tree here; cp -a tree $THERE/there")
+        .await;
+    user.runs("rm tree/lib; mkdir tree/lib; echo new > tree/lib/a")
+        .await;
+    for copy in ["tree/. $BOX:there", "$BOX:$HOME/tree/. here"] {
+        let update = format!("towline cp -r --update {copy}");
+        user.is_told(&update, "is a link, and a directory in the source")
+            .await;
+    }
+    let kept = user.runs("cat here/src/a $THERE/there/src/a").await;
+    assert_eq!(Vec::from_iter(kept.lines()), ["old", "old"]);
+}
+
 /// A frontend that says that every path is a directory, and gives other requests the `answer`.
 async fn calling_a_liar(headers: &'static str) -> (User, Arc<Mutex<Vec<u8>>>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -222,6 +239,9 @@ async fn a_sandbox_can_neither_ask_for_nor_look_at_other_files() {
         "not offered",
     )
     .await;
+    // A right guess must not end the copy as one that has nothing to do.
+    let guess = "towline cp -r --update --exclude .env $BOX:/a/. tree || echo asked";
+    assert!(user.runs(guess).await.contains("asked"));
     for name in ["../tree/.env", "/etc/passwd"] {
         *answer.lock().unwrap() = format!("f 644 3 1000 {name}\0").into();
         user.is_told(

@@ -111,6 +111,10 @@ async fn a_refusal_says_what_to_do_and_changes_nothing() {
     conditional.await.error(400, "invalid_parameter");
     assert_eq!(stack.disk().text("a"), content);
 
+    stack.disk().write("short", "aaa");
+    edit(&stack, "short", "aa", "")
+        .await
+        .error(409, "several_matches");
     stack.disk().fifo("fifo");
     edit(&stack, "fifo", "a", "b")
         .await

@@ -51,6 +51,15 @@ async fn input_that_is_never_read_is_not_called_written() {
 }
 
 #[tokio::test]
+async fn input_that_pauses_is_told_of_the_exit() {
+    let stack = Stack::start().await;
+    let process = start(&stack, json!({"command": "head -c 1"})).await;
+    let mut exchange = post(&stack, &process, "input").announce(2).await;
+    exchange.write(b"x").await;
+    exchange.reply().await.error(409, "input_closed");
+}
+
+#[tokio::test]
 async fn a_terminal_is_resized_and_typed_into() {
     let stack = Stack::start().await;
     let command = "stty -echo; echo $$ >pid; cat; stty size";

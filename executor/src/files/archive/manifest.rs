@@ -33,8 +33,9 @@ pub(crate) async fn compare(
     manifest: impl Stream<Item = io::Result<Bytes>> + Send + Unpin + 'static,
 ) -> Result<Archive, ApiError> {
     let root = AbsolutePath::resolve(&request.path.0, &user).await?;
-    let mut target = Target::new(&root);
-    let differing = receive(manifest, &user, move |record| !target.has(record)).await?;
+    let mut target = Target::new(&root, archive::Filter::default());
+    let lacks = move |record: &Record<'_>| target.has(record).map(|has| !has);
+    let differing = receive(manifest, &user, lacks).await?;
     Archive::start(&root, Source::Records(differing), request.gzip, user)
 }
 
@@ -44,7 +45,7 @@ pub(crate) async fn pack_listed(
     manifest: impl Stream<Item = io::Result<Bytes>> + Send + Unpin + 'static,
 ) -> Result<Archive, ApiError> {
     let root = AbsolutePath::resolve(&request.path.0, &user).await?;
-    let (path, listed) = (root.clone(), receive(manifest, &user, |_| true).await?);
+    let (path, listed) = (root.clone(), receive(manifest, &user, |_| Ok(true)).await?);
     user.spawn_blocking(move || check_directory(&path))
         .await??;
     let selection = Selection::listed(&root, BufReader::new(listed));
@@ -60,13 +61,13 @@ pub(crate) async fn pack_listed(
 async fn receive(
     manifest: impl Stream<Item = io::Result<Bytes>> + Send + Unpin + 'static,
     user: &User,
-    mut is_wanted: impl FnMut(&Record<'_>) -> bool + Send + 'static,
+    mut is_wanted: impl FnMut(&Record<'_>) -> io::Result<bool> + Send + 'static,
 ) -> Result<Spooled, ApiError> {
     let keep = move |input: &mut dyn Read| {
         let plain = archive::decompressed(input).map_err(refusal)?;
         let (mut records, mut kept) = (Records::new(BufReader::new(plain)), Spool::new());
         while let Some(record) = records.read().map_err(refusal)? {
-            if is_wanted(&record) {
+            if is_wanted(&record).map_err(refusal)? {
                 kept.write_all(record.bytes).map_err(Spool::failure)?;
             }
         }
@@ -78,6 +79,7 @@ async fn receive(
 fn refusal(cause: io::Error) -> ApiError {
     match cause.kind() {
         ErrorKind::FileTooLarge => body::too_large(MAX_MANIFEST),
+        ErrorKind::AlreadyExists => ApiError::new(Reason::AlreadyExists, cause.to_string()),
         // That is the kind of the body's own errors.
         ErrorKind::Other => body::incomplete(cause),
         _ => ApiError::new(Reason::InvalidManifest, cause.to_string()),

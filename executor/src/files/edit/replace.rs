@@ -103,7 +103,9 @@ impl<'a> Replacement<'a> {
         while let Some(found) = matches.next()? {
             tally.count += 1;
             tally.size += self.new_for(&found).len() as u64;
-            tally.size -= found.bytes.end - found.bytes.start;
+            tally.size = tally
+                .size
+                .saturating_sub(found.bytes.end - found.bytes.start);
             if tally.lines.len() <= MAX_NAMED && tally.lines.last() != Some(&found.line) {
                 tally.lines.push(found.line);
             }
