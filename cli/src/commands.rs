@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::output::Format;
 use crate::remote::local_path;
 use crate::server::Server;
-use crate::{ask, console, copy, dev, files, forward, ports, preview, process, ssh, top};
+use crate::{ask, console, copy, dev, files, forward, mcp, ports, preview, process, ssh, top};
 
 /// A help page's last section.
 macro_rules! examples {
@@ -52,6 +52,9 @@ pub(crate) enum Command {
     Logout,
     #[command(flatten)]
     Client(ClientCommand),
+    /// Give an agent tools for sandboxes, as an MCP server on standard input and output
+    #[command(after_help = examples!("mcp box", "mcp"))]
+    Mcp(mcp::Arguments),
     /// Print a script that completes these commands in a shell
     #[command(after_help = examples!("completions bash > ~/.local/share/bash-completion/completions/towline", "completions fish | source"))]
     Completions { shell: clap_complete::Shell },

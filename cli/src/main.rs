@@ -8,6 +8,7 @@ mod files;
 mod forward;
 mod login;
 mod manage;
+mod mcp;
 mod options;
 mod output;
 mod ports;
@@ -56,6 +57,7 @@ fn run(CommandLine { command, options }: CommandLine) -> anyhow::Result<ExitCode
             );
             output::write(&script)?;
         }
+        Command::Mcp(arguments) => return block_on(arguments.run(&options)),
         Command::Client(command) => return block_on(command.run(&options)),
     }
     Ok(ExitCode::SUCCESS)

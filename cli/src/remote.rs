@@ -12,6 +12,7 @@ use towline_shared::api::PathText;
 use towline_shared::api::agent::{self, Info};
 use towline_shared::api::files::{self, AtPath, Item, Mkdir, OneItem};
 use towline_shared::settings::expand_home;
+use towline_shared::text::is_in_a_home;
 
 use crate::client::{Client, InstanceClient, Received, field, has_reason};
 
@@ -55,19 +56,6 @@ impl Address {
         let is_a_home = is_in_a_home(&self.path) && !self.path.trim_end_matches('/').contains('/');
         last_name(&self.path).filter(|_| !is_a_home)
     }
-}
-
-/// Whether it begins with `~` or `~USER`, and not with a file's name such as `~$report.docx`.
-fn is_in_a_home(path: &str) -> bool {
-    let Some(rest) = path.strip_prefix('~') else {
-        return false;
-    };
-    let (user, marks) = match rest.split_once('/') {
-        Some((user, _)) => (user, "_-."),
-        None => (rest, "_-"),
-    };
-    user.chars()
-        .all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }
 
 /// With a leading `~` expanded. The rest stays as it was typed, since a final `/` or `/.` has meaning.

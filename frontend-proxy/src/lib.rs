@@ -58,8 +58,8 @@ use crate::previews::Previews;
 use crate::registry::Registry;
 use crate::sandbox::Sandboxes;
 use crate::serve::{
-    Admission, Api, Doors, E2bDoor, Front, GatewayDoor, HttpServer, Listener, Ports, PreviewDoor,
-    Proxy, Ssh, SshSockets, Tls, WebSockets,
+    Admission, Api, Doors, E2bDoor, Front, GatewayDoor, HttpServer, Listener, Mcp, OpenCalls,
+    Ports, PreviewDoor, Proxy, Ssh, SshSockets, Tls, WebSockets,
 };
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
@@ -244,6 +244,16 @@ impl Frontend {
             let http = HttpServer::new(Front::E2b(door.into()), tls.clone(), limits, &phases);
             (listener, Arc::new(http))
         });
+        let mcp = Arc::new(Mcp {
+            gate: gate.clone(),
+            cors: Cors::new(&settings.cors_origins),
+            fleet: fleet.clone(),
+            sandboxes: sandboxes.clone(),
+            previews: previews.clone(),
+            limits,
+            unready: phases.unready.clone(),
+            open_calls: OpenCalls::default(),
+        });
         let doors = Doors {
             gate,
             sandboxes,
@@ -260,6 +270,7 @@ impl Frontend {
             },
             cors: Cors::new(&settings.cors_origins),
             ssh: ssh_sockets.clone(),
+            mcp,
             admission: admission.clone(),
         };
         let http = HttpServer::new(Front::Api(doors.into()), tls.clone(), limits, &phases);

@@ -27,3 +27,8 @@ pub(crate) fn not_found(id: impl std::fmt::Display) -> ApiError {
     let message = format!("instance not found: {id}");
     ApiError::new(Reason::InstanceNotFound, message)
 }
+
+pub(crate) fn ambiguous(name: &str) -> ApiError {
+    let message = format!("several instances are named {name}; give the ID of one");
+    ApiError::new(Reason::AmbiguousName, message)
+}

@@ -22,3 +22,16 @@ pub fn one_line(text: &str, longest: usize) -> String {
     let printable = |c: char| if c.is_control() { ' ' } else { c };
     text.chars().take(longest).map(printable).collect()
 }
+
+/// Whether a path begins with `~` or `~USER`, and not with a file's name such as `~$report.docx`.
+pub fn is_in_a_home(path: &str) -> bool {
+    let Some(rest) = path.strip_prefix('~') else {
+        return false;
+    };
+    let (user, marks) = match rest.split_once('/') {
+        Some((user, _)) => (user, "_-."),
+        None => (rest, "_-"),
+    };
+    user.chars()
+        .all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+}

@@ -12,6 +12,7 @@ mod e2b;
 mod files;
 mod gateway;
 mod launcher;
+mod mcp;
 mod operations;
 mod ports;
 mod previews;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use reqwest::header::{CONNECTION, LOCATION, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
 use reqwest::multipart::Form;
 use reqwest::{Body, RequestBuilder, Response, StatusCode, Upgraded};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
@@ -113,7 +113,20 @@ impl<Q, B, A> Call<Q, B, A> {
         if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
-        Err(refusal(response).await.into())
+        Err(read_refusal(response).await.1.into())
+    }
+
+    /// The inner error is a JSON-RPC error that came with a failing status.
+    pub(crate) async fn send_json_rpc(self) -> anyhow::Result<Result<Response, Value>> {
+        let response = within(self.timeout, self.request.send()).await?;
+        let response = response.map_err(not_answered)?;
+        if response.status().is_success() {
+            return Ok(Ok(response));
+        }
+        match read_refusal(response).await {
+            (Some(error), _) if error["jsonrpc"].is_string() => Ok(Err(error)),
+            (_, refusal) => Err(refusal.into()),
+        }
     }
 
     pub(crate) async fn websocket(self) -> anyhow::Result<Socket> {
@@ -161,7 +174,8 @@ fn not_answered(cause: reqwest::Error) -> ConnectionError {
     ConnectionError::from(&what, &cause)
 }
 
-async fn refusal(response: Response) -> Refusal {
+/// Also its body, if that is JSON.
+async fn read_refusal(response: Response) -> (Option<Value>, Refusal) {
     let status = response.status();
     let message = match header(&response, LOCATION.as_str()) {
         Some(location) => format!(
@@ -169,12 +183,15 @@ async fn refusal(response: Response) -> Refusal {
         ),
         None => format!("the server answered {status}; check that the URL is a Towline frontend's"),
     };
-    let body = read_json(response).await.ok();
-    let body = body.and_then(|body| serde_json::from_value(body).ok());
-    Refusal(body.unwrap_or(ErrorBody {
+    let json = read_json(response).await.ok();
+    let body = json
+        .as_ref()
+        .and_then(|json| ErrorBody::deserialize(json).ok());
+    let refusal = Refusal(body.unwrap_or(ErrorBody {
         code: status.as_u16(),
         reason: String::new(),
         message,
         error: None,
-    }))
+    }));
+    (json, refusal)
 }

@@ -119,6 +119,10 @@ impl Caller {
         self.is_frontend
     }
 
+    pub(crate) fn confined_to(&self) -> Option<InstanceId> {
+        self.confined_to
+    }
+
     /// The holder of a registered SSH key.
     pub(crate) fn of_key(tenant: String, is_operator: bool) -> Self {
         Self {

@@ -85,6 +85,25 @@ impl Fleet {
         Ok(self.with_status(record, &latest))
     }
 
+    /// The one instance of that name which the caller reaches, in any namespace.
+    pub(crate) async fn find(&self, caller: &Caller, name: &str) -> Result<InstanceId, ApiError> {
+        if name.contains(char::is_control) {
+            return Err(not_found(name.escape_debug()));
+        }
+        let search = Search {
+            tenant: caller.only_tenant(),
+            name: Some(name),
+            namespace: None,
+            after: None,
+        };
+        let in_reach = |found: &Instance| caller.reaches(found.instance_id, &found.tenant);
+        match &self.list(search, 2, in_reach).await?.0[..] {
+            [] => Err(not_found(name)),
+            [only] => Ok(only.instance_id),
+            _ => Err(ownership::ambiguous(name)),
+        }
+    }
+
     async fn record(&self, caller: &Caller, id: InstanceId) -> Result<Record, ApiError> {
         ownership::record(&self.registry, caller, id).await
     }

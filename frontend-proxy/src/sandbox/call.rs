@@ -17,7 +17,7 @@ use towline_shared::{ApiError, Reason, body};
 
 use super::fault::{explain, unacceptable};
 use super::reach::AnyTunnel;
-use super::{Sandbox, SandboxRequest, vet};
+use super::{Sandbox, SandboxReply, SandboxRequest};
 use crate::tunnels::{Lane, upgraded};
 
 /// The most JSON that a sandbox can make the frontend hold for one call.
@@ -57,12 +57,31 @@ impl Sandbox {
                 serde_json::to_vec(body).map_err(ApiError::internal)?.into()
             }
         };
+        Ok(
+            match self.send(endpoint, values, query, headers, body).await? {
+                Ok(json) => Ok(read_json(json).await?),
+                Err(refusal) => Err(refusal),
+            },
+        )
+    }
+
+    /// The same with any body, and with the answer's body for the caller to read and to bound. A
+    /// download in it goes on after a cut.
+    pub(crate) async fn send<Q: Serialize, B, A>(
+        &self,
+        endpoint: &'static Endpoint<Q, B, A>,
+        values: &[&str],
+        query: &Q,
+        headers: HeaderMap,
+        body: Body,
+    ) -> Result<Result<Body, ErrorBody>, ApiError> {
         let request = self.request(endpoint, values, query, headers)?;
-        let answer = request.send_with_retries(body).await?;
-        let (head, json) = vet::vet(answer, endpoint, request.target.path())?.into_parts();
-        Ok(match head.status.is_success() {
-            true => Ok(read_json(json).await?),
-            false => Err(read_json(json).await?),
+        let SandboxReply::Response(answer) = request.send(body, endpoint.path).await? else {
+            return Err(unacceptable("an upgrade"));
+        };
+        Ok(match answer.status().is_success() {
+            true => Ok(answer.into_body()),
+            false => Err(read_json(answer.into_body()).await?),
         })
     }
 
@@ -123,7 +142,10 @@ fn needs(route: &Route, query: &[(String, String)], headers: &HeaderMap) -> Vec<
     let in_query = entry
         .into_iter()
         .flat_map(api::Entry::parameters)
-        .filter(|option| query.iter().any(|(name, _)| *name == option.name))
+        .filter(|option| {
+            let mut given = query.iter().filter(|(name, _)| *name == option.name);
+            given.any(|(_, value)| !(option.is_flag && value == "false"))
+        })
         .filter_map(|option| option.since);
     let in_headers = route.headers.iter();
     let in_headers = in_headers.filter(|header| headers.contains_key(header.name));

@@ -48,6 +48,9 @@ pub(super) struct Audit {
     pub(super) preview: OnceLock<String>,
     /// For a request from a sandbox: the service, or the host and port, that it is for.
     pub(super) gateway: OnceLock<String>,
+    /// For a call by MCP: the tool, and why it failed although its answer is a 200.
+    pub(super) tool: OnceLock<ToolUse>,
+    pub(super) tool_failure: OnceLock<Reason>,
     /// Kept here, since nothing else lasts exactly as long as the request.
     pub(super) slot: OnceLock<Option<Slot>>,
     /// The same, for a request from a sandbox that a stop waits for.
@@ -60,6 +63,11 @@ pub(super) struct Audit {
     received: Tally,
     sent: Tally,
     outcome: OnceLock<(StatusCode, Option<&'static str>)>,
+}
+
+pub(super) struct ToolUse {
+    pub(super) name: &'static str,
+    pub(super) file: Option<String>,
 }
 
 #[derive(Default)]
@@ -87,6 +95,8 @@ impl Audit {
             route: OnceLock::new(),
             preview: OnceLock::new(),
             gateway: OnceLock::new(),
+            tool: OnceLock::new(),
+            tool_failure: OnceLock::new(),
             slot: OnceLock::new(),
             tracked: OnceLock::new(),
             trace: given.cloned().unwrap_or_else(new_trace_id),
@@ -158,6 +168,9 @@ impl Drop for Audit {
         let file = pairs.filter_map(|pair| pair.strip_prefix("path=")).next();
         let is_apps = |route| [RouteName::PREVIEW, RouteName::GATEWAY].contains(route);
         let file = file.filter(|_| !self.route.get().is_some_and(is_apps));
+        let tool = self.tool.get();
+        let file = tool.map_or(file, |tool| tool.file.as_deref());
+        let tool_failure = self.tool_failure.get().copied().map(Reason::name);
         let (caller, outcome) = (self.caller.get(), self.outcome.get());
         let longest = match self.route.get() {
             Some(&RouteName::GATEWAY) => MAX_FROM_SANDBOX,
@@ -181,11 +194,12 @@ impl Drop for Audit {
             gateway = self.gateway.get().map(String::as_str),
             method = %cut(self.method.as_str()),
             route = cut(self.uri.path()),
+            tool = tool.map(|tool| tool.name),
             file,
             bytes_in = self.received.bytes.load(Relaxed),
             bytes_out = self.sent.bytes.load(Relaxed),
             status = outcome.map(|(status, _)| status.as_u16()),
-            reason = outcome.and_then(|(_, reason)| *reason),
+            reason = outcome.and_then(|(_, reason)| *reason).or(tool_failure),
             complete = self.sent.whole.load(Relaxed),
             ms = took.as_millis() as u64,
             "audit"

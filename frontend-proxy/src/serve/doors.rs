@@ -6,12 +6,13 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::request::Parts;
 use towline_shared::ApiError;
-use towline_shared::api::{self, Access, Server};
+use towline_shared::api::{self, Access, ReplyKind, Server};
 
 use super::admission::Admission;
 use super::audit::Audit;
 use super::console;
 use super::guard::Routed;
+use super::mcp::Mcp;
 use super::ports::Ports;
 use super::preview::PreviewDoor;
 use super::rest::Api;
@@ -31,6 +32,7 @@ pub(crate) struct Doors {
     pub(crate) previews: PreviewDoor,
     pub(crate) cors: Cors,
     pub(crate) ssh: SshSockets,
+    pub(crate) mcp: Arc<Mcp>,
     pub(crate) admission: Arc<Admission>,
 }
 
@@ -40,6 +42,7 @@ enum Door {
     Rest(Access),
     Ports(Access),
     Ssh(Access),
+    Mcp(Access),
     /// For executors, who show a join string's secret and no token.
     Tunnel,
 }
@@ -87,6 +90,10 @@ impl Doors {
                     let request = request.authorize(access, gate, sandboxes).await?;
                     Box::pin(self.ssh.accept(request)).await
                 }
+                Door::Mcp(access) => {
+                    let request = request.authorize(access, gate, sandboxes).await?;
+                    Box::pin(self.mcp.clone().answer(request)).await
+                }
                 Door::Tunnel => {
                     let admission = self.admission.clone();
                     admission
@@ -107,6 +114,7 @@ fn choose(head: Parts, body: Body, audit: Arc<Audit>) -> Result<(Door, Routed), 
         (None, _) if row.route.id == api::frontend::TUNNEL.id() => Door::Tunnel,
         (None, _) => Door::Public,
         (Some(access), _) if row.route.id == api::ssh::CONNECT.id() => Door::Ssh(access),
+        (Some(access), _) if row.route.reply == ReplyKind::JsonRpc => Door::Mcp(access),
         (Some(access), Server::Port) => Door::Ports(access),
         (Some(access), Server::Frontend | Server::Executor(_)) => Door::Rest(access),
     };

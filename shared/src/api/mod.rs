@@ -15,6 +15,7 @@ pub mod instances;
 pub mod keys;
 pub mod launch;
 pub mod listeners;
+pub mod mcp;
 pub mod openapi;
 pub mod ports;
 pub mod previews;
@@ -59,6 +60,7 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
         ssh::ALL,
         ports::ALL,
         previews::ALL,
+        mcp::ALL,
     ];
     subjects.into_iter().flatten()
 }

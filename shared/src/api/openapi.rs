@@ -149,7 +149,7 @@ fn responses(entry: &Entry, answers: &mut SchemaGenerator) -> Value {
                 media_types.iter().for_each(|it| add(status, it, binary()));
             }
         }
-        ReplyKind::Events => {
+        ReplyKind::Events | ReplyKind::JsonRpc => {
             let text = json!({"type": "string"});
             let event = json!({"type": "object", "properties": {"data": text, "id": text}, "required": ["data"]});
             add(200, "text/event-stream", event);
@@ -157,7 +157,11 @@ fn responses(entry: &Entry, answers: &mut SchemaGenerator) -> Value {
         ReplyKind::Text(media_type) => add(200, media_type, json!({"type": "string"})),
         ReplyKind::Json | ReplyKind::BareJson | ReplyKind::WebSocket | ReplyKind::Raw => {}
     }
-    let error = json!({JSON: {"schema": answers.subschema_for::<ErrorBody>()}});
+    let mut error = answers.subschema_for::<ErrorBody>().to_value();
+    if route.reply == ReplyKind::JsonRpc {
+        error = json!({"anyOf": [error, schema_of(entry.answer, answers)]});
+    }
+    let error = json!({JSON: {"schema": error}});
     responses["4XX"] = json!({"description": "A refusal", "content": error});
     responses["5XX"] = json!({"description": "A failure", "content": error});
     responses

@@ -98,6 +98,8 @@ pub enum ReplyKind {
     File(&'static [&'static str]),
     /// Server-sent events, or JSON.
     Events,
+    /// A JSON-RPC message, or server-sent events that end with one. A refusal may be one too.
+    JsonRpc,
     WebSocket,
     /// A stream of bytes after an upgrade. Only the frontend asks for one.
     Raw,

@@ -46,7 +46,7 @@ impl<Q: JsonSchema, B: JsonSchema, A: JsonSchema> Endpoint<Q, B, A> {
             query: Q::json_schema,
             body: B::json_schema,
             answer: match route.reply {
-                ReplyKind::BareJson => A::json_schema,
+                ReplyKind::BareJson | ReplyKind::JsonRpc => A::json_schema,
                 _ => coded::<A>,
             },
             form: None,

@@ -25,7 +25,10 @@ struct Line(String);
 
 impl Subscriber for Lines {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && *metadata.level() <= self.level
+        // rmcp logs several lines for each request, and some hold all of it, the token included.
+        metadata.is_event()
+            && *metadata.level() <= self.level
+            && !metadata.target().starts_with("rmcp")
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {

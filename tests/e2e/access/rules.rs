@@ -25,6 +25,7 @@ const RULES: &[(Rule, &[&str])] = &[
     (Rule::Executors, &["GET /tunnel"]),
     (Rule::Operator, &["GET /metrics"]),
     (Rule::AnyToken, &["GET …", "GET …/info", "GET …/health", "GET …/stats", "GET …/ssh", "GET /api/e2b", "POST /api/tokens"]),
+    (Rule::AnyToken, &["POST …/mcp", "POST /mcp"]),
     (Rule::Full, &["GET,POST /api/ssh-keys", "DELETE /api/ssh-keys/{key}", "POST /api/tokens/revoke"]),
     (Rule::Manage, &[
         "GET,POST /api/agent", "DELETE …", "POST …/renew", "POST …/rotate", "POST …/stop", "POST …/start",

@@ -64,7 +64,12 @@ mod tests {
     fn each_of_the_frontends_own_routes_has_a_handler() {
         let routes = api::entries().map(|entry| &entry.route);
         let own = routes.filter(|route| route.server == api::Server::Frontend);
-        let of_other_doors = [api::frontend::TUNNEL.id(), api::ssh::CONNECT.id()];
+        let of_other_doors = [
+            api::frontend::TUNNEL.id(),
+            api::ssh::CONNECT.id(),
+            api::mcp::OF_INSTANCE.id(),
+            api::mcp::OF_TENANT.id(),
+        ];
         for route in own.filter(|route| !of_other_doors.contains(&route.id)) {
             let is_found = match route.access {
                 None => find(PUBLIC, route).is_ok(),

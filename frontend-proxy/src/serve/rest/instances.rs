@@ -143,7 +143,7 @@ fn cursor(text: &str) -> Result<Cursor, ApiError> {
     text.parse().map_err(invalid)
 }
 
-fn describe(asked: NewInstance) -> Result<Description, ApiError> {
+pub(in crate::serve) fn describe(asked: NewInstance) -> Result<Description, ApiError> {
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let description = Description {
         name: given(asked.name),

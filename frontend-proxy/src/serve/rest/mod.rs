@@ -24,6 +24,7 @@ use towline_shared::api::Server;
 use towline_shared::{ApiError, InstanceId};
 
 pub(super) use self::forward::admit as admit_body;
+pub(super) use self::instances::describe;
 use super::audit::Audit;
 use super::guard::{self, Authorized};
 use super::routes::Row;

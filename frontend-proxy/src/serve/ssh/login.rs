@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use russh::keys::PublicKey;
-use towline_shared::api::instances::Instance;
 use towline_shared::{ApiError, InstanceId, Reason};
 
 use super::Ssh;
 use super::user::id_in;
 use crate::auth::Caller;
-use crate::fleet;
-use crate::registry::Search;
+use crate::ownership::ambiguous;
 
 pub(super) struct Login {
     pub(super) caller: Arc<Caller>,
@@ -76,25 +74,6 @@ impl Ssh {
             // Never a name, or another tenant who registered the same key could take the login.
             return self.fleet.get(caller, id).await.map(|_| id);
         }
-        if user.contains(char::is_control) {
-            return Err(fleet::not_found(user.escape_debug()));
-        }
-        let search = Search {
-            tenant: caller.only_tenant(),
-            name: Some(user),
-            namespace: None,
-            after: None,
-        };
-        let in_reach = |found: &Instance| caller.reaches(found.instance_id, &found.tenant);
-        match &self.fleet.list(search, 2, in_reach).await?.0[..] {
-            [] => Err(fleet::not_found(user)),
-            [only] => Ok(only.instance_id),
-            _ => Err(ambiguous(user)),
-        }
+        self.fleet.find(caller, user).await
     }
-}
-
-fn ambiguous(name: &str) -> ApiError {
-    let message = format!("several instances are named {name}; log in with the ID");
-    ApiError::new(Reason::AmbiguousName, message)
 }

@@ -1,0 +1,50 @@
+//! What an executor that misbehaves can make a tool hold and say.
+
+use serde_json::json;
+use towline_tests::{FakeExecutor, Frontend, KB, MB};
+
+use super::{Mcp, text};
+
+#[tokio::test]
+async fn an_endless_answer_is_given_up_or_passed_over_in_bounded_memory() {
+    let frontend = Frontend::alone(&["--tunnel-timeout=1h"]).await;
+    let instance = frontend.api().create().await;
+    let mut fake = FakeExecutor::join(&instance).await;
+    let mcp = Mcp::of(&instance);
+    mcp.tools().await;
+    let before = frontend.process.peak_memory();
+
+    let json = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n\r\n";
+    let refusal = json.replace("200 OK", "404 Not Found");
+    let file = json.replace("json", "octet-stream\r\ncontent-disposition: attachment");
+    let write = json!({"path": "/a", "content": ""});
+    for (tool, arguments, start, words) in [
+        ("write", &write, format!("{json}{{\"path\":\""), "over 8"),
+        ("write", &write, refusal, "not allowed"),
+        (
+            "read",
+            &json!({"path": "/a"}),
+            format!("{file}GIF89a"),
+            "over 3.75",
+        ),
+    ] {
+        let reply = mcp.call(tool, arguments.clone()).in_background();
+        let (stream, _) = fake.request().await;
+        fake.send(stream, start.as_bytes()).await;
+        while fake.send(stream, &[b'a'; 16 * KB]).await {}
+        let said = text(&reply.await, true);
+        assert!(said.contains(words) && said.len() < KB, "{said}");
+    }
+
+    let reply = mcp.call("read", json!({"path": "/a", "limit": 1}));
+    let reply = reply.in_background();
+    let (stream, _) = fake.request().await;
+    fake.send(stream, file.as_bytes()).await;
+    for _ in 0..48 * MB / (16 * KB) {
+        assert!(fake.send(stream, &[b'a'; 16 * KB]).await);
+    }
+    fake.send(stream, b"\nmore").await;
+    assert!(text(&reply.await, false).len() < 9 * KB);
+    let grown = frontend.process.peak_memory() - before;
+    assert!(grown < 32 * MB, "{grown}");
+}
