@@ -1,8 +1,10 @@
 //! Copying between a caller and a port.
 
 use std::io;
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
+use tokio::time::timeout;
 
 use crate::chunks::{Room, SMALL};
 
@@ -10,6 +12,9 @@ pub(super) const COPY_SIZE: usize = SMALL;
 
 /// For bulk data, while the budget has room. Each write is a system call, and wakes the reader.
 const LARGE: usize = 128 * 1024;
+
+/// A connection that is quiet for this long gives its room back.
+const LARGE_KEPT: Duration = Duration::from_millis(100);
 
 /// Copies both ways until both have ended. `false` means that one side broke off.
 pub(super) async fn join(
@@ -25,7 +30,15 @@ async fn copy(
     to: &mut (dyn AsyncWrite + Unpin + Send),
 ) -> io::Result<()> {
     let (mut buffer, mut room) = (Vec::with_capacity(COPY_SIZE), None);
-    while from.read_buf(&mut buffer).await? > 0 {
+    loop {
+        let read = from.read_buf(&mut buffer);
+        let read = match room {
+            None => Ok(read.await),
+            Some(_) => timeout(LARGE_KEPT, read).await,
+        };
+        if read.ok().transpose()? == Some(0) {
+            break;
+        }
         to.write_all(&buffer).await?;
         to.flush().await?;
         room = match buffer.len() < COPY_SIZE {
