@@ -18,6 +18,9 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 /// Prefixes of what the executor is told by its operator or by systemd, and its children must not be.
 const PRIVATE: [&str; 2] = ["TOWLINE_", "WATCHDOG_"];
 
+/// With this before its name, a variable is for children alone, and wins over all that is set here.
+const FOR_CHILDREN: &str = "TOWLINE_ENV_";
+
 /// What describes the service or the session that the executor was started in, and not its children.
 const STALE: [&str; 10] = [
     "NOTIFY_SOCKET",
@@ -101,6 +104,12 @@ impl Identity {
             }
         }
         command.envs(added_variables());
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_str().and_then(|it| it.strip_prefix(FOR_CHILDREN));
+            if let Some(name) = name.filter(|name| !name.is_empty()) {
+                command.env(name, value);
+            }
+        }
         command
     }
 

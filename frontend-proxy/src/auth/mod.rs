@@ -93,6 +93,15 @@ impl Gate {
         }
     }
 
+    /// A pass that no token stands behind could never be revoked, so it is good only while tokens are off.
+    pub(crate) fn uphold(&self, pass: &Pass) -> Result<(), ApiError> {
+        if pass.caller.lineage.is_none() && matches!(self, Self::Tokens(_)) {
+            let message = "invalid access token: it was given out under no_auth; connect again";
+            return Err(ApiError::new(Reason::InvalidToken, message));
+        }
+        Ok(())
+    }
+
     /// For a token that came outside HTTP, where a link is of no use.
     pub(crate) async fn verify(&self, token: &str) -> Result<Arc<Caller>, ApiError> {
         let caller = match self {

@@ -34,13 +34,12 @@ pub(crate) struct E2bSandbox {
 }
 
 impl Fleet {
-    /// Returns once it runs. Its timeout begins then.
+    /// Returns once it runs. It is deleted before long unless it is then given a timeout.
     pub(crate) async fn create_e2b(
         &self,
         caller: &Caller,
         mut description: Description,
         launch: Launch,
-        timeout: Duration,
     ) -> Result<E2bSandbox, ApiError> {
         let began = Timestamp::now();
         // If the caller leaves before the answer, no one else knows of it.
@@ -57,10 +56,7 @@ impl Fleet {
             // An earlier request with the same key made it.
             self.sandboxes.lives().start(caller, id).await?;
         }
-        let sandbox = self.e2b_sandbox(caller, id).await?;
-        let deadline = sandbox.deadline(timeout);
-        self.registry.set_deadline(id, deadline, false).await?;
-        Ok(sandbox)
+        self.e2b_sandbox(caller, id).await
     }
 
     /// Any instance that the caller reaches.
@@ -174,11 +170,19 @@ impl Fleet {
     }
 
     async fn stop_overdue(&self, overdue: &Overdue) -> Result<(), ApiError> {
+        let (id, wakes) = (overdue.id, overdue.options.on_timeout == OnTimeout::Idle);
+        if overdue.is_idle {
+            if !wakes {
+                let registry = &self.registry;
+                let stopped = registry.advance_launch(id, Phase::Idle, Phase::Stopped, "");
+                stopped.await?;
+            }
+            return Ok(());
+        }
         if overdue.ready_since > overdue.stop_at {
             let later = overdue.ready_since + DEFAULT_TIMEOUT;
             return self.registry.postpone_stop(overdue, later).await;
         }
-        let (id, wakes) = (overdue.id, overdue.options.on_timeout == OnTimeout::Idle);
         let to = if wakes {
             Phase::Idling
         } else {

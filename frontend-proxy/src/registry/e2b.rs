@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, FromRow, Row, query, query_as};
 use towline_shared::{ApiError, InstanceId};
 
 use super::instances::RECORDS;
-use super::{Cursor, Pending, Record, Registry, columns, now};
+use super::{Cursor, Pending, Phase, Record, Registry, columns, now};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "format", rename = "1")]
@@ -38,12 +38,13 @@ pub(crate) struct E2bRecord {
     pub(crate) spec: Option<String>,
 }
 
-/// A sandbox that runs past its `stop_at`.
+/// A sandbox that runs past its `stop_at`, or that a request would still wake.
 pub(crate) struct Overdue {
     pub(crate) id: InstanceId,
     pub(crate) options: E2bOptions,
     pub(crate) stop_at: Timestamp,
     pub(crate) ready_since: Timestamp,
+    pub(crate) is_idle: bool,
 }
 
 /// An instance has one or the other.
@@ -118,9 +119,11 @@ impl Registry {
 
     pub(crate) async fn overdue(&self) -> Result<Vec<Overdue>, ApiError> {
         // A cross join has SQLite begin with the index on `stop_at`, and not with every launch.
+        // The pattern saves reading, in every round, those that are meant to stay idle.
         let select = query(
-            "SELECT id, e2b, stop_at, attended_at FROM instances CROSS JOIN launches
-             WHERE stop_at <= $1 AND instance_id = id AND phase = 'ready'",
+            r#"SELECT id, e2b, stop_at, attended_at, phase FROM instances CROSS JOIN launches
+             WHERE stop_at <= $1 AND instance_id = id
+             AND (phase = 'ready' OR (phase = 'idle' AND e2b LIKE '%"on_timeout":"stop"%'))"#,
         );
         let select = select.bind(now()).try_map(|row: AnyRow| {
             Ok(Overdue {
@@ -128,6 +131,7 @@ impl Registry {
                 options: columns::json(&row, "e2b")?,
                 stop_at: columns::time(&row, "stop_at")?,
                 ready_since: columns::time(&row, "attended_at")?,
+                is_idle: row.try_get::<String, _>("phase")? == Phase::Idle.name(),
             })
         });
         select.fetch_all(&self.pool).answered().await

@@ -1,4 +1,4 @@
-//! An answer that may outlast the token or the preview that opened it.
+//! A request or an answer that may outlast the token or the preview that opened it.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http_body::{Frame, SizeHint};
+use towline_shared::{ApiError, Reason};
 
 use crate::auth::Caller;
 use crate::sandbox::is_event_stream;
@@ -30,8 +31,19 @@ pub(super) fn end_with_token(response: Response, caller: Arc<Caller>) -> Respons
 
 /// The same for an answer of any kind.
 pub(super) fn end_with(response: Response, caller: Arc<Caller>) -> Response {
+    response.map(|body| end_body_with(body, caller))
+}
+
+/// The same for a body in either direction.
+pub(super) fn end_body_with(body: Body, caller: Arc<Caller>) -> Body {
     let lapse = Some(Box::pin(async move { caller.lapsed().await }) as _);
-    response.map(|body| Body::new(Events { lapse, body }))
+    Body::new(Events { lapse, body })
+}
+
+/// The refusal of a request that is still unanswered when the caller's token is no longer good.
+pub(super) async fn lapse_of(caller: &Caller) -> ApiError {
+    caller.lapsed().await;
+    ApiError::new(Reason::InvalidToken, "the token has expired or was revoked")
 }
 
 impl http_body::Body for Events {

@@ -1,7 +1,7 @@
 //! Who may call each of the door's routes. The rules are written apart from the frontend's tables.
 
 use serde_json::json;
-use towline_tests::{Database, Executor, Frontend, Instance, Stack, until};
+use towline_tests::{Database, Executor, Folder, Frontend, Instance, Stack, until};
 
 use super::{Door, LISTEN, refusal};
 
@@ -195,6 +195,27 @@ async fn an_access_token_ends_with_its_key() {
         lasting.call("GET /health").await.status == 401
     })
     .await;
+}
+
+#[tokio::test]
+async fn an_access_token_from_a_time_without_tokens_ends_with_that_time() {
+    let folder = Folder::empty();
+    let config = folder.write("settings.toml", "no_auth = true");
+    let mut frontend = Frontend::alone(&[LISTEN, "--config", &config]).await;
+    let instance = frontend.api().create().await;
+    let _executor = Executor::join(&instance, &[]).await;
+    let door = Door::of(&frontend).await;
+    let mut sandbox = door.connect("e2b_00", &instance.id).await;
+    assert_eq!(sandbox.call("GET /health").await.status, 204);
+
+    frontend.stop().await;
+    folder.write("settings.toml", "");
+    frontend.start_again().await;
+    sandbox.door = Door::of(&frontend).await;
+    for token in [&sandbox.access, &sandbox.traffic] {
+        let said = refusal(&sandbox.call_with(token, "GET /health").await, 401);
+        assert!(said.contains("no_auth"), "{said}");
+    }
 }
 
 #[tokio::test]

@@ -50,11 +50,18 @@ async fn the_old_python_sdk_works_on_podman() {
 #[tokio::test]
 #[ignore = "needs root, sudo, tests/e2b.sh node, tests/docker.sh fetch and tests/static-executor.sh"]
 async fn the_javascript_sdk_works_over_tls() {
-    assert!(!rig(&["--tls", "node"]).await.contains("pass 0"));
+    let printed = rig(&["--tls", "node", "sandboxes.test.mjs"]).await;
+    assert!(!printed.contains("pass 0"));
 }
 
 mod slow {
     use super::rig;
+
+    #[tokio::test]
+    #[ignore = "needs root, sudo, tests/e2b.sh node, tests/docker.sh fetch and tests/static-executor.sh"]
+    async fn all_of_the_tests_pass_with_the_javascript_sdk() {
+        assert!(!rig(&["--tls", "node"]).await.contains("pass 0"));
+    }
 
     #[tokio::test]
     #[ignore = "needs root, sudo, Podman, tests/e2b.sh newest old, tests/docker.sh fetch and tests/static-executor.sh"]

@@ -131,6 +131,40 @@ async fn a_tag_names_a_process_that_towlines_own_routes_also_see() {
 }
 
 #[tokio::test]
+async fn a_stream_of_input_ends_with_its_key() {
+    let service = Service::start().await;
+    let (api, door) = (&service.stack.api, &service.sandbox.door);
+    let minted = api
+        .post("/api/tokens")
+        .json(json!({"ttl": 3600}))
+        .await
+        .ok();
+    let key = minted["token"].as_str().unwrap();
+    let holder = door.connect(key, &service.stack.id).await;
+    let start = json!({"process": shell("cat >typed")});
+    let (_events, pid) = service.open("Start", start).await;
+    let call = holder.call("POST /process.Process/StreamInput");
+    let mut input = call.header("content-type", STREAM).announce(10_000).await;
+    for message in [
+        json!({"start": {"process": {"pid": pid}}}),
+        json!({"data": {"input": {"stdin": "YQ=="}}}),
+    ] {
+        input.write(&envelope(0, &message.to_string())).await;
+    }
+    let disk = service.stack.disk();
+    until("it types", async || {
+        disk.has("typed") && disk.text("typed") == "a"
+    })
+    .await;
+
+    let revoke = api.post("/api/tokens/revoke");
+    revoke.json(json!({"jti": minted["jti"]})).await.ok();
+    assert!(super::refusal(&input.reply().await, 401).contains("revoked"));
+    let close = service.call("CloseStdin");
+    close.json(json!({"process": {"pid": pid}})).await.ok();
+}
+
+#[tokio::test]
 async fn a_signal_ends_the_stream_though_a_child_holds_the_output() {
     let service = Service::start().await;
     let script = format!("({}) & echo $! >pid; wait", crate::process::exec::AWAIT_GO);

@@ -55,6 +55,15 @@ def test_a_sandbox_is_created_used_and_killed(sdk, create):
             use()
 
 
+@pytest.mark.slow
+def test_envs_reach_commands_and_not_the_executor():
+    envs = {"HTTPS_PROXY": "no proxy", "HOME": "/tmp", "USER": "me", "TOWLINE_JOIN": "a"}
+    with e2b.Sandbox.create(envs=envs) as sandbox:
+        line = "printenv " + " ".join(envs)
+        assert sandbox.commands.run(line).stdout.splitlines() == list(envs.values())
+        assert sandbox.commands.run("echo $USER", envs={"USER": "own"}).stdout == "own\n"
+
+
 @pytest.mark.parametrize("unknown", [str(uuid.uuid4()), "i7x0not0an0id"])
 def test_an_unknown_sandbox_is_not_found(sdk, unknown):
     for method in [sdk.connect, sdk.get_info, sdk.get_metrics, sdk.pause, sdk.create_snapshot]:
@@ -71,7 +80,7 @@ def test_a_create_that_cannot_be_honoured_names_the_cause(sdk):
     for words, options in [
         ("404.*no-such", {"template": "no-such"}),
         ("501.*network.allowOut", {"network": {"allow_out": ["a.example"]}}),
-        ("400.*TOWLINE_JOIN", {"envs": {"TOWLINE_JOIN": "a"}}),
+        ("400.*A=B", {"envs": {"A=B": "a"}}),
     ]:
         with pytest.raises(e2b.SandboxException, match=words):
             sdk.create(**options)
@@ -119,6 +128,7 @@ def test_sandboxes_are_listed_by_metadata_a_page_at_a_time(sdk, create):
     assert len(listed(sdk, metadata=mark, state=list(SandboxState))) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.newest
 def test_sizes_a_repeated_create_and_the_newer_filters(sandbox):
     began, sdk = now(), e2b.Sandbox
@@ -161,7 +171,19 @@ def test_a_pause_keeps_files_and_connect_resumes(sdk, create):
     assert 40 < seconds_left(sandbox) <= 100
 
 
-@pytest.mark.parametrize("resumes", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+def test_a_timeout_pauses_a_sandbox_that_is_already_idle(until):
+    with e2b.Sandbox.create("drowsy", lifecycle={"on_timeout": "pause"}) as sandbox:
+        until(lambda: "it was idle" in str(towline("info", sandbox.sandbox_id)))
+        sandbox.set_timeout(0)
+        until(lambda: "it was idle" not in str(towline("info", sandbox.sandbox_id)))
+        with pytest.raises(e2b.SandboxException, match="paused"):
+            sandbox.files.exists("note")
+        assert sandbox.connect().commands.run("echo back").stdout == "back\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("resumes", [True, False])
 def test_a_timeout_can_pause_and_a_request_can_resume(resumes, until):
     with e2b.Sandbox.create(lifecycle={"on_timeout": "pause", "auto_resume": resumes}) as sandbox:
         assert sandbox.get_info().lifecycle["auto_resume"] == resumes
@@ -196,6 +218,7 @@ def test_a_snapshot_is_a_template(sdk, create):
         assert not e2b.Template.exists(template)
 
 
+@pytest.mark.slow
 def test_a_warm_sandbox_is_claimed(until):
     until(lambda: [it for it in towline("templates") if it["name"] == "warm" and it["ready"]])
     asked = time.clock_gettime(time.CLOCK_BOOTTIME)

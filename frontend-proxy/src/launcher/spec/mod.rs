@@ -94,7 +94,13 @@ impl Spec {
         let probe = runtime.probes.and_then(|probes| probes.startup?.tcp_socket);
         let inherited = base.map(|base| base.boot.clone()).unwrap_or_default();
         let mut variables = base.map(|it| it.environment.clone()).unwrap_or_default();
-        variables.extend(chosen.env_vars.unwrap_or_default());
+        for (name, value) in chosen.env_vars.unwrap_or_default() {
+            // The inherited one would hide it from commands.
+            if let Some(inherited) = variables.get_mut(&Self::name_for_commands(&name)) {
+                inherited.clone_from(&value);
+            }
+            variables.insert(name, value);
+        }
         let spec = Self {
             image: image(&runtime.rootfs.imageurl, origin, settings)?,
             user: runtime.rootfs.user.or_else(|| base?.user.clone()),
@@ -121,6 +127,11 @@ impl Spec {
             spec.check_fork_of(parent)?;
         }
         Ok((spec, ignored.into_names()))
+    }
+
+    /// The variable that an executor hands to its commands as `name`, and does not act on itself.
+    pub(crate) fn name_for_commands(name: &str) -> String {
+        format!("TOWLINE_ENV_{name}")
     }
 
     fn check_fork_of(&self, parent: &Self) -> Result<(), ApiError> {

@@ -15,6 +15,7 @@ use towline_shared::{ApiError, Reason};
 use super::control::Call;
 use super::{not_served, sandboxes};
 use crate::fleet::Launch;
+use crate::launcher::Spec;
 use crate::registry::{Description, E2bOptions, OnTimeout};
 use crate::serve::rest::fields;
 
@@ -79,7 +80,7 @@ pub(super) async fn create(
         false => (None, Some(name)),
     };
     let settings = json!({
-        "env_vars": asked.env_vars,
+        "env_vars": asked.env_vars.map(for_commands).transpose()?,
         "runtime_spec": {
             "cpu": asked.cpu_count.map(|cores| u32::from(cores) * 1000),
             "memory": asked.memory_mb,
@@ -108,7 +109,7 @@ pub(super) async fn create(
         may_publish(&call)?;
     }
     let timeout = Duration::from_secs(asked.timeout.unwrap_or(usual_timeout).into());
-    let created = fleet.create_e2b(caller, description, launch, timeout).await;
+    let created = fleet.create_e2b(caller, description, launch).await;
     let sandbox = created.map_err(|error| match error.reason() {
         Reason::SnapshotNotFound => ApiError::new(Reason::TemplateNotFound, unknown),
         _ => error,
@@ -128,7 +129,23 @@ pub(super) async fn create(
             }
         }
     }
-    sandboxes::opened(&call, &sandbox, StatusCode::CREATED).await
+    let answer = sandboxes::opened(&call, &sandbox, StatusCode::CREATED).await?;
+    // Last, since a timeout that pauses would keep a sandbox for ever that its caller never heard of.
+    fleet.set_timeout(caller, sandbox.id, timeout).await?;
+    Ok(answer)
+}
+
+/// Under their own names, some would configure the executor.
+fn for_commands(variables: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, ApiError> {
+    let mut renamed = BTreeMap::new();
+    for (name, value) in variables {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            let message = format!("envVars: {name:?} is not the name of a variable");
+            return Err(ApiError::invalid_field(message));
+        }
+        renamed.insert(Spec::name_for_commands(&name), value);
+    }
+    Ok(renamed)
 }
 
 fn may_publish(call: &Call<'_>) -> Result<(), ApiError> {

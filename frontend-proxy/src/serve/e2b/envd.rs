@@ -14,7 +14,7 @@ use towline_shared::text::ESCAPED;
 use towline_shared::{ApiError, Query, Reason, TRACE_ID};
 
 use super::signature::Signature;
-use super::{ACCESS_TOKEN, E2bDoor, Incoming, admit, name_route, not_served};
+use super::{ACCESS_TOKEN, E2bDoor, Incoming, name_route, not_served};
 use crate::auth::Pass;
 use crate::sandbox::{SandboxReply, SandboxRequest};
 use crate::serve::rest::admit_body;
@@ -56,7 +56,7 @@ impl E2bDoor {
             Some(signature) => (self.passes.find(move |it| signature.is_by(it)).await?, None),
             None => (self.pass(&head, &[ACCESS_TOKEN]).await?, user_of(&head)?),
         };
-        admit(&pass, &head, &audit)?;
+        self.admit(&pass, &head, &audit)?;
         let sandboxes = &self.proxy.sandboxes;
         let sandbox = sandboxes.get(pass.caller.clone(), pass.instance);
         let Some(target) = target else {
@@ -84,9 +84,13 @@ impl E2bDoor {
             target: target.uri(&pass, query.get("path"), user)?,
             headers,
         };
-        let SandboxReply::Response(mut response) =
-            request.send(self.body(&target, body)?, "").await?
-        else {
+        let body = events::end_body_with(self.body(&target, body)?, pass.caller.clone());
+        let reply = tokio::select! {
+            biased;
+            refusal = events::lapse_of(&pass.caller) => return Err(refusal),
+            reply = request.send(body, "") => reply?,
+        };
+        let SandboxReply::Response(mut response) = reply else {
             return Err(ApiError::internal("the route has no WebSocket"));
         };
         // All sandboxes have the same URLs here, so a cache would mix theirs up.

@@ -87,18 +87,19 @@ impl E2bDoor {
         let given = given.ok_or_else(|| ApiError::new(Reason::MissingToken, missing))?;
         self.passes.check(given).await
     }
-}
 
-/// Holds a pass against the sandbox that the request names, and notes both for the log.
-fn admit(pass: &Pass, head: &Parts, audit: &Audit) -> Result<(), ApiError> {
-    let _ = audit.caller.set(pass.caller.clone());
-    let _ = audit.instance.set(pass.instance);
-    match text(&head.headers, SANDBOX_ID) {
-        Some(named) if named.parse().ok() != Some(pass.instance) => Err(ApiError::new(
-            Reason::InvalidToken,
-            "invalid access token: it is for another sandbox",
-        )),
-        _ => Ok(()),
+    /// Holds a pass against the gate and the sandbox that the request names, and notes both for the log.
+    fn admit(&self, pass: &Pass, head: &Parts, audit: &Audit) -> Result<(), ApiError> {
+        self.gate.uphold(pass)?;
+        let _ = audit.caller.set(pass.caller.clone());
+        let _ = audit.instance.set(pass.instance);
+        match text(&head.headers, SANDBOX_ID) {
+            Some(named) if named.parse().ok() != Some(pass.instance) => Err(ApiError::new(
+                Reason::InvalidToken,
+                "invalid access token: it is for another sandbox",
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use towline_shared::api::e2b::token_in_key;
 use towline_shared::api::{Access, Scope};
 
 use super::control::API_KEY;
-use super::{ACCESS_TOKEN, E2bDoor, Incoming, TRAFFIC_TOKEN, admit, name_route};
+use super::{ACCESS_TOKEN, E2bDoor, Incoming, TRAFFIC_TOKEN, name_route};
 use crate::preview_url::Site;
 use crate::serve::events;
 use crate::serve::ports::keep_off_origin;
@@ -23,7 +23,7 @@ impl E2bDoor {
         name_route(&audit, "e2b port");
         // The traffic token first, since the program may have its own use for the other header.
         let pass = self.pass(&head, &[TRAFFIC_TOKEN, ACCESS_TOKEN]).await?;
-        admit(&pass, &head, &audit)?;
+        self.admit(&pass, &head, &audit)?;
         let (caller, instance) = (pass.caller, pass.instance);
         caller.require(Access::Scope(Scope::Ports))?;
         let _ = audit.slot.set(self.proxy.sandboxes.slot(&caller)?);
@@ -36,11 +36,16 @@ impl E2bDoor {
         }
         let path = head.uri.path().strip_prefix('/').map(str::to_owned);
         let path = path.ok_or_else(|| ApiError::invalid_parameter("a path must begin with /"))?;
+        let body = events::end_body_with(body, caller.clone());
         let outbound = self.proxy.prepare(head, body, audit, &path, &[])?;
         let sent = self
             .proxy
             .send(outbound, caller.clone(), Site { instance, port });
-        let mut response = sent.await?;
+        let mut response = tokio::select! {
+            biased;
+            refusal = events::lapse_of(&caller) => return Err(refusal),
+            response = sent => response?,
+        };
 
         // All sandboxes have the same URLs here, so a client or a cache would mix theirs up.
         let headers = response.headers_mut();

@@ -165,7 +165,9 @@ impl PreviewDoor {
         let caller = match head.headers.get(TRAFFIC_TOKEN) {
             Some(pass) => {
                 let pass = pass.to_str().unwrap_or_default();
-                gate.tokens().check_pass(pass).await?.caller
+                let pass = gate.tokens().check_pass(pass).await?;
+                gate.uphold(&pass)?;
+                pass.caller
             }
             None => {
                 let caller = gate.identify_by_x_auth(&head.headers).await;
