@@ -240,7 +240,7 @@ fn private_data(chosen: Option<PathBuf>) -> anyhow::Result<PathBuf> {
 }
 
 fn prepare_workspace(path: &std::path::Path) -> anyhow::Result<PathBuf> {
-    users::restore_workspace(path)?;
+    users::set_up_workspace(path)?;
     let path = path.canonicalize()?;
     ensure!(path.to_str().is_some(), "its name is not UTF-8");
     let user = User::default();

@@ -17,19 +17,27 @@ const WRITABLE_BY_OTHERS: u32 = 0o022;
 const STICKY: u32 = 0o1000;
 
 /// Makes the workspace if it is missing. If it is then root's and empty, as an engine makes a working
-/// directory or a volume, the default user gets it.
-pub(crate) fn restore_workspace(workspace: &Path) -> io::Result<()> {
+/// directory or a volume, the default user gets it. `workspace` must be as the operator gave it, since
+/// a resolved path does not show whether a user's link chose it. Nor does a relative one.
+pub(crate) fn set_up_workspace(workspace: &Path) -> io::Result<()> {
     let user = User::default();
     let made = user.run(|| fs::create_dir_all(workspace));
     match &user.0 {
-        Some(other) => User::own().run(|| hand_over(workspace, other)).or(made),
-        None => made,
+        Some(other) if workspace.is_absolute() => hand_over(workspace, other).or(made),
+        _ => made,
     }
 }
 
+/// Makes the workspace again if it has been removed.
+pub(crate) fn restore_workspace(workspace: &Path) -> io::Result<()> {
+    User::own().run(|| match workspace.is_dir() {
+        true => Ok(()),
+        false => set_up_workspace(workspace),
+    })
+}
+
 fn hand_over(workspace: &Path, to: &Other) -> io::Result<()> {
-    let workspace = std::path::absolute(workspace)?;
-    create_beyond_users(&workspace, 0o755)?;
+    create_beyond_users(workspace, 0o755)?;
     let is_work = |entry: io::Result<fs::DirEntry>| {
         entry.map_or(true, |entry| entry.file_name() != "lost+found")
     };

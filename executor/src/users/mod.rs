@@ -22,7 +22,7 @@ use towline_shared::{ApiError, Reason};
 
 use crate::accounts::{self, Account};
 use credentials::Credentials;
-pub(crate) use folders::{DATA, protect_data, restore_workspace};
+pub(crate) use folders::{DATA, protect_data, restore_workspace, set_up_workspace};
 
 /// Credentials belong to the process, so executors that share one share this.
 static SWITCHING: OnceLock<Switching> = OnceLock::new();

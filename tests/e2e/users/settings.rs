@@ -2,9 +2,11 @@
 
 use std::os::unix::fs::{chown, lchown};
 
+use serde_json::json;
 use towline_tests::{Executor, Folder, Frontend, Stack};
 
 use super::{ANN, BOB, Machine, TEAM, owner};
+use crate::process::exec::exec;
 
 #[tokio::test]
 async fn without_a_default_user_only_the_executors_own_can_be_named() {
@@ -37,6 +39,9 @@ async fn the_default_user_is_a_name_or_numbers_and_gets_a_missing_workspace() {
         let file = format!("{workspace}/a");
         stack.put(&file, "x").await.ok();
         assert_eq!([owner(&workspace), owner(&file)], [ids; 2]);
+        std::fs::remove_dir_all(&workspace).unwrap();
+        exec(&stack, json!({"command": "touch a"})).await.ok();
+        assert_eq!([owner(&workspace), owner(&file)], [ids; 2]);
     }
 }
 
@@ -47,9 +52,11 @@ async fn a_workspace_with_roots_files_or_behind_a_users_link_is_not_given_away()
     machine.write("full/file", "");
     let link = machine.link("ann/work", &machine.directory("empty"));
     lchown(&link, Some(ANN), Some(ANN)).unwrap();
-    for (workspace, folder) in [(machine.path("full"), "full"), (link, "empty")] {
-        let flags = ["--workspace", &workspace];
-        let stack = Stack::with_executor(|program, _| machine.runs(program.args(&flags))).await;
+    let full = machine.path("full");
+    for (workspace, folder) in [(&*full, "full"), (&link, "empty"), (".", "empty")] {
+        let (flags, enter) = (["--workspace", workspace], format!("cd {link}"));
+        let stack = Stack::with_executor(|it, _| machine.runs(it.args(&flags).after(&enter))).await;
+        exec(&stack, json!({"command": "true"})).await.ok();
         let warning = "cannot write in the workspace";
         stack.executor.process.logs(warning).await;
         assert_eq!(owner(&machine.path(folder)), (0, 0));
