@@ -3,6 +3,7 @@
 
 mod access;
 mod door;
+mod files;
 mod process;
 mod signed;
 

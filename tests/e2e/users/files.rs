@@ -23,6 +23,8 @@ async fn no_file_route_reaches_into_another_users_home() {
     as_root.await.holds(200, "old");
     let tar = call(&stack, "GET archive", &folder).query("user", "root");
     let tar = tar.await.body;
+    let manifest = call(&stack, "GET manifest", &folder).query("user", "root");
+    let manifest = manifest.await.body;
     let document = stack.api.get("/openapi.json").await.json(200);
     let mut tried = 0;
     for (path, methods) in document["paths"].as_object().unwrap() {
@@ -37,7 +39,8 @@ async fn no_file_route_reaches_into_another_users_home() {
                 let on = |path| call(&stack, &route, path).query("user", user);
                 match name {
                     "archive" if verb == "put" => on(&folder).body(tar.clone()),
-                    "archive" | "list" | "watch" => on(&folder),
+                    "archive" | "list" | "watch" | "manifest" => on(&folder),
+                    "manifest/compare" | "manifest/pack" => on(&folder).body(manifest.clone()),
                     "search" => on(&folder).query("pattern", "old"),
                     "edit" => on(&file).json(json!({"old": "old", "new": "new"})),
                     "upload" => on(&file).body("new"),
@@ -48,6 +51,12 @@ async fn no_file_route_reaches_into_another_users_home() {
             };
             for user in ["", "ann"] {
                 let reply = request(user).await;
+                if name == "manifest/compare" {
+                    // What cannot be seen differs.
+                    reply.holds(200, &manifest);
+                    assert_ne!(request("bob").await.body, manifest);
+                    continue;
+                }
                 assert_eq!(reply.status, 500, "{route} as {user:?}");
                 reply.error(500, "permission_denied");
             }
