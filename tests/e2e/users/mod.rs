@@ -45,7 +45,7 @@ impl Machine {
     fn runs(&self, executor: Program) -> Program {
         let root = self.root();
         executor
-            .env("HOME", self.path("root"))
+            .under(&["env", &format!("HOME={root}/root")])
             .env("TOWLINE_DEFAULT_USER", "ann")
             .env("TOWLINE_DATA_DIR", self.path("data"))
             .after(&format!(
