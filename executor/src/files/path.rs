@@ -94,10 +94,9 @@ fn expand_for(path: &Path, user: &User) -> io::Result<PathBuf> {
     Ok(home)
 }
 
-/// It describes only the executor's own user.
 fn home_variable(user: &User) -> Option<PathBuf> {
     let home = std::env::var_os("HOME").map(PathBuf::from);
-    home.filter(|home| home.is_absolute() && !user.is_switched())
+    home.filter(|home| home.is_absolute() && user.inherits_variables())
 }
 
 fn own_home(user: &User) -> io::Result<PathBuf> {

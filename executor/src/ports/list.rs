@@ -9,11 +9,19 @@ use towline_shared::api::ports::{ListeningPort, Ports};
 use super::connect::REACHED;
 use super::owners;
 use super::sockets::{self, Listener};
+use crate::users::User;
 
 /// It blocks. A port on which this process listens, at any address, is left out.
 pub(crate) fn list() -> Result<Ports, ApiError> {
     let listeners = one_for_each_port()?;
-    let mut owners = owners::find(listeners.iter().map(|it| it.inode).collect());
+    let mut inodes: HashSet<_> = listeners.iter().map(|it| it.inode).collect();
+    // In a container, even root sees only its own processes' files.
+    let user = User::default();
+    let mut owners = user.run(|| owners::find(inodes.clone()));
+    if user.is_switched() {
+        inodes.retain(|inode| !owners.contains_key(inode));
+        owners.extend(User::own().run(|| owners::find(inodes)));
+    }
     let ports = listeners.into_iter().map(|listener| {
         let owner = owners.remove(&listener.inode);
         ListeningPort {

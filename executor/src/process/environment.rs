@@ -50,7 +50,7 @@ pub(crate) fn added_variables() -> BTreeMap<String, String> {
 /// What a child is told of its user.
 pub(super) struct Identity {
     /// Then the executor's own variables describe someone else.
-    is_switched: bool,
+    inherits_variables: bool,
     account: Option<Account>,
     pub(super) shell: String,
 }
@@ -66,7 +66,7 @@ impl Identity {
         };
         let listed = account.as_ref().map(|account| account.shell.clone());
         Self {
-            is_switched: user.is_switched(),
+            inherits_variables: user.inherits_variables(),
             account,
             shell: listed.filter(is_usable).unwrap_or(SHELL.to_owned()),
         }
@@ -96,7 +96,7 @@ impl Identity {
             ("LOGNAME", user),
         ] {
             let is_missing = std::env::var_os(name).is_none_or(|value| value.is_empty());
-            if is_missing || (self.is_switched && name != "PATH") {
+            if is_missing || (!self.inherits_variables && name != "PATH") {
                 match default {
                     Some(default) => command.env(name, default),
                     None => command.env_remove(name),

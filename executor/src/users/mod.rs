@@ -199,6 +199,12 @@ impl User {
         self.0.is_some()
     }
 
+    /// Whether the executor's `HOME` and the like are this user's. Beside a default user they are not
+    /// root's: an image sets them for its own user, whose profile root's shell would then run.
+    pub(crate) fn inherits_variables(&self) -> bool {
+        !self.is_switched() && !Self::default().is_switched()
+    }
+
     /// Its line of `/etc/passwd`, if it has one. It blocks.
     pub(crate) fn account(&self) -> Option<Account> {
         match &self.0 {

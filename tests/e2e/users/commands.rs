@@ -27,7 +27,9 @@ async fn commands_and_the_agent_are_the_default_users_unless_another_is_named() 
     let bob = who(&stack.machine, "bob", BOB, &format!("{BOB} {TEAM}"));
     let spec = json!({"command": WHO, "user": "bob", "cwd": "~"});
     prints_on_each_route(&stack, spec, &bob).await;
-    prints_on_each_route(&stack, json!({"command": "id -u", "user": "root"}), "0\n").await;
+    let spec = json!({"command": "echo $(id -u) $HOME", "user": "root"});
+    let root = format!("0 {}\n", stack.machine.path("root"));
+    prints_on_each_route(&stack, spec, &root).await;
     let spec = json!({"command": "echo $(id -u) ${USER-none} $HOME", "user": "1777", "cwd": "/"});
     prints_on_each_route(
         &stack,

@@ -45,7 +45,8 @@ impl Machine {
     fn runs(&self, executor: Program) -> Program {
         let root = self.root();
         executor
-            .under(&["env", &format!("HOME={root}/root")])
+            // As an image sets it for its own user.
+            .under(&["env", &format!("HOME={root}/ann")])
             .env("TOWLINE_DEFAULT_USER", "ann")
             .env("TOWLINE_DATA_DIR", self.path("data"))
             .after(&format!(
