@@ -1297,6 +1297,36 @@ export interface Routes {
       status: "deleted";
     };
   };
+  "POST …/mcp": {
+    query: never;
+    /**
+     * One JSON-RPC message
+     */
+    body: {
+      [k: string]: unknown;
+    };
+    /**
+     * One JSON-RPC message
+     */
+    answer: {
+      [k: string]: unknown;
+    };
+  };
+  "POST /mcp": {
+    query: never;
+    /**
+     * One JSON-RPC message
+     */
+    body: {
+      [k: string]: unknown;
+    };
+    /**
+     * One JSON-RPC message
+     */
+    answer: {
+      [k: string]: unknown;
+    };
+  };
 }
 export interface Instance {
   instance_id: string;

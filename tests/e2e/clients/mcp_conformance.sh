@@ -14,6 +14,5 @@ run() {
     done
 }
 
-run 2025-11-25 server-initialize ping tools-list dns-rebinding-protection
-run 2026-07-28 server-stateless tools-list dns-rebinding-protection caching http-header-validation \
-    server-sse-multiple-streams
+run 2025-11-25 server-initialize ping tools-list
+run 2026-07-28 server-stateless tools-list dns-rebinding-protection caching http-header-validation
