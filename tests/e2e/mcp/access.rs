@@ -87,6 +87,8 @@ async fn a_call_counts_against_the_quota_and_ends_with_its_token() {
 
     let mcp = Mcp::of(&stack);
     mcp.fails("list", json!({}), "all of its 1 streams").await;
+    let long = json!({"path": "a", "content": "a".repeat(70_000)});
+    mcp.call("write", long).await.error(429, "stream_quota");
     let kill = json!({"process_id": "x"});
     mcp.fails("process_kill", kill, "process not found").await;
     let revoke = stack.api.post("/api/tokens/revoke");
@@ -95,6 +97,12 @@ async fn a_call_counts_against_the_quota_and_ends_with_its_token() {
     ends.await;
     until("the stream is free", async || {
         answer(&mcp.call("list", json!({})).await)["result"]["isError"] == false
+    })
+    .await;
+    let long = json!({"path": "a", "content": "a".repeat(70_000)});
+    until("a long message needs only one stream", async || {
+        let reply = mcp.call("write", long.clone()).await;
+        reply.status == 200 && answer(&reply)["result"]["isError"] == false
     })
     .await;
 }

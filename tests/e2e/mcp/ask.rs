@@ -1,9 +1,9 @@
 //! `ask`.
 
 use serde_json::json;
-use towline_tests::Stack;
+use towline_tests::{Frontend, Stack};
 
-use super::{Mcp, SLEEPER, given, sleeper};
+use super::{Mcp, SLEEPER, given, sleeper, text};
 
 #[tokio::test]
 async fn a_long_turn_is_resumed_and_its_session_goes_on() {
@@ -40,8 +40,46 @@ async fn a_question_goes_to_the_model_and_its_answer_to_the_agent() {
     let asked = mcp.ok("ask", json!({"prompt": "go"})).await;
     assert!(asked.starts_with("The agent asks: \"Which?\"\nOptions: [\"a\",\"b\"]"));
     let reply = json!({"resume": given(&asked, "resume"), "answer": "b"});
-    assert!(mcp.ok("ask", reply).await.starts_with("done\n"));
+    let again = json!({"resume": given(&asked, "resume")});
+    assert_eq!(mcp.ok("ask", again).await, asked);
+    assert!(mcp.ok("ask", reply.clone()).await.starts_with("done\n"));
     assert!(stack.disk().text("answer").contains(r#""answer":"b""#));
+
+    let late = text(&mcp.call("ask", reply).await, true);
+    let past = json!({"resume": given(&late, "resume")});
+    assert!(mcp.ok("ask", past).await.starts_with("done\n"));
+}
+
+#[tokio::test]
+async fn a_tenant_at_its_quota_can_answer_and_cancel_a_turn() {
+    let question = r#"{"type":"ask_user","question":"Which?"}"#;
+    let agent = format!("read input; echo '{question}'; read answer; {SLEEPER}");
+    let flags = ["--agent", &agent, "--agent-protocol=jsonl"];
+    let frontend = Frontend::alone(&["--max-tenant-streams=1"]).await;
+    let stack = Stack::on(frontend, |program, _| program.args(&flags)).await;
+    let mcp = Mcp::of(&stack);
+    let asked = mcp.ok("ask", json!({"prompt": "go"})).await;
+    let exec = json!({"command": SLEEPER, "wait": 50});
+    let other = mcp.clone();
+    // It is refused until the last call's stream is free.
+    let filler = tokio::spawn(async move {
+        loop {
+            other.call("exec", exec.clone()).await;
+        }
+    });
+    let filler_ends = sleeper(&stack).await;
+    mcp.fails("ask", json!({"prompt": "more"}), "all of its 1 streams")
+        .await;
+
+    let reply = json!({"resume": given(&asked, "resume"), "answer": "b"});
+    let answered = text(&mcp.call("ask", reply).await, true);
+    assert!(answered.contains("did get your answer"), "{answered}");
+    let turn_ends = sleeper(&stack).await;
+    let cancel = json!({"resume": given(&answered, "resume"), "cancel": true});
+    mcp.ok("ask", cancel).await;
+    turn_ends.await;
+    filler.abort();
+    filler_ends.await;
 }
 
 #[tokio::test]

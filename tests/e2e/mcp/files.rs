@@ -88,6 +88,20 @@ async fn what_is_not_plain_text_is_an_image_or_is_named_for_what_it_is() {
     ] {
         mcp.fails("read", json!({"path": path}), words).await;
     }
+    for line in ["GIFT_CODE=1", "#define WEBP_X 1", "RIFF is a format"] {
+        disk.write("text", line);
+        let read = mcp.ok("read", json!({"path": "text"})).await;
+        assert_eq!(read, format!("1\t{line}"));
+    }
+    for (kind, start) in [
+        ("image/jpeg", &b"\xff\xd8\xff\xe0"[..]),
+        ("image/gif", &b"GIF87a"[..]),
+        ("image/webp", &b"RIFF\0\0\0\0WEBPVP8L"[..]),
+    ] {
+        disk.write("small", start);
+        let read = answer(&mcp.call("read", json!({"path": "small"})).await);
+        assert_eq!(read["result"]["content"][0]["mimeType"], kind);
+    }
     disk.write("empty", "");
     let read = mcp.ok("read", json!({"path": "empty"})).await;
     assert_eq!(read, "[The file is empty.]");

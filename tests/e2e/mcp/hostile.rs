@@ -6,6 +6,16 @@ use towline_tests::{FakeExecutor, Frontend, KB, MB};
 use super::{Mcp, text};
 
 #[tokio::test]
+async fn a_wait_for_output_ends_although_the_sandbox_is_silent() {
+    let frontend = Frontend::alone(&["--tunnel-timeout=1h"]).await;
+    let instance = frontend.api().create().await;
+    let _fake = FakeExecutor::join(&instance).await;
+    let arguments = json!({"process_id": "p", "after": 5, "wait": 0});
+    let said = Mcp::of(&instance).ok("process_output", arguments).await;
+    assert!(said.contains("process_id=p and after=5"), "{said}");
+}
+
+#[tokio::test]
 async fn an_endless_answer_is_given_up_or_passed_over_in_bounded_memory() {
     let frontend = Frontend::alone(&["--tunnel-timeout=1h"]).await;
     let instance = frontend.api().create().await;

@@ -9,9 +9,9 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use towline_shared::api::Endpoint;
-use towline_shared::limits::MB;
+use towline_shared::limits::{MAX_HEAD_SIZE, MB};
 use towline_shared::units::show_size;
 use towline_shared::{ApiError, InstanceId, Reason, TRACE_ID, body};
 
@@ -27,7 +27,13 @@ use crate::serve::guard;
 pub(super) const MAX_ANSWER: u64 = 8 * MB;
 
 /// Codex and the TypeScript SDK give up on a call after 60 s, whatever its progress.
-const MAX_WAIT: f64 = 50.0;
+pub(super) const MAX_WAIT: f64 = 50.0;
+
+/// For one request and its answer. Nothing else ends those of [`undoable`] and [`Undo`].
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(45);
+
+/// How long after the end of a wait the sandbox may still answer.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// A wait is made in steps, so that it ends soon when the frontend is stopping.
 const WAIT_STEP: Duration = Duration::from_secs(2);
@@ -62,6 +68,10 @@ impl Call {
     pub(super) fn sandbox(&self) -> Result<Sandbox, ApiError> {
         let sandboxes = &self.door.sandboxes;
         Ok(sandboxes.get(self.caller.clone(), self.instance()?))
+    }
+
+    pub(super) fn take_slot(&self) -> Result<(), ApiError> {
+        self.door.take_slot(&self.caller, &self.audit)
     }
 
     pub(super) fn to<Q, B, A>(
@@ -128,17 +138,37 @@ impl<'a, Q: Serialize, B, A> Request<'a, Q, B, A> {
 
     /// For a request whose answer says only that it was done.
     pub(super) async fn done(self) -> Result<(), Failure> {
-        self.answer::<IgnoredAny>().await.map(drop)
+        let answer = self.answer_within::<IgnoredAny>(MAX_HEAD_SIZE as u64);
+        answer.await.map(drop)
     }
 
     /// `T` may be a part of the contract's type, so as to hold less.
     pub(super) async fn answer<T: DeserializeOwned>(self) -> Result<T, Failure> {
-        match body::read(self.send().await?, MAX_ANSWER).await {
+        self.answer_within(MAX_ANSWER).await
+    }
+
+    async fn answer_within<T: DeserializeOwned>(self, limit: u64) -> Result<T, Failure> {
+        let read = async move {
+            let answer = self.send().await?;
+            Ok::<_, Failure>(body::read(answer, limit).await)
+        };
+        let Ok(read) = timeout(ANSWER_TIMEOUT, read).await else {
+            return Err(Failure::new(format!(
+                "the sandbox did not answer in {} s. Check whether it took effect before you call again.",
+                ANSWER_TIMEOUT.as_secs()
+            )));
+        };
+        match read? {
             Ok(json) => parse(&json),
-            Err(error) if error.reason() == Reason::TooLarge => Err(too_large()),
+            Err(error) if error.reason() == Reason::TooLarge => Err(too_large(limit)),
             Err(error) => Err(error.into()),
         }
     }
+}
+
+/// When to stop waiting for a sandbox that should have answered by `deadline`.
+pub(super) fn cutoff(deadline: Instant) -> Instant {
+    deadline.max(Instant::now()) + GRACE
 }
 
 pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Failure> {
@@ -149,8 +179,8 @@ pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Failure> {
     })
 }
 
-pub(super) fn too_large() -> Failure {
-    let limit = show_size(MAX_ANSWER);
+pub(super) fn too_large(limit: u64) -> Failure {
+    let limit = show_size(limit);
     Failure::from(ApiError::too_large(format!(
         "the sandbox's answer is over {limit}. Ask for less, or have it written to a file"
     )))

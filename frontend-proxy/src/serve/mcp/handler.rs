@@ -150,8 +150,9 @@ impl Handler {
             let _ = audit.instance.set(id);
         }
         // A tenant at its quota must still be able to stop the work that fills it.
-        if !tool.manages_sandboxes() && tool.route.transport != Transport::Urgent {
-            let _ = audit.slot.set(self.door.sandboxes.slot(&self.caller)?);
+        let is_urgent = tool.route.transport == Transport::Urgent;
+        if !(is_urgent || tool.manages_sandboxes() || tool.takes_own_slot) {
+            self.door.take_slot(&self.caller, audit)?;
         }
         let call = Call {
             door: self.door.clone(),

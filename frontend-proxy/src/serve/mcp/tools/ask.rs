@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 use towline_shared::api::agent::{ANSWER, CANCEL, Change, EVENTS, INPUT, OutputOptions, SessionId};
 use towline_shared::api::header::{LAST_EVENT_ID, PREFER};
 use towline_shared::api::{ErrorBody, Feature, Route};
@@ -23,7 +23,7 @@ use towline_shared::{ApiError, Reason, body};
 use super::path::MAX_PATH;
 use super::{Arguments, Effect, Outcome, text};
 use crate::serve::mcp::bounded::{Excerpt, First, MAX_TEXT, shorten};
-use crate::serve::mcp::call::{Call, MAX_ANSWER, Undo, parse, too_large, undoable};
+use crate::serve::mcp::call::{Call, MAX_ANSWER, Undo, cutoff, parse, too_large, undoable};
 use crate::serve::mcp::failure::Failure;
 
 const DEFAULT_WAIT: f64 = 45.0;
@@ -60,6 +60,8 @@ struct Place {
     session: SessionId,
     /// 0 before any.
     event: u64,
+    /// That event is a question with no answer yet, so it is told again.
+    is_asking: bool,
 }
 
 /// What every event has.
@@ -103,6 +105,7 @@ impl Arguments for Ask {
     const TITLE: &str = "Ask the sandbox's agent";
     const ROUTE: Route = INPUT.route();
     const EFFECT: Effect = Effect::Runs;
+    const TAKES_OWN_SLOT: bool = true;
 
     async fn run(self, call: Call) -> Outcome {
         let deadline = call.deadline(self.wait.unwrap_or(DEFAULT_WAIT))?;
@@ -113,21 +116,21 @@ impl Arguments for Ask {
             (Some(prompt), None) if !is_reply => {
                 let session = session.map_or_else(|| Ok(SessionId::random()), SessionId::try_from);
                 let session = session.map_err(Failure::of_arguments)?;
+                call.take_slot()?;
                 let options = options(&call).await?;
                 undoable(start(call.clone(), prompt, session, options)).await?
             }
             (None, Some(resume)) => {
-                let place = Place::parse(&resume)
+                let mut place = Place::parse(&resume)
                     .filter(|place| session.is_none_or(|id| id == place.session.as_str()))
                     .ok_or_else(|| Failure::of_arguments("`resume` is not as a result gave it"))?;
                 if self.cancel {
                     cancel(call, place.session).await?;
                     return text("[The turn has ended.]");
                 }
-                if let Some(answer) = self.answer {
-                    let answer = json!({"answer": answer, "request_id": place.event.to_string()});
-                    let request = call.to(&ANSWER, ()).of(place.session.as_str());
-                    request.json(&answer).done().await?;
+                match self.answer {
+                    Some(answer) => place = reply(&call, place, answer).await?,
+                    None => call.take_slot()?,
                 }
                 let undo = Undo::by(cancel(call.clone(), place.session.clone()));
                 (place, undo)
@@ -169,7 +172,33 @@ async fn start(
     let at_once = HeaderValue::from_static("respond-async");
     request.header(PREFER, at_once).done().await?;
     let undo = Undo::by(cancel(call, session.clone()));
-    Ok((Place { session, event: 0 }, undo))
+    let place = Place {
+        session,
+        event: 0,
+        is_asking: false,
+    };
+    Ok((place, undo))
+}
+
+/// Answers the question at `place`, even at a full quota, and gives the place after it.
+async fn reply(call: &Call, mut place: Place, answer: String) -> Result<Place, Failure> {
+    if !place.is_asking {
+        let message = "that `resume` did not come with a question";
+        return Err(ApiError::new(Reason::NoQuestion, message).into());
+    }
+    place.is_asking = false;
+    let answer = json!({"answer": answer, "request_id": place.event.to_string()});
+    let request = call.to(&ANSWER, ()).of(place.session.as_str());
+    let sent = request.json(&answer).done().await;
+    let go_on = format!("To go on, call ask with only resume={place}");
+    sent.map_err(|failure| match failure.reason() {
+        Some(Reason::NoQuestion) => failure.followed_by(&go_on),
+        _ => failure,
+    })?;
+    call.take_slot().map_err(|full| {
+        Failure::from(full).followed_by(format!("The agent did get your answer. {go_on}"))
+    })?;
+    Ok(place)
 }
 
 async fn cancel(call: Call, session: SessionId) -> Result<(), Failure> {
@@ -179,11 +208,11 @@ async fn cancel(call: Call, session: SessionId) -> Result<(), Failure> {
 
 /// The inner failure is the turn's. The outer one means that it could not be followed.
 async fn follow(call: &Call, mut place: Place, deadline: Instant) -> Result<Outcome, Failure> {
-    let mut request = call.to(&EVENTS, options(call).await?);
-    if place.event > 0 {
-        request = request.header(LAST_EVENT_ID, place.event.into());
-    }
-    let mut events = Events::new(request.of(place.session.as_str()).send().await?);
+    let opened = timeout_at(cutoff(deadline), events_from(call, &place)).await;
+    let Ok(events) = opened else {
+        return Ok(still_working(&place));
+    };
+    let mut events = events?;
     let (deadline, mut is_last_step) = (deadline.max(Instant::now() + LEAST_WAIT), false);
     while !is_last_step {
         let step = call.step_towards(deadline);
@@ -193,7 +222,10 @@ async fn follow(call: &Call, mut place: Place, deadline: Instant) -> Result<Outc
         };
         let json = json?;
         let Event { r#type, id } = parse(&json)?;
-        place.event = id.and_then(|id| id.parse().ok()).unwrap_or(place.event);
+        if let Some(event) = id.and_then(|id| id.parse::<u64>().ok()) {
+            place.event = event;
+            place.is_asking = r#type == "ask_user";
+        }
         match r#type.as_str() {
             "OUTPUT" => return Ok(text(parse::<Output>(&json)?.show(&place))),
             "ERROR" => return Ok(Err(parse::<ErrorBody>(&json)?.into())),
@@ -201,16 +233,33 @@ async fn follow(call: &Call, mut place: Place, deadline: Instant) -> Result<Outc
             _ => {}
         }
     }
-    Ok(text(format!(
+    Ok(still_working(&place))
+}
+
+async fn events_from(call: &Call, place: &Place) -> Result<Events, Failure> {
+    let mut request = call.to(&EVENTS, options(call).await?);
+    let last = place.event.saturating_sub(u64::from(place.is_asking));
+    if last > 0 {
+        request = request.header(LAST_EVENT_ID, last.into());
+    }
+    Ok(Events::new(
+        request.of(place.session.as_str()).send().await?,
+    ))
+}
+
+fn still_working(place: &Place) -> Outcome {
+    text(format!(
         "[The agent is still working. To wait for it, call ask with resume={place}]"
-    )))
+    ))
 }
 
 impl Place {
     fn parse(text: &str) -> Option<Self> {
         let (event, session) = text.split_once(':')?;
+        let question = event.strip_prefix('q');
         Some(Self {
-            event: event.parse().ok()?,
+            event: question.unwrap_or(event).parse().ok()?,
+            is_asking: question.is_some(),
             session: session.to_owned().try_into().ok()?,
         })
     }
@@ -218,7 +267,8 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.event, self.session)
+        let mark = if self.is_asking { "q" } else { "" };
+        write!(f, "{mark}{}:{}", self.event, self.session)
     }
 }
 
@@ -281,7 +331,7 @@ impl Events {
             if self.chunk.is_empty() {
                 self.chunk = match self.chunks.try_next().await.map_err(body::incomplete)? {
                     Some(chunk) => chunk,
-                    None if self.has_skipped => return Err(too_large()),
+                    None if self.has_skipped => return Err(too_large(MAX_ANSWER)),
                     None => return Err(body::incomplete("the turn has no last event").into()),
                 };
             }

@@ -48,6 +48,8 @@ trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
     /// The route that it stands for, and whose scope it needs.
     const ROUTE: Route;
     const EFFECT: Effect;
+    /// It calls [`Call::take_slot`] itself, since a part of its work must pass a full quota.
+    const TAKES_OWN_SLOT: bool = false;
 
     fn run(self, call: Call) -> impl Future<Output = Outcome> + Send;
 }
@@ -70,6 +72,7 @@ pub(super) struct Tool {
     title: &'static str,
     pub(super) route: Route,
     effect: Effect,
+    pub(super) takes_own_slot: bool,
     schema: fn(&mut SchemaGenerator) -> Schema,
     pub(super) run: fn(Call, JsonObject) -> BoxFuture<'static, Outcome>,
 }
@@ -81,6 +84,7 @@ impl Tool {
             title: T::TITLE,
             route: T::ROUTE,
             effect: T::EFFECT,
+            takes_own_slot: T::TAKES_OWN_SLOT,
             schema: T::json_schema,
             run: |call, arguments| Box::pin(async { parse::<T>(arguments)?.run(call).await }),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use towline_shared::api::Route;
 use towline_shared::api::process::{
     Command, DELETE, EOF, INPUT, OUTPUT, OutputPage, Pty, ReadOutput, SIGNAL, START, SendSignal,
@@ -15,7 +15,7 @@ use towline_shared::{ApiError, Reason};
 
 use super::{Arguments, Effect, Outcome, text};
 use crate::serve::mcp::bounded::{Excerpt, MAX_TEXT, shorten};
-use crate::serve::mcp::call::{Call, Undo, undoable};
+use crate::serve::mcp::call::{Call, Undo, cutoff, undoable};
 use crate::serve::mcp::failure::Failure;
 
 const DEFAULT_WAIT: f64 = 10.0;
@@ -208,14 +208,29 @@ async fn follow(call: &Call, id: &str, mut after: u64, deadline: Instant) -> Out
         dropped: 0,
     };
     let (first, mut pages) = (after, 0);
+    let cutoff = cutoff(deadline);
     loop {
         let wait = call.step_towards(deadline);
         let query = ReadOutput {
             after: Some(after),
             wait: Some(wait.as_secs_f64()),
         };
-        let page: OutputPage = match call.to(&OUTPUT, query).of(id).answer().await {
+        let page = call.to(&OUTPUT, query).of(id).answer::<OutputPage>();
+        let Ok(page) = timeout_at(cutoff, page).await else {
+            return printed.unfinished(
+                "No word from the sandbox, so it may still be running",
+                id,
+                after,
+            );
+        };
+        let page = match page {
             Ok(page) => page,
+            Err(failure) if failure.reason() == Some(Reason::TooLarge) => {
+                return Err(failure.followed_by(format_args!(
+                    "Its output cannot be read here. If it still runs, process_kill with \
+                     process_id={id} ends it. Send such output to a file, and grep or read that."
+                )));
+            }
             Err(failure)
                 if matches!(
                     failure.reason(),
@@ -231,17 +246,13 @@ async fn follow(call: &Call, id: &str, mut after: u64, deadline: Instant) -> Out
                 )));
             }
         };
-        printed.stdout.push(&page.stdout);
-        printed.stderr.push(&page.stderr);
-        printed.dropped = printed.dropped.saturating_add(page.dropped);
+        printed.add(&page);
         after = page.next;
         if let Some(code) = page.returncode {
             return printed.ended(code, &page);
         }
         if wait.is_zero() {
-            return text(printed.followed_by(&format!(
-                "Still running. For more, call process_output with process_id={id} and after={after}."
-            )));
+            return printed.unfinished("Still running", id, after);
         }
         pages += 1;
         if pages > PROMPT_PAGES {
@@ -251,6 +262,27 @@ async fn follow(call: &Call, id: &str, mut after: u64, deadline: Instant) -> Out
 }
 
 impl Printed {
+    fn add(&mut self, page: &OutputPage) {
+        if page.dropped > 0 {
+            // The count is of both streams together, and either may have the gap.
+            let mark = format!("\n[{} bytes not kept]\n", page.dropped);
+            let is_first = self.stdout.is_empty();
+            self.stdout.push(&mark[usize::from(is_first)..]);
+            if !self.stderr.is_empty() {
+                self.stderr.push(&mark);
+            }
+        }
+        self.stdout.push(&page.stdout);
+        self.stderr.push(&page.stderr);
+        self.dropped = self.dropped.saturating_add(page.dropped);
+    }
+
+    fn unfinished(&self, state: &str, id: &str, after: u64) -> Outcome {
+        text(self.followed_by(&format!(
+            "{state}. For more, call process_output with process_id={id} and after={after}."
+        )))
+    }
+
     /// A command that exits has been run, whatever its code. One that a limit kills has failed.
     fn ended(&self, code: i32, last: &OutputPage) -> Outcome {
         let limit = match (last.timed_out, last.out_of_memory) {
@@ -280,7 +312,10 @@ impl Printed {
             }
         }
         if self.dropped > 0 {
-            text += &format!("[The sandbox did not keep {} bytes more.]\n", self.dropped);
+            text += &format!(
+                "[The sandbox did not keep {} bytes in all.]\n",
+                self.dropped
+            );
         }
         if self.dropped > 0 || self.stdout.is_cut() || self.stderr.is_cut() {
             text +=

@@ -8,15 +8,17 @@ use futures_util::{Stream, TryStreamExt};
 use rmcp::model::ContentBlock;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::timeout_at;
 use towline_shared::api::Route;
 use towline_shared::api::files::{AtPath, DOWNLOAD};
+use towline_shared::limits::MB;
 use towline_shared::text::strip_bom;
 use towline_shared::{ApiError, body};
 
 use super::path::Path;
 use super::{Arguments, Effect, Outcome, text};
 use crate::serve::mcp::bounded::{Lines, shorten};
-use crate::serve::mcp::call::Call;
+use crate::serve::mcp::call::{Call, MAX_WAIT, cutoff};
 use crate::serve::mcp::failure::Failure;
 
 const DEFAULT_LINES: u64 = 2000;
@@ -24,6 +26,9 @@ const MAX_LINE: usize = 8 * 1024;
 
 /// In base64 it is the 5 MB that Claude takes.
 const MAX_IMAGE: usize = 3840 * 1024;
+
+/// The most of a file that passes through the frontend in search of its lines.
+const MAX_SCAN: u64 = 256 * MB;
 
 /// The start of a file, by which its kind is known.
 const SAMPLE: usize = 8 * 1024;
@@ -85,7 +90,16 @@ impl Arguments for Read {
             has_long_line: false,
         };
         let mut is_cut = !range.take(strip_bom(&start));
-        while !is_cut && let Some(chunk) = chunks.try_next().await? {
+        let (cutoff, mut scanned) = (cutoff(call.deadline(MAX_WAIT)?), start.len() as u64);
+        while !is_cut {
+            let next = timeout_at(cutoff, chunks.try_next()).await;
+            let Some(chunk) = next.map_err(|_| too_far("take too long to reach"))?? else {
+                break;
+            };
+            scanned += chunk.len() as u64;
+            if scanned > MAX_SCAN {
+                return Err(too_far("end over 256 MB into the file"));
+            }
             is_cut = !range.take(&chunk);
         }
         is_cut = is_cut || (!range.line.is_empty() && !range.end_line());
@@ -156,9 +170,20 @@ async fn fill(
 
 /// The four kinds that models take.
 fn image_type(start: &[u8]) -> Option<&'static str> {
-    const KINDS: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-    let kind = infer::get(start)?.mime_type();
-    KINDS.contains(&kind).then_some(kind)
+    let has = |at: usize, signature: &[u8]| start.get(at..at + signature.len()) == Some(signature);
+    let kinds = [
+        ("image/png", has(0, b"\x89PNG\r\n\x1a\n")),
+        ("image/jpeg", has(0, b"\xff\xd8\xff")),
+        ("image/gif", has(0, b"GIF87a") || has(0, b"GIF89a")),
+        ("image/webp", has(0, b"RIFF") && has(8, b"WEBPVP8")),
+    ];
+    kinds.into_iter().find_map(|(kind, is)| is.then_some(kind))
+}
+
+fn too_far(cause: &str) -> Failure {
+    Failure::new(format!(
+        "those lines {cause}. Get them with exec, as by `sed -n 'FIRST,LASTp' FILE`."
+    ))
 }
 
 fn check_is_text(start: &[u8]) -> Result<(), Failure> {
