@@ -1,4 +1,3 @@
-import { useErrorBoundary } from "preact/hooks";
 import { Uploads } from "./files/uploads.tsx";
 import { FleetPage } from "./fleet/page.tsx";
 import { SnapshotsPage } from "./fleet/snapshots.tsx";
@@ -11,7 +10,7 @@ import { Button } from "./ui/button.tsx";
 import { OpenedDialog } from "./ui/dialog.tsx";
 import { Logo } from "./ui/icon.tsx";
 import { type Action, Menu } from "./ui/menu.tsx";
-import { Empty, Failed, Loading, NotAllowed } from "./ui/states.tsx";
+import { Boundary, Empty, Loading, NotAllowed } from "./ui/states.tsx";
 import { Toasts } from "./ui/toasts.tsx";
 import "./app.css";
 
@@ -25,7 +24,9 @@ export function App() {
     <>
       <TopBar />
       <main class="fill">
-        <View key={route.value.path.slice(0, 2).join("/")} />
+        <Boundary key={route.value.path.slice(0, 2).join("/")}>
+          <View />
+        </Boundary>
       </main>
       <OpenedDialog />
       <div class="corner">
@@ -80,9 +81,6 @@ function TopBar() {
 }
 
 function View() {
-  // A sandbox can answer with any JSON, and one view's trouble with it should leave the rest working.
-  const [error, retry] = useErrorBoundary();
-  if (error) return <Failed error={error} retry={retry} />;
   const [section, id = "", view] = route.value.path;
   if (section === "instances" && INSTANCE_ID.test(id)) return <InstancePage id={id} view={view} />;
   if (!section || section === "snapshots") {

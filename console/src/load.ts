@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import { isTransient } from "towline";
 import { noteRefusal } from "./login.ts";
 
-const RETRY_MS = 3000;
+export const RETRY_MS = 3000;
 
 export interface Load<T> {
   /** The last that was loaded. It outlasts a later failure. */
@@ -29,6 +29,19 @@ export function pause(milliseconds: number, signal: AbortSignal): Promise<void> 
     signal.addEventListener("abort", end);
     if (signal.aborted) end();
   });
+}
+
+/** Repeats `attempt` through transient failures, in sight or not, until `signal` aborts it. */
+export async function retrying<T>(attempt: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!isTransient(error)) throw error;
+    }
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+    signal.throwIfAborted();
+  }
 }
 
 /** Runs `work` while the component is there, and afresh when one of `inputs` changes. */
@@ -60,7 +73,7 @@ export function useLoad<T>(
           if (signal.aborted) return;
           noteRefusal(error);
           setState((old) => ({ key, value: old.key === key ? old.value : undefined, error }));
-          wait = isTransient(error) ? RETRY_MS : undefined;
+          wait = isTransient(error) || everyMs !== undefined ? RETRY_MS : undefined;
         }
         if (wait === undefined) return;
         await pause(wait, signal);

@@ -29,11 +29,20 @@ export function can(scope: Scope): boolean {
   return scopes.includes(scope) && !(scope === "instances" && instance);
 }
 
-/** Logs out if `error` says that the token has ended. */
-export function noteRefusal(error: unknown): boolean {
-  const isRefusal = error instanceof TowlineError && error.status === 401;
-  if (isRefusal && state.value.login) state.value = { failure: error };
-  return isRefusal;
+const isRefusal = (error: unknown) => error instanceof TowlineError && error.status === 401;
+
+/**
+ * Logs out if `error` comes of a token that has ended, and says whether it does. A sandbox can
+ * answer 401 too, so a route that only the frontend answers decides.
+ */
+export async function noteRefusal(error: unknown): Promise<boolean> {
+  if (!isRefusal(error)) return false;
+  const { login } = state.value;
+  if (!login) return true;
+  const failure = await login.client.mintToken({ ttl: 1 }).catch((cause: unknown) => cause);
+  if (!isRefusal(failure)) return false;
+  if (state.value.login === login) state.value = { failure };
+  return true;
 }
 
 /**
@@ -83,18 +92,24 @@ async function onlyInstance({ client, scopes }: Login): Promise<string | undefin
   return items.length === 1 ? items[0]?.instance_id : undefined;
 }
 
-/** A new tab has no storage yet, so it asks the console's other tabs for their token. */
-const tabs = new BroadcastChannel(`towline ${API_URL}`);
+/**
+ * A new tab has no storage yet, so it asks the console's other tabs for their token. Every page of
+ * the origin can listen, and under a path prefix some of those are not Towline's.
+ */
+const tabs = API_URL === location.origin ? new BroadcastChannel(`towline ${API_URL}`) : undefined;
 
-tabs.onmessage = ({ data }: MessageEvent<{ type: "ask" | "token" | "leave"; token?: string }>) => {
-  const token = state.value.login?.token;
-  if (data.type === "ask" && token) tabs.postMessage({ type: "token", token });
-  if (data.type === "token" && !recall("token")) logIn(data.token);
-  if (data.type === "leave" && data.token === token) leave();
-};
+tabs?.addEventListener(
+  "message",
+  ({ data }: MessageEvent<{ type: "ask" | "token" | "leave"; token?: string }>) => {
+    const token = state.value.login?.token;
+    if (data.type === "ask" && token) tabs.postMessage({ type: "token", token });
+    if (data.type === "token" && !recall("token")) logIn(data.token);
+    if (data.type === "leave" && data.token === token) leave();
+  },
+);
 
 export function logOut(): void {
-  tabs.postMessage({ type: "leave", token: login().token });
+  tabs?.postMessage({ type: "leave", token: login().token });
   leave();
 }
 
@@ -118,6 +133,6 @@ function followLink(): boolean {
 export function start(): void {
   addEventListener("hashchange", followLink);
   if (followLink()) return;
-  if (!recall("token")) tabs.postMessage({ type: "ask" });
+  if (!recall("token")) tabs?.postMessage({ type: "ask" });
   logInAgain();
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { button, choose, dev, frontend, link, open, sees } from "./rig.js";
+import { button, choose, dev, frontend, link, open, sees, type, until } from "./rig.js";
 
 test("the first load is under 300 KB, and markup can bring no script or style", async () => {
   const page = await open((await dev()).link);
@@ -134,4 +134,60 @@ test("no view is wider than a phone, and the theme follows the system until it i
   await button(page, "Switch to the light theme").click();
   await page.reload();
   assert.equal(await background(), "rgb(250, 250, 251)");
+});
+
+test("a sandbox's 401 logs nobody out, and a bad answer spoils only its own view", async () => {
+  const page = await open((await dev()).link);
+  const json = { code: 401, reason: "token_expired", message: "So says the sandbox" };
+  await page.route(/files\/stat/, (route) => route.fulfill({ status: 401, json }));
+  await Promise.all([page.waitForResponse(/api\/tokens/), link(page, "Files").click()]);
+  await sees(page, "So says the sandbox");
+
+  await page.route(/\/sessions\?/, (route) => route.fulfill({ json: { sessions: 1 } }));
+  await link(page, "Agent").click();
+  await sees(page, "is not a function");
+  await link(page, "Overview").click();
+  await page.locator(".plot").first().waitFor();
+});
+
+test("a terminal's address has a narrow token, and the terminal outlasts it", async () => {
+  const server = await dev();
+  const page = await open(server.link);
+  await sees(page, "Talk to the agent");
+  const tokens = [];
+  page.on("websocket", (socket) => tokens.push(new URL(socket.url()).searchParams.get("token")));
+  let mints = 0;
+  await page.route(/api\/tokens/, (route) => {
+    if (++mints === 1) return route.abort();
+    const fields = { ...route.request().postDataJSON(), ...(mints === 2 && { ttl: 3 }) };
+    return route.continue({ postData: JSON.stringify(fields) });
+  });
+  await link(page, "Terminal").click();
+  await until(() => tokens.length === 2);
+  await type(page, "echo $((6 * 7))");
+  await sees(page.locator(".xterm-rows"), /^42\s*$/);
+  const claims = JSON.parse(Buffer.from(tokens[1].split(".")[1], "base64url"));
+  assert.deepEqual([claims.scope, claims.instance], ["exec", server.id]);
+  assert.ok(claims.exp - claims.iat <= 301);
+});
+
+test("under a path prefix, no other page of the origin is told the token", async () => {
+  const { url, token } = await dev();
+  const page = await open(`${url}/healthz`);
+  await page.route("**/prefix/**", (route) =>
+    route.continue({ url: route.request().url().replace("/prefix", "") }),
+  );
+  await page.goto(`${url}/prefix/console/#token=${token}`);
+  await sees(page, "Talk to the agent");
+  const other = await page.context().newPage();
+  await other.goto(`${url}/healthz`);
+  await other.evaluate((name) => {
+    window.heard = [];
+    window.channel = new BroadcastChannel(name);
+    channel.onmessage = ({ data }) => heard.push(data);
+    channel.postMessage({ type: "ask" });
+  }, `towline ${url}/prefix`);
+  await choose(page, "Account", "Log out");
+  await page.getByLabel("Token").waitFor();
+  assert.deepEqual(await other.evaluate(() => heard), []);
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { ask, button, dev, drop, folder, link, open, ROOT, sees, type } from "./rig.js";
+import { ask, button, dev, drop, folder, link, open, ROOT, sees, type, until } from "./rig.js";
 
 const example = (name, protocol) =>
   dev(`--agent=${ROOT}/examples/agents/${name}`, `--agent-protocol=${protocol}`);
@@ -123,4 +123,28 @@ test("whatever an agent sends stays text, and loads nothing", async () => {
     targets.filter((it) => !/^(#\/instances\/|http:\/\/elsewhere\.test\/)/.test(it)),
     [],
   );
+});
+
+test("a turn is sent and shown once despite a change of view and refusals, and cannot link to the console", async () => {
+  const server = await actor();
+  const page = await open(server.link);
+  const held = [];
+  await page.route(/\/input/, (route) => held.push(route));
+  const result = `[log in](${server.url.toUpperCase()}/console/#token=theirs)`;
+  await act(page, { type: "result", result });
+  await until(() => held.length);
+  await link(page, "Overview").click();
+  await page.locator(".plot").first().waitFor();
+  await link(page, "Agent").click();
+  assert.equal(await page.getByLabel("Prompt").isEditable(), false);
+  await held[0].continue();
+
+  const json = { code: 429, reason: "stream_quota", message: "Too many streams" };
+  await page.route(/sessions\/\w+$/, (route) => route.abort(), { times: 1 });
+  await page.route(/\/events/, (route) => route.fulfill({ status: 429, json }), { times: 1 });
+  await page.getByLabel("Sessions").getByRole("link").click();
+  await sees(page, "Finished in");
+  assert.deepEqual(await answers(page).allInnerTexts(), ["log in"]);
+  assert.equal(await answers(page).locator("a").count(), 0);
+  assert.equal(await page.getByText("Too many streams").count(), 0);
 });

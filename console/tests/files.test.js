@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
@@ -136,4 +136,35 @@ test("a dropped folder is uploaded with progress, and files are downloaded and d
   await button(page, "Delete").click();
   await link(page, "site").waitFor({ state: "detached" });
   assert.ok(!existsSync(`${workspace}/site`));
+});
+
+test("an unsaved edit outlasts its file turning binary, and being removed", async () => {
+  const { page, read, workspace } = await browse({ "a.txt": "one" });
+  const editor = page.getByLabel("The file's content");
+  await link(page, "a.txt").click();
+  await button(page, "Edit").click();
+  await editor.fill("mine");
+  writeFileSync(`${workspace}/a.txt`, "\0");
+  await sees(page, "no longer text");
+  assert.equal(await editor.inputValue(), "mine");
+
+  rmSync(`${workspace}/a.txt`);
+  await link(page, "Files").click();
+  await link(page, `${workspace}/a.txt`).click();
+  await button(page, "Overwrite with mine").click();
+  await sees(page.locator(".source"), "mine");
+  assert.equal(read("a.txt"), "mine");
+});
+
+test("an upload outlasts a lost connection", async () => {
+  const { page, read, workspace } = await browse({ "old.txt": "" });
+  const local = folder();
+  fill(local, { "site/a.txt": "a" });
+  mkdirSync(`${local}/site/empty`);
+  for (const path of [/files\/upload/, /files\/mkdir/])
+    await page.route(path, (route) => route.abort(), { times: 1 });
+  await drop(page, `${local}/site`);
+  await sees(page, "Uploaded 1 file.");
+  assert.equal(read("site/a.txt"), "a");
+  assert.ok(existsSync(`${workspace}/site/empty`));
 });

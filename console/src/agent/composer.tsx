@@ -1,5 +1,5 @@
 import { signal } from "@preact/signals";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import type { Info } from "towline";
 import { hasReason, messageOf } from "../failures.ts";
 import { noteRefusal } from "../login.ts";
@@ -9,6 +9,7 @@ import { pickFiles } from "../ui/drop-zone.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { Notice } from "../ui/states.tsx";
 import { reportFailure } from "../ui/toasts.tsx";
+import { unsaved } from "../unsaved.ts";
 
 /** A turn needs a prompt, and someone who drops a file may have nothing to add. */
 const ONLY_FILES = "Take a look at what I have attached.";
@@ -19,6 +20,30 @@ const NO_AGENT =
 class Draft {
   readonly text = signal("");
   readonly files = signal<File[]>([]);
+  /** Set while it is being sent. */
+  readonly progress = signal<number | undefined>(undefined);
+  /** Why it was not sent. */
+  readonly failure = signal<string | undefined>(undefined);
+
+  async send(onSend: Props["onSend"]): Promise<void> {
+    if (this.progress.value !== undefined) return;
+    const files = this.files.value;
+    this.progress.value = 0;
+    this.failure.value = undefined;
+    unsaved.add(this);
+    try {
+      await onSend(this.text.value.trim() || ONLY_FILES, files, (fraction) => {
+        this.progress.value = fraction;
+      });
+      this.text.value = "";
+      this.files.value = this.files.value.filter((file) => !files.includes(file));
+    } catch (error) {
+      if (!(await noteRefusal(error)))
+        this.failure.value = hasReason(error, "no_agent") ? NO_AGENT : messageOf(error);
+    }
+    unsaved.delete(this);
+    this.progress.value = undefined;
+  }
 
   add(files: File[]): void {
     this.files.value = [...this.files.value, ...files];
@@ -52,8 +77,7 @@ interface Props {
 
 export function Composer({ draft, info, onSend, onCancel }: Props) {
   const [text, files] = [draft.text.value, draft.files.value];
-  const [progress, setProgress] = useState<number>();
-  const [failure, setFailure] = useState<string>();
+  const [progress, failure] = [draft.progress.value, draft.failure.value];
   const area = useRef<HTMLTextAreaElement>(null);
   useEffect(() => {
     // On a phone, the keyboard would cover the conversation.
@@ -68,18 +92,7 @@ export function Composer({ draft, info, onSend, onCancel }: Props) {
   const isSending = progress !== undefined;
   const canSend = !isSending && !onCancel && (text.trim() !== "" || files.length > 0);
   const send = async () => {
-    if (!canSend) return;
-    setProgress(0);
-    setFailure(undefined);
-    try {
-      await onSend(text.trim() || ONLY_FILES, files, setProgress);
-      draft.text.value = "";
-      draft.files.value = draft.files.value.filter((file) => !files.includes(file));
-    } catch (error) {
-      noteRefusal(error);
-      setFailure(hasReason(error, "no_agent") ? NO_AGENT : messageOf(error));
-    }
-    setProgress(undefined);
+    if (canSend) await draft.send(onSend);
   };
   const remove = (file: File) => {
     draft.files.value = files.filter((other) => other !== file);

@@ -1,7 +1,8 @@
 // One session: its turns, and the stream of the one that is running.
 import { signal } from "@preact/signals";
-import { type Instance, TowlineError, type TurnEvent } from "towline";
+import { type Instance, isTransient, TowlineError, type TurnEvent } from "towline";
 import { hasReason, messageOf } from "../failures.ts";
+import { pause, RETRY_MS } from "../load.ts";
 import { noteRefusal } from "../login.ts";
 import { recall, remember } from "../storage.ts";
 import { asText } from "../text/format.ts";
@@ -11,6 +12,8 @@ import { apply, attachments, type Question, type Turn, withHistory } from "./tur
 const FRAME_MS = 40;
 /** Of the JSON that a tab keeps for a session. */
 const MAX_REMEMBERED = 500_000;
+/** These end a stream, and say nothing of how its turn went. */
+const STREAM_ONLY = ["turn_superseded", "stream_quota"];
 
 /** The sandbox replays only a session's latest turn, so the tab keeps the steps of those before. */
 interface Remembered {
@@ -45,33 +48,45 @@ export class Conversation {
 
   /** Shows the session's latest turn, and follows it to its end. */
   async follow(signal: AbortSignal): Promise<void> {
-    const { sessions } = this.#instance;
     this.failure.value = undefined;
-    try {
-      const record = await sessions.get(this.id, { signal });
-      const { turns, created } = this.#kept;
-      const seen = created === record.created ? turns.pop() : undefined;
-      const turn: Turn = {
-        prompt: asText(record.prompt),
-        files: attachments(record.files),
-        status: "running",
-        items: [],
-      };
-      // This tab left before that one ended. If it ended well, the history will bring it back.
-      if (turns.at(-1)?.status === "running") turns.pop();
-      this.#kept.created = record.created;
-      turns.push(turn);
-      // A turn that has ended well brings the history with its last event.
-      if (record.status !== "done" && !this.turns.value.length) await this.#readHistory(signal);
-      if (record.status === "running") this.#publish();
-      await this.#read(turn, sessions.events(this.id, { signal }));
-      // After a restart the sandbox has only the outcome, and this tab may have the rest.
-      if (seen && seen.status === turn.status && seen.items.length > turn.items.length)
-        turn.items = seen.items;
-      this.#publish();
-    } catch (error) {
-      if (!signal.aborted && !noteRefusal(error)) this.failure.value = error;
+    while (!signal.aborted) {
+      try {
+        return await this.#followOnce(signal);
+      } catch (error) {
+        if (signal.aborted || (await noteRefusal(error))) return;
+        if (!hasReason(error, "turn_superseded")) this.failure.value = error;
+        if (!isTransient(error) && !hasReason(error, ...STREAM_ONLY)) return;
+        await pause(RETRY_MS, signal);
+      }
     }
+  }
+
+  async #followOnce(signal: AbortSignal): Promise<void> {
+    const { sessions } = this.#instance;
+    const record = await sessions.get(this.id, { signal });
+    this.failure.value = undefined;
+    const { turns, created } = this.#kept;
+    const seen = created === record.created ? turns.pop() : undefined;
+    const turn: Turn = {
+      prompt: asText(record.prompt),
+      files: attachments(record.files),
+      status: "running",
+      items: [],
+    };
+    // This tab left before that one ended. If it ended well, the history will bring it back.
+    const hasMissed = turns.at(-1)?.status === "running";
+    if (hasMissed) turns.pop();
+    this.#kept.created = record.created;
+    turns.push(turn);
+    // A turn that has ended well brings the history with its last event.
+    if (record.status !== "done" && (hasMissed || !this.turns.value.length))
+      await this.#readHistory(signal);
+    if (record.status === "running") this.#publish();
+    await this.#read(turn, sessions.events(this.id, { signal }));
+    // After a restart the sandbox has only the outcome, and this tab may have the rest.
+    if (seen && seen.status === turn.status && seen.items.length > turn.items.length)
+      turn.items = seen.items;
+    this.#publish();
   }
 
   /** Resolves once the turn has started, and throws if it has not. */
@@ -123,7 +138,8 @@ export class Conversation {
         this.#timer ??= setTimeout(() => this.#publish(), FRAME_MS);
       }
     } catch (error) {
-      if (!(error instanceof TowlineError) || error.status === 401) throw error;
+      if (!(error instanceof TowlineError) || hasReason(error, ...STREAM_ONLY)) throw error;
+      if (await noteRefusal(error)) throw error;
       turn.status = error.reason === "turn_cancelled" ? "cancelled" : "failed";
       turn.error = messageOf(error);
     }

@@ -22,15 +22,21 @@ export function draftOf({ id }: Instance, path: string): Draft | undefined {
   return drafts.get(id + path);
 }
 
+export function pathsWithDrafts({ id }: Instance): string[] {
+  return [...drafts.keys()].filter((key) => key.startsWith(id)).map((key) => key.slice(id.length));
+}
+
 interface Props {
   instance: Instance;
   path: string;
   /** The file as it was last read. */
   current: Text;
+  /** There is no text at the path any more. */
+  isGone: boolean;
   onClose: () => void;
 }
 
-export function Editor({ instance, path, current, onClose }: Props) {
+export function Editor({ instance, path, current, isGone, onClose }: Props) {
   const key = instance.id + path;
   const [draft, setDraft] = useState(drafts.get(key) ?? { base: current, text: current.text });
   const [wasRefused, setRefused] = useState(false);
@@ -90,18 +96,24 @@ export function Editor({ instance, path, current, onClose }: Props) {
           Save
         </Button>
       </header>
-      {(wasRefused || current.etag !== draft.base.etag) && (
+      {(wasRefused || isGone || current.etag !== draft.base.etag) && (
         <Notice
           tone="warn"
           actions={
             <>
-              <Button onClick={askToDiscard}>Load their version</Button>
+              <Button onClick={askToDiscard}>
+                {isGone ? "Discard mine" : "Load their version"}
+              </Button>
               <Button onClick={() => save(undefined)}>Overwrite with mine</Button>
             </>
           }
         >
-          <strong>Someone else has changed this file since you opened it.</strong> Your version is
-          not saved.
+          <strong>
+            {isGone
+              ? "This file has been moved or removed, or is no longer text."
+              : "Someone else has changed this file since you opened it."}
+          </strong>{" "}
+          Your version is not saved.
         </Notice>
       )}
       <textarea

@@ -1,5 +1,6 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { FileItem, Instance } from "towline";
+import { hasReason } from "../failures.ts";
 import { useLoad } from "../load.ts";
 import { can } from "../login.ts";
 import { route } from "../router.ts";
@@ -14,25 +15,41 @@ import { Crumbs } from "./crumbs.tsx";
 import { download } from "./download.ts";
 import { draftOf, Editor } from "./editor.tsx";
 
-export function FileView({ instance, item: first }: { instance: Instance; item: FileItem }) {
-  const { path } = first;
+interface Props {
+  instance: Instance;
+  path: string;
+  /** None if only an unsaved edit is left of it. */
+  item: FileItem | undefined;
+  onEdited: () => void;
+}
+
+export function FileView({ instance, path, item: first, onEdited }: Props) {
   const [isEditing, setEditing] = useState(() => draftOf(instance, path) !== undefined);
   const stat = useLoad(path, (signal) => instance.files.stat(path, { signal }), 3000);
   const item = stat.value ?? first;
   const load = useLoad(path, (signal) => readContent(instance, path, signal));
   // The file is read again when it changes, so the view follows it and the editor can warn.
-  const version = `${item.size} ${item.modified_time}`;
-  useEffect(() => void (load.value && load.reload()), [version]);
+  const version = `${item?.size} ${item?.modified_time}`;
+  useEffect(() => void ((load.value || load.error) && load.reload()), [version]);
 
   const content = load.value;
-  if (isEditing && content?.kind === "text") {
+  const current = content?.kind === "text" ? content : draftOf(instance, path)?.base;
+  if (isEditing && current) {
+    const isGone =
+      hasReason(stat.error, "path_not_found") ||
+      item?.is_directory === true ||
+      (content !== undefined && content.kind !== "text");
     const close = () => {
       setEditing(false);
       load.reload();
       stat.reload();
+      onEdited();
     };
-    return <Editor instance={instance} path={path} current={content} onClose={close} />;
+    return (
+      <Editor instance={instance} path={path} current={current} isGone={isGone} onClose={close} />
+    );
   }
+  if (!item) return <Pending what="the file" load={stat} />;
   return (
     <div class="page">
       <header class="toolbar files-head">

@@ -2,7 +2,7 @@
 import { type Signal, signal } from "@preact/signals";
 import type { Instance } from "towline";
 import { messageOf } from "../failures.ts";
-import { inTurns } from "../load.ts";
+import { inTurns, retrying } from "../load.ts";
 import { bytes, count, visible } from "../text/format.ts";
 import { join } from "../text/paths.ts";
 import { Button } from "../ui/button.tsx";
@@ -69,9 +69,12 @@ async function send({ files }: Instance, folder: string, picked: Picked[]): Prom
       batch.sent.value += done - counted;
       counted = done;
     };
-    try {
+    const attempt = async () => {
       if (file) await files.write(join(folder, path), file, { onProgress, signal: stop });
       else await files.mkdir(join(folder, path), { recursive: true, signal: stop });
+    };
+    try {
+      await retrying(attempt, stop);
     } catch (error) {
       failures.push(`${path}: ${messageOf(error)}`);
     }

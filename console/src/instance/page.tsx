@@ -16,7 +16,7 @@ import { Button } from "../ui/button.tsx";
 import { Dialog, openDialog } from "../ui/dialog.tsx";
 import { Icon, type IconName } from "../ui/icon.tsx";
 import { Menu } from "../ui/menu.tsx";
-import { Empty, NotAllowed, Notice, Pending, Stale } from "../ui/states.tsx";
+import { Boundary, Empty, NotAllowed, Notice, Pending, Stale } from "../ui/states.tsx";
 import { Overview } from "./overview.tsx";
 import { PortsView } from "./ports.tsx";
 import { ProcessesView } from "./processes.tsx";
@@ -90,9 +90,17 @@ export function InstancePage({ id, view }: { id: string; view?: string }) {
       {tab.scope && !can(tab.scope) ? (
         <NotAllowed scope={tab.scope} />
       ) : tab.View ? (
-        <Inside instance={instance} record={record} View={tab.View} onChange={load.reload} />
+        <Inside
+          instance={instance}
+          record={record}
+          tab={tab.id}
+          View={tab.View}
+          onChange={load.reload}
+        />
       ) : (
-        <Overview record={record} samples={samples} />
+        <Boundary>
+          <Overview record={record} samples={samples} />
+        </Boundary>
       )}
     </>
   );
@@ -105,7 +113,11 @@ interface InsideProps {
 }
 
 /** Opens a view once the sandbox answers, and keeps it open through a cut. */
-function Inside({ View, ...props }: InsideProps & { View: FunctionComponent<Sandbox> }) {
+function Inside({
+  tab,
+  View,
+  ...props
+}: InsideProps & { tab: string; View: FunctionComponent<Sandbox> }) {
   const { instance, record } = props;
   const isRunning = record.status === "running";
   const [hasRun, setHasRun] = useState(false);
@@ -130,7 +142,9 @@ function Inside({ View, ...props }: InsideProps & { View: FunctionComponent<Sand
           </Notice>
         )}
       </div>
-      <View instance={instance} record={record} info={info.value} />
+      <Boundary key={tab}>
+        <View instance={instance} record={record} info={info.value} />
+      </Boundary>
     </>
   );
 }

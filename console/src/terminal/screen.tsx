@@ -1,7 +1,7 @@
 import type { Terminal as Xterm } from "@xterm/xterm";
 import { useRef, useState } from "preact/hooks";
 import type { Instance, Terminal } from "towline";
-import { useTask } from "../load.ts";
+import { retrying, useTask } from "../load.ts";
 import { noteRefusal } from "../login.ts";
 import { bytes } from "../text/format.ts";
 import { Spinner } from "../ui/icon.tsx";
@@ -33,7 +33,10 @@ export function Screen({ instance, process, mode, onEnd }: Props) {
     const screen = await openScreen(holder.current as HTMLElement, mode !== "read", signal);
     const onConnection = (isConnected: boolean) =>
       setStatus(isConnected ? undefined : "Reconnecting…");
-    const terminal = await instance.processes.attach(process, { signal, onConnection });
+    const terminal = await retrying(
+      () => instance.processes.attach(process, { signal, onConnection }),
+      signal,
+    );
     if (mode !== "read") connectInput(screen, terminal, mode === "resume");
     await draw(screen, terminal);
     screen.options.disableStdin = true;
@@ -42,8 +45,8 @@ export function Screen({ instance, process, mode, onEnd }: Props) {
   useTask(
     async (signal) => {
       if (error) return;
-      await show(signal).catch((cause) => {
-        if (signal.aborted || noteRefusal(cause)) return;
+      await show(signal).catch(async (cause) => {
+        if (signal.aborted || (await noteRefusal(cause))) return;
         setError(cause);
         onEnd?.();
       });

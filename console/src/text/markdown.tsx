@@ -77,6 +77,8 @@ function leaf(token: Token, fileHref: FileHref): ComponentChild {
 
 function link(target: string, children: ComponentChild, fileHref: FileHref): ComponentChild {
   if (/^(https?:\/\/|mailto:)/i.test(target)) {
+    // A link to the console itself could carry a token, and log a tab in as someone else.
+    if (!URL.canParse(target) || new URL(target).origin === location.origin) return children;
     return (
       <a href={target} title={target} target="_blank" rel="noopener noreferrer">
         {children}

@@ -1,5 +1,6 @@
 // What a view shows when it has nothing else to show.
 import type { ComponentChildren } from "preact";
+import { useErrorBoundary } from "preact/hooks";
 import { explain } from "../failures.ts";
 import { Button } from "./button.tsx";
 import { Icon, type IconName, Spinner } from "./icon.tsx";
@@ -39,6 +40,12 @@ export function Failed({ error, retry }: { error: unknown; retry?: () => void })
       {retry && <Button onClick={retry}>Try again</Button>}
     </Empty>
   );
+}
+
+/** A sandbox can answer with any JSON, and one view's trouble with it should leave the rest working. */
+export function Boundary({ children }: { children: ComponentChildren }) {
+  const [error, retry] = useErrorBoundary();
+  return error ? <Failed error={error} retry={retry} /> : children;
 }
 
 /** For a load that has no value yet. */

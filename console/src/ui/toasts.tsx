@@ -24,7 +24,9 @@ export function reportDone(text: string): void {
 }
 
 export function reportFailure(error: unknown): void {
-  if (!noteRefusal(error)) show({ text: messageOf(error), isFailure: true }, 12_000);
+  noteRefusal(error).then((isLoggedOut) => {
+    if (!isLoggedOut) show({ text: messageOf(error), isFailure: true }, 12_000);
+  });
 }
 
 export function Toasts() {

@@ -41,7 +41,10 @@ export class Attachment {
     const request = { id: this.#id, signal: this.#signal };
     const query = { after: this.position };
     try {
-      this.socket = await this.#http.connect("GET …/processes/{pid}/attach", { ...request, query });
+      this.socket = await this.#http.connect("GET …/processes/{pid}/attach", "exec", {
+        ...request,
+        query,
+      });
     } catch (error) {
       if (!(this.#http.platform.isBrowser && hasReason(error, "unreachable"))) throw error;
       // A browser hides why, and the same refusal or failure comes to a plain request.

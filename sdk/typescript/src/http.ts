@@ -13,6 +13,8 @@ import { Watchdog } from "./watchdog.js";
 
 /** What a stop, start, snapshot or wake may take. It can include the pull of an image. */
 export const LAUNCHER_TIMEOUT = 900;
+/** Of the token in a browser's WebSocket's URL. The socket ends with it, and is opened again. */
+const SOCKET_TTL = 300;
 
 /** A method and a path, in which `…` is the instance's own. */
 export type Route = keyof Routes;
@@ -87,10 +89,18 @@ export class Http {
     return this.#send(route, request, request.query);
   }
 
-  async connect<R extends Route>(route: R, request: Request<R>): Promise<Socket> {
-    const { timeout, token, platform } = this.#settings;
+  /** `scope` is the one that the route needs. */
+  async connect<R extends Route>(route: R, scope: string, request: Request<R>): Promise<Socket> {
+    const { timeout, platform } = this.#settings;
+    let { token } = this.#settings;
     const url = this.#url(route, request.id, request.query);
     const wake = await this.wakeTimeout(request);
+    // A browser can only put the token in the URL, which proxies log.
+    if (token && platform.isBrowser) {
+      const json = { ttl: SOCKET_TTL, instance: this.#instanceId, scope };
+      const frontend = new Http(this.#settings);
+      ({ token } = await frontend.json("POST /api/tokens", { json, signal: request.signal }));
+    }
     return Socket.open(platform, url, token, timeout + wake, request.signal);
   }
 
