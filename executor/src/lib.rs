@@ -3,6 +3,7 @@
 mod accounts;
 mod agent;
 mod answer;
+mod blocking;
 mod cgroup;
 mod chunks;
 mod dial;

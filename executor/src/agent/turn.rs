@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{oneshot, watch};
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::agent::{Attachment, OutputOptions, SessionId};
 use towline_shared::units::show_size;
@@ -19,6 +18,7 @@ use super::message::typed;
 use super::output::Output;
 use super::session::{Ended, Failure, Record};
 use super::text::{Json, MaybeNode, Node, Object};
+use crate::blocking::spawn_blocking;
 
 /// Questions that may wait at once. An agent that asks more is not waiting for answers.
 const MAX_QUESTIONS: usize = 64;

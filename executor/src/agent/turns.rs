@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use towline_shared::api::agent::SessionId;
 use towline_shared::units::show_duration;
@@ -19,6 +18,7 @@ use super::message::message;
 use super::protocol::Job;
 use super::session::{Failure, History, Record, Session, Store};
 use super::turn::Turn;
+use crate::blocking::spawn_blocking;
 use crate::users::User;
 
 impl Agent {

@@ -10,10 +10,10 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream};
 use rustix::buffer::spare_capacity;
-use tokio::task::JoinHandle;
 use towline_shared::tunnel::FRAME_SIZE;
 
 use super::cached::{self, Medium};
+use crate::blocking::Blocking;
 use crate::chunks::{Allowance, Room, SMALL};
 use crate::users::User;
 
@@ -34,7 +34,7 @@ pub(crate) struct Reader {
 enum State {
     Holding(Bytes, Option<Unread>),
     Ready(Unread),
-    Reading(JoinHandle<io::Result<State>>),
+    Reading(Blocking<io::Result<State>>),
     /// For the reader to be done with the last small chunk.
     Waiting(BoxFuture<'static, Unread>),
     Done,

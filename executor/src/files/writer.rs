@@ -5,10 +5,10 @@ use std::num::NonZeroU64;
 
 use bytes::Bytes;
 use rustix::fs::{Advice, fadvise};
-use tokio::task::{JoinHandle, spawn_blocking};
 use towline_shared::atomic::Staged;
 use towline_shared::budget::Share;
 
+use crate::blocking::{Blocking, spawn_blocking};
 use crate::chunks;
 use crate::users::User;
 
@@ -44,13 +44,13 @@ pub(crate) struct Writer {
 struct Syncs {
     /// The file's size when the latest began.
     size: u64,
-    latest: Option<JoinHandle<io::Result<()>>>,
+    latest: Option<Blocking<io::Result<()>>>,
 }
 
 /// Who has the file.
 enum Holder {
     Ours(Staged),
-    Disk(JoinHandle<io::Result<Staged>>),
+    Disk(Blocking<io::Result<Staged>>),
 }
 
 impl Writer {
@@ -144,8 +144,7 @@ impl Writer {
 
 impl Syncs {
     async fn keep_up(&mut self, staged: &Staged, size: u64) -> io::Result<()> {
-        if size - self.size >= SYNC_EVERY
-            && self.latest.as_ref().is_none_or(JoinHandle::is_finished)
+        if size - self.size >= SYNC_EVERY && self.latest.as_ref().is_none_or(Blocking::is_finished)
         {
             self.outcome().await?;
             let file = staged.file().try_clone()?;

@@ -12,11 +12,11 @@ use bytes::Bytes;
 use futures_util::Stream;
 use futures_util::stream::try_unfold;
 use tokio::runtime::Handle;
-use tokio::task::spawn_blocking;
 use towline_shared::budget::{Budget, Share};
 use towline_shared::{ApiError, Reason};
 
 use super::{Memory, budget};
+use crate::blocking::spawn_blocking;
 use crate::users::User;
 
 /// What a spool may hold without drawing on the budget.

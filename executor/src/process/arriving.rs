@@ -11,13 +11,13 @@ use bytes::Bytes;
 use rustix::process::{Resource, getrlimit};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, MutexGuard, oneshot};
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use towline_shared::limits::MB;
 use towline_shared::text::one_line;
 use towline_shared::{ApiError, Reason, body};
 
 use super::launch::LIMITS;
+use crate::blocking::spawn_blocking;
 use crate::memory::{Spool, Spooled};
 
 /// A request up to this size takes no turn.

@@ -9,9 +9,9 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
-use tokio::task::spawn_blocking;
 use towline_shared::budget::{Budget, Share};
 
+use crate::blocking::spawn_blocking;
 use crate::memory::{self, Spool};
 
 const SIZE: usize = 32 * 1024;

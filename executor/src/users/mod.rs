@@ -17,10 +17,10 @@ use anyhow::{Context, ensure};
 use rustix::process::{DumpableBehavior, getegid, geteuid, getuid, set_dumpable_behavior};
 use tokio::process::{Child, Command};
 use tokio::runtime::Builder;
-use tokio::task::{JoinHandle, spawn_blocking};
 use towline_shared::{ApiError, Reason};
 
 use crate::accounts::{self, Account};
+use crate::blocking::{Blocking, spawn_blocking};
 use credentials::Credentials;
 pub(crate) use folders::{DATA, protect_data, restore_workspace, set_up_workspace};
 
@@ -234,7 +234,7 @@ impl User {
     pub(crate) fn spawn_blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> JoinHandle<T> {
+    ) -> Blocking<T> {
         let user = self.clone();
         spawn_blocking(move || user.run(work))
     }

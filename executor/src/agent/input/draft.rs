@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
 use towline_shared::api::agent::SessionId;
 
@@ -10,6 +9,7 @@ use super::limits::Limits;
 use super::uploads::{self, Pending};
 use super::{Input, Messages, invalid};
 use crate::agent::text::Text;
+use crate::blocking::spawn_blocking;
 use crate::files::{OnPath, Staged};
 
 /// Dropping it leaves nothing behind. Whatever touches a file blocks.

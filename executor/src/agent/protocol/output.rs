@@ -3,13 +3,13 @@
 use std::io;
 
 use bytes::Bytes;
-use tokio::task::spawn_blocking;
 use towline_shared::api::agent::AnyObject;
 use towline_shared::api::process::Exit;
 
 use super::{cannot_hold, check_result_size};
 use crate::agent::session::Failure;
 use crate::agent::text::{Document, Node, Rope};
+use crate::blocking::spawn_blocking;
 use crate::memory::Spool;
 use crate::process::{Child, Output};
 

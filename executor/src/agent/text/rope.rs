@@ -9,8 +9,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::Stream;
 use futures_util::stream::try_unfold;
-use tokio::task::spawn_blocking;
 
+use crate::blocking::spawn_blocking;
 use crate::memory::{Spool, Spooled};
 
 /// What a reader is given at once.

@@ -13,7 +13,6 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use towline_shared::{ApiError, Reason};
 use uuid::Uuid;
@@ -22,6 +21,7 @@ use super::os_error::OnPath;
 use super::settings::Settings;
 use super::upload::{Content, check_size};
 use super::writer::Writer;
+use crate::blocking::spawn_blocking;
 use store::Store;
 pub(crate) use store::{Progress, not_found};
 

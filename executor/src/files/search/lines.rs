@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::pattern::{Matcher, Pattern};
+use super::text::decoded;
 
 /// A search can be stopped only between two buffers, so a larger pattern gets a smaller one.
 const BUFFER_SIZES: (usize, usize) = (8 * 1024, 64 * 1024);
@@ -33,7 +33,6 @@ pub(super) struct Line<'a> {
 pub(super) struct Lines<'a> {
     matcher: Matcher<'a>,
     buffer: Vec<u8>,
-    decoding: Vec<u8>,
 }
 
 /// Takes the lines that match.
@@ -48,16 +47,12 @@ impl<'a> Lines<'a> {
         Self {
             matcher: pattern.matcher(),
             buffer: vec![0; (size as usize).clamp(BUFFER_SIZES.0, BUFFER_SIZES.1)],
-            decoding: vec![0; 8 * 1024],
         }
     }
 
     /// A line that is longer than the buffer is searched in pieces that overlap.
     pub(super) fn search(&mut self, file: File, sink: &mut impl Sink) -> io::Result<()> {
-        let mut text = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build_with_buffer(file, &mut self.decoding)?;
+        let mut text = decoded(file)?;
         let (buffer, matcher) = (&mut self.buffer[..], &mut self.matcher);
         let mut filled = fill(&mut text, buffer, 0)?;
         if memchr(0, &buffer[..filled.min(BINARY_WITHIN)]).is_some() {

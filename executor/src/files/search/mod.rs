@@ -5,13 +5,13 @@ mod job;
 mod lines;
 mod pattern;
 mod results;
+mod text;
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};
 
 use futures_util::future::try_join_all;
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::files::{Found, Search};
@@ -20,6 +20,7 @@ use towline_shared::{ApiError, Reason};
 
 use super::path::AbsolutePath;
 use super::settings::Settings;
+use crate::blocking::spawn_blocking;
 use crate::memory::{Spool, Spooled, budget};
 use crate::users::User;
 use job::Job;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::response::Response;
-use tokio::task::spawn_blocking;
 use towline_shared::ApiError;
 use towline_shared::api::stats::{STATS, TURNS, Turns};
 
 use super::Serve;
 use crate::agent::Agent;
+use crate::blocking::spawn_blocking;
 use crate::stats;
 
 pub(crate) fn routes(workspace: &Path, agent: Arc<Agent>) -> Router {

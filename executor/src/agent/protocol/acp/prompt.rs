@@ -7,7 +7,6 @@ use agent_client_protocol_schema::v1::{
 };
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 use serde_json::json;
-use tokio::task::spawn_blocking;
 use towline_shared::api::agent::Attachment;
 use towline_shared::text::ESCAPED;
 
@@ -17,6 +16,7 @@ use crate::agent::protocol::Job;
 use crate::agent::protocol::outgoing::base64_of;
 use crate::agent::session::Failure;
 use crate::agent::text::{Document, Json, Node, Object, Text, TextSpool};
+use crate::blocking::spawn_blocking;
 use crate::users::User;
 
 /// The text attachments that go inside one prompt, in bytes. Gemini drops a link to a file that git

@@ -10,12 +10,12 @@ use futures_util::Stream;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode, Uri};
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
 use towline_shared::api::e2b::{DOWNLOAD, UPLOAD};
 use towline_shared::{ApiError, Reason};
 
 use super::entry::{METADATA, add_metadata};
 use super::{Door, given, gzip, locate};
+use crate::blocking::spawn_blocking;
 use crate::files::upload::{self, Content};
 use crate::files::{Attributes, CommitOptions, is_mount_point};
 use crate::memory::JsonArray;
