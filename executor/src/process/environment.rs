@@ -49,7 +49,6 @@ pub(crate) fn added_variables() -> BTreeMap<String, String> {
 
 /// What a child is told of its user.
 pub(super) struct Identity {
-    /// Then the executor's own variables describe someone else.
     inherits_variables: bool,
     account: Option<Account>,
     pub(super) shell: String,
