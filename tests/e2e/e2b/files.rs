@@ -42,7 +42,7 @@ async fn gzip_that_is_damaged_or_expands_past_the_limit_changes_nothing() {
     send([gzip(b"two "), gzip(b"members")].concat()).await.ok();
     let whole = gzip(&noise(100_000));
     let mut flipped = whole.clone();
-    flipped[50_000] ^= 1;
+    flipped[whole.len() / 2] ^= 1;
     let cut = |size: usize| whole[..size].to_vec();
     for body in [cut(0), cut(500), cut(whole.len() - 1), flipped, vec![7; 99]] {
         assert!(refusal(&send(body).await, 400).contains("gzip"));

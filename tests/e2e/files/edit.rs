@@ -123,7 +123,7 @@ async fn a_refusal_says_what_to_do_and_changes_nothing() {
     edit(&stack, "absent/a", "a", "b")
         .await
         .error(404, "path_not_found");
-    assert_eq!(stack.disk().files(), ["a", "fifo"]);
+    assert_eq!(stack.disk().files(), ["a", "fifo", "short"]);
 }
 
 #[tokio::test]
