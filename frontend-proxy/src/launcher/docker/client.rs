@@ -89,6 +89,11 @@ impl Call {
         }
         let refusal = answer.json::<Refusal>().await;
         let message = refusal.map_or_else(|_| status.to_string(), |it| it.message);
+        // Podman says 500 for one that is removed while it answers.
+        let status = match message.ends_with("no such container") {
+            true => StatusCode::NOT_FOUND,
+            false => status,
+        };
         Err(Refusal { status, message }.into())
     }
 
