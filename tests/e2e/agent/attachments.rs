@@ -61,6 +61,18 @@ async fn a_file_is_saved_and_the_agent_is_told_where() {
 }
 
 #[tokio::test]
+async fn text_that_begins_like_an_image_is_not_taken_for_one() {
+    let stack = Stack::with_agent("true").await;
+    // "GIFT=1" and "#define WEBP_X".
+    for data in ["R0lGVD0x", "I2RlZmluZSBXRUJQX1g="] {
+        let text = json!({"name": "a.txt", "data": data, "mime_type": "text/plain"});
+        let input = json!({"prompt": "Read it", "files": [text]});
+        let answer = stack.input(input).await.ok();
+        assert_eq!(answer["files"][0]["mime_type"], "text/plain");
+    }
+}
+
+#[tokio::test]
 async fn data_may_be_bare_base64_and_path_may_stand_for_name() {
     let stack = Stack::with_agent("cat .co/uploads/a.csv").await;
     let bare = json!({"path": "a.csv", "data": "eCx5", "mime_type": "text/csv"});

@@ -106,6 +106,12 @@ fn mime_type(start: &[u8], given: Option<String>) -> (String, bool) {
     const UNKNOWN: &str = "application/octet-stream";
     const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
     let found = infer::get(start).map(|kind| kind.mime_type());
+    // The library looks at so little of these two that it takes plain text for them.
+    let found = found.filter(|&kind| match kind {
+        "image/gif" => start.starts_with(b"GIF8"),
+        "image/webp" => start.starts_with(b"RIFF"),
+        _ => true,
+    });
     let given = given
         .as_deref()
         .filter(|given| !matches!(*given, "" | UNKNOWN));
