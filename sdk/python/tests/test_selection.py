@@ -152,3 +152,15 @@ def test_a_frontend_that_would_pass_over_an_option_is_refused(liar, tmp_path):
     with pytest.raises(TowlineError, match="frontend_too_old"):
         files.download("/a", tmp_path / "a", user="nobody")
     assert not names(tmp_path)
+
+
+def test_an_update_writes_nothing_through_a_link(launch, workspace, tmp_path):
+    files, here, there = launch().files, tmp_path / "here", workspace / "there"
+    for name in ("src", "lib"):
+        (there / name).mkdir(parents=True)
+        (there / name / "a").write_text(name)
+    files.download_tree("there", here, exclude="lib")
+    (here / "lib").symlink_to("src")
+    with pytest.raises(TowlineError, match="is a link, and a directory in the source"):
+        files.download_tree("there", here, update=True)
+    assert (here / "src/a").read_text() == "src"

@@ -88,6 +88,17 @@ export default {
     }
   },
 
+  async "an update writes nothing through a link"(t) {
+    const { box, workspace } = await sandbox(t);
+    plant(workspace, { "tree/src/a": "src", "tree/lib/a": "lib" });
+    const here = folder();
+    await box.files.downloadTree("tree", here, { exclude: ["lib"] });
+    fs.symlinkSync("src", `${here}/lib`);
+    const update = box.files.downloadTree("tree", here, { update: true });
+    await assert.rejects(update, /is a link, and a directory in the source/);
+    assert.equal(fs.readFileSync(`${here}/src/a`, "utf8"), "src");
+  },
+
   async "with update, only what differs travels"(t) {
     const { box, relay, workspace } = await sandbox(t);
     const source = plant(folder(), { big: randomBytes(MB), "a/b/c": "one", "a/d": "two" });

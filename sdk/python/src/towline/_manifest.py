@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ._errors import TowlineError
 from ._packing import GZIP_WINDOW
-from ._selection import ROOT, Entry
+from ._selection import ROOT, Entry, Filter
 from ._unpacking import inflated
 
 MEDIA_TYPE = "application/octet-stream"
@@ -73,10 +73,11 @@ class Reader:
 
 
 class Target:
-    """It follows no link below its root, so a manifest learns nothing of what is outside."""
+    """It follows no link and looks at nothing left out, so a manifest learns of no other files."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, keep: Filter) -> None:
         self._root = root
+        self._keep = keep
         self._entered = {""}
 
     def lacking(self, records: Iterable[Record]) -> bytes:
@@ -86,12 +87,18 @@ class Target:
         name, kind = os.fsdecode(record["name"]), record["kind"]
         if name == ROOT:
             return kind == b"d" and os.path.isdir(self._root)
-        if posixpath.dirname(name) not in self._entered:
+        if posixpath.dirname(name) not in self._entered or self._keep.leaves_out(
+            name, kind == b"d"
+        ):
             return False
         path = os.path.join(self._root, name)
         try:
             found = os.lstat(path)
             if stat.S_ISLNK(found.st_mode):
+                # Its files would be written through the link, over others found unchanged.
+                if kind == b"d":
+                    message = f"{path!r} is a link, and a directory in the source; remove it"
+                    raise TowlineError(message, "already_exists")
                 return os.fsencode(os.readlink(path)) == record["link"]
         except OSError:
             return False

@@ -1,8 +1,9 @@
 // The lists by which a copy with `update` finds what differs. docs/files.md has their format.
 
 import { posix } from "node:path";
-import { unexpected } from "../errors.js";
+import { TowlineError, unexpected } from "../errors.js";
 import type { Chunks } from "../platform.js";
+import type { Filter } from "./filter.js";
 import { stepsOf } from "./unpack.js";
 import { type Entry, entryAt } from "./walk.js";
 
@@ -63,7 +64,7 @@ async function* fields(manifest: Chunks): AsyncGenerator<Buffer> {
 }
 
 /** The records of the sandbox's manifest that `root` does not match. */
-export async function* differing(root: string, manifest: Chunks): Chunks {
+export async function* differing(root: string, filter: Filter, manifest: Chunks): Chunks {
   // Nothing is looked at through a link, or the sandbox would learn what lies outside.
   const directories = new Map<string, Promise<Entry | undefined>>();
   const look = async (name: string): Promise<Entry | undefined> => {
@@ -73,9 +74,15 @@ export async function* differing(root: string, manifest: Chunks): Chunks {
   };
   const compare = async (listed: Listed): Promise<Buffer[]> => {
     const name = stepsOf(listed.name).join("/") || ".";
+    if (name !== "." && filter.forbids(name, listed.type === "d")) return [listed.raw];
     const found = look(name);
     if (listed.type === "d") directories.set(name, found);
     if (isSame(listed, await found)) return [];
+    // Its files would be written through the link, over others that were found unchanged.
+    if (name !== "." && listed.type === "d" && (await found)?.type === "l") {
+      const message = `${JSON.stringify(name)} is a link, and a directory in the source; remove it`;
+      throw new TowlineError(message, "already_exists");
+    }
     if ((await found)?.type !== "d") directories.delete(name);
     return [listed.raw];
   };

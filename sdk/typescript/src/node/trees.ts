@@ -114,7 +114,8 @@ export async function downloadTree(
   refuseUnknown(options, [...OPTIONS, "maxSize"]);
   const { gitignore, exclude, update, compress, onProgress, signal, maxSize = MAX_SIZE } = options;
   const path = await realPath(to);
-  const unpacker = new Unpacker(path, Filter.of(gitignore, exclude));
+  const filter = Filter.of(gitignore, exclude);
+  const unpacker = new Unpacker(path, filter);
   const query = { ...place, gzip: compress || undefined };
   const rules = { gitignore: gitignore || undefined, exclude: exclude?.join("\n") || undefined };
   const request = { query: { ...query, ...rules }, minTimeout: COMMIT_TIMEOUT, signal };
@@ -141,7 +142,7 @@ export async function downloadTree(
     let answer: Answer;
     if (update) {
       const manifest = await http.open("GET …/files/manifest", request);
-      const wanted = await keep(manifest, differing(path, content(manifest, MAX_MANIFEST)));
+      const wanted = await keep(manifest, differing(path, filter, content(manifest, MAX_MANIFEST)));
       if (!wanted.size) return { path, files: 0, size: 0, warnings: [] };
       answer = await http.open("POST …/files/manifest/pack", { ...request, query, body: [wanted] });
     } else {

@@ -85,7 +85,7 @@ class AsyncTreeCopy:
         return missing
 
     async def _missing_here(self, target: Path) -> bytes:
-        reader, found = _manifest.Reader(), _manifest.Target(target)
+        reader, found = _manifest.Reader(), _manifest.Target(target, self.keep)
         missing = bytearray()
         async with self.http.open(self._filtered("manifest", True)) as response:
             async for chunk in response.aiter_bytes():

@@ -86,7 +86,7 @@ class TreeCopy:
         return missing
 
     def _missing_here(self, target: Path) -> bytes:
-        reader, found = _manifest.Reader(), _manifest.Target(target)
+        reader, found = _manifest.Reader(), _manifest.Target(target, self.keep)
         missing = bytearray()
         with self.http.open(self._filtered("manifest", True)) as response:
             for chunk in response.iter_bytes():
