@@ -10,6 +10,7 @@ pub mod budget;
 pub mod daemon;
 mod entity_tags;
 pub mod gitignore;
+pub mod image;
 mod instance_id;
 mod join;
 pub mod limits;

@@ -69,6 +69,8 @@ async fn text_that_begins_like_an_image_is_not_taken_for_one() {
         let input = json!({"prompt": "Read it", "files": [text]});
         let answer = stack.input(input).await.ok();
         assert_eq!(answer["files"][0]["mime_type"], "text/plain");
+        let input = json!({"prompt": "Look at it", "images": [data]});
+        stack.input(input).await.error(400, "invalid_field");
     }
 }
 

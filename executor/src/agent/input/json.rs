@@ -10,7 +10,7 @@ use super::draft::{self, Draft};
 use super::encoded::{self, DecodeError};
 use super::limits::Kind;
 use super::name::SafeName;
-use super::uploads::{Pending, SNIFF_SIZE};
+use super::uploads::{Pending, SNIFF_SIZE, sniff};
 use super::{Messages, cannot_hold, invalid, signature};
 use crate::agent::text::{Document, MaybeNode, Node, Text};
 use crate::files::{OnPath, Staged};
@@ -127,12 +127,14 @@ fn attach_file(draft: &mut Draft, index: usize, file: &Node) -> Result<(), ApiEr
 
 fn attach_image(draft: &mut Draft, index: usize, image: &Node) -> Result<(), ApiError> {
     let content = decode(draft, Kind::Image, image, format_args!("images[{index}]"))?;
-    if content.url_type.is_none() && !infer::is_image(&content.start) {
+    let found = sniff(&content.start);
+    let is_image = found.is_some_and(|kind| kind.matcher_type() == infer::MatcherType::Image);
+    if content.url_type.is_none() && !is_image {
         return Err(invalid(format!(
             "images[{index}] is neither a data URL nor an image in base64"
         )));
     }
-    let found = infer::get(&content.start).map(|kind| kind.extension());
+    let found = found.map(|kind| kind.extension());
     let said = content.url_type.as_deref();
     let said = said.and_then(|mime| mime.strip_prefix("image/")?.split('+').next());
     let name = SafeName::new(&format!("image.{}", found.or(said).unwrap_or("bin")));

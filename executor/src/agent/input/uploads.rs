@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use towline_shared::api::agent::Attachment;
 use towline_shared::atomic::IGNORE_FILE;
+use towline_shared::image;
 
 use super::limits::Kind;
 use super::name::SafeName;
@@ -100,23 +101,25 @@ fn save(directory: &Path, mut pending: Pending) -> io::Result<(Attachment, bool)
     }
 }
 
+/// What a file with this start seems to be.
+pub(super) fn sniff(start: &[u8]) -> Option<infer::Type> {
+    infer::get(start).filter(|kind| match kind.mime_type() {
+        // The library looks at so little of these two that it takes plain text for them.
+        "image/gif" | "image/webp" => image::media_type(start).is_some(),
+        _ => true,
+    })
+}
+
 /// The type, and whether it is an image's. The bytes decide that; for anything else the caller
 /// knows best.
 fn mime_type(start: &[u8], given: Option<String>) -> (String, bool) {
     const UNKNOWN: &str = "application/octet-stream";
-    const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-    let found = infer::get(start).map(|kind| kind.mime_type());
-    // The library looks at so little of these two that it takes plain text for them.
-    let found = found.filter(|&kind| match kind {
-        "image/gif" => start.starts_with(b"GIF8"),
-        "image/webp" => start.starts_with(b"RIFF"),
-        _ => true,
-    });
+    let found = sniff(start).map(|kind| kind.mime_type());
     let given = given
         .as_deref()
         .filter(|given| !matches!(*given, "" | UNKNOWN));
     let given = given.map(|given| &given[..given.floor_char_boundary(MAX_TYPE)]);
-    let image = found.filter(|found| IMAGES.contains(found));
+    let image = image::media_type(start);
     (
         image.or(given).or(found).unwrap_or(UNKNOWN).to_owned(),
         image.is_some(),

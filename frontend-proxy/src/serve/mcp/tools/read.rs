@@ -13,7 +13,7 @@ use towline_shared::api::Route;
 use towline_shared::api::files::{AtPath, DOWNLOAD};
 use towline_shared::limits::MB;
 use towline_shared::text::strip_bom;
-use towline_shared::{ApiError, body};
+use towline_shared::{ApiError, body, image};
 
 use super::path::Path;
 use super::{Arguments, Effect, Outcome, text};
@@ -71,7 +71,7 @@ impl Arguments for Read {
         let mut chunks = file.into_data_stream().map_err(body::incomplete);
         let mut start = Vec::new();
         fill(&mut start, &mut chunks, SAMPLE).await?;
-        if let Some(kind) = image_type(&start) {
+        if let Some(kind) = image::media_type(&start) {
             fill(&mut start, &mut chunks, MAX_IMAGE + 1).await?;
             if start.len() > MAX_IMAGE {
                 return Err(Failure::new(
@@ -166,18 +166,6 @@ async fn fill(
         bytes.extend_from_slice(&chunk);
     }
     Ok(())
-}
-
-/// The four kinds that models take.
-fn image_type(start: &[u8]) -> Option<&'static str> {
-    let has = |at: usize, signature: &[u8]| start.get(at..at + signature.len()) == Some(signature);
-    let kinds = [
-        ("image/png", has(0, b"\x89PNG\r\n\x1a\n")),
-        ("image/jpeg", has(0, b"\xff\xd8\xff")),
-        ("image/gif", has(0, b"GIF87a") || has(0, b"GIF89a")),
-        ("image/webp", has(0, b"RIFF") && has(8, b"WEBPVP8")),
-    ];
-    kinds.into_iter().find_map(|(kind, is)| is.then_some(kind))
 }
 
 fn too_far(cause: &str) -> Failure {
