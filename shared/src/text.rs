@@ -6,7 +6,42 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// The byte order mark, which editors on Windows put at the start of a file.
-const BOM: &str = "\u{feff}";
+pub const BOM: &str = "\u{feff}";
+
+/// How a file spells its text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Encoding {
+    /// The one that the BOM at a file's start names, or else UTF-8.
+    pub fn of(start: &[u8]) -> Self {
+        match start {
+            [0xff, 0xfe, ..] => Self::Utf16Le,
+            [0xfe, 0xff, ..] => Self::Utf16Be,
+            _ => Self::Utf8,
+        }
+    }
+
+    pub fn encode(self, text: &str) -> Vec<u8> {
+        match self {
+            Self::Utf8 => text.into(),
+            Self::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Self::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        }
+    }
+
+    /// Every character begins at a multiple of this.
+    pub fn unit(self) -> usize {
+        match self {
+            Self::Utf8 => 1,
+            Self::Utf16Le | Self::Utf16Be => 2,
+        }
+    }
+}
 
 /// Without the BOM and the white space that a file or a paste puts around a value.
 pub fn trim_pasted(text: &str) -> &str {

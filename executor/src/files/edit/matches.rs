@@ -10,8 +10,7 @@ use std::os::unix::fs::FileExt;
 
 use memchr::memmem::Finder;
 use tokio_util::sync::CancellationToken;
-
-use super::encoding::Encoding;
+use towline_shared::text::Encoding;
 
 /// The least that is read at once.
 const CHUNK_SIZE: usize = 64 * 1024;
@@ -21,6 +20,7 @@ const CHUNK_SIZE: usize = 64 * 1024;
 pub(super) struct Source<'a> {
     pub(super) file: &'a File,
     pub(super) size: u64,
+    /// An edit's texts are spelt likewise, so that no other byte changes.
     pub(super) encoding: Encoding,
     pub(super) abandoned: &'a CancellationToken,
 }

@@ -3,12 +3,11 @@
 //! An edit holds the file's lock from its first read to its commit, so no other edit or upload comes
 //! between. A program in the sandbox takes no such lock, so the commit is also conditional.
 
-mod encoding;
 mod matches;
 mod replace;
 
 use std::fs::{File, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use rustix::fs::OFlags;
@@ -17,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use towline_shared::api::Mode;
 use towline_shared::api::files::{Edit, Edited};
 use towline_shared::atomic::Staged;
+use towline_shared::text::Encoding;
 use towline_shared::{ApiError, EntityTags, Reason};
 
 use super::commit_options::CommitOptions;
@@ -27,7 +27,6 @@ use super::settings::Settings;
 use super::target::{Target, keep_owner};
 use super::upload::check_size;
 use super::{attributes, in_place, open};
-use encoding::Encoding;
 use matches::Source;
 use replace::Replacement;
 
@@ -115,10 +114,12 @@ fn attempt(
         return Err(special_file(path));
     }
     check_size(version.len(), max_size)?;
+    let mut start = [0; 2];
+    file.read_at(&mut start, 0).on("read", path)?;
     let source = Source {
         file,
         size: version.len(),
-        encoding: Encoding::of(file).on("read", path)?,
+        encoding: Encoding::of(&start),
         abandoned,
     };
     let replacement = Replacement::new(source, edit).on("read", path)?;

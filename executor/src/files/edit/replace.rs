@@ -5,9 +5,9 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use towline_shared::api::files::Edit;
+use towline_shared::text::BOM;
 use towline_shared::{ApiError, Reason};
 
-use super::encoding::BOM;
 use super::matches::{Match, Matches, Source};
 use crate::files::os_error::OnPath;
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 use std::rc::Rc;
 
-use towline_shared::text::strip_bom;
+use towline_shared::text::{Encoding, strip_bom};
 
 type ByteOrder = fn([u8; 2]) -> u16;
 
@@ -16,10 +16,10 @@ struct Bytes<I>(I);
 pub(super) fn decoded(mut file: File) -> io::Result<Box<dyn Read>> {
     let mut start = Vec::with_capacity(3);
     (&mut file).take(3).read_to_end(&mut start)?;
-    let (unit, skipped): (Option<ByteOrder>, _) = match start[..] {
-        [0xff, 0xfe, ..] => (Some(u16::from_le_bytes), 2),
-        [0xfe, 0xff, ..] => (Some(u16::from_be_bytes), 2),
-        _ => (None, start.len() - strip_bom(&start).len()),
+    let (unit, skipped): (Option<ByteOrder>, _) = match Encoding::of(&start) {
+        Encoding::Utf16Le => (Some(u16::from_le_bytes), 2),
+        Encoding::Utf16Be => (Some(u16::from_be_bytes), 2),
+        Encoding::Utf8 => (None, start.len() - strip_bom(&start).len()),
     };
     start.drain(..skipped);
     let rest = Cursor::new(start).chain(file);

@@ -12,7 +12,7 @@ use tokio::time::timeout_at;
 use towline_shared::api::Route;
 use towline_shared::api::files::{AtPath, DOWNLOAD};
 use towline_shared::limits::MB;
-use towline_shared::text::strip_bom;
+use towline_shared::text::{Encoding, strip_bom};
 use towline_shared::{ApiError, body, image};
 
 use super::path::Path;
@@ -175,8 +175,8 @@ fn too_far(cause: &str) -> Failure {
 }
 
 fn check_is_text(start: &[u8]) -> Result<(), Failure> {
-    Err(Failure::new(match start {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+    Err(Failure::new(match Encoding::of(start) {
+        Encoding::Utf16Le | Encoding::Utf16Be => {
             "the file is in UTF-16. Convert it with exec, as by `iconv -f UTF-16 -t UTF-8`."
         }
         _ if start[..start.len().min(SAMPLE)].contains(&0) => {
