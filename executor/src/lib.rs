@@ -41,7 +41,7 @@ use crate::files::own_folder;
 use crate::files::resumable::ResumableUploads;
 use crate::process::{Processes, Reach};
 use crate::serve::rest::{self, Routes};
-use crate::streams::{LAST_DELIVERY, Streams};
+use crate::streams::Streams;
 use crate::users::User;
 pub use crate::users::for_users;
 
@@ -226,7 +226,7 @@ impl Executor {
         };
         self.agent.interrupt();
         if process::terminate(reach, left.saturating_add(PROCESS_GRACE)).await {
-            drain(LAST_DELIVERY).await;
+            drain(limits::LAST_DELIVERY).await;
         }
     }
 }

@@ -10,15 +10,13 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use towline_shared::limits::LAST_DELIVERY;
 use towline_shared::server::{self, Buffer};
 use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
 use towline_shared::tunnel::{Buffers, Stream};
 
 use crate::memory;
 use crate::serve::rest::Routes;
-
-/// What a stopping executor gives a tether to deliver an answer that it has been handed.
-pub(crate) const LAST_DELIVERY: Duration = Duration::from_millis(500);
 
 /// It outlives each tunnel, and so do the tethers in it.
 pub(crate) struct Streams {

@@ -17,6 +17,9 @@ pub const MAX_INPUT_SIZE: &str = "160MB";
 /// How long requests under way get to finish after SIGTERM.
 pub const SHUTDOWN_GRACE: &str = "10s";
 
+/// What a stopping daemon gives a tether to deliver an answer that it has been handed.
+pub const LAST_DELIVERY: Duration = Duration::from_millis(500);
+
 /// The head of a request or an answer. A path of 4,096 bytes triples when it is percent-encoded,
 /// and a request can hold two.
 pub const MAX_HEAD_SIZE: usize = 64 * 1024;

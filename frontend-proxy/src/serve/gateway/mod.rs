@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 use towline_shared::api::Feature;
+use towline_shared::limits::LAST_DELIVERY;
 use towline_shared::{ApiError, InstanceId, Reason};
 
 use self::connection::Connection;
@@ -27,9 +28,6 @@ use crate::tunnels::Tunnel;
 const RETRY: Duration = Duration::from_secs(1);
 /// What a connection that has no place gets for sending its request and hearing why.
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
-
-/// For the end of an answer to cross the tunnel.
-const LAST_DELIVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(crate) struct GatewayDoor {
