@@ -1,6 +1,6 @@
 //! Files and directories in a sandbox.
 
-use std::num::{IntErrorKind, NonZeroUsize};
+use std::num::IntErrorKind;
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
@@ -10,10 +10,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::feature::Feature;
 use super::route::Verb::{self, Get, Post, Put};
-use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Server, Transport};
+use super::route::{Endpoint, Header, ReplyKind, RequestBody, Route, Transport};
 use super::schema::Entry;
 use super::scope::{Access, Scope};
-use super::values::{DateTime, FormFile, Mode, ModeText, PathText, is_false};
+use super::values::{DateTime, FormFile, Mode, ModeText, PathText};
 
 pub(super) const ALL: &[Entry] = &[
     UPLOAD_FORM.entry().or_form::<UploadForm>(),
@@ -31,11 +31,9 @@ pub(super) const ALL: &[Entry] = &[
     COMPARE.entry(),
     PACK_LISTED.entry(),
     WATCH.entry(),
-    SEARCH.entry(),
-    EDIT.entry(),
 ];
 
-const fn read(path: &'static str) -> Route {
+pub(super) const fn read(path: &'static str) -> Route {
     Route::inside(Get, path, Access::Scope(Scope::FilesRead), Feature::FILES).with_user(true)
 }
 
@@ -169,22 +167,6 @@ pub const PACK_LISTED: Endpoint<AtDirectory, (), ()> = manifest(Post, "/files/ma
 pub const WATCH: Endpoint<Watch, (), ()> = read("/files/watch")
     .reply(ReplyKind::Events)
     .named("watch_files", "Follow the changes to a directory or a file");
-
-pub const SEARCH: Endpoint<Search, (), Found> = read("/files/search")
-    .served_by(Server::Executor(Feature::SEARCH))
-    .transport(Transport::Tether)
-    .implies(&["recursive"])
-    .named(
-        "search_files",
-        "Find lines by a pattern, or files by a glob",
-    );
-
-pub const EDIT: Endpoint<AtPath, Edit, Edited> =
-    Route::inside(Post, "/files/edit", Access::Edit, Feature::EDIT)
-        .with_user(true)
-        .body(RequestBody::Input)
-        .transport(Transport::Tether)
-        .named("edit_file", "Replace exact text in a file, atomically");
 
 /// What every file route takes beside its own query.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -420,72 +402,6 @@ pub enum ChangeType {
     Removed,
     /// Changes at or below the path were missed, so the caller should list it again.
     Overflow,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Search {
-    pub path: PathText,
-    /// A regular expression, as ripgrep takes it, to match within a line
-    pub pattern: Option<String>,
-    /// Only these files: a name such as `*.{c,h}`, or a path below `path` such as `src/**/*.c`.
-    /// With `!` before it, all others
-    pub glob: Option<String>,
-    /// `pattern` is plain text
-    #[serde(default)]
-    pub literal: bool,
-    /// For both `pattern` and `glob`
-    #[serde(default)]
-    pub ignore_case: bool,
-    /// Leave out what git ignores. True by default
-    pub gitignore: Option<bool>,
-    /// The most matches. 1,000 by default, and no more than a page of a listing
-    pub limit: Option<NonZeroUsize>,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Found {
-    /// There are more matches than the limit
-    pub truncated: bool,
-    /// The first 100 files and directories that could not be read
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unreadable: Vec<String>,
-    /// In the order of a listing, and then by line
-    pub matches: Vec<Match>,
-}
-
-/// A line that matches, or without `pattern` a file
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Match {
-    pub path: String,
-    /// From 1
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<u64>,
-    /// Without its line end. Bytes that are not UTF-8 become U+FFFD
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
-    /// The line is long, so `text` is only 500 bytes around its first match
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub text_truncated: bool,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with old and new")]
-pub struct Edit {
-    /// The exact text to replace. LF and CRLF match each other
-    #[schemars(length(min = 1))]
-    pub old: String,
-    /// What takes its place, with the file's own line ends
-    pub new: String,
-    /// Replace every match. Without it, there must be exactly one
-    #[serde(default)]
-    pub all: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Edited {
-    pub success: bool,
-    pub path: String,
-    pub replacements: u64,
 }
 
 /// A number too large to hold is still a depth past the limit.

@@ -5,6 +5,7 @@
 
 pub mod agent;
 pub mod e2b;
+pub mod edit;
 mod error;
 mod feature;
 pub mod files;
@@ -25,6 +26,7 @@ mod reason;
 mod route;
 mod schema;
 mod scope;
+pub mod search;
 pub mod snapshots;
 pub mod ssh;
 pub mod stats;
@@ -54,6 +56,8 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
         gateway::ALL,
         keys::ALL,
         files::ALL,
+        search::ALL,
+        edit::ALL,
         tus::ALL,
         agent::ALL,
         process::ALL,

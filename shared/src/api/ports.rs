@@ -37,13 +37,12 @@ pub const TCP: Endpoint<Tcp, (), ()> = Route::inside(Get, "/tcp/{port}", PORTS, 
 pub const HTTP: Endpoint<(), (), ()> = proxied(Any, "/api/agent/{id}/ports/{port}/{*path}")
     .named("port", "HTTP or a WebSocket to a port");
 
-pub const SERVERLESS_HTTP: Endpoint<Serverless, (), ()> =
+const SERVERLESS_HTTP: Endpoint<Serverless, (), ()> =
     proxied(Any, "/serverless/v1/http/{*path}").named("serverless_http", "HTTP to a port");
 
-pub const SERVERLESS_SOCKET: Endpoint<Serverless, (), ()> =
-    proxied(Get, "/serverless/v1/ws/{*path}")
-        .statuses(&[101])
-        .named("serverless_socket", "A WebSocket to a port");
+const SERVERLESS_SOCKET: Endpoint<Serverless, (), ()> = proxied(Get, "/serverless/v1/ws/{*path}")
+    .statuses(&[101])
+    .named("serverless_socket", "A WebSocket to a port");
 
 /// How the frontend passes those three on: `rest` is the port, and then the program's own path.
 pub const PROXY: Endpoint<(), (), ()> = Route::inside(Any, "/ports/{*rest}", PORTS, Feature::PORTS)

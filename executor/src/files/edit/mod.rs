@@ -14,7 +14,7 @@ use rustix::fs::OFlags;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::Mode;
-use towline_shared::api::files::{Edit, Edited};
+use towline_shared::api::edit::{Edit, Edited};
 use towline_shared::atomic::Staged;
 use towline_shared::text::Encoding;
 use towline_shared::{ApiError, EntityTags, Reason};

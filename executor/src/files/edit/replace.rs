@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
-use towline_shared::api::files::Edit;
+use towline_shared::api::edit::Edit;
 use towline_shared::text::BOM;
 use towline_shared::{ApiError, Reason};
 

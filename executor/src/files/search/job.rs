@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use tokio_util::sync::CancellationToken;
 use towline_shared::ApiError;
-use towline_shared::api::files::{Match, Search};
+use towline_shared::api::search::{Match, Search};
 
 use super::glob::Glob;
 use super::lines::{Line, Lines, Sink};

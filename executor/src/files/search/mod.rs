@@ -14,7 +14,7 @@ use futures_util::future::try_join_all;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use towline_shared::api::files::{Found, Search};
+use towline_shared::api::search::{Found, Search};
 use towline_shared::units::show_duration;
 use towline_shared::{ApiError, Reason};
 

@@ -10,7 +10,7 @@ use regex_syntax::hir::{
     Class, ClassBytes, ClassBytesRange, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look,
     Repetition,
 };
-use towline_shared::api::files::Search;
+use towline_shared::api::search::Search;
 use towline_shared::{ApiError, Reason};
 
 /// While it is parsed, a class such as `\w` takes 6 KB.

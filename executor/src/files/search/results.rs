@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use towline_shared::api::files::{Found, Match};
+use towline_shared::api::search::{Found, Match};
 
 use super::Searched;
 use crate::memory::Spool;

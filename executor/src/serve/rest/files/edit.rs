@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::Response;
 use futures_util::TryStreamExt;
 use http::Uri;
-use towline_shared::api::files::EDIT;
+use towline_shared::api::edit::EDIT;
 use towline_shared::limits::MB;
 use towline_shared::text::one_line;
 use towline_shared::{ApiError, body};

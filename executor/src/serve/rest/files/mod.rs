@@ -20,7 +20,9 @@ use axum::response::sse::Event;
 use futures_util::StreamExt;
 use http::Uri;
 use towline_shared::ApiError;
+use towline_shared::api::edit::EDIT;
 use towline_shared::api::files as api;
+use towline_shared::api::search::SEARCH;
 
 pub(crate) use self::content::of as content_of;
 pub(crate) use self::download::send_file;
@@ -41,8 +43,8 @@ pub(crate) fn routes(
         .serve(&api::UPLOAD, upload::raw)
         .serve(&api::DOWNLOAD, download::download)
         .serve(&api::LIST, list)
-        .serve(&api::SEARCH, search)
-        .serve(&api::EDIT, edit::edit)
+        .serve(&SEARCH, search)
+        .serve(&EDIT, edit::edit)
         .serve_blocking(&api::MKDIR, mkdir::mkdir)
         .serve_blocking(&api::STAT, manage::stat)
         .serve_blocking(&api::REMOVE, manage::remove)
@@ -76,9 +78,9 @@ async fn search(
     user: User,
     uri: Uri,
 ) -> Result<Response, ApiError> {
-    let searched = files::search::search(&settings, api::SEARCH.query(&uri)?, &user).await?;
+    let searched = files::search::search(&settings, SEARCH.query(&uri)?, &user).await?;
     let matches = vec![("matches", Value::Json(searched.matches))];
-    answer::fill(api::SEARCH.respond(searched.outline), matches).await
+    answer::fill(SEARCH.respond(searched.outline), matches).await
 }
 
 async fn watch(user: User, uri: Uri, ping_interval: Duration) -> Result<Response, ApiError> {

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use towline_shared::api::Route;
-use towline_shared::api::files::{self, AtPath, Depth, EDIT, Item, LIST, UPLOAD, Upload, Written};
+use towline_shared::api::edit::{self, EDIT};
+use towline_shared::api::files::{self, AtPath, Depth, Item, LIST, UPLOAD, Upload, Written};
 use towline_shared::body;
 
 use super::path::{MAX_PATH, Path};
@@ -91,12 +92,12 @@ impl Arguments for Edit {
 
     async fn run(self, call: Call) -> Outcome {
         let path = Path::resolve(&call, &self.path).await?.text();
-        let request = call.to(&EDIT, AtPath { path }).json(&files::Edit {
+        let request = call.to(&EDIT, AtPath { path }).json(&edit::Edit {
             old: self.old,
             new: self.new,
             all: self.all,
         });
-        let files::Edited { replacements, .. } = request.answer().await?;
+        let edit::Edited { replacements, .. } = request.answer().await?;
         text(match replacements {
             1 => format!("Made 1 replacement in {}.", self.path),
             count => format!("Made {count} replacements in {}.", self.path),

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use towline_shared::api::Route;
-use towline_shared::api::files::{Match, SEARCH, Search};
+use towline_shared::api::search::{Match, SEARCH, Search};
 
 use super::path::{MAX_PATH, Path};
 use super::{Arguments, Effect, Outcome, text};
