@@ -44,6 +44,7 @@ impl Proxy {
 
         let destination: Uri = format!("https://{target}").parse()?;
         let find = |url: &str, exceptions: &str| {
+            #[allow(deprecated, reason = "`build_lossy` is only in hyper-util from 0.1.23")]
             let matcher = Matcher::builder().https(url).no(exceptions).build();
             matcher.intercept(&destination)
         };
