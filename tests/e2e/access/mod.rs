@@ -4,6 +4,7 @@ mod auth;
 mod browser;
 mod cookies;
 mod cors;
+pub(crate) mod holders;
 mod issuer;
 mod matrix;
 mod minting;
@@ -11,7 +12,7 @@ mod provider;
 mod quotas;
 mod revocation;
 mod rotation;
-mod rules;
+pub(crate) mod rules;
 
 use jsonwebtoken::get_current_timestamp as now;
 use russh::client::{self, Handle};

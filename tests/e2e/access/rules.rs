@@ -1,7 +1,10 @@
-//! Who may call each route. This is written apart from the frontend's table, to be held against it.
+//! Who may call each route and tool. This is written apart from the frontend's tables, to be held
+//! against them.
+
+use serde_json::{Value, json};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Rule {
+pub(crate) enum Rule {
     Public,
     /// No token opens it.
     Executors,
@@ -21,7 +24,7 @@ pub(super) enum Rule {
 /// Methods with commas between, and a path in which `…` stands for `/api/agent/{id}`.
 #[rustfmt::skip]
 const RULES: &[(Rule, &[&str])] = &[
-    (Rule::Public, &["GET /healthz", "GET /readyz", "GET /openapi.json"]),
+    (Rule::Public, &["GET /healthz", "GET /readyz", "GET /openapi.json", "GET /console/"]),
     (Rule::Executors, &["GET /tunnel"]),
     (Rule::Operator, &["GET /metrics"]),
     (Rule::AnyToken, &["GET …", "GET …/info", "GET …/health", "GET …/stats", "GET …/ssh", "GET /api/e2b", "POST /api/tokens"]),
@@ -75,4 +78,27 @@ pub(super) fn all() -> std::collections::BTreeMap<String, Rule> {
         }
     }
     all
+}
+
+/// MCP's tools in the order of their list, each with valid arguments.
+#[rustfmt::skip]
+pub(super) fn tools() -> Vec<(&'static str, Rule, Value)> {
+    let (read, exec) = (Rule::Scope("files:read"), Rule::Scope("exec"));
+    vec![
+        ("read", read, json!({"path": "a"})),
+        ("write", Rule::Scope("files:write"), json!({"path": "b", "content": ""})),
+        ("edit", Rule::Edit, json!({"path": "a", "old": "absent", "new": ""})),
+        ("list", read, json!({})),
+        ("glob", read, json!({"pattern": "a"})),
+        ("grep", read, json!({"pattern": "x"})),
+        ("exec", exec, json!({"command": "true"})),
+        ("process_output", exec, json!({"process_id": "absent"})),
+        ("process_input", exec, json!({"process_id": "absent", "input": "x"})),
+        ("process_kill", exec, json!({"process_id": "absent"})),
+        ("preview", Rule::Scope("ports"), json!({"port": 80})),
+        ("ask", Rule::Scope("input"), json!({"prompt": "x"})),
+        ("sandbox_list", Rule::Manage, json!({})),
+        ("sandbox_create", Rule::Manage, json!({"template": "absent"})),
+        ("sandbox_delete", Rule::Manage, json!({})),
+    ]
 }

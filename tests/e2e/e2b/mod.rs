@@ -97,7 +97,11 @@ struct Connected {
 
 impl Door {
     async fn of(frontend: &Frontend) -> Self {
-        let port = &frontend.api().get("/api/e2b").await.ok()["port"];
+        Self::of_caller(&frontend.api()).await
+    }
+
+    async fn of_caller(api: &Api) -> Self {
+        let port = &api.get("/api/e2b").await.ok()["port"];
         Self(Api::at(&format!("http://127.0.0.1:{port}")))
     }
 

@@ -8,12 +8,12 @@ use towline_tests::{Call, Stack, until};
 
 use super::{Connected, Door, LISTEN, refusal};
 
-fn signature(token: &str, path: &str, operation: &str) -> String {
+pub(super) fn signature(token: &str, path: &str, operation: &str) -> String {
     let hash = digest(&SHA256, format!("{path}:{operation}::{token}").as_bytes());
     format!("v1_{}", STANDARD_NO_PAD.encode(hash))
 }
 
-fn with_signature(door: &Door, route: &str, path: &str, signature: &str) -> Call {
+pub(super) fn with_signature(door: &Door, route: &str, path: &str, signature: &str) -> Call {
     let call = door.call(route).query("path", path);
     call.query("signature", signature)
 }
