@@ -37,6 +37,15 @@ impl Api {
         Self::at(&self.url)
     }
 
+    /// As [`at`](Self::at), without the cost of a new client.
+    pub(crate) fn stranger_at(&self, url: &str) -> Self {
+        Self {
+            http: self.http.clone(),
+            url: url.to_owned(),
+            token: None,
+        }
+    }
+
     pub fn url(&self) -> &str {
         &self.url
     }

@@ -9,11 +9,9 @@ mod signed;
 
 use std::time::Duration;
 
-use reqwest::Method;
-use serde_json::{Value, json};
-use towline_tests::{Api, Call, Frontend, Program, Reply};
-
-const LISTEN: &str = "--e2b-listen=127.0.0.1:0";
+use serde_json::json;
+use towline_tests::e2b::{Connected, Door, LISTEN};
+use towline_tests::{Program, Reply};
 
 /// Runs `rig.sh` to a successful end, and gives what it printed.
 async fn rig(arguments: &[&str]) -> String {
@@ -79,63 +77,6 @@ mod slow {
             let printed = rig(&["run", &python, "frameworks.py", name]).await;
             assert_eq!(printed, "ended\n");
         }
-    }
-}
-
-/// E2B's listener of one frontend, with no credential.
-#[derive(Clone)]
-struct Door(Api);
-
-/// What a connect gives.
-#[derive(Clone)]
-struct Connected {
-    door: Door,
-    id: String,
-    access: String,
-    traffic: String,
-}
-
-impl Door {
-    async fn of(frontend: &Frontend) -> Self {
-        Self::of_caller(&frontend.api()).await
-    }
-
-    async fn of_caller(api: &Api) -> Self {
-        let port = &api.get("/api/e2b").await.ok()["port"];
-        Self(Api::at(&format!("http://127.0.0.1:{port}")))
-    }
-
-    /// `route` is a method and a path.
-    fn call(&self, route: &str) -> Call {
-        let (method, path) = route.split_once(' ').unwrap();
-        self.0.call(method.parse::<Method>().unwrap(), path)
-    }
-
-    fn control(&self, key: &str, route: &str) -> Call {
-        self.call(route).header("x-api-key", key)
-    }
-
-    async fn connect(&self, key: &str, id: &str) -> Connected {
-        let connect = self.control(key, &format!("POST /v2/sandboxes/{id}/connect"));
-        let answer = connect.json(json!({})).await.ok();
-        let text = |name| answer.get(name).and_then(Value::as_str).unwrap().to_owned();
-        Connected {
-            door: self.clone(),
-            id: id.to_owned(),
-            access: text("envdAccessToken"),
-            traffic: text("trafficAccessToken"),
-        }
-    }
-}
-
-impl Connected {
-    fn call(&self, route: &str) -> Call {
-        self.call_with(&self.access, route)
-    }
-
-    fn call_with(&self, token: &str, route: &str) -> Call {
-        let call = self.door.call(route).header("e2b-sandbox-id", &self.id);
-        call.header("x-access-token", token)
     }
 }
 

@@ -4,11 +4,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::{Method, Response};
 use serde_json::{Value, json};
+use towline_tests::e2b::{STREAM, envelope, shell, take_message};
 use towline_tests::{Call, MB, Stack, in_time, until};
 
 use super::{Connected, Door, LISTEN};
-
-const STREAM: &str = "application/connect+json";
 
 struct Service {
     stack: Stack,
@@ -16,15 +15,6 @@ struct Service {
 }
 
 struct Messages(Response, Vec<u8>);
-
-fn envelope(flags: u8, json: &str) -> Vec<u8> {
-    let length = u32::try_from(json.len()).unwrap().to_be_bytes();
-    [&[flags], &length[..], json.as_bytes()].concat()
-}
-
-fn shell(script: &str) -> Value {
-    json!({"cmd": "/bin/sh", "args": ["-c", script]})
-}
 
 impl Service {
     async fn start() -> Self {
@@ -66,20 +56,10 @@ impl Messages {
         Self(response, Vec::new())
     }
 
-    /// The one that ends the stream comes as `{"last": …}`.
     async fn next(&mut self) -> Value {
         loop {
-            if let [flags, a, b, c, d, rest @ ..] = &self.1[..]
-                && let Some(json) = rest.get(..u32::from_be_bytes([*a, *b, *c, *d]) as usize)
-            {
-                let message: Value = serde_json::from_slice(json).unwrap();
-                let is_last = *flags == 2;
-                self.1.drain(..5 + json.len());
-                return if is_last {
-                    json!({"last": message})
-                } else {
-                    message
-                };
+            if let Some(message) = take_message(&mut self.1) {
+                return message;
             }
             let chunk = in_time("a message comes", self.0.chunk()).await.unwrap();
             self.1.extend(chunk.expect("the stream has a last message"));

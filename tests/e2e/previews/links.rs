@@ -201,7 +201,7 @@ async fn a_request_for_a_preview_is_checked() {
 #[tokio::test]
 async fn deleting_a_preview_ends_its_streams_and_no_others() {
     let (stack, server, link) = start(&[]).await;
-    let second = Link::to(&stack, &server).await;
+    let second = Link::to(&stack, server.port).await;
     let begun = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\no";
     let (download, (_, mut tcp)) =
         tokio::join!(second.get().stream(), begin_answer(&server, begun));
@@ -239,7 +239,7 @@ async fn a_preview_outlives_its_token_but_not_the_revocation_of_that_or_an_ances
     let revoke = async |fields| stack.api.post("/api/tokens/revoke").json(fields).await.ok();
     let (parent, parents_id) = mint(&stack, 3600).await;
     let (brief, _) = mint(&parent, 4).await;
-    let link = Link::to(&brief, &server).await;
+    let link = Link::to(&brief, server.port).await;
     until("the token expires", async || {
         brief.get().await.status == 401
     })
@@ -248,7 +248,7 @@ async fn a_preview_outlives_its_token_but_not_the_revocation_of_that_or_an_ances
     ends_streams(&link, &server, revoke(parents_id)).await;
     assert_eq!(listed(&stack).await.len(), 1);
 
-    let link = Link::to(&stack, &server).await;
+    let link = Link::to(&stack, server.port).await;
     let now = jiff::Timestamp::now().as_duration().as_secs_f64();
     ends_streams(&link, &server, revoke(json!({"before": now}))).await;
 }
@@ -277,7 +277,7 @@ async fn a_preview_works_and_ends_at_every_node() {
     let _executor = Executor::join(&instance, &[]).await;
     let at_other = async |maker: &Instance| Link {
         entrance: other.api().anonymous(),
-        ..Link::to(maker, &server).await
+        ..Link::to(maker, server.port).await
     };
     let link = at_other(&instance).await;
     is_open(&link, &server).await;
@@ -319,7 +319,7 @@ async fn a_browser_is_told_in_a_page_what_is_wrong() {
     link.get().await.error(502, "port_closed");
 
     let server = Server::start().await;
-    let own = Link::to(&stack, &server)
+    let own = Link::to(&stack, server.port)
         .await
         .get()
         .header("accept", "text/html");
