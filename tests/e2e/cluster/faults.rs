@@ -5,7 +5,7 @@ use std::time::Instant;
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use reqwest::Method;
 use serde_json::json;
-use towline_tests::workload::{Fact, Outcome, Plan, Workload, check};
+use towline_tests::workload::{Doors, Fact, Origin, Outcome, Plan, Way, Workload, check};
 use towline_tests::{Cluster, Database, Executor, Folder, Instance, Postgres, until};
 
 struct Sandbox {
@@ -20,11 +20,16 @@ struct Sandbox {
 async fn the_promises_hold_when_a_node_dies_or_freezes_and_the_database_restarts() {
     let mut postgres = Postgres::start().await;
     let database = postgres.database();
-    let flags = ["--node-lease=2s", "--tunnel-timeout=3s"];
+    let origin = Origin::start().await;
+    let flags = [
+        &origin.flags()[..],
+        &["--node-lease=2s", "--tunnel-timeout=3s"],
+    ]
+    .concat();
     let mut cluster = Cluster::start(database.clone(), &flags).await;
     let sandboxes = [
-        Sandbox::start(&cluster, 1).await,
-        Sandbox::start(&cluster, 2).await,
+        Sandbox::start(&cluster, &origin, 1).await,
+        Sandbox::start(&cluster, &origin, 2).await,
     ];
     let mut faults = Vec::new();
 
@@ -68,10 +73,12 @@ async fn the_promises_hold_when_a_node_dies_or_freezes_and_the_database_restarts
 #[tokio::test]
 #[ignore = "needs PostgreSQL and HAProxy"]
 async fn a_rolling_restart_fails_no_request() {
-    let mut cluster = Cluster::start(Database::empty().await, &["--shutdown-delay=2s"]).await;
+    let origin = Origin::start().await;
+    let flags = [&origin.flags()[..], &["--shutdown-delay=2s"]].concat();
+    let mut cluster = Cluster::start(Database::empty().await, &flags).await;
     let sandboxes = [
-        Sandbox::start(&cluster, 1).await,
-        Sandbox::start(&cluster, 2).await,
+        Sandbox::start(&cluster, &origin, 1).await,
+        Sandbox::start(&cluster, &origin, 2).await,
     ];
     for (place, name) in ["a", "b", "c"].into_iter().enumerate() {
         settle(&cluster, &sandboxes, None).await;
@@ -88,7 +95,13 @@ async fn a_rolling_restart_fails_no_request() {
             .iter()
             .map(|event| &event.fact)
             .filter(|fact| match fact {
-                Fact::Shell { outcome, .. } => *outcome != Outcome::Done,
+                // A node that stops does not wait for a `CONNECT`.
+                Fact::Post {
+                    way: Way::Connect, ..
+                } => false,
+                Fact::Shell { outcome, .. } | Fact::Post { outcome, .. } => {
+                    *outcome != Outcome::Done
+                }
                 fact => matches!(fact, Fact::Failed(_)),
             });
         let failed: Vec<_> = failed.collect();
@@ -102,12 +115,12 @@ async fn settle(cluster: &Cluster, sandboxes: &[Sandbox], absent: Option<usize>)
         sandbox.answers_at(cluster, absent).await;
     }
     let done = || sandboxes[0].workload.history().len();
-    let enough = done() + 15;
+    let enough = done() + 30;
     until("the load goes on", async || done() >= enough).await;
 }
 
 impl Sandbox {
-    async fn start(cluster: &Cluster, seed: u64) -> Self {
+    async fn start(cluster: &Cluster, origin: &Origin, seed: u64) -> Self {
         let (instance, notes) = (cluster.api.create().await, Folder::empty());
         let ledger = notes.write("ledger", "");
         let executor = Executor::join(&instance, &["--agent", &Workload::agent(&ledger)]).await;
@@ -115,6 +128,7 @@ impl Sandbox {
         let workload = Workload::start(Plan {
             seed,
             entrances: vec![instance.clone()],
+            doors: Doors::open(&instance, origin).await,
             directory: executor.workspace.path("load"),
             ledger,
             careless_writer: false,

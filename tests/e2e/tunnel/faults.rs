@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use towline_tests::workload::{Event, Fact, Kind, Outcome, Plan, Seen, Workload, check};
+use towline_tests::workload::{
+    Doors, Event, Fact, Kind, Origin, Outcome, Plan, SERVICE_KEY, Seen, Way, Workload, check,
+};
 use towline_tests::{Folder, Stack, faults, until};
 
 #[tokio::test]
@@ -15,10 +17,12 @@ async fn the_promises_hold_through_a_round_of_every_fault() {
 async fn the_checker_catches_a_writer_that_is_not_atomic() {
     let notes = Folder::empty();
     let ledger = notes.write("ledger", "");
-    let stack = Stack::with_agent(&Workload::agent(&ledger)).await;
+    let origin = Origin::start().await;
+    let stack = Stack::with(&origin.flags(), &["--agent", &Workload::agent(&ledger)]).await;
     let workload = Workload::start(Plan {
         seed: 1,
         entrances: vec![stack.instance.clone()],
+        doors: Doors::open(&stack, &origin).await,
         directory: stack.disk().root().to_owned(),
         ledger,
         careless_writer: true,
@@ -57,8 +61,14 @@ fn the_checker_catches_each_broken_promise() {
     let saw = |seen| Fact::Read { file: "busy", seen: Some(seen) };
     let read = |version| saw(Seen::Version(version));
     let run = |outcome, output: &str| Fact::Run { kind: Kind::Turn, key: 7, outcome, outputs: vec![output.into()] };
-    let shell = |echoed, is_faithful| Fact::Shell { key: 7, outcome: Done, sent: 9, echoed, is_faithful };
+    let shell = |echoed, is_faithful| Fact::Shell { kind: Kind::E2bProcess, key: 7, outcome: Done, sent: 9, echoed, is_faithful };
     let ran = |times| Fact::Ledger(vec![7; times]);
+    let edit = |key, outcome| Fact::Edit { kind: Kind::Edit, key, outcome };
+    let edits = |keys: &[u64]| Fact::Edits(keys.to_vec());
+    let glimpse = |count, last| Fact::EditsSeen { count, last };
+    let post = |way, outcome, answer| Fact::Post { way, key: 7, outcome, answer };
+    let answered = |way| post(way, Done, Some(Seen::Version(7)));
+    let arrival = |keys: &[&str]| Fact::Arrival { key: 7, credentials: keys.iter().map(|&key| key.into()).collect() };
     for (expected, facts) in [
         ("a write was lost", vec![write(1, Done), read(0)]),
         ("a write was lost", vec![write(1, Done), write(2, Done), read(1)]),
@@ -73,6 +83,22 @@ fn the_checker_catches_each_broken_promise() {
         ("a run gave the wrong output", vec![run(Done, "8"), ran(1)]),
         ("a shell lost or repeated", vec![shell(9, false), ran(1)]),
         ("a shell lost its last", vec![shell(8, true), ran(1)]),
+        ("it succeeded, and never ran", vec![edit(1, Done), edit(2, Done), edits(&[2])]),
+        ("it ran twice", vec![edit(1, Unknown), edits(&[1, 1])]),
+        ("it was refused, and ran", vec![edit(1, Refused), edits(&[1])]),
+        ("an edit that had been read", vec![edit(1, Unknown), glimpse(1, Some(1)), edits(&[])]),
+        ("an edit that had been read", vec![edit(1, Unknown), glimpse(1, Some(1)), edit(2, Done), edits(&[2])]),
+        ("a reader missed", vec![edit(1, Done), glimpse(0, None), edits(&[1])]),
+        ("it ran twice", vec![answered(Way::Proxy), arrival(&[]), arrival(&[])]),
+        ("it succeeded, and never ran", vec![answered(Way::Preview)]),
+        ("it was refused, and ran", vec![post(Way::Preview, Refused, None), arrival(&[])]),
+        ("a body that was not whole", vec![post(Way::Connect, Done, Some(Seen::Short)), arrival(&[])]),
+        ("a body that was not whole", vec![post(Way::Proxy, Done, Some(Seen::Version(8))), arrival(&[])]),
+        ("a body that was not whole", vec![Fact::Delivery { key: 7, seen: Seen::Short }]),
+        ("the server got the wrong", vec![answered(Way::Service), arrival(&["unused", SERVICE_KEY])]),
+        ("the server got the wrong", vec![answered(Way::Service), arrival(&[])]),
+        ("the server got the wrong", vec![answered(Way::Proxy), arrival(&[SERVICE_KEY])]),
+        ("the service's key reached", vec![Fact::Leak(SERVICE_KEY.into())]),
         ("too few succeeded", vec![write(1, Unknown); 5]),
     ] {
         let found = violations(facts);
@@ -80,5 +106,7 @@ fn the_checker_catches_each_broken_promise() {
     }
     // A write whose answer was lost may land late.
     assert!(violations(vec![write(1, Unknown), write(2, Done), read(2), read(1)]).is_empty());
+    assert!(violations(vec![edit(1, Unknown), edit(2, Done), glimpse(1, Some(2)), edits(&[2, 1])]).is_empty());
+    assert!(violations(vec![answered(Way::Service), arrival(&[SERVICE_KEY])]).is_empty());
     assert_eq!(check(&[], &[], 1).violations.len(), Kind::ALL.len());
 }

@@ -9,7 +9,7 @@ use reqwest::Method;
 use tokio::net::TcpSocket;
 use tokio::time::sleep;
 
-use crate::workload::{Plan, Workload};
+use crate::workload::{Doors, Origin, Plan, Workload};
 use crate::{Api, Executor, Folder, Frontend, Instance, MB, Process, Program, Relay, until};
 
 pub(super) const TUNNEL_TIMEOUT: Duration = Duration::from_millis(500);
@@ -21,6 +21,8 @@ pub(super) struct Rig {
     pub(super) relay: Relay,
     pub(super) instance: Instance,
     pub(super) operator: Api,
+    pub(super) origin: Origin,
+    doors: Doors,
     program: Program,
     /// Keeps the namespace in which the workspace is a small disk, from one executor to the next.
     disk: Process,
@@ -37,7 +39,12 @@ impl Rig {
         relay.cut_by_reset();
         // About 2 MB a second, so that downloads last long enough to be cut.
         relay.throttle(Duration::from_millis(6));
+        let origin = Origin::start().await;
+        let [gateway, previews, e2b] = origin.flags();
         let frontend = Frontend::start(&[
+            gateway,
+            previews,
+            e2b,
             &format!("--advertise={}", relay.address()),
             &format!("--tunnel-timeout={}ms", TUNNEL_TIMEOUT.as_millis()),
             &format!("--tunnel-wait={}ms", TUNNEL_WAIT.as_millis()),
@@ -74,6 +81,8 @@ impl Rig {
                 "--preserve-credentials",
             ]);
         let mut rig = Self {
+            doors: Doors::open(&instance, &origin).await,
+            origin,
             executor: program.spawn(),
             operator: frontend.caller(&["--tenant=0"]).await,
             frontend,
@@ -94,6 +103,7 @@ impl Rig {
         Workload::start(Plan {
             seed,
             entrances: vec![self.instance.clone()],
+            doors: self.doors.clone(),
             directory: self.workspace.path(name),
             ledger: self.notes.write("ledger", ""),
             careless_writer: false,

@@ -50,6 +50,7 @@ impl Usage {
 
     /// Measures after a reconnect, since a tunnel keeps idle streams from its busiest moment.
     pub(super) async fn at_rest(rig: &mut Rig, rest: Duration) -> Self {
+        rig.origin.hang_up();
         rig.relay.cut();
         rig.recover().await;
         sleep(rest).await;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::time::Instant;
 
-use super::{Event, Fact, Kind, Outcome, Seen, files};
+use super::{Event, Fact, Kind, Outcome, SERVICE_KEY, Seen, Way, files};
 
 const VIOLATIONS_SHOWN: usize = 30;
 
@@ -39,6 +39,8 @@ pub fn check(history: &[Event], faults: &[Instant], least: usize) -> Verdict {
         check_file(history, file, &mut violations);
     }
     check_ledger(history, &mut violations);
+    check_edits(history, &mut violations);
+    check_credentials(history, &mut violations);
     let tallies = tally(history, faults);
     for (
         kind,
@@ -87,6 +89,17 @@ fn judge_alone(fact: &Fact) -> Option<String> {
             echoed,
             ..
         } if sent != echoed => "a shell lost its last bytes",
+        Fact::Post {
+            key,
+            answer: Some(seen),
+            ..
+        }
+        | Fact::Delivery { key, seen }
+            if *seen != Seen::Version(*key) =>
+        {
+            "a body that was not whole looked complete"
+        }
+        Fact::Leak(_) => "the service's key reached the sandbox",
         Fact::Surprise(what) => return Some(format!("no fault excuses this: {what}")),
         _ => return None,
     };
@@ -179,16 +192,82 @@ fn check_file(history: &[Event], name: &str, violations: &mut Vec<String>) {
     }
 }
 
+/// What was read of the list of edits must be the start of what it is in the end, with every edit
+/// that had been acknowledged by then.
+fn check_edits(history: &[Event], violations: &mut Vec<String>) {
+    let (mut keys, mut acknowledged) = (None, HashMap::new());
+    for event in history {
+        match &event.fact {
+            Fact::Edits(all) => keys = Some(all),
+            Fact::Edit {
+                key,
+                outcome: Outcome::Done,
+                ..
+            } => {
+                acknowledged.insert(*key, event.ended);
+            }
+            _ => {}
+        }
+    }
+    let Some(keys) = keys else { return };
+    for event in history {
+        let Fact::EditsSeen { count, last } = event.fact else {
+            continue;
+        };
+        let is_earlier = |key: &u64| acknowledged.get(key).is_some_and(|&at| at < event.began);
+        let broken = match keys.split_at_checked(count) {
+            Some((start, rest)) if start.last() == last.as_ref() => {
+                match rest.iter().any(is_earlier) {
+                    true => "a reader missed an acknowledged edit",
+                    false => continue,
+                }
+            }
+            _ => "an edit that had been read was undone",
+        };
+        violations.push(format!("{broken}: {:?}", event.fact));
+    }
+}
+
+/// A request to the service has the service's key alone, and any other has no credential.
+fn check_credentials(history: &[Event], violations: &mut Vec<String>) {
+    let way_of = |event: &Event| match event.fact {
+        Fact::Post { key, way, .. } => Some((key, way)),
+        _ => None,
+    };
+    let ways: HashMap<u64, Way> = history.iter().filter_map(way_of).collect();
+    for Event { fact, .. } in history {
+        if let Fact::Arrival { key, credentials } = fact
+            && let Some(&way) = ways.get(key)
+            && !credentials
+                .iter()
+                .map(String::as_str)
+                .eq((way == Way::Service).then_some(SERVICE_KEY))
+        {
+            violations.push(format!(
+                "the server got the wrong credentials: {way:?}, {fact:?}"
+            ));
+        }
+    }
+}
+
+/// The sandbox's ledger, the list of edits and the origin each tell how often a key took effect.
 fn check_ledger(history: &[Event], violations: &mut Vec<String>) {
     let mut runs = HashMap::<u64, usize>::new();
     for event in history {
-        if let Fact::Ledger(keys) = &event.fact {
-            keys.iter()
-                .for_each(|&key| *runs.entry(key).or_default() += 1);
-        }
+        let keys = match &event.fact {
+            Fact::Ledger(keys) | Fact::Edits(keys) => &keys[..],
+            Fact::Arrival { key, .. } => std::slice::from_ref(key),
+            _ => continue,
+        };
+        keys.iter()
+            .for_each(|&key| *runs.entry(key).or_default() += 1);
     }
     for Event { fact, .. } in history {
-        let (Fact::Run { key, outcome, .. } | Fact::Shell { key, outcome, .. }) = fact else {
+        let (Fact::Run { key, outcome, .. }
+        | Fact::Shell { key, outcome, .. }
+        | Fact::Edit { key, outcome, .. }
+        | Fact::Post { key, outcome, .. }) = fact
+        else {
             continue;
         };
         let broken = match (runs.get(key), outcome) {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use rand::prelude::*;
-use reqwest::{Body, RequestBuilder};
+use reqwest::{Body, RequestBuilder, Response};
 use serde_json::Value;
 
 use super::{Fact, Outcome, Worker};
@@ -35,13 +35,8 @@ impl Worker {
         let (client, request) = call.into_request().build_split();
         let request = request.unwrap();
         let body = request.body().unwrap().as_bytes().unwrap();
-        let (size, pieces) = (body.len(), body.chunks(48 * KB).map(<[u8]>::to_vec));
-        let pieces = futures_util::stream::iter(pieces.collect::<Vec<_>>()).then(|piece| async {
-            tokio::time::sleep(Duration::from_millis(40)).await;
-            std::io::Result::Ok(piece)
-        });
-        let mut request =
-            RequestBuilder::from_parts(client, request).body(Body::wrap_stream(pieces));
+        let (size, body) = (body.len(), slowly(body, 48 * KB));
+        let mut request = RequestBuilder::from_parts(client, request).body(body);
         if self.rng.random() {
             request = request.header("content-length", size);
         }
@@ -49,38 +44,40 @@ impl Worker {
     }
 
     async fn exchange(&self, request: RequestBuilder, refusals: &[&str]) -> Result<Reply, Failure> {
-        let began = Instant::now();
-        let (client, request) = request.build_split();
-        let request = request.unwrap();
-        let what = format!("{} {}", request.method(), request.url().path());
-        self.attempt(RequestBuilder::from_parts(client, request), refusals)
-            .await
-            .inspect_err(|failure| {
-                if !refusals.contains(&&*failure.reason) {
-                    self.record(began, Fact::Failed(format!("{what}: {failure:?}")));
-                }
-            })
+        let (began, response) = (Instant::now(), self.open(request, refusals).await?);
+        let what = format!("the answer of {}", response.url().path());
+        let reply = read(response).await;
+        reply
+            .inspect_err(|failure| self.record(began, Fact::Failed(format!("{what}: {failure:?}"))))
     }
 
-    async fn attempt(&self, request: RequestBuilder, refusals: &[&str]) -> Result<Reply, Failure> {
-        let broken = |error: reqwest::Error| Failure {
-            outcome: match error.is_connect() {
-                true => Outcome::Refused,
-                false => Outcome::Unknown,
+    /// The head of a successful answer.
+    pub(super) async fn open(
+        &self,
+        request: RequestBuilder,
+        refusals: &[&str],
+    ) -> Result<Response, Failure> {
+        let (began, (client, request)) = (Instant::now(), request.build_split());
+        let request = request.unwrap();
+        let what = format!("{} {}", request.method(), request.url().path());
+        let failure = match client.execute(request).await {
+            Ok(response) if response.status().is_success() => return Ok(response),
+            Ok(response) => match read(response).await {
+                Ok(reply) => self.judge(&what, &reply, refusals),
+                Err(failure) => failure,
             },
-            reason: String::new(),
+            Err(error) if error.is_connect() => Failure::broken(Outcome::Refused),
+            Err(_) => Failure::broken(Outcome::Unknown),
         };
-        let response = request.send().await.map_err(broken)?;
-        let route = response.url().path().to_owned();
-        let reply = Reply {
-            status: response.status().as_u16(),
-            headers: response.headers().clone(),
-            body: response.bytes().await.map_err(broken)?,
-        };
-        if reply.status < 300 {
-            return Ok(reply);
+        if !refusals.contains(&&*failure.reason) {
+            self.record(began, Fact::Failed(format!("{what}: {failure:?}")));
         }
-        let reason = field(&reply, "reason");
+        Err(failure)
+    }
+
+    /// What an answer that is not a success tells of the request `what`.
+    pub(super) fn judge(&self, what: &str, reply: &Reply, refusals: &[&str]) -> Failure {
+        let reason = reason(reply);
         let outcome = match &*reason {
             "no_tunnel" | "no_free_stream" | "no_space" | "registry_unavailable" => {
                 Outcome::Refused
@@ -88,13 +85,52 @@ impl Worker {
             "tunnel_lost" | "turn_interrupted" => Outcome::Unknown,
             reason if refusals.contains(&reason) => Outcome::Refused,
             _ => {
-                let surprise = format!("{route} answered {reply:?}");
-                self.record(Instant::now(), Fact::Surprise(surprise));
+                self.surprise(format!("{what} answered {reply:?}"));
                 Outcome::Unknown
             }
         };
-        Err(Failure { outcome, reason })
+        Failure { outcome, reason }
     }
+}
+
+impl Failure {
+    pub(super) fn broken(outcome: Outcome) -> Self {
+        let reason = String::new();
+        Self { outcome, reason }
+    }
+}
+
+/// With a pause before each `piece` bytes.
+pub(super) fn slowly(body: &[u8], piece: usize) -> Body {
+    let pieces: Vec<_> = body.chunks(piece).map(<[u8]>::to_vec).collect();
+    Body::wrap_stream(futures_util::stream::iter(pieces).then(|piece| async {
+        tokio::time::sleep(Duration::from_millis(40)).await;
+        std::io::Result::Ok(piece)
+    }))
+}
+
+async fn read(response: Response) -> Result<Reply, Failure> {
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let body = response.bytes().await;
+    Ok(Reply {
+        status,
+        headers,
+        body: body.map_err(|_| Failure::broken(Outcome::Unknown))?,
+    })
+}
+
+/// An error in E2B's shape has none, so there the status and the message tell it.
+fn reason(reply: &Reply) -> String {
+    let (reason, message) = (field(reply, "reason"), field(reply, "message"));
+    let implied = match reply.status {
+        _ if !reason.is_empty() => return reason,
+        502 | 503 if message.ends_with("the request did not run") => "no_tunnel",
+        502 if message.ends_with("the request may have run") => "tunnel_lost",
+        503 if message.contains("registry is unavailable") => "registry_unavailable",
+        507 => "no_space",
+        _ => "",
+    };
+    implied.to_owned()
 }
 
 pub(super) fn outcome(result: &Result<Reply, Failure>) -> Outcome {

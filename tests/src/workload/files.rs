@@ -16,7 +16,9 @@ pub(super) const BUSY: &str = "busy";
 pub(super) const CALM: &str = "calm";
 pub(super) const RESUMED: &str = "resumed";
 const SWAPPED: &str = "swapped";
-pub(super) const ALL: [&str; 4] = [BUSY, CALM, RESUMED, SWAPPED];
+/// It holds its versions in base64, since MCP writes only text.
+pub(super) const TEXT: &str = "text";
+pub(super) const ALL: [&str; 5] = [BUSY, CALM, RESUMED, SWAPPED, TEXT];
 
 impl Worker {
     pub(super) async fn write(&mut self, file: &'static str) {
@@ -72,6 +74,10 @@ impl Worker {
     pub(super) async fn read(&mut self, file: &'static str) -> Option<(Seen, Option<String>)> {
         let (began, download) = (Instant::now(), self.instance().download(&self.path(file)));
         let found = match self.send(download, &["path_not_found"]).await {
+            Ok(reply) if file == TEXT => {
+                let decoded = STANDARD.decode(&reply.body);
+                Some((decoded.map_or(Seen::Torn, |bytes| identify(&bytes)), None))
+            }
             Ok(reply) => Some((identify(&reply.body), reply.header("etag").map(Into::into))),
             Err(failure) if failure.reason == "path_not_found" => Some((Seen::Version(0), None)),
             Err(_) => None,

@@ -36,8 +36,10 @@ pub enum Fact {
         outcome: Outcome,
         outputs: Vec<String>,
     },
-    /// A `cat`, which notes `key` in the ledger. It is done if it exited with 0.
+    /// A process whose output is known, such as a `cat`. It notes `key` in the ledger, and is done if
+    /// it exited with 0.
     Shell {
+        kind: Kind,
         key: u64,
         outcome: Outcome,
         sent: usize,
@@ -45,6 +47,29 @@ pub enum Fact {
         /// Whether what came back is the start of what was sent.
         is_faithful: bool,
     },
+    /// An edit that adds `key` to the end of a list.
+    Edit {
+        kind: Kind,
+        key: u64,
+        outcome: Outcome,
+    },
+    /// That list was read while edits went on.
+    EditsSeen { count: usize, last: Option<u64> },
+    /// That list at the end.
+    Edits(Vec<u64>),
+    /// A request to the origin. Its body and its answer's are both the version `key`.
+    Post {
+        way: Way,
+        key: u64,
+        outcome: Outcome,
+        answer: Option<Seen>,
+    },
+    /// The origin got the head of that request, with these keys, tokens and cookies.
+    Arrival { key: u64, credentials: Vec<String> },
+    /// And then its body, which ended without an error.
+    Delivery { key: u64, seen: Seen },
+    /// A line that the sandbox was shown, and that has the service's key.
+    Leak(String),
     /// A key for each time that something ran.
     Ledger(Vec<u64>),
     /// A request that failed because of a fault, even if a retry succeeded.
@@ -62,6 +87,26 @@ pub enum Kind {
     Turn,
     Command,
     Shell,
+    Edit,
+    Preview,
+    Service,
+    Proxy,
+    McpExec,
+    McpWrite,
+    McpEdit,
+    E2bUpload,
+    E2bProcess,
+}
+
+/// How a request goes to the origin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Preview,
+    Service,
+    /// To the proxy, with an `http://` URL.
+    Proxy,
+    /// To the proxy, in a `CONNECT`.
+    Connect,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,7 +118,7 @@ pub enum Outcome {
     Unknown,
 }
 
-/// A download that ended without an error.
+/// A body that ended without an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Seen {
     /// 0 stands for no file.
@@ -84,7 +129,7 @@ pub enum Seen {
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 16] = [
         Self::Upload,
         Self::Swap,
         Self::Tus,
@@ -92,6 +137,15 @@ impl Kind {
         Self::Turn,
         Self::Command,
         Self::Shell,
+        Self::Edit,
+        Self::Preview,
+        Self::Service,
+        Self::Proxy,
+        Self::McpExec,
+        Self::McpWrite,
+        Self::McpEdit,
+        Self::E2bUpload,
+        Self::E2bProcess,
     ];
 }
 
@@ -99,14 +153,22 @@ impl Fact {
     /// The kind of operation that this was, and whether it succeeded.
     pub(super) fn operation(&self) -> Option<(Kind, bool)> {
         match *self {
-            Self::Write { kind, outcome, .. } | Self::Run { kind, outcome, .. } => {
+            Self::Write { kind, outcome, .. }
+            | Self::Run { kind, outcome, .. }
+            | Self::Shell { kind, outcome, .. }
+            | Self::Edit { kind, outcome, .. } => Some((kind, outcome == Outcome::Done)),
+            Self::Post { way, outcome, .. } => {
+                let kind = match way {
+                    Way::Preview => Kind::Preview,
+                    Way::Service => Kind::Service,
+                    Way::Proxy | Way::Connect => Kind::Proxy,
+                };
                 Some((kind, outcome == Outcome::Done))
             }
-            Self::Shell { outcome, .. } => Some((Kind::Shell, outcome == Outcome::Done)),
             Self::Read { seen, .. } => {
                 Some((Kind::Download, matches!(seen, Some(Seen::Version(1..)))))
             }
-            Self::Offset { .. } | Self::Ledger(_) | Self::Failed(_) | Self::Surprise(_) => None,
+            _ => None,
         }
     }
 }

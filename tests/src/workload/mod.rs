@@ -3,10 +3,16 @@
 
 mod checker;
 mod client;
+mod doors;
+mod edits;
+mod envd;
 mod files;
 mod history;
+mod origin;
+mod posts;
 mod runs;
 mod shells;
+mod tools;
 mod tus;
 mod versions;
 
@@ -18,17 +24,23 @@ use rand::prelude::*;
 use tokio::task::JoinSet;
 
 pub use checker::{Verdict, check};
-pub use history::{Event, Fact, Kind, Outcome, Seen};
+pub use doors::Doors;
+pub use history::{Event, Fact, Kind, Outcome, Seen, Way};
+pub use origin::{Origin, SERVICE_KEY};
 
 use crate::{Instance, until};
 
 /// Far longer than any wait that a fault may cause.
 const HANG: Duration = Duration::from_secs(120);
 
+/// For all workloads, since several may share an [`Origin`].
+static NUMBERS: AtomicU64 = AtomicU64::new(1);
+
 pub struct Plan {
     pub seed: u64,
     /// The same instance through each frontend address. Every operation picks one.
     pub entrances: Vec<Instance>,
+    pub doors: Doors,
     /// A directory in the sandbox for the files.
     pub directory: String,
     /// The file that was given to [`Workload::agent`]. Its disk must never be full.
@@ -45,7 +57,6 @@ pub struct Workload {
 struct Shared {
     plan: Plan,
     history: std::sync::Mutex<Vec<Event>>,
-    numbers: AtomicU64,
     is_over: AtomicBool,
 }
 
@@ -53,6 +64,8 @@ struct Shared {
 struct Worker {
     shared: Arc<Shared>,
     rng: StdRng,
+    gateway: Option<posts::Gateway>,
+    has_file_to_edit: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -65,10 +78,18 @@ enum Role {
     Turn,
     Command,
     Shell,
+    Edit,
+    Visit,
+    Service,
+    Proxy,
+    McpExec,
+    McpWrite,
+    E2bUpload,
+    E2bProcess,
 }
 
 /// Each with its mean pause in milliseconds. A file that seldom changes lets cut downloads go on.
-const CAST: [(Role, u64); 11] = [
+const CAST: [(Role, u64); 19] = [
     (Role::Write(files::BUSY), 700),
     (Role::Write(files::BUSY), 700),
     (Role::Write(files::CALM), 8000),
@@ -80,6 +101,14 @@ const CAST: [(Role, u64); 11] = [
     (Role::Turn, 600),
     (Role::Command, 600),
     (Role::Shell, 300),
+    (Role::Edit, 700),
+    (Role::Visit, 600),
+    (Role::Service, 600),
+    (Role::Proxy, 600),
+    (Role::McpExec, 600),
+    (Role::McpWrite, 700),
+    (Role::E2bUpload, 700),
+    (Role::E2bProcess, 600),
 ];
 
 impl Workload {
@@ -94,7 +123,6 @@ impl Workload {
         let shared = Arc::new(Shared {
             plan,
             history: Default::default(),
-            numbers: AtomicU64::new(1),
             is_over: AtomicBool::new(false),
         });
         let mut workers = JoinSet::new();
@@ -109,7 +137,7 @@ impl Workload {
         self.shared.history.lock().unwrap().clone()
     }
 
-    /// Lets operations end, and then reads every file and the ledger. Faults must have stopped.
+    /// Lets operations end, and then reads every file, the ledger and the origin's notes. Faults must have stopped.
     pub async fn finish(mut self) -> Vec<Event> {
         self.shared.is_over.store(true, Ordering::Relaxed);
         while let Some(ended) = self.workers.join_next().await {
@@ -120,6 +148,16 @@ impl Workload {
             until("a last read", async || auditor.read(file).await.is_some()).await;
         }
         until("the ledger is read", async || auditor.read_ledger().await).await;
+        let mut edits = None;
+        until("the edits are read", async || {
+            edits = auditor.read_edits().await;
+            edits.is_some()
+        })
+        .await;
+        let notes = self.shared.plan.doors.notes.lock().unwrap().clone();
+        for fact in notes.into_iter().chain(edits.map(Fact::Edits)) {
+            auditor.record(Instant::now(), fact);
+        }
         self.history()
     }
 }
@@ -129,6 +167,8 @@ impl Worker {
         Self {
             shared: shared.clone(),
             rng: StdRng::seed_from_u64(seed),
+            gateway: None,
+            has_file_to_edit: false,
         }
     }
 
@@ -157,6 +197,17 @@ impl Worker {
             Role::Turn => self.turn().await,
             Role::Command => self.command().await,
             Role::Shell => self.shell().await,
+            Role::Edit => self.race_edits().await,
+            Role::Visit => self.visit().await,
+            Role::Service => self.call_out(Way::Service).await,
+            Role::Proxy => {
+                let way = *[Way::Proxy, Way::Connect].choose(&mut self.rng).unwrap();
+                self.call_out(way).await;
+            }
+            Role::McpExec => self.exec_by_mcp().await,
+            Role::McpWrite => self.write_by_mcp().await,
+            Role::E2bUpload => self.upload_by_e2b().await,
+            Role::E2bProcess => self.run_by_e2b().await,
         }
     }
 
@@ -171,7 +222,19 @@ impl Worker {
 
     /// A unique number for a version or a key. It is never 0, which means no file.
     fn number(&self) -> u64 {
-        self.shared.numbers.fetch_add(1, Ordering::Relaxed)
+        NUMBERS.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// One whose content has at most about `size` bytes.
+    fn number_within(&self, size: usize) -> u64 {
+        let mut numbers = std::iter::repeat_with(|| self.number());
+        numbers
+            .find(|&number| versions::stretch(number).len() <= size)
+            .unwrap()
+    }
+
+    fn surprise(&self, what: String) {
+        self.record(Instant::now(), Fact::Surprise(what));
     }
 
     fn record(&self, began: Instant, fact: Fact) {

@@ -13,7 +13,7 @@ use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
 use super::client::{RETRY_PAUSE, field};
 use super::versions::content;
-use super::{Fact, Outcome, Worker};
+use super::{Fact, Kind, Outcome, Worker};
 use crate::KB;
 
 const PIECES: usize = 8;
@@ -35,6 +35,7 @@ impl Worker {
             self.attach(&command, &typed, &mut echo).await
         };
         let fact = Fact::Shell {
+            kind: Kind::Shell,
             key,
             outcome: match exit {
                 Some(0) => Outcome::Done,

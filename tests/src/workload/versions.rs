@@ -18,12 +18,15 @@ static POOL: LazyLock<Vec<u8>> = LazyLock::new(|| {
 });
 
 pub(super) fn content(version: u64) -> Bytes {
+    [&version.to_be_bytes(), stretch(version)].concat().into()
+}
+
+pub(super) fn stretch(version: u64) -> &'static [u8] {
     let mut rng = StdRng::seed_from_u64(version);
     // Small ones fit in one frame, and travel on streams that are used again.
     let most = if rng.random_bool(0.3) { KB } else { LARGEST };
     let (start, size) = (rng.random_range(0..LARGEST), rng.random_range(64..most));
-    let stretch = &POOL[start..start + size];
-    [&version.to_be_bytes(), stretch].concat().into()
+    &POOL[start..start + size]
 }
 
 pub(super) fn identify(bytes: &[u8]) -> Seen {
