@@ -40,6 +40,7 @@ impl Frame {
     pub const WINDOW_UPDATE: u8 = 1;
     pub const PING: u8 = 2;
     pub const SYN: u8 = 1;
+    pub const RST: u8 = 8;
     const ACK: u8 = 2;
     const FIN_OR_RST: u8 = 4 | 8;
 

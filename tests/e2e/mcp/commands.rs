@@ -1,7 +1,7 @@
 //! `exec`, the tools for its processes, and what becomes of a call that is given up.
 
 use serde_json::json;
-use towline_tests::{Stack, in_time};
+use towline_tests::{Executor, Stack, in_time, until};
 
 use super::{EARLIER, LATEST, Mcp, SLEEPER, answer, given, number, sleeper, text};
 
@@ -58,6 +58,18 @@ async fn a_command_that_outlasts_its_wait_can_be_read_written_to_and_killed() {
         mcp.fails("process_output", process, "ID that exec gave")
             .await;
     }
+}
+
+#[tokio::test]
+async fn a_command_that_a_restart_forgets_is_said_to_have_started() {
+    let mut stack = Stack::start().await;
+    let exec = json!({"command": "touch began; exec cat", "wait": 50});
+    let reply = Mcp::of(&stack).call("exec", exec).in_background();
+    until("the command starts", async || stack.disk().has("began")).await;
+    stack.executor.process.kill().await;
+    let _next = Executor::join(&stack, &[]).await;
+    let said = text(&reply.await, true);
+    assert!(said.contains("Check whether it took effect"), "{said}");
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! What an executor that misbehaves can make a tool hold and say.
 
 use serde_json::json;
-use towline_tests::{FakeExecutor, Frontend, KB, MB};
+use towline_tests::{FakeExecutor, Frame, Frontend, KB, MB};
 
 use super::{Mcp, text};
 
@@ -57,4 +57,23 @@ async fn an_endless_answer_is_given_up_or_passed_over_in_bounded_memory() {
     assert!(text(&reply.await, false).len() < 9 * KB);
     let grown = frontend.process.peak_memory() - before;
     assert!(grown < 32 * MB, "{grown}");
+}
+
+#[tokio::test]
+async fn a_change_whose_answer_is_cut_is_not_said_to_be_safe_to_repeat() {
+    let frontend = Frontend::alone(&["--tunnel-timeout=1h"]).await;
+    for status in ["200 OK", "409 Conflict"] {
+        let instance = frontend.api().create().await;
+        let mut fake = FakeExecutor::join(&instance).await;
+        let write = Mcp::of(&instance).call("write", json!({"path": "/a", "content": ""}));
+        let reply = write.in_background();
+        let (stream, _) = fake.request().await;
+        let head = "content-type: application/json\r\ncontent-length: 9999\r\n\r\n{";
+        let start = format!("HTTP/1.1 {status}\r\n{head}");
+        fake.send(stream, start.as_bytes()).await;
+        let reset = Frame::header(Frame::WINDOW_UPDATE, Frame::RST, stream, 0);
+        fake.write(&reset).await.unwrap();
+        let said = text(&reply.await, true);
+        assert!(said.contains("Check whether it took effect"), "{said}");
+    }
 }

@@ -26,7 +26,7 @@ impl Doors {
         let grant = instance.call(Method::PUT, "/gateway").json(gateway);
         grant.await.ok();
         let api = &instance.api;
-        let door = Door::named_in(&api.get("/api/e2b").await, api);
+        let door = Door::of_caller(api).await;
         Self {
             link: Link::to(instance, origin.address.port()).await,
             e2b: door.connect(api.token(), &instance.id).await,
