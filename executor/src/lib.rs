@@ -65,6 +65,12 @@ pub struct Settings {
     /// The time between pings on a WebSocket. Event streams get a comment twice as often
     #[arg(long, default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     ping_interval: Duration,
+    /// The longest pause between attempts to reach the frontend
+    #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
+    max_reconnect_pause: Duration,
+    /// How long requests under way get to finish after SIGTERM
+    #[arg(long, default_value = limits::SHUTDOWN_GRACE, value_parser = parse_duration, value_name = "TIME")]
+    shutdown_grace: Duration,
     #[command(flatten)]
     memory: memory::Settings,
     #[command(flatten)]
@@ -73,12 +79,6 @@ pub struct Settings {
     files: files::Settings,
     #[command(flatten)]
     processes: process::Settings,
-    /// The longest pause between attempts to reach the frontend
-    #[arg(long, default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
-    max_reconnect_pause: Duration,
-    /// How long requests under way get to finish after SIGTERM
-    #[arg(long, default_value = limits::SHUTDOWN_GRACE, value_parser = parse_duration, value_name = "TIME")]
-    shutdown_grace: Duration,
 }
 
 /// Why an executor's work is over.

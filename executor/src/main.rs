@@ -34,9 +34,9 @@ struct Arguments {
     #[arg(long)]
     supervised: bool,
     #[command(flatten)]
-    executor: towline_executor::Settings,
-    #[command(flatten)]
     daemon: daemon::Settings,
+    #[command(flatten)]
+    executor: towline_executor::Settings,
 }
 
 fn main() -> ExitCode {

@@ -22,6 +22,7 @@ pub fn load<T: Parser>() -> anyhow::Result<T> {
     let config = Arg::new(CONFIG)
         .long(CONFIG)
         .global(true)
+        .help_heading(None)
         .value_name("FILE")
         .value_parser(value_parser!(PathBuf))
         .help("A TOML file of settings, each named as its flag is, with underscores");

@@ -10,6 +10,29 @@ fn assert_mentions(message: &str, words: &[&str]) {
 }
 
 #[tokio::test]
+async fn help_lists_the_general_settings_under_no_topic() {
+    for (name, args, flags) in [
+        (
+            "towline-frontend",
+            ["token", "-h"].as_slice(),
+            ["--config"].as_slice(),
+        ),
+        ("towline-frontend", &["-h"], &["--config", "--log-level"]),
+        (
+            "towline-executor",
+            &["-h"],
+            &["--config", "--log-level", "--shutdown-grace"],
+        ),
+    ] {
+        let help = Program::towline(name).args(args).output().await;
+        let (_, options) = help.split_once("\nOptions:\n").unwrap();
+        let lines = options.lines();
+        let general = lines.take_while(|line| line.is_empty() || line.starts_with(' '));
+        assert_mentions(&general.collect::<String>(), flags);
+    }
+}
+
+#[tokio::test]
 async fn a_flag_beats_a_variable_which_beats_the_file() {
     let (frontend, folder) = (Frontend::start(&[]).await, Folder::empty());
     let config = folder.write("executor.toml", "max_files_per_request = 1\n");
