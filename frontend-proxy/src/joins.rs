@@ -18,11 +18,10 @@ impl Joins {
         advertised: String,
         authority: &Authority,
     ) -> anyhow::Result<Self> {
-        let key = registry.key("joins", || Ok(Secret::random().expose().to_owned()));
         Ok(Self {
             advertised,
             authority: authority.fingerprint(),
-            key: Secret::new(&key.await?),
+            key: registry.secret("joins").await?,
         })
     }
 

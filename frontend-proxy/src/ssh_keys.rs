@@ -51,7 +51,7 @@ impl SshKeys {
     }
 
     pub(crate) async fn delete(&self, caller: &Caller, id: &str) -> Result<(), ApiError> {
-        let is_own = |key: SshKey| caller.only_tenant().is_none_or(|own| own == key.tenant);
+        let is_own = |key: SshKey| caller.acts_for(&key.tenant);
         if !self.registry.ssh_key(id).await?.is_some_and(is_own) {
             let message = format!("no such SSH key: {id}");
             return Err(ApiError::new(Reason::KeyNotFound, message));

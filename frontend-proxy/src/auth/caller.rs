@@ -181,8 +181,12 @@ impl Caller {
 
     /// Whether this caller may know that the instance exists.
     pub(crate) fn reaches(&self, instance: InstanceId, tenant: &str) -> bool {
+        self.acts_for(tenant) && self.confined_to.is_none_or(|only| only == instance)
+    }
+
+    /// Whether it is that tenant, or the operator.
+    pub(crate) fn acts_for(&self, tenant: &str) -> bool {
         self.only_tenant().is_none_or(|own| own == tenant)
-            && self.confined_to.is_none_or(|only| only == instance)
     }
 
     /// Returns when the token is no longer good. Streams that have no end of their own end then.

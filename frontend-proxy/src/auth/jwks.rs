@@ -8,6 +8,7 @@ use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use reqwest::{Client, StatusCode, Url, redirect};
 use serde::Deserialize;
 use serde_json::Value;
+use towline_shared::text::strip_bom;
 use towline_shared::{Fingerprint, body, is_loopback};
 
 /// Far more than a provider lists, even with certificate chains.
@@ -123,7 +124,7 @@ impl PublicKey {
             !text.contains("PRIVATE KEY-----"),
             "it is a private key; give the public one"
         );
-        let pem = text.trim_start_matches('\u{feff}').as_bytes();
+        let pem = strip_bom(text.as_bytes());
         let decoding = DecodingKey::from_rsa_pem(pem)
             .or_else(|_| DecodingKey::from_ec_pem(pem))
             .or_else(|_| DecodingKey::from_ed_pem(pem))

@@ -37,7 +37,7 @@ pub enum KeyCommand {
 impl SigningKey {
     /// Makes the first key, if there is none.
     pub(super) async fn provide(registry: &Registry) -> anyhow::Result<()> {
-        registry.key(PURPOSE, || Ok(generate())).await.map(drop)
+        registry.secret(PURPOSE).await.map(drop)
     }
 
     /// Newest first.
@@ -80,7 +80,7 @@ impl KeyCommand {
         SigningKey::provide(&registry).await?;
         match self {
             Self::List => {}
-            Self::Rotate => registry.add_key(PURPOSE, &generate()).await?,
+            Self::Rotate => registry.add_key(PURPOSE, Secret::random().expose()).await?,
             Self::Retire => registry.delete_older_keys(PURPOSE).await?,
         }
         registry.announce(&News::Access).await;
@@ -92,8 +92,4 @@ impl KeyCommand {
         }
         Ok(())
     }
-}
-
-fn generate() -> String {
-    Secret::random().expose().to_owned()
 }

@@ -16,8 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::Mutex;
-
-use towline_shared::{ApiError, InstanceId, Secret};
+use towline_shared::{ApiError, InstanceId};
 
 pub(crate) use claim::Claim;
 pub(crate) use hop::{Purpose, RemoteTunnel};
@@ -61,10 +60,8 @@ impl Cluster {
         if !registry.is_shared() {
             return Ok(None);
         }
-        let secret = registry
-            .key("nodes", || Ok(Secret::random().expose().to_owned()))
-            .await?;
-        let links = Arc::new(Links::new(authority, Secret::new(&secret))?);
+        let secret = registry.secret("nodes").await?;
+        let links = Arc::new(Links::new(authority, secret)?);
         let id = uuid::Uuid::new_v4().to_string();
         let peers = registry
             .renew_lease(&id, &address, limits.node_lease, false)

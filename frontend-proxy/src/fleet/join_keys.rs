@@ -1,10 +1,10 @@
 //! Join keys: one join string for many identical sandboxes.
 
+use towline_shared::api::keys::JoinKey;
 use towline_shared::{ApiError, JoinString, Reason};
 
 use super::Fleet;
 use crate::auth::Caller;
-use towline_shared::api::keys::JoinKey;
 
 impl Fleet {
     pub(crate) async fn create_join_key(&self, mut key: JoinKey) -> Result<JoinString, ApiError> {

@@ -85,11 +85,7 @@ impl Fleet {
             Ok(id) => self.registry.snapshot(id).await?,
             Err(_) => self.registry.snapshot_named(&caller.tenant, name).await?,
         };
-        let is_own = |it: &SnapshotRecord| {
-            caller
-                .only_tenant()
-                .is_none_or(|own| own == it.snapshot.tenant)
-        };
+        let is_own = |it: &SnapshotRecord| caller.acts_for(&it.snapshot.tenant);
         record.filter(is_own).ok_or_else(|| not_found(name))
     }
 }

@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 use towline_shared::settings::expand_home;
+use towline_shared::text::trim_pasted;
 use url::Url;
 
 use super::rules::{Rules, Tenants};
@@ -149,7 +150,7 @@ fn header_text(source: &Value, folder: &Path) -> anyhow::Result<String> {
         }
         _ => bail!(EXPECTED),
     };
-    let key = key.trim_start_matches('\u{feff}').trim();
+    let key = trim_pasted(&key);
     ensure!(!key.is_empty(), "its variable or file is empty");
     Ok(prefix + key)
 }

@@ -14,6 +14,21 @@ use super::spec::Spec;
 pub(super) const HOME: &str = "/.towline";
 pub(super) const DATA: &str = "/.towline/data";
 
+/// The labels that tell whose a container is.
+pub(super) const REGISTRY_LABEL: &str = "towline.registry";
+pub(super) const INSTANCE_LABEL: &str = "towline.instance";
+pub(super) const NAME_LABEL: &str = "towline.name";
+
+/// The most bytes of a log that [`Engine::last_words`] gives.
+pub(super) const MAX_LAST_WORDS: usize = 1000;
+
+pub(super) const REMOVED: &str = "its container was removed";
+
+/// The name of an instance's container, or of its pod and what goes with that.
+pub(super) fn name_of(id: InstanceId) -> String {
+    format!("towline-{id}")
+}
+
 /// A sandbox to start.
 pub(super) struct Container<'a> {
     pub(super) join: &'a JoinString,
@@ -125,7 +140,7 @@ pub(super) trait Engine: Send + Sync {
         Ok(false)
     }
 
-    /// The last lines of the executor's log, up to about 1,000 bytes. Empty if they cannot be had.
+    /// The last lines of the executor's log. Empty if they cannot be had.
     async fn last_words(&self, id: InstanceId) -> String;
 
     /// Whether a start would give it the executor or the settings of an earlier frontend. The launcher

@@ -62,7 +62,7 @@ impl Driver {
                 now.is_some_and(|now| self.boot_ids.lock().get(&launch.id) != Some(&now))
             }
             (Phase::Ready, _) => true,
-            (_, None) => launch.run.is_some(),
+            (_, None) => launch.run.has_files(),
             (_, Some(false)) => false,
         }
     }

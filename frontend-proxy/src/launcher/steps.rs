@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use towline_shared::InstanceId;
 use towline_shared::text::one_line;
 use towline_shared::units::show_duration;
 
 use super::driver::Driver;
-use super::engine::{Container, Run, State, Unreachable};
+use super::engine::{Container, REMOVED, Run, State, Unreachable};
 use super::spec::{Boot, Spec};
 use crate::auth::Caller;
-use crate::registry::{LaunchRecord, LaunchSummary, Phase};
+use crate::registry::{LastRun, LaunchRecord, LaunchSummary, Phase};
 
 /// Of a failure's cause, in characters. Part of it comes from the sandbox.
 const MAX_CAUSE: usize = 2000;
@@ -22,7 +23,6 @@ const POLLS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_
 /// A frontend that keeps no launch settings on record writes to the row more often than this while it
 /// creates a container. No other can finish that.
 const ABANDONED: Duration = Duration::from_secs(30);
-const REMOVED: &str = "its container was removed";
 
 impl Driver {
     pub(super) async fn step(&self, id: InstanceId) -> anyhow::Result<()> {
@@ -51,33 +51,34 @@ impl Driver {
         let (id, phase, engine) = (*id, *phase, self.engine());
         let state = engine.state(id).await?;
         // Such as one that the engine seemed to have lost.
-        if run.is_none()
+        if !run.has_files()
             && matches!(state, State::Ended(_) | State::Interrupted)
             && engine.has_run(id).await?
         {
-            self.registry().set_run(id, Some("")).await?;
+            self.registry().set_run(id, LastRun::Unknown).await?;
             self.registry().hear_of_launch(id);
             return Ok(());
         }
-        if launch.spec.is_none() && run.is_none() {
+        if launch.spec.is_none() && !run.has_files() {
             if launch.unattended < ABANDONED {
                 return Ok(());
             }
             let cause = "the frontend stopped while it was creating the container";
             return self.fail(id, phase, cause).await.map(drop);
         }
-        match (state, run.as_deref()) {
+        match (state, run) {
             // The last driver started it, and did not live to say so.
             (State::Running(now) | State::Waiting { run: now, .. }, last)
-                if last != Some(&now) && last != Some("") =>
+                if !last.is(&now) && !matches!(last, LastRun::Unknown) =>
             {
                 return Ok(self.registry().begin_run(id, phase, &now).await?);
             }
             (State::Running(_) | State::Waiting { .. }, _) => engine.stop(id).await?,
-            (State::Missing, Some(_)) => return self.lose(id, phase).await,
-            (State::Missing, None) | (_, Some(_)) => {}
+            (State::Missing, LastRun::NoFiles) => {}
+            (State::Missing, _) => return self.lose(id, phase).await,
             // It was left half made.
-            (_, None) => engine.remove(id).await?,
+            (_, LastRun::NoFiles) => engine.remove(id).await?,
+            _ => {}
         }
         match self.start_container(launch).await {
             Ok(Some(run)) => Ok(self.registry().begin_run(id, phase, &run).await?),
@@ -87,7 +88,7 @@ impl Driver {
             Err(cause) => {
                 // If the row has moved on, so may another driver have.
                 let has_failed = self.fail(id, phase, &format!("{cause:#}")).await?;
-                match has_failed && run.is_none() && !engine.has_run(id).await? {
+                match has_failed && !run.has_files() && !engine.has_run(id).await? {
                     true => engine.remove(id).await,
                     false => Ok(()),
                 }
@@ -100,13 +101,13 @@ impl Driver {
         let (id, engine, registry) = (launch.summary.id, self.engine(), self.registry());
         let (spec, join) = (self.spec(launch).await?, self.launcher.joins.derived(id));
         let mut snapshot = launch.summary.snapshot;
-        if launch.summary.run.is_none() && snapshot.is_none() {
+        if !launch.summary.run.has_files() && snapshot.is_none() {
             tokio::select! {
                 fetched = engine.fetch(&spec) => fetched?,
                 () = self.left(id, Phase::Starting) => return Ok(None),
             }
         }
-        if launch.summary.run.is_some() && engine.is_outdated(&spec, &join).await? {
+        if launch.summary.run.has_files() && engine.is_outdated(&spec, &join).await? {
             let files = *snapshot.insert(InstanceId::random());
             registry.set_origin(id, snapshot).await?;
             let saved = engine.take_snapshot(id, files).await;
@@ -114,7 +115,7 @@ impl Driver {
                 registry.set_origin(id, launch.summary.snapshot).await?;
             }
             saved.context("cannot move its files to a container with today's executor")?;
-            registry.set_run(id, None).await?;
+            registry.set_run(id, LastRun::NoFiles).await?;
             engine.remove(id).await?;
         }
         if launch.secret_hash != join.secret.fingerprint().to_string() {
@@ -158,10 +159,11 @@ impl Driver {
             .launcher
             .sandboxes
             .get(Arc::new(Caller::frontend()), id);
+        let placed = Notify::new();
         let booted = async {
             tokio::select! {
                 () = Boot::joined(&sandbox) => {}
-                () = self.until_placed(id) => {}
+                () = placed.notified() => {}
             }
             boot.run(&sandbox, settings.launcher_boot_timeout).await
         };
@@ -173,21 +175,14 @@ impl Driver {
                 }
                 Err(cause) => self.fail_with_log(id, Phase::Booting, cause.to_string()).await,
             },
-            state = self.until_down(id) => self.note_end(id, Phase::Booting, state?).await,
+            state = self.until_down(id, &placed) => self.note_end(id, Phase::Booting, state?).await,
             () = self.left(id, Phase::Booting) => Ok(()),
         }
     }
 
-    /// Returns once the container waits for no node or image.
-    async fn until_placed(&self, id: InstanceId) {
-        sleep(POLLS.0).await;
-        while !matches!(self.engine().state(id).await, Ok(State::Running(_))) {
-            sleep(POLLS.1).await;
-        }
-    }
-
     /// Watches a booting container, notes what it waits for, and gives the state in which it ends.
-    async fn until_down(&self, id: InstanceId) -> anyhow::Result<State> {
+    /// `placed` is told once it waits for no node or image.
+    async fn until_down(&self, id: InstanceId, placed: &Notify) -> anyhow::Result<State> {
         let limit = self.launcher.settings.launcher_pull_timeout;
         let (start, mut pause, mut noted) = (Instant::now(), POLLS.0, String::new());
         loop {
@@ -199,7 +194,10 @@ impl Driver {
                     return Ok(State::Ended(format!("after {limit}, {reason}")));
                 }
                 Ok(State::Waiting { reason, .. }) => one_line(&reason, MAX_CAUSE),
-                Ok(State::Running(_)) => String::new(),
+                Ok(State::Running(_)) => {
+                    placed.notify_one();
+                    String::new()
+                }
                 Ok(down) => return Ok(down),
                 // The boot needs no engine.
                 Err(_) => continue,
@@ -228,17 +226,19 @@ impl Driver {
             let _turn = self.looks.acquire().await?;
             self.engine().state(id).await?
         };
-        match (state, launch.run.as_deref(), phase) {
-            (State::Running(now), Some(""), Phase::Ready) => {
-                self.registry().set_run(id, Some(&now)).await?;
+        match (state, &launch.run, phase) {
+            (State::Running(now), LastRun::Unknown, Phase::Ready) => {
+                self.registry().set_run(id, LastRun::Known(now)).await?;
             }
             // Someone has started it in the engine.
-            (State::Running(now), last, _) if last != Some(&now) => {
+            (State::Running(now), last, _) if !last.is(&now) => {
                 self.registry().begin_run(id, phase, &now).await?;
             }
             // It keeps the cause that it has.
-            (State::Missing, Some(""), Phase::Failed) => self.registry().set_run(id, None).await?,
-            (State::Missing, Some(_), _) => self.lose(id, phase).await?,
+            (State::Missing, LastRun::Unknown, Phase::Failed) => {
+                self.registry().set_run(id, LastRun::NoFiles).await?
+            }
+            (State::Missing, last, _) if last.has_files() => self.lose(id, phase).await?,
             (state, _, Phase::Ready) => self.note_end(id, phase, state).await?,
             _ => {}
         }
@@ -268,7 +268,7 @@ impl Driver {
                 }
                 // If nothing of it is left now, that is no second failure to put in place of this one.
                 if self.engine().state(id).await? == State::Missing {
-                    self.registry().set_run(id, None).await?;
+                    self.registry().set_run(id, LastRun::NoFiles).await?;
                 }
                 Ok(())
             }
@@ -278,7 +278,7 @@ impl Driver {
     /// Its files are gone. That is told as a failure, and only a start after that begins afresh.
     async fn lose(&self, id: InstanceId, from: Phase) -> anyhow::Result<()> {
         self.fail(id, from, REMOVED).await?;
-        Ok(self.registry().set_run(id, None).await?)
+        Ok(self.registry().set_run(id, LastRun::NoFiles).await?)
     }
 
     async fn take_snapshots(
@@ -289,7 +289,7 @@ impl Driver {
         for snapshot in self.registry().pending_snapshots(id).await? {
             let take = async {
                 let launch = launch.ok_or_else(|| anyhow!("its instance was deleted"))?;
-                if launch.summary.run.is_none() {
+                if !launch.summary.run.has_files() {
                     bail!("its instance has no container");
                 }
                 let spec = self.spec(launch).await?;

@@ -1,6 +1,7 @@
 //! The frontend's own keys.
 
 use sqlx::query_scalar;
+use towline_shared::Secret;
 
 use super::{Pending, Registry, now};
 
@@ -31,6 +32,12 @@ impl Registry {
         .execute(&self.pool)
         .await?;
         Ok(newest().fetch_one(&self.pool).await?)
+    }
+
+    /// The same, for a key that is a random secret.
+    pub(crate) async fn secret(&self, purpose: &str) -> anyhow::Result<Secret> {
+        let key = self.key(purpose, || Ok(Secret::random().expose().to_owned()));
+        Ok(Secret::new(&key.await?))
     }
 
     /// Each key's material and the time it was made, newest first.

@@ -54,8 +54,16 @@ pub(crate) struct LaunchSummary {
     pub(crate) engine: String,
     pub(crate) phase: Phase,
     pub(crate) snapshot: Option<InstanceId>,
-    /// Its container's latest start: `None` while it has no files, and empty if that is not known.
-    pub(crate) run: Option<String>,
+    pub(crate) run: LastRun,
+}
+
+/// What is on record of a container's latest start.
+pub(crate) enum LastRun {
+    /// It has had none, or its files have gone since.
+    NoFiles,
+    /// It has files, from a start that was not recorded.
+    Unknown,
+    Known(String),
 }
 
 pub(crate) struct LaunchRecord {
@@ -124,9 +132,9 @@ impl Registry {
         Ok(())
     }
 
-    pub(crate) async fn set_run(&self, id: InstanceId, run: Option<&str>) -> Result<(), ApiError> {
+    pub(crate) async fn set_run(&self, id: InstanceId, run: LastRun) -> Result<(), ApiError> {
         let sql = "UPDATE launches SET run = $2 WHERE instance_id = $1";
-        self.set(sql, id, run).await
+        self.set(sql, id, run.as_stored()).await
     }
 
     pub(crate) async fn set_spec(&self, id: InstanceId, spec: &str) -> Result<(), ApiError> {
@@ -222,6 +230,32 @@ impl Phase {
     }
 }
 
+impl LastRun {
+    pub(crate) fn has_files(&self) -> bool {
+        !matches!(self, Self::NoFiles)
+    }
+
+    pub(crate) fn is(&self, run: &str) -> bool {
+        matches!(self, Self::Known(last) if last == run)
+    }
+
+    fn from_stored(text: Option<String>) -> Self {
+        match text {
+            None => Self::NoFiles,
+            Some(run) if run.is_empty() => Self::Unknown,
+            Some(run) => Self::Known(run),
+        }
+    }
+
+    fn as_stored(&self) -> Option<&str> {
+        match self {
+            Self::NoFiles => None,
+            Self::Unknown => Some(""),
+            Self::Known(run) => Some(run.as_str()),
+        }
+    }
+}
+
 impl Life {
     pub(super) fn of(row: &AnyRow, phase_column: &str) -> sqlx::Result<Self> {
         Ok(Self {
@@ -242,7 +276,7 @@ impl FromRow<'_, AnyRow> for LaunchSummary {
             engine: row.try_get("engine")?,
             phase: Phase::of(row, "phase")?,
             snapshot: columns::optional(row, "snapshot_id", columns::id)?,
-            run: row.try_get("run")?,
+            run: LastRun::from_stored(row.try_get("run")?),
         })
     }
 }

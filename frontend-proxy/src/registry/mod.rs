@@ -46,7 +46,7 @@ pub(crate) use e2b::{Deadline, E2bOptions, E2bRecord, OnTimeout, Overdue};
 pub(crate) use engines::EngineLimits;
 use failure::{Pending, unavailable};
 pub(crate) use instances::{Cursor, Description, Member, Record, Request, Search, Standing};
-pub(crate) use launches::{LaunchRecord, LaunchSummary, Life, NewLaunch, Phase};
+pub(crate) use launches::{LastRun, LaunchRecord, LaunchSummary, Life, NewLaunch, Phase};
 pub(crate) use lifetimes::End;
 pub(crate) use news::News;
 pub(crate) use nodes::{LatestTunnel, Node, Whereabouts};

@@ -133,6 +133,11 @@ impl Settings {
         })
     }
 
+    /// Never 0, with which Kubernetes forgets a pod while its containers still run.
+    pub(crate) fn stop_seconds(&self) -> u32 {
+        self.launcher_stop_timeout.as_secs_f64().ceil().max(1.0) as u32
+    }
+
     /// With the defaults that lie in the state directory.
     pub(crate) fn in_state_dir(mut self, state_dir: Option<PathBuf>) -> Self {
         if let (Some(Target::Socket(_)), None) = (&self.launcher, &self.launcher_socket_dir) {

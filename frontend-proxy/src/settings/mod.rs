@@ -1,6 +1,6 @@
 //! The frontend's settings.
 
-pub(crate) mod kubernetes;
+mod kubernetes;
 pub(crate) mod launcher;
 pub(crate) mod previews;
 pub(crate) mod tokens;

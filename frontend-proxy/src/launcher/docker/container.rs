@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use towline_shared::limits::MB;
 use towline_shared::{Fingerprint, JoinString};
 
+use super::Docker;
 use super::inspect::Config;
-use super::{Docker, INSTANCE_LABEL, REGISTRY_LABEL};
-use crate::launcher::engine::{Container, DATA};
+use crate::launcher::engine::{Container, DATA, INSTANCE_LABEL, NAME_LABEL, REGISTRY_LABEL};
 use crate::launcher::settings::Settings;
 use crate::launcher::spec::Spec;
 
@@ -30,7 +30,6 @@ pub(super) const SETUP_LABEL: &str = "towline.setup";
 const USER_LABEL: &str = "towline.user";
 /// In place of [`DATA`] where the executor is root. In a snapshot that folder may be a user's.
 const ROOT_DATA: &str = "/.towline/root-data";
-const NAME_LABEL: &str = "towline.name";
 const LABEL_PREFIX: &str = "towline.label.";
 
 /// In microseconds. A quota, unlike a count of cores, may exceed what the host has.
@@ -54,7 +53,6 @@ impl Docker {
         Fingerprint::of(parts.to_string().as_bytes()).to_string()
     }
 
-    /// `empty_volumes` do not start with what the image has at their paths.
     pub(super) fn describe_container(
         &self,
         container: &Container<'_>,
@@ -68,9 +66,8 @@ impl Docker {
             "Type": "bind", "Source": settings.launcher_executor.to_string_lossy(), "Target": EXECUTOR,
             "ReadOnly": true,
         });
-        let volume =
-            |path| json!({"Type": "volume", "Target": path, "VolumeOptions": {"NoCopy": true}});
-        let mut mounts: Vec<_> = empty_volumes.iter().map(volume).chain([executor]).collect();
+        let mut mounts = empty_mounts(empty_volumes);
+        mounts.push(executor);
         // What the caller chose stays off the command line, where `pkill -f` in the sandbox would
         // match it.
         let data = if spec.switches_users { ROOT_DATA } else { DATA };
@@ -104,7 +101,7 @@ impl Docker {
             // The image's directory, signal and health check are those of a program that is not run.
             "WorkingDir": "/",
             "StopSignal": "SIGTERM",
-            "StopTimeout": self.stop_seconds(),
+            "StopTimeout": settings.stop_seconds(),
             "Healthcheck": inherited.healthcheck.as_ref().map(|_| json!({"Test": ["NONE"]})),
             "HostConfig": {
                 "Mounts": mounts,
@@ -137,6 +134,12 @@ impl Docker {
         let own = own.map(|(key, value)| (key.to_owned(), value));
         inherited.chain(given).chain(own).collect()
     }
+}
+
+/// A volume at each path, which does not start with what the image has there.
+pub(super) fn empty_mounts(paths: &[&str]) -> Vec<Value> {
+    let mount = |path| json!({"Type": "volume", "Target": path, "VolumeOptions": {"NoCopy": true}});
+    paths.iter().map(mount).collect()
 }
 
 /// Whom the work runs as: the caller's choice, or else the image's.

@@ -28,14 +28,12 @@ use self::files::Item;
 use self::inspect::{Inspected, InspectedImage, is_running};
 use self::snapshots::{SNAPSHOT_LABEL, VOLUMES_LABEL, holder_of, image_of};
 use self::uptime::Uptime;
-use super::engine::{Container, Engine, Listed, Run, State};
+use super::engine::{
+    Container, Engine, INSTANCE_LABEL, Listed, MAX_LAST_WORDS, REGISTRY_LABEL, REMOVED, Run, State,
+    name_of,
+};
 use super::settings::Settings;
 use super::spec::Spec;
-
-const REGISTRY_LABEL: &str = "towline.registry";
-const INSTANCE_LABEL: &str = "towline.instance";
-
-const MAX_LAST_WORDS: usize = 1000;
 
 pub(super) struct Docker {
     client: Client,
@@ -230,10 +228,6 @@ impl Docker {
         }
         Ok(())
     }
-
-    fn stop_seconds(&self) -> u64 {
-        self.settings.launcher_stop_timeout.as_secs_f64().ceil() as u64
-    }
 }
 
 #[async_trait]
@@ -282,14 +276,14 @@ impl Engine for Docker {
         let started = self.act(&name, "start").send().await;
         started.context("cannot start the container")?;
         let found = self.inspect(&name).await?;
-        Ok(found.context("its container was removed")?.run())
+        Ok(found.context(REMOVED)?.run())
     }
 
     async fn stop(&self, id: InstanceId) -> anyhow::Result<()> {
         let name = name_of(id);
         self.unpause(&name).await?;
         let stop = self.act(&name, "stop");
-        let stop = stop.query("t", &self.stop_seconds().to_string());
+        let stop = stop.query("t", &self.settings.stop_seconds().to_string());
         let limit = self.settings.launcher_stop_timeout + TIMEOUT;
         stop.timeout(limit).send_if_found().await.map(drop)
     }
@@ -348,7 +342,7 @@ impl Engine for Docker {
 
     async fn describe(&self, id: InstanceId) -> anyhow::Result<Spec> {
         let found = self.inspect(&name_of(id)).await?;
-        found.context("its container was removed")?.spec()
+        found.context(REMOVED)?.spec()
     }
 
     async fn take_snapshot(&self, of: InstanceId, snapshot: InstanceId) -> anyhow::Result<()> {
@@ -381,8 +375,4 @@ impl Info {
         );
         Ok(())
     }
-}
-
-fn name_of(id: InstanceId) -> String {
-    format!("towline-{id}")
 }

@@ -10,8 +10,10 @@ use serde_json::json;
 use tokio::time::sleep;
 use towline_shared::InstanceId;
 
+use super::Docker;
+use super::container::empty_mounts;
 use super::inspect::Inspected;
-use super::{Docker, INSTANCE_LABEL, REGISTRY_LABEL, name_of};
+use crate::launcher::engine::{INSTANCE_LABEL, REGISTRY_LABEL, REMOVED, name_of};
 
 pub(super) const SNAPSHOT_LABEL: &str = "towline.snapshot";
 /// How many volumes its holder has.
@@ -39,7 +41,7 @@ impl Docker {
     pub(super) async fn save(&self, of: InstanceId, snapshot: InstanceId) -> anyhow::Result<()> {
         let parent = name_of(of);
         let found = self.inspect(&parent).await?;
-        let found = found.context("its container was removed")?;
+        let found = found.context(REMOVED)?;
         let save = async {
             // An earlier try may have left some of it, and the container paused.
             self.discard(snapshot).await?;
@@ -83,12 +85,10 @@ impl Docker {
             return Ok(());
         }
         let holder = holder_of(snapshot);
-        let volume =
-            |path| json!({"Type": "volume", "Target": path, "VolumeOptions": {"NoCopy": true}});
         let body = json!({
             "Image": image_of(snapshot),
             "Labels": {INSTANCE_LABEL: ""},
-            "HostConfig": {"NetworkMode": "none", "Mounts": volumes.iter().map(volume).collect::<Vec<_>>()},
+            "HostConfig": {"NetworkMode": "none", "Mounts": empty_mounts(&volumes)},
         });
         self.create(&holder, &body).await?;
         self.copy_volumes(parent, &holder, &volumes).await

@@ -176,7 +176,7 @@ pub(super) fn pod(
                 files,
             ],
             "restartPolicy": "Never",
-            "terminationGracePeriodSeconds": grace_seconds(settings),
+            "terminationGracePeriodSeconds": settings.stop_seconds(),
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "runtimeClassName": settings.launcher_runtime,
@@ -197,9 +197,4 @@ fn resources(spec: &Spec, cpu_percent: u8) -> Value {
         "limits": {"cpu": format!("{}m", spec.cpu), "memory": format!("{}Mi", spec.memory)},
         "requests": {"cpu": format!("{reserved}m")},
     })
-}
-
-/// Never 0, with which the API server forgets a pod while its containers still run.
-pub(super) fn grace_seconds(settings: &Settings) -> u32 {
-    settings.launcher_stop_timeout.as_secs_f64().ceil().max(1.0) as u32
 }

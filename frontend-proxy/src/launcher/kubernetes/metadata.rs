@@ -5,11 +5,8 @@ use std::collections::BTreeMap;
 use kube::api::ObjectMeta;
 use towline_shared::InstanceId;
 
-use crate::launcher::engine::Container;
+use crate::launcher::engine::{Container, INSTANCE_LABEL, NAME_LABEL, REGISTRY_LABEL, name_of};
 
-const REGISTRY: &str = "towline.registry";
-const INSTANCE: &str = "towline.instance";
-const NAME: &str = "towline.name";
 /// By this, a NetworkPolicy lets a pod reach the frontend alone.
 const NETWORK: &str = "towline.network";
 /// Before each of a tenant's keys, so that none is one that a Service or a policy selects by.
@@ -17,17 +14,13 @@ const TENANTS: &str = "label.towline/";
 /// The annotation that has all of the instance's labels, as JSON.
 const ALL_LABELS: &str = "towline.labels";
 
-pub(super) fn name_of(id: InstanceId) -> String {
-    format!("towline-{id}")
-}
-
 pub(super) fn instance_of(object: &ObjectMeta) -> Option<InstanceId> {
-    object.labels.as_ref()?.get(INSTANCE)?.parse().ok()
+    object.labels.as_ref()?.get(INSTANCE_LABEL)?.parse().ok()
 }
 
 /// Selects the objects of the registry that has this mark.
 pub(super) fn selector(mark: &str) -> String {
-    format!("{REGISTRY}={mark}")
+    format!("{REGISTRY_LABEL}={mark}")
 }
 
 pub(super) fn describe(container: &Container, mark: &str) -> ObjectMeta {
@@ -38,17 +31,17 @@ pub(super) fn describe(container: &Container, mark: &str) -> ObjectMeta {
             "app.kubernetes.io/name".to_owned(),
             "towline-sandbox".to_owned(),
         ),
-        (REGISTRY.to_owned(), mark.to_owned()),
-        (INSTANCE.to_owned(), id.to_string()),
+        (REGISTRY_LABEL.to_owned(), mark.to_owned()),
+        (INSTANCE_LABEL.to_owned(), id.to_string()),
     ]);
     if container.spec.is_isolated {
         labels.insert(NETWORK.to_owned(), "none".to_owned());
     }
     let mut annotations = BTreeMap::new();
     if let Some(name) = container.name {
-        annotations.insert(NAME.to_owned(), name.to_owned());
+        annotations.insert(NAME_LABEL.to_owned(), name.to_owned());
         if is_label_word(name) {
-            labels.insert(NAME.to_owned(), name.to_owned());
+            labels.insert(NAME_LABEL.to_owned(), name.to_owned());
         }
     }
     for (key, value) in container.labels {

@@ -19,15 +19,13 @@ use kube::api::{ListParams, LogParams, ObjectMeta};
 use towline_shared::{ApiError, InstanceId, Reason, TunnelAddress};
 
 use self::api::Objects;
-use self::metadata::name_of;
-use super::engine::{Container, Engine, Listed, Run, State};
+use super::engine::{Container, Engine, Listed, MAX_LAST_WORDS, Run, State, name_of};
 use super::spec::Spec;
 use crate::settings::launcher::Settings;
 
 /// How long the cluster may take to clear away a claim, or a pod after its grace period.
 const TEARDOWN: Duration = Duration::from_secs(60);
-/// The bytes of a log that `last_words` gives, and the most that it reads to find them.
-const LAST_WORDS: usize = 1000;
+/// The most bytes of a log that `last_words` reads.
 const MAX_LOG: i64 = 256 * 1024;
 
 pub(super) struct Kubernetes {
@@ -84,7 +82,7 @@ impl Kubernetes {
 
     /// Returns once the pod has gone, and with it its hold on its name and its volume.
     async fn end_pod(&self, name: &str) -> anyhow::Result<()> {
-        let grace = manifests::grace_seconds(&self.settings);
+        let grace = self.settings.stop_seconds();
         self.pods.delete(name, Some(grace)).await?;
         let limit = self.settings.launcher_stop_timeout + TEARDOWN;
         let is_gone = self.pods.goes_within(name, limit).await?;
@@ -275,7 +273,7 @@ impl Engine for Kubernetes {
             self.pods.log(&name, &options).await.ok()
         };
         let log = read.await.unwrap_or_default();
-        let tail = &log[log.len().saturating_sub(LAST_WORDS)..];
+        let tail = &log[log.len().saturating_sub(MAX_LAST_WORDS)..];
         String::from_utf8_lossy(tail).trim().to_owned()
     }
 }
