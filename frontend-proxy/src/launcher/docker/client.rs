@@ -9,6 +9,8 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::launcher::engine::Unreachable;
+
 /// How long the engine may take over a request that moves no image or volume.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -77,8 +79,7 @@ impl Call {
 
     /// The answer, whatever its status.
     pub(super) async fn answer(self) -> anyhow::Result<Response> {
-        let sent = self.0.send().await;
-        sent.map_err(|error| anyhow!(error.without_url()).context("the engine did not answer"))
+        self.0.send().await.map_err(unanswered)
     }
 
     pub(super) async fn send(self) -> anyhow::Result<Response> {
@@ -106,14 +107,31 @@ impl Call {
     }
 
     pub(super) async fn json<T: DeserializeOwned>(self) -> anyhow::Result<T> {
-        Ok(self.send().await?.json().await?)
+        read_json(self.send().await?).await
     }
 
     pub(super) async fn json_if_found<T: DeserializeOwned>(self) -> anyhow::Result<Option<T>> {
         match self.send_if_found().await? {
-            Some(answer) => Ok(Some(answer.json().await?)),
+            Some(answer) => read_json(answer).await.map(Some),
             None => Ok(None),
         }
+    }
+}
+
+async fn read_json<T: DeserializeOwned>(answer: Response) -> anyhow::Result<T> {
+    let bytes = answer.bytes().await.map_err(unanswered)?;
+    serde_json::from_slice(&bytes).context("cannot read the engine's answer")
+}
+
+/// For a request, or an answer's body, that broke off. Work that ran out of time would do so again,
+/// so only a lost connection is [`Unreachable`].
+pub(super) fn unanswered(error: reqwest::Error) -> anyhow::Error {
+    let words = "the engine did not answer";
+    let is_final = error.is_timeout() || error.is_builder();
+    let cause = anyhow!(error.without_url());
+    match is_final {
+        true => cause.context(words),
+        false => cause.context(Unreachable(words.to_owned())),
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use towline_shared::limits::MB;
 
 use super::Docker;
-use super::client::Call;
+use super::client::{Call, unanswered};
 
 /// The image is the caller's, so its `/etc/passwd` may be of any size.
 const MAX_TEXT: usize = MB as usize;
@@ -66,7 +66,7 @@ impl Docker {
             return Ok(String::new());
         };
         let mut archive = Vec::new();
-        while let Some(piece) = answer.chunk().await? {
+        while let Some(piece) = answer.chunk().await.map_err(unanswered)? {
             archive.extend(piece);
             anyhow::ensure!(archive.len() <= MAX_TEXT, "it is too large");
         }

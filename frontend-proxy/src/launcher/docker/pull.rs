@@ -11,13 +11,14 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::timeout;
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
 use towline_shared::limits::MB;
 use towline_shared::text::strip_bom;
 use towline_shared::units::show_duration;
 
 use super::Docker;
+use super::client::unanswered;
 use crate::image::{DOCKER_HUB, Image};
 
 /// The name under which `docker login` files Docker Hub.
@@ -50,7 +51,8 @@ impl Docker {
             let reader = StreamReader::new(bytes.map_err(std::io::Error::other));
             let mut lines = FramedRead::new(reader, LinesCodec::new_with_max_length(MB as usize));
             while let Some(line) = lines.next().await {
-                if let Ok(Progress { error: Some(error) }) = serde_json::from_str(&line?) {
+                let line = line.map_err(unreadable)?;
+                if let Ok(Progress { error: Some(error) }) = serde_json::from_str(&line) {
                     bail!(error);
                 }
             }
@@ -61,6 +63,16 @@ impl Docker {
         let pulled = pulled.map_err(|_| anyhow!("it took more than {}", show_duration(limit)));
         let pulled = pulled.flatten();
         pulled.with_context(|| format!("cannot pull the image {image}"))
+    }
+}
+
+fn unreadable(error: LinesCodecError) -> anyhow::Error {
+    match error {
+        LinesCodecError::Io(error) => match error.downcast::<reqwest::Error>() {
+            Ok(lost) => unanswered(lost),
+            Err(other) => other.into(),
+        },
+        too_long => too_long.into(),
     }
 }
 
