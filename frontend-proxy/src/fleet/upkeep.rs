@@ -23,10 +23,12 @@ impl Fleet {
                 sleep(PRUNING_PERIOD).await;
             }
         };
+        // With no driver anywhere, a stop would take a sandbox out of use and never end.
+        let may_stop = self.launcher.is_some() || self.cluster.is_some();
         tokio::select! {
             never = self.follow_lifetimes() => never,
-            never = self.stop_idle_sandboxes() => never,
-            never = self.stop_overdue_sandboxes() => never,
+            never = self.stop_idle_sandboxes(), if may_stop => never,
+            never = self.stop_overdue_sandboxes(), if may_stop => never,
             never = prune => never,
         }
     }

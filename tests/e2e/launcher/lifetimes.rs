@@ -138,3 +138,18 @@ async fn the_last_sighting_shows_at_once_and_reads_the_same_after_a_restart() {
     stack.frontend.start_again().await;
     assert_eq!(stack.get().await.ok(), before);
 }
+
+#[tokio::test]
+async fn a_frontend_that_has_lost_its_launcher_leaves_an_idle_sandbox_in_use() {
+    let frontend = Frontend::alone(&[]).await;
+    let instance = frontend.api().create().await;
+    let _executor = Executor::join(&instance, &[]).await;
+    let launch = "INSERT INTO launches (instance_id, engine, phase, boot, attended_at, idle_stop)
+        SELECT id, 'gone', 'ready', '{}', 0, 1 FROM instances";
+    let mut registry = frontend.registry().await;
+    sqlx::raw_sql(launch).execute(&mut registry).await.unwrap();
+    // Its end shows that several rounds of upkeep have passed.
+    let witness = frontend.api().create_with(json!({"ttl": 2})).await;
+    witness.disappears().await;
+    assert_eq!(instance.status().await, "running");
+}
