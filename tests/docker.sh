@@ -8,6 +8,7 @@
 # The engine prints "ready" once it has the image localhost/towline-test-busybox. SIGTERM stops it and
 # its containers gracefully, and SIGKILL ends them as a power cut would. A later one on the same DIR
 # finds them. It has no bridge and sets no firewall rule, so containers take the network `host`.
+# With ENGINE_BRIDGE=1 it has its usual bridge and rules, for a caller in a network namespace of its own.
 # The client is target/docker/usr/bin/docker, and the registry is beside it.
 set -euo pipefail
 script=$(realpath "$0")
@@ -37,7 +38,8 @@ import_image() {
 }
 
 start_docker() {
-    local dir=$1
+    local dir=$1 network=(--bridge none --iptables=false --ip-forward=false --ip-masq=false)
+    [[ -z ${ENGINE_BRIDGE:-} ]] || network=(--dns 127.0.0.1)
     # dockerd would raise the whole machine's limits on keys, and write to /opt and /etc/docker.
     mount --bind -o ro /proc/sys/kernel/keys /proc/sys/kernel/keys
     cat >"$dir/containerd.toml" <<END
@@ -49,8 +51,7 @@ END
     containerd --config "$dir/containerd.toml" --log-level warn &
     until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.05; done
     dockerd --config-file "$dir/daemon.json" --containerd /run/containerd/containerd.sock \
-        --host "$DOCKER_HOST" --data-root "$dir/data" --group root --log-level warn \
-        --bridge none --iptables=false --ip-forward=false --ip-masq=false &
+        --host "$DOCKER_HOST" --data-root "$dir/data" --group root --log-level warn "${network[@]}" &
     daemon=$!
     trap 'kill $daemon; wait $daemon; exit 0' TERM
 }
@@ -58,8 +59,11 @@ END
 start_podman() {
     # Its locks and caches are its own too.
     mount -t tmpfs tmpfs /dev/shm
-    mkdir -p "$1/podman" /var/lib/containers
+    mkdir -p "$1"/{podman,cni,tmp} /var/lib/{containers,cni}
     mount --bind "$1/podman" /var/lib/containers
+    mount --bind "$1/cni" /var/lib/cni
+    # It never deletes its copy of an image that was imported.
+    export TMPDIR=$1/tmp
     CONTAINERS_CONF=$(dirname "$script")/containers.conf
     export CONTAINERS_CONF
     # As Docker does, it takes a registry on loopback without TLS.
@@ -70,10 +74,20 @@ start_podman() {
     trap 'kill $daemon; wait $daemon || true; podman stop --all >/dev/null; exit 0' TERM
 }
 
+# Some kernels have nf_tables without the parts that iptables-nft needs.
+use_legacy_iptables() {
+    mkdir /run/iptables
+    for name in ip{,6}tables{,-save,-restore}; do
+        ln -s "$(command -v xtables-legacy-multi)" "/run/iptables/$name"
+    done
+    PATH=/run/iptables:$PATH
+}
+
 # Process 1 of a namespace, so every container and mount ends with it.
 engine() {
     local dir=$1
     mount -t tmpfs tmpfs /run
+    [[ -z ${ENGINE_BRIDGE:-} ]] || use_legacy_iptables
     rm -f "$dir/engine.sock"
     export DOCKER_HOST=unix://$dir/engine.sock DOCKER_CONFIG=$dir/client
     "start_$2" "$dir"
@@ -89,6 +103,9 @@ engine() {
 # unshare does not pass SIGTERM on to its child.
 serve() {
     [[ -d $tools ]] || { echo "run tests/docker.sh fetch first" >&2 && exit 1; }
+    if [[ -n ${ENGINE_BRIDGE:-} && $(ip -brief link show up | cut -d' ' -f1) != lo ]]; then
+        echo "ENGINE_BRIDGE needs a network namespace in which only lo is up" >&2 && exit 1
+    fi
     setpriv --pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc \
         bash "$script" engine "$(realpath "$1")" "${2:-docker}" &
     local outer=$!

@@ -1,5 +1,6 @@
 //! A Docker or Podman engine that one test has to itself, from `tests/docker.sh`.
 
+use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -9,10 +10,11 @@ use crate::{Api, Folder, Frontend, Instance, Podman, Process, Program, until};
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docker.sh");
 const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/docker/usr/bin");
 
-/// Its containers are on the host's network, and end with it.
+/// Its containers are on the host's network unless it has a bridge, and end with it.
 pub struct Engine {
     process: Process,
     program: Program,
+    has_bridge: bool,
     pub folder: Folder,
 }
 
@@ -22,13 +24,28 @@ impl Engine {
 
     /// `kind` is `docker` or `podman`.
     pub async fn start(kind: &str) -> Self {
+        Self::serve(kind, false).await
+    }
+
+    /// One with its default network. This moves the test's thread, and all that it starts, to a
+    /// network namespace that has nothing else.
+    pub async fn with_bridge(kind: &str) -> Self {
+        unshare(CloneFlags::CLONE_NEWNET).expect("a network namespace, which takes root");
+        let loopback = Program::system("ip").args(&["link", "set", "lo", "up"]);
+        loopback.output().await;
+        Self::serve(kind, true).await
+    }
+
+    async fn serve(kind: &str, has_bridge: bool) -> Self {
         let folder = Folder::empty();
         let program = Program::system(SCRIPT).args(&["serve", folder.root(), kind]);
+        let program = program.env("ENGINE_BRIDGE", if has_bridge { "1" } else { "" });
         let mut process = program.spawn();
         process.prints("ready").await;
         Self {
             process,
             program,
+            has_bridge,
             folder,
         }
     }
@@ -52,13 +69,16 @@ impl Engine {
 
     /// Those that make a frontend launch on it.
     pub fn flags(&self) -> Vec<String> {
-        vec![
+        let mut flags = vec![
             format!("--launcher=unix://{}", self.folder.path("engine.sock")),
             format!("--launcher-executor={}", Podman::static_executor()),
-            "--launcher-network=host".to_owned(),
             "--launcher-interval=500ms".to_owned(),
             "--node-lease=3s".to_owned(),
-        ]
+        ];
+        if !self.has_bridge {
+            flags.push("--launcher-network=host".to_owned());
+        }
+        flags
     }
 
     pub async fn frontend(&self, more: &[&str]) -> Frontend {

@@ -22,6 +22,17 @@ impl Podman {
             .args(args)
     }
 
+    /// Removes containers and their volumes. It blocks and cannot fail, for a `Drop`.
+    pub fn remove(names: &[String]) {
+        let _ = Command::new("podman")
+            .env("CONTAINERS_CONF", SETTINGS)
+            .args(["rm", "--force", "--ignore", "--time=0", "--volumes"])
+            .args(names)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status();
+    }
+
     /// The absolute path of an executor that runs in any image.
     pub fn static_executor() -> String {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/static/towline-executor");
@@ -61,10 +72,6 @@ impl Container {
 
 impl Drop for Container {
     fn drop(&mut self) {
-        let _ = Command::new("podman")
-            .env("CONTAINERS_CONF", SETTINGS)
-            .args(["rm", "--force", "--time=0", "--volumes", &self.name])
-            .stdout(Stdio::null())
-            .status();
+        Podman::remove(std::slice::from_ref(&self.name));
     }
 }

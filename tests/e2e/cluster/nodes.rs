@@ -10,7 +10,7 @@ use towline_tests::{
     Api, Database, Executor, FakeExecutor, Frame, Frontend, Program, Relay, until,
 };
 
-use super::{BY_NEWS, held_by_first, three};
+use super::{BY_NEWS, held_by_first, revocation_reaches_all, three};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -133,18 +133,7 @@ async fn a_revocation_and_a_retired_key_reach_every_node() {
         }
     };
     let api = nodes[0].api();
-    let minted = api
-        .post("/api/tokens")
-        .json(json!({"ttl": 3600}))
-        .await
-        .ok();
-    let doomed = api.with_token(minted["token"].as_str().unwrap());
-    all_answer(&doomed, 200).await;
-    api.post("/api/tokens/revoke")
-        .json(json!({"jti": minted["jti"]}))
-        .await
-        .ok();
-    all_answer(&doomed, 401).await;
+    revocation_reaches_all(&nodes).await;
 
     all_answer(&api, 200).await;
     for verb in ["rotate", "retire"] {

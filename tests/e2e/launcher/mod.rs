@@ -8,3 +8,4 @@ mod kubernetes;
 mod lifetimes;
 mod podman;
 mod pruning;
+mod stand_in;

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -72,16 +71,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        let _ = Command::new("podman")
-            .env(
-                "CONTAINERS_CONF",
-                concat!(env!("CARGO_MANIFEST_DIR"), "/containers.conf"),
-            )
-            .args(["rm", "--force", "--ignore", "--time=0"])
-            .args(self.launched.take())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status();
+        Podman::remove(&self.launched.take());
     }
 }
 
@@ -92,13 +82,8 @@ async fn has_container(instance: &Instance) -> bool {
 
 /// Waits until it is no longer pending, and returns the reason for anything but `running`.
 async fn outcome(instance: &Instance) -> Option<String> {
-    until("the launch ends", async || {
-        instance.status().await != "pending"
-    })
-    .await;
-    instance.get().await.ok()["instance"]["status_reason"]
-        .as_str()
-        .map(str::to_owned)
+    let record = instance.settles().await;
+    record["status_reason"].as_str().map(str::to_owned)
 }
 
 async fn fails_with(instance: &Instance, words: &str) {
@@ -283,7 +268,7 @@ async fn a_launch_that_goes_wrong_says_where() {
     for (fields, words) in [
         (
             json!({"runtime_spec": {"rootfs": {"user": "ghost"}}}),
-            "user",
+            "the image has no user \"ghost\"",
         ),
         (
             json!({"runtime_spec": {"cmds": [["true"], ["absent"]]}}),

@@ -1,7 +1,7 @@
 //! Which images run, where they come from, and what is odd in them.
 
 use serde_json::{Value, json};
-use towline_tests::{Engine, Frontend, Program, until};
+use towline_tests::{Engine, Frontend, Process, Program, until};
 
 use super::{failure, free_port};
 
@@ -14,8 +14,32 @@ on_both!(
 /// The user `ci` with the password `right`, in bcrypt.
 const HTPASSWD: &str = "ci:$2b$04$fFKeRN708gao9boL8za/XeSSGsC0E1MaZwv1rnFb3Q.91q9sinotW";
 
-fn of_image(image: &str) -> Value {
+pub(super) fn of_image(image: &str) -> Value {
     json!({"runtime_spec": {"rootfs": {"imageurl": image}}})
+}
+
+/// A registry of images at `host`, with more `settings`.
+pub(super) async fn registry(engine: &Engine, host: &str, mut settings: Value) -> Process {
+    settings["version"] = json!(0.1);
+    settings["http"]["addr"] = host.into();
+    settings["storage"]["filesystem"]["rootdirectory"] = engine.folder.directory("registry").into();
+    let settings = engine.folder.write("registry.yml", settings.to_string());
+    let registry = Engine::tool("docker-registry").args(&["serve", &settings]);
+    let registry = registry.spawn();
+    let listens = async || std::net::TcpStream::connect(host).is_ok();
+    until("the registry listens", listens).await;
+    registry
+}
+
+/// The engine does not keep it under the new `name`.
+pub(super) async fn push(engine: &Engine, image: &str, name: &str) {
+    for command in [
+        ["tag", image, name].as_slice(),
+        &["push", name],
+        &["rmi", name],
+    ] {
+        engine.docker(command).output().await;
+    }
 }
 
 async fn the_workspace_goes_to_the_user_and_their_group_past_links(engine: Engine) {
@@ -39,27 +63,14 @@ async fn the_workspace_goes_to_the_user_and_their_group_past_links(engine: Engin
 }
 
 async fn a_private_image_is_pulled_with_the_operators_login_if_it_is_allowed(engine: Engine) {
-    let (host, folder) = (format!("localhost:{}", free_port()), &engine.folder);
-    let settings = json!({
-        "version": 0.1, "http": {"addr": host},
-        "storage": {"filesystem": {"rootdirectory": folder.directory("registry")}},
-        "auth": {"htpasswd": {"realm": "test", "path": folder.write("htpasswd", HTPASSWD)}},
-    });
-    let settings = folder.write("registry.yml", settings.to_string());
-    let _registry = Engine::tool("docker-registry")
-        .args(&["serve", &settings])
-        .spawn();
-    let listens = async || std::net::TcpStream::connect(&host).is_ok();
-    until("the registry listens", listens).await;
+    let host = format!("localhost:{}", free_port());
+    let passwords = engine.folder.write("htpasswd", HTPASSWD);
+    let auth = json!({"auth": {"htpasswd": {"realm": "test", "path": passwords}}});
+    let _registry = registry(&engine, &host, auth).await;
+    let login = engine.docker(&["login", "-u", "ci", "-p", "right", &host]);
+    login.output().await;
     let image = format!("{host}/team/tool:1");
-    for command in [
-        ["login", "-u", "ci", "-p", "right", &host].as_slice(),
-        &["tag", Engine::IMAGE, &image],
-        &["push", &image],
-        &["rmi", &image],
-    ] {
-        engine.docker(command).output().await;
-    }
+    push(&engine, Engine::IMAGE, &image).await;
 
     let without = engine.frontend(&[]).await;
     let cause = failure(&without.api().create_with(of_image(&image)).await).await;
@@ -67,7 +78,7 @@ async fn a_private_image_is_pulled_with_the_operators_login_if_it_is_allowed(eng
 
     let login = format!(
         "--launcher-credentials={}",
-        folder.path("login/config.json")
+        engine.folder.path("login/config.json")
     );
     let said = refusal(&engine, &login).await;
     assert!(said.contains("needs --launcher-images"), "{said}");

@@ -19,10 +19,12 @@ macro_rules! on_both {
     };
 }
 
+mod bridge;
 mod crashes;
 mod idle;
 mod images;
 mod no_network;
+mod slow;
 mod snapshots;
 mod stopping;
 mod templates;
@@ -30,9 +32,10 @@ mod users;
 
 use std::net::TcpListener;
 
+use nix::sys::signal::Signal;
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_tests::{Call, Instance};
+use towline_tests::{Call, Frontend, Instance};
 
 fn post(instance: &Instance, route: &str) -> Call {
     instance.call(Method::POST, route)
@@ -52,6 +55,12 @@ async fn failure(instance: &Instance) -> String {
     instance.becomes("failed").await;
     let record = instance.record().await;
     record["status_reason"].as_str().unwrap().to_owned()
+}
+
+fn hang_up(frontend: &mut Frontend) {
+    for process in frontend.processes() {
+        process.signal(Signal::SIGHUP);
+    }
 }
 
 fn free_port() -> u16 {

@@ -6,13 +6,12 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use nix::sys::signal::Signal;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use towline_tests::{Call, Engine, Frontend, Instance, MB, Workstation, noise, until};
 
-use super::{act, post, snapshot};
+use super::{act, hang_up, post, snapshot};
 
 on_both!(
     it_has_only_loopback_and_everything_works_also_after_a_restart,
@@ -22,11 +21,11 @@ on_both!(
 );
 
 /// Busybox's `wget` knows no `NO_PROXY`.
-const ASK: &str = "wget -Y off -qO- $LLM/question";
+pub(super) const ASK: &str = "wget -Y off -qO- $LLM/question";
 const INTERFACES: &str = "ls /sys/class/net";
 
-/// A frontend whose service `llm` says whether it was sent the key.
-async fn frontend(engine: &Engine, more: &[&str]) -> Frontend {
+/// The gateway's file, whose service `llm` says whether it was sent the key.
+pub(super) async fn gateway_file(engine: &Engine) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let file = format!(
         "[services.llm]\nurl = 'http://{}'\nheaders = {{ key = 'right' }}\nenv = {{ LLM = '{{url}}' }}",
@@ -42,14 +41,18 @@ async fn frontend(engine: &Engine, more: &[&str]) -> Frontend {
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(tcp), service));
         }
     });
-    let file = engine.folder.write("gateway.toml", file);
+    engine.folder.write("gateway.toml", file)
+}
+
+async fn frontend(engine: &Engine, more: &[&str]) -> Frontend {
+    let file = gateway_file(engine).await;
     // One folder for all the nodes of a cluster.
     let sockets = format!("--launcher-socket-dir={}", engine.folder.path("sockets"));
     let flags = [&["--gateway", &file, &sockets], more].concat();
     engine.frontend(&flags).await
 }
 
-fn llm() -> Value {
+pub(super) fn llm() -> Value {
     json!({"services": ["llm"], "hosts": []})
 }
 
@@ -59,9 +62,7 @@ fn set_gateway(instance: &Instance, gateway: Value) -> Call {
 
 async fn withdraw_the_service(engine: &Engine, frontend: &mut Frontend) {
     engine.folder.write("gateway.toml", "");
-    for process in frontend.processes() {
-        process.signal(Signal::SIGHUP);
-    }
+    hang_up(frontend);
     let api = frontend.api();
     let create = || api.post("/api/join-keys").json(json!({"gateway": llm()}));
     until("the file is read", async || create().await.status == 403).await;

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
-use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use towline_tests::{Api, Engine, Frontend, until};
+use towline_tests::{Api, Engine, until};
+
+use super::hang_up;
 
 on_both!(a_warm_sandbox_is_given_out_once_and_a_reload_replaces_the_rest);
 
@@ -26,12 +27,6 @@ async fn warm(engine: &Engine, api: &Api, count: u32) -> String {
     let is_full = async || templates(api).await[0]["ready"] == count;
     until("the pool is full", is_full).await;
     engine.docker(&["ps", "--format={{.Names}}"]).output().await
-}
-
-fn hang_up(frontend: &mut Frontend) {
-    for process in frontend.processes() {
-        process.signal(Signal::SIGHUP);
-    }
 }
 
 async fn a_warm_sandbox_is_given_out_once_and_a_reload_replaces_the_rest(engine: Engine) {
