@@ -16,6 +16,7 @@ pub(crate) mod manage;
 mod manifests;
 mod mkdir;
 mod options;
+mod power_cuts;
 mod released;
 pub(crate) mod resumable;
 mod search;

@@ -2,6 +2,7 @@
 
 mod churn;
 mod engines;
+mod faults;
 mod instances;
 mod join_keys;
 mod kubernetes;

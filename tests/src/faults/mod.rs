@@ -1,6 +1,9 @@
 //! The fault suite and the soak: a [`Workload`](crate::workload::Workload) on daemons that are
 //! being mistreated. Each prints its figures, and returns whether it passed.
 
+mod attempt;
+pub mod lives;
+pub mod power;
 mod rig;
 mod schedule;
 mod usage;

@@ -196,7 +196,7 @@ impl Rig {
     }
 }
 
-fn panic_in(daemon: &Process) -> Option<String> {
+pub(super) fn panic_in(daemon: &Process) -> Option<String> {
     let log = daemon.log();
     let lines: Vec<_> = log[log.find("panicked")?..].lines().take(2).collect();
     Some(format!("a daemon {}", lines.join(" ")))
