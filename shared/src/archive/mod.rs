@@ -9,6 +9,7 @@ mod gzip;
 mod manifest;
 mod pack;
 mod pax;
+mod replacements;
 mod report;
 mod root;
 mod selection;

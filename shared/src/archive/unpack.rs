@@ -11,6 +11,7 @@ use tar::{Archive, Entry, EntryType};
 
 use super::directories::Directories;
 use super::pax::Records;
+use super::replacements::Replacements;
 use super::root::Root;
 use super::{Error, Filter, gzip};
 use crate::atomic::{self, Staged};
@@ -69,6 +70,7 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
         root,
         rules,
         last_file: None,
+        replacements: Replacements::default(),
         unpacked: Unpacked::default(),
         buffer: vec![0; BUFFER],
     };
@@ -90,6 +92,7 @@ pub fn unpack(input: impl Read, target: &Path, rules: Rules) -> Result<Unpacked,
     });
     let whole = filled
         .and(job.put_last_file())
+        .and(job.replacements.put_all())
         .and_then(|()| match ran_out.get() {
             true => Err(cut_short()),
             // The padding, and with it gzip's checksum.
@@ -133,6 +136,7 @@ struct Job {
     directories: Directories,
     /// It gets its name only once the next entry has not called it damaged.
     last_file: Option<(Staged, PathBuf)>,
+    replacements: Replacements,
     unpacked: Unpacked,
     buffer: Vec<u8>,
 }
@@ -178,6 +182,10 @@ impl Job {
         if kind == EntryType::Directory {
             return self.add_directory(&name, mode, time);
         }
+        if !is_file(entry) {
+            // A link may name or replace a file that is waiting.
+            self.replacements.put_all()?;
+        }
         let link = entry
             .link_name()
             .map_err(Error::Invalid)?
@@ -219,7 +227,7 @@ impl Job {
         let Some((staged, path)) = self.last_file.take() else {
             return Ok(());
         };
-        staged.put(&path).map_err(|cause| Error::Disk(path, cause))
+        self.replacements.put(staged, path)
     }
 
     fn add_directory(
