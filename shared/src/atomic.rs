@@ -3,13 +3,14 @@
 //! Everything here blocks.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use rustix::fs::{AtFlags, CWD, OFlags};
 use rustix::io::Errno;
 use tempfile::{TempDir, TempPath};
@@ -23,6 +24,9 @@ pub const IGNORE_ALL: &str = "# Towline's own files.\n*\n";
 
 /// The only way to name an `O_TMPFILE` without privileges goes through `/proc`.
 static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
+
+/// The directories that threads are making, and have yet to sync into their parents.
+static UNSYNCED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// A file that no reader can come across yet. Dropping it leaves nothing.
 pub struct Staged {
@@ -157,18 +161,34 @@ pub fn is_passing_name(name: &OsStr) -> bool {
 /// Creates `directory` and its missing parents, each synced into its own parent.
 pub fn create_directories(directory: &Path) -> io::Result<()> {
     let directory: PathBuf = directory.components().collect();
-    let missing: Vec<_> = directory
+    let mut needed: Vec<_> = directory
         .ancestors()
         .take_while(|path| !path.exists())
         .collect();
-    for path in missing.into_iter().rev() {
-        match fs::create_dir(path) {
-            Err(_) if path.is_dir() => {}
-            created => created?,
-        }
-        sync_directory(path.parent().unwrap_or(path))?;
+    // A power cut could still take one that another thread has just made.
+    let existing = directory.ancestors().skip(needed.len());
+    needed.extend(existing.filter(|path| UNSYNCED.lock().iter().any(|it| it == path)));
+    needed
+        .into_iter()
+        .rev()
+        .try_for_each(|path| create_directory(path, 0o777).map(drop))
+}
+
+/// Creates `path` with `permissions` less the umask, and syncs it into its parent even if it was
+/// there. Returns whether it is new.
+pub fn create_directory(path: &Path, permissions: u32) -> io::Result<bool> {
+    UNSYNCED.lock().push(path.to_owned());
+    let is_new = match DirBuilder::new().mode(permissions).create(path) {
+        Err(_) if path.is_dir() => Ok(false),
+        created => created.map(|()| true),
+    };
+    let parent = path.parent().unwrap_or(path);
+    let synced = is_new.and_then(|is_new| sync_directory(parent).map(|()| is_new));
+    let mut unsynced = UNSYNCED.lock();
+    if let Some(place) = unsynced.iter().position(|it| it == path) {
+        unsynced.swap_remove(place);
     }
-    Ok(())
+    synced
 }
 
 /// Makes the names in `directory` last through a power cut.

@@ -1,13 +1,12 @@
 //! Making a directory. Everything here blocks.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use towline_shared::api::Mode;
 use towline_shared::api::files::{MadeDirectory, Mkdir};
-use towline_shared::atomic::{create_directories, sync_directory};
+use towline_shared::atomic::{create_directories, create_directory};
 use towline_shared::{ApiError, Reason};
 
 use super::os_error::OnPath;
@@ -31,12 +30,8 @@ fn make_directory(path: &Path, mode: Option<Mode>, recursive: bool) -> Result<bo
         create_directories(parent).on("create", parent)?;
     }
     // Created with its mode, so that a private directory is never open for a moment.
-    let created = match DirBuilder::new()
-        .mode(mode.map_or(0o777, Mode::bits))
-        .create(path)
-    {
-        Ok(()) => true,
-        Err(_) if path.is_dir() => false,
+    let created = match create_directory(path, mode.map_or(0o777, Mode::bits)) {
+        Ok(created) => created,
         Err(error) if error.kind() == ErrorKind::NotFound && !recursive => {
             let message = format!("{} does not exist; add recursive=true", parent.display());
             return Err(ApiError::new(Reason::ParentNotFound, message));
@@ -45,9 +40,6 @@ fn make_directory(path: &Path, mode: Option<Mode>, recursive: bool) -> Result<bo
     };
     if let Some(mode) = mode {
         fs::set_permissions(path, mode.into()).on("set the mode of", path)?;
-    }
-    if created {
-        sync_directory(parent).on("sync", parent)?;
     }
     Ok(created)
 }

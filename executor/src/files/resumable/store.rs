@@ -9,14 +9,16 @@
 //! The kernel reports a lost write to one sync and never again. So a part is synced before its size
 //! is given out as the offset, and whatever a failed sync may have covered is dropped at once.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Seek};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use towline_shared::atomic::{Staged, create_directories, write_private};
+use towline_shared::atomic::{
+    Staged, create_directories, create_directory, sync_directory, write_private,
+};
 use towline_shared::{ApiError, Reason};
 use uuid::Uuid;
 
@@ -69,10 +71,7 @@ impl Store {
         let id = Uuid::new_v4();
         let create = || {
             create_directories(self.directory.parent().unwrap_or(&self.directory))?;
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&self.directory)?;
+            create_directory(&self.directory, 0o700)?;
             own_folder::hide(&self.directory);
             File::create_new(self.part(id))
         };
@@ -216,9 +215,11 @@ impl Store {
         }?;
         // It is still there if it was copied.
         match fs::remove_file(self.part(id)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.on("remove", &self.part(id)),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            removed => removed.on("remove", &self.part(id))?,
         }
+        // A part that a power cut brought back would be committed again, over any later upload.
+        sync_directory(&self.directory).on("write in", &self.directory)
     }
 
     /// An upload lives on from its last write.
