@@ -98,7 +98,7 @@ def liar():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.rfile.read(int(self.headers.get("content-length", 0)))
+            server.bodies.append(self.rfile.read(int(self.headers.get("content-length", 0))))
             self.send_response(200)
             if server.is_filtered:
                 self.send_header("X-Filtered", "true")
@@ -116,6 +116,7 @@ def liar():
         HTTPServer(("127.0.0.1", 0), Handler) as server,
         Client(f"http://127.0.0.1:{server.server_port}", "") as client,
     ):
+        answering.bodies = server.bodies = []
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield answering
         server.shutdown()
@@ -131,6 +132,25 @@ def test_a_sandbox_can_neither_ask_for_nor_look_at_other_files(liar, tmp_path):
     for record in (b"f 644 3 1 ../.env\0", b"f 644 3 1 /a\0", b"f 644 3 1 a", b"x" * 10**6):
         with pytest.raises(TowlineError, match="invalid_manifest"):
             liar(gzip.compress(record)).download_tree("/a", tmp_path / "out", update=True)
+
+
+def test_an_update_confirms_no_guess_about_what_is_left_out(liar, tmp_path):
+    for name in (".env", ".git/config", "secrets/key", "kept"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("key")
+        (tmp_path / name).chmod(0o644)
+        os.utime(tmp_path / name, (1, 1))
+    guesses = (
+        b"f 644 3 1000 .env\0"
+        b"d 755 0 0 .git\0f 644 3 1000 .git/config\0"
+        b"d 755 0 0 secrets\0f 644 3 1000 secrets/key\0"
+        # As a file, the directory does not match its pattern.
+        b"f 644 3 1000 secrets\0f 644 3 1000 secrets/key\0"
+    )
+    files = liar(gzip.compress(guesses + b"f 644 3 1000 kept\0"))
+    with pytest.raises(TowlineError, match="invalid_archive"):
+        files.download_tree("/a", tmp_path, gitignore=True, exclude=".env\nsecrets/", update=True)
+    assert gzip.decompress(liar.bodies[-1]) == guesses
 
 
 def test_a_sandbox_cannot_write_what_was_to_be_left_out(liar, tmp_path):

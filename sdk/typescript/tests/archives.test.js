@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import http from "node:http";
+import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { Header } from "tar/header";
 import { Client } from "towline";
@@ -30,21 +31,27 @@ function report(fields) {
   return entry("report", "GlobalExtendedHeader", Object.entries(fields).map(line).join(""));
 }
 
+// The files of an instance whose file routes `handle` answers.
+async function filesAt(t, handle) {
+  const server = http.createServer((request, answer) =>
+    request.url.includes("/files/") ? handle(request, answer) : answer.end('{"instance": {}}'),
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  const client = new Client({ url: `http://127.0.0.1:${server.address().port}`, token: "t" });
+  return client.byId("00000000-0000-0000-0000-000000000000").files;
+}
+
 // Downloads those pieces into `base/target`, beside which is the file `base/outside/kept`.
 async function download(t, pieces, options = {}, headers = { "x-filtered": "true" }) {
-  const server = http.createServer((request, answer) => {
-    if (!request.url.includes("/files/")) return answer.end('{"instance": {}}');
-    answer.writeHead(200, headers).end(Buffer.concat(pieces));
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  const files = await filesAt(t, (_, answer) =>
+    answer.writeHead(200, headers).end(Buffer.concat(pieces)),
+  );
   const base = plant(folder(), { "outside/kept": "kept" });
-  const client = new Client({ url: `http://127.0.0.1:${server.address().port}`, token: "t" });
-  const { files } = client.byId("00000000-0000-0000-0000-000000000000");
   t.target = `${base}/target`;
   try {
     return await files.downloadTree("/t", t.target, options);
   } finally {
-    server.close().closeAllConnections();
     assert.deepEqual(
       namesIn(base).filter((it) => !it.startsWith("target/")),
       ["outside/kept"],
@@ -91,6 +98,32 @@ export default {
       assert.equal(fs.existsSync(`${t.target}/.git`), false);
     }
     assert.equal(await reasonOf(download(t, [END], options, {})), "frontend_too_old");
+  },
+
+  async "an update confirms no guess about what is left out"(t) {
+    const names = [".env", ".git/config", "secrets/key", "kept"];
+    const target = plant(folder(), Object.fromEntries(names.map((name) => [name, "key"])));
+    for (const name of names) {
+      fs.chmodSync(`${target}/${name}`, 0o644);
+      fs.utimesSync(`${target}/${name}`, 1, 1);
+    }
+    const guess = (name) => `f 644 3 1000 ${name}\0`;
+    const guesses = [
+      guess(".env") + guess("./.env"),
+      `d 755 0 0 .git\0${guess(".git/config")}`,
+      `d 755 0 0 secrets\0${guess("secrets/key")}`,
+      // As a file, the directory does not match its pattern.
+      guess("secrets") + guess("secrets/key"),
+    ].join("");
+    let wanted;
+    const files = await filesAt(t, async (request, answer) => {
+      if (request.method === "GET") return answer.end(`d 755 0 0 .\0${guesses}${guess("kept")}`);
+      wanted = await text(request);
+      answer.end(END);
+    });
+    const options = { gitignore: true, exclude: [".env", "secrets/"], update: true };
+    await files.downloadTree("/t", target, options);
+    assert.equal(wanted, guesses);
   },
 
   async "one that is not whole is refused"(t) {

@@ -87,9 +87,8 @@ class Target:
         name, kind = os.fsdecode(record["name"]), record["kind"]
         if name == ROOT:
             return kind == b"d" and os.path.isdir(self._root)
-        if posixpath.dirname(name) not in self._entered or self._keep.leaves_out(
-            name, kind == b"d"
-        ):
+        is_reached = posixpath.dirname(name) in self._entered
+        if not is_reached or self._keep.leaves_out(name, kind == b"d"):
             return False
         path = os.path.join(self._root, name)
         try:
@@ -104,9 +103,10 @@ class Target:
             return False
         # Windows keeps no modes.
         has_mode = os.name == "nt" or found.st_mode & 0o777 == int(record["mode"], 8) & 0o777
-        if stat.S_ISDIR(found.st_mode):
+        # Listed as a file, a directory would get past a pattern that ends with `/`.
+        if kind == b"d" and stat.S_ISDIR(found.st_mode):
             self._entered.add(name)
-            return kind == b"d" and has_mode
+            return has_mode
         is_file = kind == b"f" and stat.S_ISREG(found.st_mode)
         return is_file and has_mode and _is_same_file(found, record)
 
