@@ -29,7 +29,13 @@ export function can(scope: Scope): boolean {
   return scopes.includes(scope) && !(scope === "instances" && instance);
 }
 
-const isRefusal = (error: unknown) => error instanceof TowlineError && error.status === 401;
+export function currentToken(): string | undefined {
+  return state.value.login?.token ?? recall("token");
+}
+
+export function isRefusal(error: unknown): boolean {
+  return error instanceof TowlineError && error.status === 401;
+}
 
 /**
  * Logs out if `error` comes of a token that has ended, and says whether it does. A sandbox can
@@ -49,7 +55,7 @@ export async function noteRefusal(error: unknown): Promise<boolean> {
  * An identity provider's tokens have claims of their own. One that is minted from any token has
  * Towline's, and the same access.
  */
-async function check(token: string | undefined): Promise<Login> {
+export async function check(token: string | undefined): Promise<Login> {
   const client = new Client({ url: API_URL, token, resumeTimeout: Infinity });
   const payload = (await client.mintToken({ ttl: 1 })).token.split(".")[1] ?? "";
   const binary = atob(payload.replaceAll("-", "+").replaceAll("_", "/"));
@@ -119,20 +125,8 @@ function leave(): void {
   location.reload();
 }
 
-/** Takes `#token=…&instance=…` out of the address bar. Says whether it was there. */
-function followLink(): boolean {
-  if (!/^#(token|instance)=/.test(location.hash)) return false;
-  const fields = new URLSearchParams(location.hash.slice(1));
-  const instance = fields.get("instance");
-  replace(instance ? instanceHref(instance) : href([]));
-  state.value = {};
-  logIn(fields.get("token") ?? recall("token"), true);
-  return true;
-}
-
-export function start(): void {
-  addEventListener("hashchange", followLink);
-  if (followLink()) return;
+/** Logs in as the tab was before a reload, or else as the other tabs are. */
+export function resume(): void {
   if (!recall("token")) tabs?.postMessage({ type: "ask" });
   logInAgain();
 }

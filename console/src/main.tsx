@@ -2,7 +2,8 @@ import "./ui/base.css";
 import "./ui/parts.css";
 import { render } from "preact";
 import { App } from "./app.tsx";
-import { start } from "./login.ts";
+import { followLink } from "./link.tsx";
+import { resume } from "./login.ts";
 
 // A file that misses a drop zone would replace the page.
 for (const type of ["dragover", "drop"] as const) {
@@ -12,5 +13,6 @@ for (const type of ["dragover", "drop"] as const) {
   );
 }
 
-start();
+addEventListener("hashchange", ({ oldURL }) => followLink(new URL(oldURL).hash || undefined));
+if (!followLink()) resume();
 render(<App />, document.body);

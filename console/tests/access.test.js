@@ -45,6 +45,7 @@ test("a token sees only what its scopes allow", async () => {
   assert.deepEqual(refused, []);
 
   await page.goto(await server.linkFor({ scope: "exec" }));
+  await button(page, "Switch").click();
   await sees(page, "It lacks the scope instances");
 });
 
@@ -71,6 +72,31 @@ test("a missing, wrong, expired or revoked token says what to do", async () => {
   await choose(page, "Account", "Log out");
   await page.getByLabel("Token").waitFor();
   assert.deepEqual(await page.evaluate(() => ({ ...sessionStorage, ...localStorage })), {});
+});
+
+test("a link replaces a working login only if the user agrees", async () => {
+  const server = await frontend();
+  const page = await open(`${server.url}/console/#/snapshots`);
+  await page.getByLabel("Token").fill(server.token);
+  await page.keyboard.press("Enter");
+  await sees(page, "No snapshots yet");
+  const theirs = `${server.url}/console/#token=${server.tokenOf("other")}`;
+  const tenant = () => button(page, "Account").innerText();
+
+  await page.goto(`${server.url}/console/#token=nonsense`);
+  await page.locator(".toast.bad").waitFor();
+  await page.goto(theirs);
+  await sees(page.getByRole("dialog"), "of the tenant other");
+  await button(page, "Keep my login").click();
+  await sees(page, "No snapshots yet");
+  assert.equal(await tenant(), "acme");
+
+  await page.goto(`${server.url}/healthz`);
+  await page.goto(theirs);
+  await button(page, "Switch").waitFor();
+  assert.doesNotMatch(page.url(), /token/);
+  await button(page, "Switch").click();
+  await sees(button(page, "Account"), "other");
 });
 
 test("it works under a path prefix, and without a login where the frontend needs none", async () => {

@@ -93,10 +93,12 @@ export async function frontend(...options) {
   ];
   const ready = JSON.parse(await daemon("towline-frontend", args).line());
   tunnels.host = ready.tunnel;
-  const token = execFileSync(`${BINARIES}/towline-frontend`, ["token", state, "--tenant=acme"], {
-    env: ENVIRONMENT,
-  });
-  return Object.assign(new Server(ready.url, `${token}`.trim()), { relay });
+  const tokenOf = (tenant) =>
+    execFileSync(`${BINARIES}/towline-frontend`, ["token", state, `--tenant=${tenant}`], {
+      env: ENVIRONMENT,
+      encoding: "utf8",
+    }).trim();
+  return Object.assign(new Server(ready.url, tokenOf("acme")), { relay, tokenOf });
 }
 
 export function executor(join, ...options) {
