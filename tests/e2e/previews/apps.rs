@@ -17,13 +17,13 @@ async fn listens(app: &mut Process, port: u16) {
 /// Only `/tmp` is another folder, in which `npx` finds its packages already installed.
 #[tokio::test]
 #[ignore = "needs root, chromium and Node"]
-async fn the_readme_leads_to_a_vite_app_that_reloads() {
+async fn the_manual_leads_to_a_vite_app_that_reloads() {
     go_offline().await;
     let home = Folder::empty();
     home.link("node_modules", NODE_MODULES);
-    let page = include_str!("../../../README.md").replace("/tmp", home.root());
+    let page = include_str!("../../../docs/previews.md").replace("/tmp", home.root());
     let [start, preview, edit] = code_in(&page, "Open a web app", "sh")[..] else {
-        panic!("the README has other steps");
+        panic!("the manual has other steps");
     };
     let terminal = |lines: &str| {
         let root = home.root();
@@ -42,7 +42,7 @@ async fn the_readme_leads_to_a_vite_app_that_reloads() {
     let link = terminal(preview).output().await;
 
     let given = json!({"link": link.trim_end(), "whenOpen": home.path("open")});
-    tokio::join!(browse("readme", given), async {
+    tokio::join!(browse("manual", given), async {
         until("the page is open", async || home.has("open")).await;
         terminal(edit).output().await;
     });

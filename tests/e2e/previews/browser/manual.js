@@ -1,4 +1,4 @@
-// Opens Vite's template, says so by making a file, and waits for the README's edit to show.
+// Opens Vite's template, says so by making a file, and waits for the manual's edit to show.
 
 const assert = require("node:assert/strict");
 const fs = require("node:fs");
