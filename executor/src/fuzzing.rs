@@ -1,16 +1,44 @@
 //! The private parsers, for `fuzz/`. Each function panics if its parser breaks a promise.
 
+use std::io::Read;
+
 use axum::body::Body;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
+use serde::Deserialize;
 use towline_shared::ApiError;
+use towline_shared::body::parse_json;
 
-pub use crate::agent::fuzzing::*;
-pub use crate::files::fuzzing::*;
+pub use crate::agent::{acp_fuzzing::*, fuzzing::*};
+pub use crate::files::{edit::fuzzing::*, fuzzing::*, search::fuzzing::*};
 use crate::multipart::Form;
+use crate::process::Arriving;
+pub use crate::serve::e2b::fuzzing::*;
 pub use crate::serve::rest::files::fuzzing::*;
 pub use crate::serve::sftp::fuzzing::*;
+
+#[derive(Debug, PartialEq, Deserialize)]
+struct Command {
+    command: Option<serde_json::Value>,
+    #[serde(default)]
+    stdin: String,
+}
+
+/// With its `stdin` kept apart, a request means what it does to serde. `LONG` stands for text that
+/// ends just before the first piece of `stdin` does.
+pub async fn command(json: &str) {
+    let json = json.replacen("LONG", &"x".repeat(8185), 1);
+    let read = async {
+        let mut arriving = Arriving::with_stdin();
+        arriving.push(json.clone().into()).await.ok()?;
+        let (mut command, mut stdin, _turn) = arriving.parse::<Command>().await.ok()?;
+        let copied = stdin.read_to_string(&mut command.stdin);
+        copied.expect("it is text");
+        Some(command)
+    };
+    assert_eq!(read.await, parse_json::<Command>(json.as_bytes()).ok());
+}
 
 /// A form with the boundary `b` has the same parts in whatever pieces it arrives, and none past
 /// its limit.

@@ -10,6 +10,8 @@ mod auth;
 mod cluster;
 mod cors;
 mod fleet;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod gateway;
 mod image;
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Unpacking a tar into a temporary folder, beside another folder that must not change.
+//! Manifests, and unpacking a tar into a temporary folder beside another that must not change.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -6,7 +6,24 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use tar::{Builder, EntryType, Header};
-use towline_shared::archive::{Error, Filter, Rules, unpack};
+use towline_shared::archive::{Error, Filter, Records, Rules, unpack};
+
+/// Its records are the start of it, or all of it, and each name stays inside the directory.
+pub fn manifest(bytes: &[u8]) {
+    let (mut records, mut rest) = (Records::new(bytes), bytes);
+    loop {
+        let record = match records.read() {
+            Ok(Some(record)) => record.bytes,
+            Ok(None) => return assert!(rest.is_empty()),
+            Err(_) => return,
+        };
+        rest = rest.strip_prefix(record).unwrap();
+        let record = String::from_utf8_lossy(record);
+        let (fields, _) = record.split_once('\0').unwrap();
+        let name = fields.splitn(5, ' ').nth(4).unwrap();
+        assert!(!name.starts_with('/') && name.split('/').all(|part| part != ".."));
+    }
+}
 
 /// As they are, and with the checksums put right, without which hardly any change gets far.
 pub fn bytes(bytes: &[u8]) {

@@ -17,7 +17,7 @@ mod turn;
 mod turns;
 
 #[cfg(fuzzing)]
-pub(crate) use input::fuzzing;
+pub(crate) use {input::fuzzing, protocol::fuzzing as acp_fuzzing};
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -4,6 +4,8 @@
 mod addresses;
 mod connect;
 mod file;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod hosts;
 mod rules;
 mod service;

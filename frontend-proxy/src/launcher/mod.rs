@@ -9,6 +9,8 @@ mod boot;
 mod docker;
 mod driver;
 mod engine;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 #[cfg(feature = "launcher")]
 mod kubernetes;
 mod reconcile;

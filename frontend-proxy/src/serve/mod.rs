@@ -28,6 +28,9 @@ mod ssh;
 mod stalls;
 mod tls;
 
+#[cfg(fuzzing)]
+pub(crate) use {e2b::fuzzing as e2b_fuzzing, mcp::fuzzing as mcp_fuzzing};
+
 pub(crate) use admission::Admission;
 pub(crate) use connection::{Front, HttpServer};
 pub(crate) use doors::Doors;

@@ -203,7 +203,7 @@ impl Settings {
         self.kubernetes.check()
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn with(flags: &[&str]) -> Self {
         use clap::{Args, FromArgMatches};
 

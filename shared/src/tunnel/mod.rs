@@ -8,6 +8,8 @@
 mod control;
 mod driver;
 mod frame;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod handshake;
 mod mux;
 mod pace;

@@ -6,6 +6,9 @@ mod outgoing;
 mod output;
 mod text;
 
+#[cfg(fuzzing)]
+pub(crate) use acp::fuzzing;
+
 use std::path::PathBuf;
 
 use tokio::net::unix::pipe::Sender;

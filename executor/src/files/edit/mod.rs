@@ -3,6 +3,8 @@
 //! An edit holds the file's lock from its first read to its commit, so no other edit or upload comes
 //! between. A program in the sandbox takes no such lock, so the commit is also conditional.
 
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod matches;
 mod replace;
 

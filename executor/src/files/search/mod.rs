@@ -1,5 +1,7 @@
 //! Finding lines by a pattern or files by a glob, on several threads and within a deadline.
 
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod glob;
 mod job;
 mod lines;

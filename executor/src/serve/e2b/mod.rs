@@ -2,4 +2,6 @@
 
 mod connect;
 pub(crate) mod files;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 pub(crate) mod process;

@@ -6,6 +6,8 @@
 mod control;
 mod create;
 mod envd;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod metrics;
 mod ports;
 mod sandboxes;

@@ -7,6 +7,8 @@ mod bounded;
 mod call;
 mod cancel;
 mod failure;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod handler;
 mod tools;
 mod transport;

@@ -7,6 +7,8 @@ mod call_error;
 mod connection;
 mod diff;
 mod exchange;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod news;
 mod peer;
 mod permission;
