@@ -90,7 +90,8 @@ impl FromStr for PreviewUrl {
         let parse = || {
             let uri: Uri = text.parse::<Origin>().ok()?.as_str().parse().ok()?;
             let domain = uri.host()?.trim_end_matches('.');
-            let is_name = domain.trim_matches(['[', ']']).parse::<IpAddr>().is_err()
+            let is_name = !domain.contains(['[', ']'])
+                && domain.parse::<IpAddr>().is_err()
                 && domain.split('.').all(|label| !label.is_empty());
             let scheme = uri
                 .scheme_str()
@@ -141,7 +142,7 @@ mod tests {
     #[test]
     fn only_a_domain_can_have_names_under_it() {
         let texts = "http://127.0.0.1 http://[::1] https://*.a.example https://a.example/p ftp://a \
-                     a.example http://.a";
+                     a.example http://.a http://[a:b]";
         for text in texts.split(' ') {
             assert!(text.parse::<PreviewUrl>().is_err(), "{text}");
         }

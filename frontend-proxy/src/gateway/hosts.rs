@@ -6,7 +6,10 @@ use std::str::FromStr;
 use url::Host;
 
 const WEB_PORTS: [u16; 2] = [80, 443];
-const MAX_LENGTH: usize = 260;
+
+/// DNS's limit. An international name grows when it is put in ASCII.
+const MAX_NAME: usize = 253;
+const MAX_LENGTH: usize = MAX_NAME + "*.:65535".len();
 
 /// One host and port. A name is in lower case and in ASCII, with no dot at its end, and an address is
 /// in its one usual spelling.
@@ -37,7 +40,7 @@ fn parse_host(text: &str) -> Option<Host> {
         !label.is_empty() && label.bytes().all(is_plain)
     };
     match &host {
-        Host::Domain(name) if !name.split('.').all(is_label) => None,
+        Host::Domain(name) if name.len() > MAX_NAME || !name.split('.').all(is_label) => None,
         _ => Some(host),
     }
 }
@@ -168,6 +171,7 @@ mod tests {
             "a..b",
             "u@a",
             "::1",
+            &format!("{}a", "ü.".repeat(80)),
         ] {
             assert!(text.parse::<Pattern>().is_err(), "{text}");
         }
