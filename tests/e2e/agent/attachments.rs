@@ -70,7 +70,7 @@ async fn text_that_begins_like_an_image_is_not_taken_for_one() {
         let answer = stack.input(input).await.ok();
         assert_eq!(answer["files"][0]["mime_type"], "text/plain");
         let input = json!({"prompt": "Look at it", "images": [data]});
-        stack.input(input).await.error(400, "invalid_field");
+        stack.input(input).await.error(400, "invalid_input");
     }
 }
 
