@@ -1,8 +1,10 @@
 //! A disk that loses a write, which the kernel reports to one sync and never again.
 
 use reqwest::Method;
+use serde_json::json;
 use towline_tests::{Folder, MB, Process, Program, Stack, noise, until};
 
+use super::call;
 use super::resumable::{create, keeping_data_in, kill_and_restart_executor, offset, patch, tus};
 
 /// Makes that system call of the executor's fail, until the returned process ends.
@@ -54,6 +56,19 @@ async fn a_resumable_upload_asks_again_for_what_it_could_not_sync() {
     assert_eq!(stack.disk().text("a"), "old");
     assert_eq!(patch(&stack, &upload, 3, "est").await.status, 204);
     assert_eq!(stack.disk().text("a"), "newest");
+}
+
+#[tokio::test]
+#[ignore = "needs strace, as root"]
+async fn an_edit_in_place_whose_sync_fails_is_not_made_again() {
+    let stack = Stack::with(&[], &[]).await;
+    let path = stack.disk().write("a", "one");
+    std::fs::hard_link(&path, stack.path("b")).unwrap();
+    let _strace = fail_on(&stack, "fsync", &["-P", &path]).await;
+    let edit = call(&stack, "POST edit", &path).json(json!({"old": "one", "new": "one two"}));
+    let reply = edit.await;
+    assert_eq!(stack.disk().text("a"), "one two");
+    reply.error(500, "io_error");
 }
 
 fn part_of(data: &Folder, upload: &str) -> String {

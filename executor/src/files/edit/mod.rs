@@ -68,22 +68,26 @@ fn apply(
     for _ in 0..MAX_TRIES {
         let file = open::existing(path, OFlags::RDONLY).on_existing("edit", path)?;
         let version = file.metadata().on("edit", path)?;
-        match attempt(&target, (&file, &version), edit, max_size, abandoned) {
-            Ok(replacements) => {
-                return Ok(Edited {
-                    success: true,
-                    path: path.to_string_lossy().into_owned(),
-                    replacements,
-                });
-            }
-            Err(error) if error.reason() == Reason::PreconditionFailed => {}
-            // What was read may be half of one version and half of another.
-            Err(_)
-                if file
-                    .metadata()
-                    .is_ok_and(|now| etag(&now) != etag(&version)) => {}
-            Err(error) => return Err(error),
-        }
+        let has_changed = || {
+            file.metadata()
+                .is_ok_and(|now| etag(&now) != etag(&version))
+        };
+        let (staged, options, replacements) =
+            match prepare(&target, (&file, &version), edit, max_size, abandoned) {
+                // What was read may be half of one version and half of another.
+                Err(_) if has_changed() => continue,
+                prepared => prepared?,
+            };
+        // After any other failure, the file may hold the edit already.
+        match target.commit(staged, &options) {
+            Err(error) if error.reason() == Reason::PreconditionFailed => continue,
+            committed => committed?,
+        };
+        return Ok(Edited {
+            success: true,
+            path: path.to_string_lossy().into_owned(),
+            replacements,
+        });
     }
     let message = format!(
         "{} was not edited, since a program keeps changing it; try again once that has stopped",
@@ -103,14 +107,14 @@ fn check_texts(Edit { old, new, .. }: &Edit) -> Result<(), ApiError> {
     Err(ApiError::invalid_field(message))
 }
 
-/// Returns how many matches it replaced.
-fn attempt(
+/// The edited content, how to commit it, and how many matches were replaced.
+fn prepare(
     target: &Target,
     (file, version): (&File, &Metadata),
     edit: &Edit,
     max_size: u64,
     abandoned: &CancellationToken,
-) -> Result<u64, ApiError> {
+) -> Result<(Staged, CommitOptions, u64), ApiError> {
     let path = target.path();
     if !version.is_file() {
         return Err(special_file(path));
@@ -130,7 +134,7 @@ fn attempt(
     let (staged, options) = stage(target, version)?;
     attributes::copy(file, staged.file());
     replacement.write(staged.file()).on("write", path)?;
-    target.commit(staged, &options).map(|_| tally.count)
+    Ok((staged, options, tally.count))
 }
 
 /// The file is replaced, unless a new one could not stand for it: it has hard links, is a mount point,
