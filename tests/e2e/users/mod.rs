@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod isolation;
+mod ports;
 mod settings;
 mod tools;
 
