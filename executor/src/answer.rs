@@ -11,7 +11,7 @@ use towline_shared::ApiError;
 
 use crate::chunks::{Allowance, Room};
 use crate::memory::{Spool, Spooled};
-use crate::process::whole_characters;
+use crate::utf8::whole_characters;
 
 const CHUNK_SIZE: usize = 128 * 1024;
 

@@ -24,6 +24,7 @@ mod streams;
 mod trust;
 mod tunnel;
 mod users;
+mod utf8;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::text::{leading_fragment, whole_characters};
 use crate::memory::{Spool, Spooled};
+use crate::utf8::{leading_fragment, whole_characters};
 
 pub(super) struct Capture {
     limit: u64,

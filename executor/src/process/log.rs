@@ -13,7 +13,7 @@ use towline_shared::api::process::{Exit, OutputPage};
 use super::Printed;
 use super::blocks::{Block, OpenBlock, Shelf, Stream};
 use super::pipe::READ_SIZE;
-use super::text::{leading_fragment, whole_characters};
+use crate::utf8::{leading_fragment, whole_characters};
 
 /// The most that waits behind an unfinished character, which may never be finished.
 const MAX_HELD: u64 = 64 * 1024;

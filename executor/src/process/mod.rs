@@ -27,7 +27,6 @@ mod session;
 mod shutdown;
 mod table;
 mod terminal;
-mod text;
 
 use std::io;
 use std::path::PathBuf;
@@ -53,7 +52,6 @@ pub(crate) use launch::shell;
 pub(crate) use peer::{Heard, Inlet, Outlet, Source};
 pub(crate) use shutdown::{Reach, terminate};
 pub(crate) use table::{Label, Process};
-pub(crate) use text::{Decoder, whole_characters};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

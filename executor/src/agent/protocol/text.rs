@@ -3,8 +3,9 @@
 use super::outgoing::send;
 use super::{Job, Runner, cannot_hold, check_result_size, delta};
 use crate::agent::session::Failure;
-use crate::agent::text::{Characters, Text, TextSpool};
+use crate::agent::text::{Text, TextSpool};
 use crate::agent::turn::Turn;
+use crate::utf8::Characters;
 
 pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<Text, Failure> {
     let (mut output, mut stdin) = runner.spawn().await?;

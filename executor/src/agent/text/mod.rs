@@ -14,4 +14,4 @@ pub(crate) use document::Document;
 pub(crate) use json::{Json, Object};
 pub(crate) use node::{MaybeNode, Node};
 pub(crate) use rope::{Rope, Source};
-pub(crate) use string::{Characters, Text, TextSpool};
+pub(crate) use string::{Text, TextSpool};

@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 
 use super::cursor::Cursor;
 use super::rope::CHUNK;
-use super::{Characters, Json, Object, Rope, Text, TextSpool};
+use super::{Json, Object, Rope, Text, TextSpool};
 use crate::memory::Spool;
+use crate::utf8::Characters;
 
 /// One value. It keeps its document alive, and perhaps a chunk of that in memory, so what is to be
 /// kept is copied out. Everything here blocks, unless the document is in memory.

@@ -10,7 +10,7 @@ use futures_util::{Stream, TryStreamExt};
 use super::Rope;
 use super::rope::CHUNK;
 use crate::memory::Spool;
-use crate::process::whole_characters;
+use crate::utf8::whole_characters;
 
 /// A character outside the basic plane, as two escapes.
 const LONGEST_ESCAPE: usize = 12;
@@ -20,12 +20,6 @@ pub(crate) struct Text(Rope);
 
 /// A text that is being written. Async code pushes, and blocking code writes.
 pub(crate) struct TextSpool(Spool);
-
-/// Makes chunks of bytes end where a character does.
-#[derive(Default)]
-pub(crate) struct Characters {
-    unfinished: Vec<u8>,
-}
 
 /// The start of some bytes from inside a string, which parts no escape and no character.
 pub(super) struct Run {
@@ -129,20 +123,6 @@ impl TextSpool {
 
     pub(crate) fn finish(self) -> Text {
         Text::from_escaped(self.0.finish())
-    }
-}
-
-impl Characters {
-    /// What is whole of `chunk` and of what came before it.
-    pub(crate) fn add(&mut self, chunk: &[u8]) -> Vec<u8> {
-        let mut bytes = [&self.unfinished, chunk].concat();
-        self.unfinished = bytes.split_off(whole_characters(&bytes));
-        bytes
-    }
-
-    /// The start of a character that never ended.
-    pub(crate) fn finish(self) -> Vec<u8> {
-        self.unfinished
     }
 }
 

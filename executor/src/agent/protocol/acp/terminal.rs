@@ -6,8 +6,9 @@ use std::pin::pin;
 use futures_util::TryStreamExt;
 use towline_shared::limits::MB;
 
-use crate::agent::text::{Characters, Rope, Text, TextSpool};
+use crate::agent::text::{Rope, Text, TextSpool};
 use crate::memory::Spool;
+use crate::utf8::Characters;
 
 /// What is kept for the tool's result.
 const MAX_OUTPUT: u64 = MB;

@@ -10,9 +10,10 @@ use http_body::Body as _;
 use towline_shared::limits::MB;
 use towline_shared::{ApiError, Reason, body, parse_flag};
 
-use crate::agent::text::{Characters, Rope, Text, TextSpool};
+use crate::agent::text::{Rope, Text, TextSpool};
 use crate::agent::{Draft, Incoming, Intake, Kind, cannot_hold};
 use crate::multipart::{Form, Part};
+use crate::utf8::Characters;
 
 /// A form's prompt.
 const MAX_TEXT: u64 = 16 * MB;

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use futures_util::{Stream, stream};
 use towline_shared::api::process::RunEvent;
 
-use crate::process::{Decoder, Execution, Output};
+use crate::process::{Execution, Output};
+use crate::utf8::Characters;
 
 /// The most output in one event. As JSON it may be six times as long.
 const MAX_PIECE: usize = 8 * 1024;
@@ -23,7 +24,7 @@ struct Events {
 #[derive(Default)]
 struct Channel {
     unsent: Bytes,
-    decoder: Decoder,
+    characters: Characters,
 }
 
 pub(super) fn of(execution: Execution) -> impl Stream<Item = Event> {
@@ -70,11 +71,16 @@ impl Events {
 impl Channel {
     fn piece(&mut self) -> Option<String> {
         let bytes = self.unsent.split_to(self.unsent.len().min(MAX_PIECE));
-        Some(self.decoder.push(&bytes)).filter(|text| !text.is_empty())
+        text(&self.characters.add(&bytes))
     }
 
     /// What stands for a last character that was never finished.
     fn rest(&mut self) -> Option<String> {
-        Some(self.decoder.finish()).filter(|text| !text.is_empty())
+        text(&std::mem::take(&mut self.characters).finish())
     }
+}
+
+/// Bytes that are not UTF-8 become U+FFFD.
+fn text(bytes: &[u8]) -> Option<String> {
+    (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
 }

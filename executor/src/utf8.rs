@@ -1,21 +1,22 @@
-//! A child's output as text.
+//! UTF-8 that arrives in chunks, which may end inside a character.
 
-/// Turns one output's pieces into text. Bytes that are not UTF-8 become U+FFFD.
+/// Makes chunks of bytes end where a character does.
 #[derive(Default)]
-pub(crate) struct Decoder {
+pub(crate) struct Characters {
     unfinished: Vec<u8>,
 }
 
-impl Decoder {
-    /// Holds back a last character that the next piece may complete.
-    pub(crate) fn push(&mut self, piece: &[u8]) -> String {
-        let mut bytes = [&self.unfinished, piece].concat();
+impl Characters {
+    /// What is whole of `chunk` and of what came before it.
+    pub(crate) fn add(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let mut bytes = [&self.unfinished, chunk].concat();
         self.unfinished = bytes.split_off(whole_characters(&bytes));
-        String::from_utf8_lossy(&bytes).into_owned()
+        bytes
     }
 
-    pub(crate) fn finish(&mut self) -> String {
-        String::from_utf8_lossy(&std::mem::take(&mut self.unfinished)).into_owned()
+    /// The start of a character that never ended.
+    pub(crate) fn finish(self) -> Vec<u8> {
+        self.unfinished
     }
 }
 
@@ -31,7 +32,7 @@ pub(crate) fn whole_characters(bytes: &[u8]) -> usize {
 }
 
 /// How many bytes at the start belong to a character that began before them.
-pub(super) fn leading_fragment(bytes: &[u8]) -> usize {
+pub(crate) fn leading_fragment(bytes: &[u8]) -> usize {
     bytes
         .iter()
         .take(3)
