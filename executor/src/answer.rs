@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use towline_shared::ApiError;
 
 use crate::chunks::{Allowance, Room};
-use crate::memory::{Spool, Spooled};
+use crate::memory::Spooled;
 use crate::utf8::whole_characters;
 
 const CHUNK_SIZE: usize = 128 * 1024;
@@ -70,9 +70,7 @@ pub(crate) async fn fill(
 }
 
 async fn pieces(outline: Bytes, fields: Vec<(&'static str, Value)>) -> Result<Pieces, ApiError> {
-    let mut spool = Spool::new();
-    spool.push(outline.clone()).await.map_err(Spool::failure)?;
-    let (spooled, mut position) = (spool.finish(), 0);
+    let (spooled, mut position) = (Spooled::of(outline.clone()).await?, 0);
     let between = |from: usize, to: usize| Value::Json(spooled.slice(from as u64..to as u64));
     let (text, mut values) = (String::from_utf8_lossy(&outline), Vec::new());
     for (name, value) in fields {
@@ -158,6 +156,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::memory::Spool;
 
     #[tokio::test]
     async fn each_field_is_filled_as_if_it_were_written_whole() {

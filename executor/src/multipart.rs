@@ -238,6 +238,20 @@ fn check_is_plain(headers: &HeaderMap) -> Result<(), ApiError> {
     Ok(())
 }
 
+/// Whether a request says that its body is multipart.
+pub(crate) fn is_form(headers: &HeaderMap) -> bool {
+    let media_type = headers.get(CONTENT_TYPE);
+    media_type.is_some_and(|it| {
+        it.as_bytes()
+            .to_ascii_lowercase()
+            .starts_with(b"multipart/")
+    })
+}
+
+pub(crate) fn missing_file() -> ApiError {
+    ApiError::new(Reason::MissingFile, "the form has no field named file")
+}
+
 pub(crate) fn invalid(cause: impl std::fmt::Display) -> ApiError {
     ApiError::new(
         Reason::InvalidMultipart,

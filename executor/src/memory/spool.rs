@@ -184,6 +184,13 @@ impl Write for Spool {
 }
 
 impl Spooled {
+    /// For a request's bytes that are all at hand, and are to be kept.
+    pub(crate) async fn of(bytes: Bytes) -> Result<Self, ApiError> {
+        let mut spool = Spool::new();
+        spool.push(bytes).await.map_err(Spool::failure)?;
+        Ok(spool.finish())
+    }
+
     pub(crate) fn len(&self) -> u64 {
         self.range.end - self.range.start
     }

@@ -96,11 +96,9 @@ impl Processes {
             mut input,
             permit,
         } = self.start(spec, Caller::Api).await?;
-        let mut own = Spool::new();
-        let text = request.stdin.unwrap_or_default();
-        own.push(text.into()).await.map_err(Spool::failure)?;
+        let own = Spooled::of(request.stdin.unwrap_or_default().into()).await?;
         let feed = async move {
-            for bytes in [own.finish(), stdin] {
+            for bytes in [own, stdin] {
                 if let Err(cause) = input.copy(bytes).await {
                     return Spool::failure(cause);
                 }

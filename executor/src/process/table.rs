@@ -19,7 +19,7 @@ use super::log::{self, Log};
 use super::pace::{Pace, Readers};
 use super::pipe::Input;
 use super::{Caller, Child, Launched, Output, Printed, Processes, Reader, Turn};
-use crate::memory::{Spool, Spooled};
+use crate::memory::Spooled;
 
 /// The processes that are remembered after their exit. Those that exited earlier are forgotten.
 const MAX_EXITED: usize = 64;
@@ -152,8 +152,7 @@ impl Processes {
         label: Option<Label>,
     ) -> Result<(Arc<Process>, Child, OwnedSemaphorePermit), ApiError> {
         let json = serde_json::to_vec(&spec.command).map_err(ApiError::internal)?;
-        let mut command = Spool::new();
-        command.push(json.into()).await.map_err(Spool::failure)?;
+        let command = Spooled::of(json.into()).await?;
         let has_terminal = spec.pty.is_some();
         let Launched {
             child,
@@ -165,7 +164,7 @@ impl Processes {
             key,
             label,
             has_terminal,
-            command: command.finish(),
+            command,
             ended_at: OnceLock::new(),
             controls: child.controls(),
             input: input.into(),

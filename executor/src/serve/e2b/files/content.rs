@@ -64,10 +64,7 @@ async fn write_all(
     let user = User::resolve(query.user.as_deref()).await?;
     let (metadata, body) = (metadata(headers)?, decode(headers, body)?);
     let mut written = JsonArray::new();
-    let media_type = headers
-        .get(CONTENT_TYPE)
-        .map(|it| it.as_bytes().to_ascii_lowercase());
-    if !media_type.is_some_and(|it| it.starts_with(b"multipart/")) {
+    if !multipart::is_form(headers) {
         let path = query.path.unwrap_or_default();
         let file = write(door, &user, path, &metadata, rest::content_of(body)).await?;
         return note(written, file).await;
@@ -93,10 +90,7 @@ async fn write_all(
         written = note(written, write(door, &user, path, &metadata, content).await?).await?;
     }
     match written.is_empty() {
-        true => Err(ApiError::new(
-            Reason::MissingFile,
-            "the form has no field named file",
-        )),
+        true => Err(multipart::missing_file()),
         false => Ok(written),
     }
 }

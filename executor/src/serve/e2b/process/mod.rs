@@ -114,9 +114,7 @@ async fn start(processes: &Arc<Processes>, call: &mut Call) -> Result<Reader, Er
         return Err(Error::invalid(format!("tag is over {MAX_TAG} bytes")));
     }
     let json = serde_json::to_vec(&process).map_err(ApiError::internal)?;
-    let mut config = Spool::new();
-    config.push(json.into()).await.map_err(Spool::failure)?;
-    let config = config.finish();
+    let config = Spooled::of(json.into()).await?;
     let words = [process.cmd].into_iter().chain(process.args);
     let mut env = process.envs;
     for (name, value) in [

@@ -5,14 +5,13 @@ use std::pin::pin;
 use axum::body::Body;
 use futures_util::{TryStreamExt, stream};
 use http::HeaderMap;
-use http::header::CONTENT_TYPE;
 use http_body::Body as _;
 use towline_shared::limits::MB;
 use towline_shared::{ApiError, Reason, body, parse_flag};
 
 use crate::agent::text::{Rope, Text, TextSpool};
 use crate::agent::{Draft, Incoming, Intake, Kind, cannot_hold};
-use crate::multipart::{Form, Part};
+use crate::multipart::{self, Form, Part};
 use crate::utf8::Characters;
 
 /// A form's prompt.
@@ -24,10 +23,7 @@ pub(super) async fn read(
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Draft, ApiError> {
-    let content_type = headers
-        .get(CONTENT_TYPE)
-        .map(|value| value.as_bytes().to_ascii_lowercase());
-    if content_type.is_some_and(|name| name.starts_with(b"multipart/")) {
+    if multipart::is_form(headers) {
         return read_form(intake, Form::new(headers, body, intake.max_size)?).await;
     }
     let json = receive(intake.incoming(), body).await?;

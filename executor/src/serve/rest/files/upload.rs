@@ -100,8 +100,7 @@ pub(super) async fn form(
             _ => drop(part.skip().await?),
         }
     }
-    let received = received
-        .ok_or_else(|| ApiError::new(Reason::MissingFile, "the form has no field named file"))?;
+    let received = received.ok_or_else(multipart::missing_file)?;
     let Committed { written, etag } = received.commit(options).await?;
     Ok(([(ETAG, etag)], UPLOAD_FORM.respond(written)).into_response())
 }
