@@ -3,7 +3,6 @@
 mod accounts;
 mod agent;
 mod answer;
-mod blocking;
 mod cgroup;
 mod chunks;
 mod dial;
@@ -21,6 +20,7 @@ mod serve;
 mod sse;
 mod stats;
 mod streams;
+mod task;
 mod trust;
 mod tunnel;
 mod users;

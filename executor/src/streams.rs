@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::AsyncBufReadExt;
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use towline_shared::limits::LAST_DELIVERY;
@@ -17,6 +17,7 @@ use towline_shared::tunnel::{Buffers, Stream};
 
 use crate::memory;
 use crate::serve::rest::Routes;
+use crate::task;
 
 /// It outlives each tunnel, and so do the tethers in it.
 pub(crate) struct Streams {
@@ -75,7 +76,7 @@ impl Streams {
         let (hand_over, successors) = mpsc::channel(1);
         self.tethers.lock().insert(opening.id, hand_over);
         let streams = self.clone();
-        let carrying = tokio::spawn(async move {
+        let carrying = task::spawn(async move {
             carry(carrier, stream, successors, opening.resume_timeout).await;
             streams.tethers.lock().remove(&opening.id);
         });
@@ -94,10 +95,7 @@ impl Streams {
         }
         let later = CancellationToken::new();
         let guard = later.clone().drop_guard();
-        tokio::spawn(async move {
-            sleep(LAST_DELIVERY).await;
-            drop(guard);
-        });
+        task::after(LAST_DELIVERY, move || drop(guard));
         later
     }
 }

@@ -18,7 +18,7 @@ use super::message::typed;
 use super::output::Output;
 use super::session::{Ended, Failure, Record};
 use super::text::{Json, MaybeNode, Node, Object};
-use crate::blocking::spawn_blocking;
+use crate::task::spawn_blocking;
 
 /// Questions that may wait at once. An agent that asks more is not waiting for answers.
 const MAX_QUESTIONS: usize = 64;

@@ -18,7 +18,7 @@ use super::message::message;
 use super::protocol::Job;
 use super::session::{Failure, History, Record, Session, Store};
 use super::turn::Turn;
-use crate::blocking::spawn_blocking;
+use crate::task::{self, spawn_blocking};
 use crate::users::User;
 
 impl Agent {
@@ -30,7 +30,7 @@ impl Agent {
         is_attended: bool,
     ) -> Result<Arc<Turn>, ApiError> {
         // In a task of its own, so that a caller who leaves cannot part the saving from the start.
-        tokio::spawn(self.clone().start_in_order(draft, key, is_attended)).await?
+        task::spawn(self.clone().start_in_order(draft, key, is_attended)).await?
     }
 
     /// The time since a turn last ran.
@@ -137,7 +137,7 @@ impl Agent {
             self.bounds,
         );
         self.turns.add(turn.clone());
-        tokio::spawn(
+        task::spawn(
             self.clone()
                 .run(turn.clone(), session, input, wants_changes),
         );

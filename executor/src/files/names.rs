@@ -16,8 +16,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::fs::{Dir, Stat, fstat};
 use rustix::io::Result;
-use tokio_util::task::AbortOnDropHandle;
 
+use crate::task::{self, OwnedTask};
 use crate::users::User;
 
 /// The names that are sorted in memory at once. A directory with fewer gets no index.
@@ -34,7 +34,7 @@ struct Kept {
     directory: Stat,
     index: Weak<Index>,
     /// Owns the index until its time is up.
-    _holder: AbortOnDropHandle<()>,
+    _holder: OwnedTask,
 }
 
 /// Names in an unnamed temporary file. Each block is sorted, and overlaps few others.
@@ -113,10 +113,7 @@ fn keep(directory: Stat, mut index: Index) {
     let kept = Kept {
         directory,
         index: Arc::downgrade(&index),
-        _holder: AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep(KEEP_FOR).await;
-            drop(index);
-        })),
+        _holder: task::after(KEEP_FOR, move || drop(index)).owned(),
     };
     let mut all = KEPT.lock();
     if all.len() == MAX_KEPT {

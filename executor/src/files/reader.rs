@@ -13,8 +13,8 @@ use rustix::buffer::spare_capacity;
 use towline_shared::tunnel::FRAME_SIZE;
 
 use super::cached::{self, Medium};
-use crate::blocking::Blocking;
 use crate::chunks::{Allowance, Room, SMALL};
+use crate::task::Task;
 use crate::users::User;
 
 /// A read from the disk changes threads twice, so it is large.
@@ -34,7 +34,7 @@ pub(crate) struct Reader {
 enum State {
     Holding(Bytes, Option<Unread>),
     Ready(Unread),
-    Reading(Blocking<io::Result<State>>),
+    Reading(Task<io::Result<State>>),
     /// For the reader to be done with the last small chunk.
     Waiting(BoxFuture<'static, Unread>),
     Done,

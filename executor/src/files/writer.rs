@@ -8,8 +8,8 @@ use rustix::fs::{Advice, fadvise};
 use towline_shared::atomic::Staged;
 use towline_shared::budget::Share;
 
-use crate::blocking::{Blocking, spawn_blocking};
 use crate::chunks;
+use crate::task::{Task, spawn_blocking};
 use crate::users::User;
 
 /// Chunks go to the disk in batches of about this size, to spread the cost of changing threads.
@@ -44,13 +44,13 @@ pub(crate) struct Writer {
 struct Syncs {
     /// The file's size when the latest began.
     size: u64,
-    latest: Option<Blocking<io::Result<()>>>,
+    latest: Option<Task<io::Result<()>>>,
 }
 
 /// Who has the file.
 enum Holder {
     Ours(Staged),
-    Disk(Blocking<io::Result<Staged>>),
+    Disk(Task<io::Result<Staged>>),
 }
 
 impl Writer {
@@ -144,8 +144,7 @@ impl Writer {
 
 impl Syncs {
     async fn keep_up(&mut self, staged: &Staged, size: u64) -> io::Result<()> {
-        if size - self.size >= SYNC_EVERY && self.latest.as_ref().is_none_or(Blocking::is_finished)
-        {
+        if size - self.size >= SYNC_EVERY && self.latest.as_ref().is_none_or(Task::is_finished) {
             self.outcome().await?;
             let file = staged.file().try_clone()?;
             self.latest = Some(spawn_blocking(move || file.sync_data()));
@@ -165,10 +164,10 @@ impl Syncs {
 impl Drop for Writer {
     /// Freeing a large file's blocks takes a while, so that too is kept off the tunnel's thread.
     fn drop(&mut self) {
-        if let (Some(file), Ok(runtime)) = (self.file.take(), tokio::runtime::Handle::try_current())
+        if let Some(file) = self.file.take()
+            && tokio::runtime::Handle::try_current().is_ok()
         {
-            let user = self.user.clone();
-            runtime.spawn_blocking(move || user.run(|| drop(file)));
+            self.user.spawn_blocking(move || drop(file));
         }
     }
 }

@@ -16,7 +16,7 @@ use towline_shared::budget::{Budget, Share};
 use towline_shared::{ApiError, Reason};
 
 use super::{Memory, budget};
-use crate::blocking::spawn_blocking;
+use crate::task::spawn_blocking;
 use crate::users::User;
 
 /// What a spool may hold without drawing on the budget.
@@ -162,10 +162,9 @@ impl Spool {
 impl Drop for Spool {
     /// Freeing a large file's blocks takes a while, so that is kept off the tunnel's thread.
     fn drop(&mut self) {
-        if self.in_file > MAX_IN_MEMORY as u64
-            && let (file, Ok(runtime)) = (self.file.take(), Handle::try_current())
-        {
-            runtime.spawn_blocking(move || drop(file));
+        if self.in_file > MAX_IN_MEMORY as u64 && Handle::try_current().is_ok() {
+            let file = self.file.take();
+            spawn_blocking(move || drop(file));
         }
     }
 }

@@ -13,10 +13,10 @@ use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::sleep;
 use tokio_util::either::Either;
-use tokio_util::task::AbortOnDropHandle;
 use towline_shared::api::listeners::{Listen, Listening, Waiting};
 use towline_shared::{ApiError, Reason};
 
+use crate::task::{self, OwnedTask};
 use crate::users::User;
 
 /// Of one group. More stay in the kernel's backlog.
@@ -39,7 +39,7 @@ struct Entry {
     notice: Waiting,
     connection: Connection,
     _place: OwnedSemaphorePermit,
-    _expiry: AbortOnDropHandle<()>,
+    _expiry: OwnedTask,
 }
 
 /// Listeners whose connections are announced together. Dropping it closes them, and those that wait.
@@ -47,7 +47,7 @@ pub(crate) struct Group {
     lobby: Arc<Lobby>,
     id: u64,
     places: Arc<Semaphore>,
-    listeners: parking_lot::Mutex<Vec<AbortOnDropHandle<()>>>,
+    listeners: parking_lot::Mutex<Vec<OwnedTask>>,
 }
 
 pub(crate) enum Listener {
@@ -179,10 +179,7 @@ impl Group {
                 };
                 lobby.waiting.send_modify(|all| {
                     let (number, lobby) = (lobby.next_number.fetch_add(1, Relaxed), lobby.clone());
-                    let expiry = tokio::spawn(async move {
-                        sleep(PATIENCE).await;
-                        lobby.take(number);
-                    });
+                    let expiry = task::after(PATIENCE, move || drop(lobby.take(number)));
                     let entry = Entry {
                         group,
                         notice: Waiting {
@@ -192,13 +189,13 @@ impl Group {
                         },
                         connection,
                         _place: place,
-                        _expiry: AbortOnDropHandle::new(expiry),
+                        _expiry: expiry.owned(),
                     };
                     all.insert(number, entry);
                 });
             }
         };
-        let task = AbortOnDropHandle::new(tokio::spawn(accept));
+        let task = task::spawn(accept).owned();
         self.listeners.lock().push(task);
     }
 

@@ -17,8 +17,8 @@ use towline_shared::text::one_line;
 use towline_shared::{ApiError, Reason, body};
 
 use super::launch::LIMITS;
-use crate::blocking::spawn_blocking;
 use crate::memory::{Spool, Spooled};
+use crate::task::{self, spawn_blocking};
 
 /// A request up to this size takes no turn.
 const SHORT: u64 = 4 * 1024;
@@ -155,7 +155,7 @@ impl Arriving {
 impl Turn {
     fn new(guard: MutexGuard<'static, ()>) -> Self {
         let (holder, released) = oneshot::channel();
-        tokio::spawn(async move {
+        task::spawn(async move {
             let _ = timeout(LONGEST_TURN, released).await;
             drop(guard);
         });

@@ -11,8 +11,8 @@ use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 use towline_shared::budget::{Budget, Share};
 
-use crate::blocking::spawn_blocking;
 use crate::memory::{self, Spool};
+use crate::task::spawn_blocking;
 
 const SIZE: usize = 32 * 1024;
 

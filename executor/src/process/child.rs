@@ -13,7 +13,6 @@ use nix::unistd::Pid;
 use rustix::fs::{Mode, OFlags};
 use tokio::net::unix::pipe::Sender;
 use tokio::process::Command;
-use tokio_util::task::AbortOnDropHandle;
 use towline_shared::daemon::descriptors;
 use towline_shared::process::Exit;
 
@@ -23,6 +22,7 @@ use super::oom::OomWatch;
 use super::pipe::{Input, Source};
 use super::shutdown::Running;
 use super::terminal::Terminal;
+use crate::task::{self, OwnedTask};
 use crate::users;
 
 const KILLED: i32 = -(Signal::SIGKILL as i32);
@@ -48,7 +48,7 @@ pub(crate) struct Child {
     stdout: Source,
     stderr: Source,
     linger: Linger,
-    timeout: Option<AbortOnDropHandle<()>>,
+    timeout: Option<OwnedTask>,
     state: State,
 }
 
@@ -143,10 +143,7 @@ impl Child {
     /// The kill comes from a task of its own, so it is on time however slowly the output is read.
     pub(super) fn kill_after(&mut self, timeout: Duration, is_alone: bool) {
         let controls = self.controls();
-        self.timeout = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep(timeout).await;
-            controls.time_out(is_alone);
-        })));
+        self.timeout = Some(task::after(timeout, move || controls.time_out(is_alone)).owned());
     }
 
     /// Safe to cancel. Once it has given `End`, it gives nothing else.

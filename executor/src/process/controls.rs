@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
-use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use towline_shared::ApiError;
 use towline_shared::text::one_line;
 
 use super::session;
 use super::terminal::Terminal;
+use crate::task::Task;
 
 /// What can be done to a child while another task reads its output.
 pub(super) struct Controls {
@@ -81,7 +81,7 @@ impl Controls {
     }
 
     /// The same without waiting. The task, if there is one, kills the rest of the session.
-    pub(super) fn begin_signal(&self, signal: Signal) -> Option<JoinHandle<()>> {
+    pub(super) fn begin_signal(&self, signal: Signal) -> Option<Task<()>> {
         if signal == Signal::SIGKILL {
             self.killed.cancel();
         }

@@ -12,6 +12,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio_util::sync::CancellationToken;
 
 use crate::memory::Spooled;
+use crate::task;
 
 /// What a pipe holds by default.
 pub(super) const READ_SIZE: usize = 64 * 1024;
@@ -80,9 +81,9 @@ impl Source {
     /// Closing the pipe would kill a background process with SIGPIPE at its next write.
     pub(super) fn discard(&mut self) {
         if let Some(pipe) = self.pipe.take()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+            && tokio::runtime::Handle::try_current().is_ok()
         {
-            runtime.spawn(async move { while read(&pipe).await.is_some() {} });
+            task::spawn(async move { while read(&pipe).await.is_some() {} });
         }
     }
 }

@@ -7,16 +7,18 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpgid, getsid};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
+
+use crate::task::{self, Task};
 
 /// A kill that has not been carried out. Dropping it, as a runtime does when it shuts down, kills on
 /// the spot.
 struct PendingKill(Option<Pid>);
 
 /// Kills all of `session`, whether or not the task is waited for. `None` if that is already done.
-pub(super) fn kill(session: Pid) -> Option<JoinHandle<()>> {
+pub(super) fn kill(session: Pid) -> Option<Task<()>> {
     let pending = PendingKill(Some(session));
-    Some(Handle::try_current().ok()?.spawn(pending.carry_out()))
+    Handle::try_current().ok()?;
+    Some(task::spawn(pending.carry_out()))
 }
 
 pub(super) async fn members(session: Pid) -> Vec<Pid> {

@@ -20,6 +20,7 @@ use super::pace::{Pace, Readers};
 use super::pipe::Input;
 use super::{Caller, Child, Launched, Output, Printed, Processes, Reader, Turn};
 use crate::memory::Spooled;
+use crate::task;
 
 /// The processes that are remembered after their exit. Those that exited earlier are forgotten.
 const MAX_EXITED: usize = 64;
@@ -67,7 +68,7 @@ impl Processes {
         turn: Turn,
     ) -> Result<Started, ApiError> {
         // In a task of its own, so that a process that has started is always listed.
-        let process = tokio::spawn(self.create_in_order(spec, key, turn)).await??;
+        let process = task::spawn(self.create_in_order(spec, key, turn)).await??;
         let process_id = process.id.clone();
         Ok(Started { process_id })
     }
@@ -113,10 +114,10 @@ impl Processes {
             let _turn = turn;
             let (process, child, permit) = self.add(spec, caller, None, Some(label)).await?;
             let reader = process.clone().follow();
-            tokio::spawn(self.record(process, child, permit));
+            task::spawn(self.record(process, child, permit));
             Ok(reader)
         };
-        tokio::spawn(create).await?
+        task::spawn(create).await?
     }
 
     /// Oldest first.
@@ -140,7 +141,7 @@ impl Processes {
             return Ok(first);
         }
         let (process, child, permit) = self.add(spec, Caller::Api, key, None).await?;
-        tokio::spawn(self.clone().record(process.clone(), child, permit));
+        task::spawn(self.clone().record(process.clone(), child, permit));
         Ok(process)
     }
 

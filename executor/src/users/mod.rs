@@ -20,7 +20,7 @@ use tokio::runtime::Builder;
 use towline_shared::{ApiError, Reason};
 
 use crate::accounts::{self, Account};
-use crate::blocking::{Blocking, spawn_blocking};
+use crate::task::{Task, spawn_blocking};
 use credentials::Credentials;
 pub(crate) use folders::{DATA, protect_data, restore_workspace, set_up_workspace};
 
@@ -234,7 +234,7 @@ impl User {
     pub(crate) fn spawn_blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> Blocking<T> {
+    ) -> Task<T> {
         let user = self.clone();
         spawn_blocking(move || user.run(work))
     }

@@ -9,8 +9,8 @@ use super::limits::Limits;
 use super::uploads::{self, Pending};
 use super::{Input, Messages, invalid};
 use crate::agent::text::Text;
-use crate::blocking::spawn_blocking;
 use crate::files::{OnPath, Staged};
+use crate::task::spawn_blocking;
 
 /// Dropping it leaves nothing behind. Whatever touches a file blocks.
 pub(crate) struct Draft {

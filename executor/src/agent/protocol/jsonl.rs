@@ -15,6 +15,7 @@ use crate::agent::message::typed;
 use crate::agent::session::Failure;
 use crate::agent::text::{Json, MaybeNode, Node, Object, Text};
 use crate::agent::turn::Turn;
+use crate::task;
 
 /// How long an agent that has given its result gets to tidy up and exit.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
@@ -64,7 +65,7 @@ pub(super) async fn run(runner: &Runner, job: Job<'_>) -> Result<Text, Failure> 
         result = listen(&mut output, job.turn, asked) => result?,
         failure = feed => return Err(failure),
     };
-    tokio::spawn(tokio::time::timeout(EXIT_GRACE, async move {
+    task::spawn(tokio::time::timeout(EXIT_GRACE, async move {
         while let Ok(Some(_)) = output.chunk().await {}
     }));
     Ok(result)

@@ -9,9 +9,9 @@ use towline_shared::api::process::Exit;
 use super::{cannot_hold, check_result_size};
 use crate::agent::session::Failure;
 use crate::agent::text::{Document, Node, Rope};
-use crate::blocking::spawn_blocking;
 use crate::memory::Spool;
 use crate::process::{Child, Output};
+use crate::task::spawn_blocking;
 
 const STDERR_TAIL: usize = 4096;
 const QUOTED: u64 = 200;

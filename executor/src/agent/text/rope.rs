@@ -10,8 +10,8 @@ use bytes::Bytes;
 use futures_util::Stream;
 use futures_util::stream::try_unfold;
 
-use crate::blocking::spawn_blocking;
 use crate::memory::{Spool, Spooled};
+use crate::task::spawn_blocking;
 
 /// What a reader is given at once.
 pub(super) const CHUNK: u64 = 64 * 1024;

@@ -17,6 +17,7 @@ use towline_shared::budget::{Budget, Share};
 use super::stored::Stored;
 use crate::chunks::Allowance;
 use crate::memory::{self, Spooled};
+use crate::task;
 use crate::users::User;
 
 /// How many chunks are packed before the caller asks for them.
@@ -80,7 +81,7 @@ impl Archive {
         let encoding = Encoding::new(is_gzip).map_err(ApiError::internal)?;
         let job = Box::new(Job { source, encoding });
         let (chunks, mut packed) = mpsc::channel(AHEAD);
-        tokio::spawn(async move {
+        task::spawn(async move {
             if let Err(error) = job.run(&chunks, &user).await {
                 tracing::warn!(error = error.to_string(), "an archive broke off");
                 let _ = chunks.send(Err(error)).await;

@@ -21,7 +21,7 @@ use super::os_error::OnPath;
 use super::settings::Settings;
 use super::upload::{Content, check_size};
 use super::writer::Writer;
-use crate::blocking::spawn_blocking;
+use crate::task::{self, spawn_blocking};
 use store::Store;
 pub(crate) use store::{Progress, not_found};
 
@@ -81,7 +81,7 @@ impl ResumableUploads {
             let (_only_one, superseded) = self.take_over(id).await;
             self.write(id, offset, content, &superseded).await
         };
-        tokio::spawn(work).await?
+        task::spawn(work).await?
     }
 
     pub(crate) async fn remove(self: Arc<Self>, id: Uuid) -> Result<(), ApiError> {
@@ -115,7 +115,7 @@ impl ResumableUploads {
             let _only_one = self.take_over(id).await;
             self.on_disk(work).await
         };
-        tokio::spawn(locked).await?
+        task::spawn(locked).await?
     }
 
     /// The request before is told to stop. It is most likely on a connection that has died.

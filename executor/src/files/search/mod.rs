@@ -22,8 +22,8 @@ use towline_shared::{ApiError, Reason};
 
 use super::path::AbsolutePath;
 use super::settings::Settings;
-use crate::blocking::spawn_blocking;
 use crate::memory::{Spool, Spooled, budget};
+use crate::task::spawn_blocking;
 use crate::users::User;
 use job::Job;
 use pattern::Pattern;

@@ -11,8 +11,8 @@ use towline_shared::api::stats::{STATS, TURNS, Turns};
 
 use super::Serve;
 use crate::agent::Agent;
-use crate::blocking::spawn_blocking;
 use crate::stats;
+use crate::task::spawn_blocking;
 
 pub(crate) fn routes(workspace: &Path, agent: Arc<Agent>) -> Router {
     Router::new()

@@ -20,6 +20,7 @@ use crate::agent::protocol::outgoing::send_line;
 use crate::agent::protocol::output::AgentOutput;
 use crate::agent::session::Failure;
 use crate::agent::text::{Json, Object};
+use crate::task;
 
 /// Lines that wait for the agent to read them.
 const QUEUE: usize = 64;
@@ -65,7 +66,7 @@ impl Connection {
             kill: kill.clone(),
             _kill_on_drop: kill.clone().drop_guard(),
         };
-        tokio::spawn(async move {
+        task::spawn(async move {
             let write = async {
                 while let Some(Some(line)) = end_input.run_until_cancelled(queued.recv()).await {
                     match send_line(line, &mut stdin).await {

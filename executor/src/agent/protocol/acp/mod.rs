@@ -31,6 +31,7 @@ use pool::{Claim, Pool};
 use super::{Job, Runner};
 use crate::agent::session::Failure;
 use crate::agent::text::Text;
+use crate::task;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 #[group(skip)]
@@ -123,7 +124,7 @@ async fn open(
 ) -> Result<(Claim, bool), Failure> {
     let peer = claim.peer.clone();
     // In a task, so that a session which opens after a cancel is still counted, and closed.
-    let opening = tokio::spawn(async move {
+    let opening = task::spawn(async move {
         if let Some(lost) = lost {
             claim.peer.close(&lost).await;
         }

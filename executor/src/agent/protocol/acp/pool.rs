@@ -13,6 +13,7 @@ use super::peer::Peer;
 use crate::agent::protocol::Runner;
 use crate::agent::session::Failure;
 use crate::process;
+use crate::task;
 
 #[derive(Clone)]
 pub(super) struct Pool {
@@ -140,6 +141,6 @@ impl Drop for Claim {
             sessions.idle.push_back(session);
         }
         drop(sessions);
-        tokio::spawn(self.pool.clone().trim());
+        task::spawn(self.pool.clone().trim());
     }
 }

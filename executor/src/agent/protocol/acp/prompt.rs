@@ -16,7 +16,7 @@ use crate::agent::protocol::Job;
 use crate::agent::protocol::outgoing::base64_of;
 use crate::agent::session::Failure;
 use crate::agent::text::{Document, Json, Node, Object, Text, TextSpool};
-use crate::blocking::spawn_blocking;
+use crate::task::spawn_blocking;
 use crate::users::User;
 
 /// The text attachments that go inside one prompt, in bytes. Gemini drops a link to a file that git

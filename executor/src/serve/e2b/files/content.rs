@@ -15,12 +15,12 @@ use towline_shared::{ApiError, Reason};
 
 use super::entry::{METADATA, add_metadata};
 use super::{Door, given, gzip, locate};
-use crate::blocking::spawn_blocking;
 use crate::files::upload::{self, Content};
 use crate::files::{Attributes, CommitOptions, is_mount_point};
 use crate::memory::JsonArray;
 use crate::multipart::{self, Form};
 use crate::serve::rest::files as rest;
+use crate::task::spawn_blocking;
 use crate::users::User;
 
 const METADATA_HEADER: &str = "x-metadata-";

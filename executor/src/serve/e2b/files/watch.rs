@@ -11,7 +11,6 @@ use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
 use towline_shared::ApiError;
 
 use super::entry::Entries;
@@ -19,6 +18,7 @@ use super::{Code, Error, Request, directory};
 use crate::files::AbsolutePath;
 use crate::files::watch::{Change, Detail, Kind, Watcher};
 use crate::memory::{JsonArray, Spooled};
+use crate::task::{self, OwnedTask};
 use crate::users::User;
 
 /// A quarter of the inotify instances that Linux allows a user by default.
@@ -50,7 +50,7 @@ pub(super) struct Watchers {
 struct Polled {
     watch: Arc<Mutex<Watch>>,
     user: User,
-    expiry: AbortOnDropHandle<()>,
+    expiry: OwnedTask,
 }
 
 pub(super) async fn start(request: Request, user: &User) -> Result<Watch, ApiError> {
@@ -171,12 +171,9 @@ impl Watchers {
         Ok(())
     }
 
-    fn expire(self: &Arc<Self>, id: &str) -> AbortOnDropHandle<()> {
+    fn expire(self: &Arc<Self>, id: &str) -> OwnedTask {
         let (watchers, id) = (self.clone(), id.to_owned());
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep(watchers.ttl).await;
-            let _ = watchers.remove(&id);
-        }))
+        task::after(self.ttl, move || drop(watchers.remove(&id))).owned()
     }
 }
 

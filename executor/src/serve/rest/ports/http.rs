@@ -21,6 +21,7 @@ use super::copy::join;
 use super::kept::Kept;
 use super::metered::{self, Metered};
 use crate::ports::connect;
+use crate::task;
 
 /// A new connection that has no answer after this long may be waiting for the kept ones to close.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -52,7 +53,7 @@ pub(super) async fn proxy(
     *response.version_mut() = Version::HTTP_11;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let inner = hyper::upgrade::on(&mut response);
-        tokio::spawn(async {
+        task::spawn(async {
             if let Ok((outer, inner)) = tokio::try_join!(outer, inner) {
                 join(&mut TokioIo::new(outer), &mut TokioIo::new(inner)).await;
             }
@@ -104,7 +105,7 @@ async fn send_on_new(
         .await
         .map_err(failed)?;
     // It ends when no one waits for the answer, and when that is over and it is no longer kept.
-    tokio::spawn(work.with_upgrades());
+    task::spawn(work.with_upgrades());
     let is_worth_keeping = can_repeat(&request);
     let mut response = pin!(connection.send_request(request));
     let response = match timeout(PATIENCE, &mut response).await {

@@ -9,6 +9,8 @@ use hyper::client::conn::http1::SendRequest;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
+use crate::task;
+
 /// Servers close an idle connection after 2 s or more, so a request does not meet that close.
 const LIFETIME: Duration = Duration::from_secs(1);
 
@@ -63,7 +65,7 @@ impl Kept {
     fn with_port<T>(&self, port: u16, change: impl FnOnce(&mut Port) -> T) -> T {
         let mut ports = self.0.lock();
         change(ports.entry(port).or_insert_with(|| {
-            tokio::spawn(self.clone().expire(port));
+            task::spawn(self.clone().expire(port));
             Port::default()
         }))
     }
