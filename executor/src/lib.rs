@@ -41,7 +41,7 @@ use crate::agent::Agent;
 use crate::files::own_folder;
 use crate::files::resumable::ResumableUploads;
 use crate::process::{Processes, Reach};
-use crate::serve::rest::{self, Routes};
+use crate::serve::{Routes, rest};
 use crate::streams::Streams;
 use crate::users::User;
 pub use crate::users::for_users;

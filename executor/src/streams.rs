@@ -16,7 +16,7 @@ use towline_shared::tunnel::tether::{Carried, Carrier, Opening, Tether};
 use towline_shared::tunnel::{Buffers, Stream};
 
 use crate::memory;
-use crate::serve::rest::Routes;
+use crate::serve::Routes;
 use crate::task;
 
 /// It outlives each tunnel, and so do the tethers in it.

@@ -3,4 +3,8 @@
 
 pub(crate) mod e2b;
 pub(crate) mod rest;
+mod routes;
 pub(crate) mod sftp;
+
+use routes::Handlers;
+pub(crate) use routes::Routes;

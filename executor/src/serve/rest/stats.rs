@@ -9,17 +9,17 @@ use axum::response::Response;
 use towline_shared::ApiError;
 use towline_shared::api::stats::{STATS, TURNS, Turns};
 
-use super::Serve;
 use crate::agent::Agent;
+use crate::serve::Handlers;
 use crate::stats;
 use crate::task::spawn_blocking;
 
 pub(crate) fn routes(workspace: &Path, agent: Arc<Agent>) -> Router {
-    Router::new()
+    Handlers::with(Arc::<Path>::from(workspace))
         .serve(&STATS, usage)
-        .with_state(Arc::<Path>::from(workspace))
+        .then_with(agent)
         .serve(&TURNS, turns)
-        .with_state(agent)
+        .finish()
 }
 
 async fn usage(State(workspace): State<Arc<Path>>) -> Result<Response, ApiError> {

@@ -34,9 +34,9 @@ use self::handles::HandleBudget;
 use self::inbox::{Inbox, Unkept};
 use self::reply::Replies;
 use self::session::Session;
-use super::rest::Serve;
 use crate::chunks::{self, Room};
 use crate::memory::Spool;
+use crate::serve::Handlers;
 use crate::users::User;
 
 /// The longest packet in either direction. OpenSSH's client takes no more.
@@ -57,7 +57,7 @@ pub(crate) fn routes(workspace: &Path) -> Router {
             }
         })
     };
-    Router::new().serve(&RAW_SFTP, upgrade)
+    Handlers::with(()).serve(&RAW_SFTP, upgrade).finish()
 }
 
 /// Shuts `stream` down only when the client has ended its side and every request is answered.

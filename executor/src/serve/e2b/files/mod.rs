@@ -25,7 +25,7 @@ use crate::answer;
 use crate::files::list::{self, Extent};
 use crate::files::{AbsolutePath, OnPath, Settings, manage, mkdir};
 use crate::memory::Spooled;
-use crate::serve::rest::Serve;
+use crate::serve::Handlers;
 use crate::users::User;
 
 struct Door {
@@ -55,11 +55,11 @@ pub(crate) fn routes(settings: Settings, ping_interval: Duration) -> Router {
         settings,
         ping_interval,
     };
-    Router::new()
+    Handlers::with(Arc::new(door))
         .serve(&FILESYSTEM, serve)
         .serve(&DOWNLOAD, content::download)
         .serve(&UPLOAD, content::upload)
-        .with_state(Arc::new(door))
+        .finish()
 }
 
 async fn serve(State(door): State<Arc<Door>>, mut call: Call) -> Response {

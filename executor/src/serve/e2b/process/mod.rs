@@ -21,7 +21,7 @@ use super::connect::{Call, Code, Error};
 use crate::answer::{self, Value};
 use crate::memory::{Spool, Spooled};
 use crate::process::{Arriving, Caller, Label, Process, Processes, Reader};
-use crate::serve::rest::Serve;
+use crate::serve::Handlers;
 use messages::{Input, Request, Selector, Start};
 
 /// A command, or input in base64.
@@ -36,7 +36,7 @@ const REMEMBERED: Duration = Duration::from_secs(30);
 const INPUT_NAMES: &[&str] = &["stdin", "pty"];
 
 pub(crate) fn routes(processes: Arc<Processes>) -> Router {
-    Router::new().serve(&PROCESS, serve).with_state(processes)
+    Handlers::with(processes).serve(&PROCESS, serve).finish()
 }
 
 async fn serve(State(processes): State<Arc<Processes>>, mut call: Call) -> Response {

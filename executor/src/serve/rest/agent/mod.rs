@@ -32,10 +32,10 @@ use towline_shared::limits::MB;
 use towline_shared::text::ESCAPED;
 use towline_shared::websocket::Upgrade;
 
-use super::Serve;
 use crate::agent::text::{Document, Json, Node, Object, Rope};
 use crate::agent::{Agent, Event, Turn, cannot_hold, event_number, parse};
 use crate::request::{IdempotencyKey, Segment};
+use crate::serve::Handlers;
 
 const JSON: [(HeaderName, &str); 1] = [(CONTENT_TYPE, "application/json")];
 
@@ -45,7 +45,7 @@ type Shared = State<Arc<Agent>>;
 struct Refusal(ApiError);
 
 pub(crate) fn routes(agent: Arc<Agent>) -> Router {
-    Router::new()
+    Handlers::with(agent)
         .serve(&INPUT, send_input)
         .serve(&SOCKET, websocket)
         .serve(&INPUT_SOCKET, websocket)
@@ -57,7 +57,7 @@ pub(crate) fn routes(agent: Arc<Agent>) -> Router {
         .serve(&EVENTS, events)
         .serve(&CANCEL, cancel)
         .serve(&ANSWER, answer)
-        .with_state(agent)
+        .finish()
 }
 
 async fn send_input(

@@ -26,10 +26,10 @@ use towline_shared::api::search::SEARCH;
 
 pub(crate) use self::content::of as content_of;
 pub(crate) use self::download::send_file;
-use super::Serve;
 use crate::answer::{self, Value};
 use crate::files::resumable::ResumableUploads;
 use crate::files::{self, Settings, manage, mkdir};
+use crate::serve::Handlers;
 use crate::sse;
 use crate::users::User;
 
@@ -38,7 +38,7 @@ pub(crate) fn routes(
     uploads: Arc<ResumableUploads>,
     ping_interval: Duration,
 ) -> Router {
-    Router::new()
+    Handlers::with(Arc::new(settings))
         .serve(&api::UPLOAD_FORM, upload::form)
         .serve(&api::UPLOAD, upload::raw)
         .serve(&api::DOWNLOAD, download::download)
@@ -58,7 +58,7 @@ pub(crate) fn routes(
         .serve(&api::MANIFEST, archive::list)
         .serve(&api::COMPARE, archive::compare)
         .serve(&api::PACK_LISTED, archive::pack_listed)
-        .with_state(Arc::new(settings))
+        .finish()
         .merge(tus::routes(uploads))
 }
 

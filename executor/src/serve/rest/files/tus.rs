@@ -17,20 +17,20 @@ use towline_shared::{ApiError, Reason};
 use super::content;
 use crate::files::resumable::{self, Progress, ResumableUploads};
 use crate::request::Segment;
-use crate::serve::rest::Serve;
+use crate::serve::Handlers;
 
 pub(super) fn routes(uploads: Arc<ResumableUploads>) -> Router {
-    Router::new()
+    Handlers::with(uploads)
         .serve(&tus::DESCRIBE, describe)
         .serve(&tus::CREATE, create)
         .serve(&tus::GET, on_upload)
         .serve(&tus::CONTINUE, on_upload)
         .serve(&tus::OVERRIDE, on_upload)
         .serve(&tus::DELETE, on_upload)
+        .finish()
         .layer(axum::middleware::map_response(
             async |response: Response| ([(header::RESUMABLE, VERSION)], response),
         ))
-        .with_state(uploads)
 }
 
 async fn describe(State(uploads): State<Arc<ResumableUploads>>) -> Response {

@@ -20,18 +20,18 @@ use towline_shared::{ApiError, Reason, body};
 use super::copy::join;
 use crate::gateway::Gateway;
 use crate::ports::{Lobby, Notices};
-use crate::serve::rest::Serve;
+use crate::serve::Handlers;
 
 pub(super) fn routes() -> Router {
     let lobby = Lobby::new();
     let gateway = Arc::new(Gateway::new(&lobby));
-    Router::new()
+    Handlers::with(lobby)
         .serve(&LISTEN, listen)
         .serve(&ACCEPT, accept)
-        .with_state(lobby)
+        .then_with(gateway)
         .serve(&CONFIGURE, configure)
         .serve(&WATCH_GATEWAY, watch_gateway)
-        .with_state(gateway)
+        .finish()
 }
 
 async fn listen(

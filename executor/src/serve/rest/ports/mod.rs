@@ -12,16 +12,16 @@ use std::time::Duration;
 use axum::Router;
 use towline_shared::api::ports::{LIST, PROXY, RAW_TCP, TCP};
 
-use super::Serve;
 use crate::ports;
+use crate::serve::Handlers;
 
 pub(crate) fn routes(ping_interval: Duration) -> Router {
-    Router::new()
+    Handlers::with(kept::Kept::default())
         .serve_blocking(&LIST, |()| ports::list())
         .serve(&PROXY, http::proxy)
-        .with_state(kept::Kept::default())
+        .then_with(ping_interval)
         .serve(&TCP, tcp::in_websocket)
         .serve(&RAW_TCP, tcp::raw)
-        .with_state(ping_interval)
+        .finish()
         .merge(listeners::routes())
 }

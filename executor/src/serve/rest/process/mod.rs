@@ -24,10 +24,10 @@ use towline_shared::process::{self, MAX_FRAME};
 use towline_shared::websocket::{RawUpgrade, Upgrade};
 use towline_shared::{ApiError, body};
 
-use super::Serve;
 use crate::answer::{self, Value};
 use crate::process::{Arriving, Caller, Printed, Processes};
 use crate::request::{IdempotencyKey, Segment};
+use crate::serve::Handlers;
 use crate::sse;
 use frames::{close_socket, open_socket};
 
@@ -37,7 +37,7 @@ const MAX_EXEC_BODY: u64 = 32 * MB;
 type Shared = State<Arc<Processes>>;
 
 pub(crate) fn routes(processes: Arc<Processes>) -> Router {
-    Router::new()
+    Handlers::with(processes)
         .serve(&RUN, run)
         .serve(&RUN_LIVE, run_live)
         .serve(&RAW_EXEC, run_raw)
@@ -51,7 +51,7 @@ pub(crate) fn routes(processes: Arc<Processes>) -> Router {
         .serve(&INPUT, input)
         .serve(&EOF, eof)
         .serve(&RESIZE, resize)
-        .with_state(processes)
+        .finish()
 }
 
 async fn run(
