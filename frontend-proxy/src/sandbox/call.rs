@@ -15,7 +15,7 @@ use towline_shared::text::ESCAPED;
 use towline_shared::websocket::{Raw, RawUpgrade};
 use towline_shared::{ApiError, Reason, body};
 
-use super::fault::{explain, unacceptable};
+use super::fault::{explain, tunnel_lost, unacceptable};
 use super::reach::AnyTunnel;
 use super::{Sandbox, SandboxReply, SandboxRequest};
 use crate::tunnels::{Lane, upgraded};
@@ -156,8 +156,18 @@ fn needs(route: &Route, query: &[(String, String)], headers: &HeaderMap) -> Vec<
         .collect()
 }
 
+/// The whole body of an executor's answer. If it breaks off, the request has run all the same.
+pub(crate) async fn read_answer(answer: Body, limit: u64) -> Result<Vec<u8>, ApiError> {
+    match body::read(answer, limit).await {
+        Err(error) if error.reason() == Reason::IncompleteBody => Err(tunnel_lost()),
+        read => read,
+    }
+}
+
 async fn read_json<T: DeserializeOwned>(json: Body) -> Result<T, ApiError> {
-    let json = body::read(json, MAX_ANSWER).await;
-    json.and_then(|json| body::parse_json(&json))
-        .map_err(unacceptable)
+    match read_answer(json, MAX_ANSWER).await {
+        Ok(json) => body::parse_json(&json).map_err(unacceptable),
+        Err(error) if error.reason() == Reason::TooLarge => Err(unacceptable(error)),
+        Err(error) => Err(error),
+    }
 }

@@ -9,6 +9,10 @@ pub(super) fn explain(error: hyper::Error) -> ApiError {
     if error.is_parse() {
         return unacceptable(error);
     }
+    tunnel_lost()
+}
+
+pub(super) fn tunnel_lost() -> ApiError {
     let message = "the tunnel was lost before the answer; the request may have run";
     ApiError::new(Reason::TunnelLost, message)
 }

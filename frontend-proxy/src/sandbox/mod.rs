@@ -19,6 +19,7 @@ use std::sync::Arc;
 use towline_shared::InstanceId;
 
 pub(crate) use self::arrivals::{Allowance, Arrivals, Place};
+pub(crate) use self::call::read_answer;
 pub(crate) use self::quota::Slot;
 pub(crate) use self::request::{SandboxReply, SandboxRequest};
 pub(crate) use self::vet::is_event_stream;

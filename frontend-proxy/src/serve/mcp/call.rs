@@ -13,13 +13,13 @@ use tokio::time::{Instant, timeout};
 use towline_shared::api::Endpoint;
 use towline_shared::limits::{MAX_HEAD_SIZE, MB};
 use towline_shared::units::show_size;
-use towline_shared::{ApiError, InstanceId, Reason, TRACE_ID, body};
+use towline_shared::{ApiError, InstanceId, Reason, TRACE_ID};
 
 use super::Mcp;
 use super::bounded::Excerpt;
 use super::failure::Failure;
 use crate::auth::Caller;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, read_answer};
 use crate::serve::audit::Audit;
 use crate::serve::guard;
 
@@ -150,7 +150,7 @@ impl<'a, Q: Serialize, B, A> Request<'a, Q, B, A> {
     async fn answer_within<T: DeserializeOwned>(self, limit: u64) -> Result<T, Failure> {
         let read = async move {
             let answer = self.send().await?;
-            Ok::<_, Failure>(body::read(answer, limit).await)
+            Ok::<_, Failure>(read_answer(answer, limit).await)
         };
         let Ok(read) = timeout(ANSWER_TIMEOUT, read).await else {
             return Err(Failure::new(format!(

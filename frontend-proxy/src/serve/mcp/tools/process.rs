@@ -119,7 +119,13 @@ impl Arguments for Exec {
         let (id, undo) = undoable(start(call.clone(), spec)).await?;
         let outcome = follow(&call, &id, 0, deadline).await;
         undo.keep();
-        outcome
+        outcome.map_err(|failure| match failure.reason() {
+            Some(Reason::ProcessNotFound) => failure.followed_by(
+                "The command started, but the sandbox has forgotten it, as it does when it \
+                 restarts. Check whether it took effect before you call again.",
+            ),
+            _ => failure,
+        })
     }
 }
 
