@@ -171,6 +171,8 @@ def test_a_frontend_that_would_pass_over_an_option_is_refused(liar, tmp_path):
         files.download_tree("/a", tmp_path, gitignore=True)
     with pytest.raises(TowlineError, match="frontend_too_old"):
         files.download("/a", tmp_path / "a", user="nobody")
+    with pytest.raises(TowlineError, match="frontend_too_old"):
+        files.upload(b"", "/a", in_place=True)
     assert not names(tmp_path)
 
 

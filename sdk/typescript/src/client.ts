@@ -51,14 +51,14 @@ export class BaseClient<F extends Files> {
   readonly #settings: Settings;
   readonly #http: Http;
   readonly #creator: Creator;
-  readonly #files: (http: Http) => F;
+  readonly #files: (http: SandboxHttp) => F;
   readonly url: string;
   readonly snapshots: Snapshots;
 
   protected constructor(
     { url, token, timeout = 60, resumeTimeout = 120 }: ClientOptions & { url: string },
     platform: Platform,
-    files: (http: Http) => F,
+    files: (http: SandboxHttp) => F,
   ) {
     if (!(timeout > 0 && resumeTimeout >= 0)) {
       throw new RangeError("timeout must be above zero, and resumeTimeout not below it");

@@ -1,7 +1,7 @@
 // A command that runs for as long as its caller waits.
 
 import { endedEarly, type Failure, fromFailure } from "./errors.js";
-import type { AnswerOf, Http } from "./http.js";
+import type { AnswerOf, Http, SandboxHttp } from "./http.js";
 import { SILENCE } from "./retry.js";
 import type { Abortable } from "./time.js";
 
@@ -44,10 +44,11 @@ export function exec(
 }
 
 export async function* execStream(
-  http: Http,
+  http: SandboxHttp,
   command: Command,
   { signal, ...rest }: ExecOptions,
 ): AsyncGenerator<ExecEvent, void> {
+  await http.requireChecks("execStream", { signal });
   const headers = { accept: "text/event-stream" };
   const json = { ...rest, command };
   const answer = await http.open(EXEC, { json, headers, minTimeout: SILENCE, signal });

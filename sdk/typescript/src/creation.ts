@@ -1,7 +1,7 @@
 // The request that creates an instance: never two for one call, and no option ignored.
 
 import { idempotency, randomId } from "./address.js";
-import { hasReason, TowlineError } from "./errors.js";
+import { hasReason, tooOld } from "./errors.js";
 import type { AnswerOf, BodyOf, Http, Request } from "./http.js";
 import type { Gateway } from "./openapi.js";
 import { refuseUnknown } from "./options.js";
@@ -171,9 +171,4 @@ export async function discard(http: Http, id: string): Promise<void> {
 /** `fields`, unless none of them has a value. */
 function given<T extends object>(fields: T): T | undefined {
   return Object.values(fields).some((value) => value !== undefined) ? fields : undefined;
-}
-
-function tooOld(options: string[]): TowlineError {
-  const message = `this frontend is too old for ${options.join(", ")}; upgrade it`;
-  return new TowlineError(message, "frontend_too_old");
 }

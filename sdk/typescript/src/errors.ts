@@ -72,6 +72,11 @@ export function fromTransport(url: URL, cause: unknown, mayHaveRun: boolean): Co
   return new ConnectionLost(`${what}: ${message || code}`, reason, undefined, { cause });
 }
 
+export function tooOld(options: string[]): TowlineError {
+  const message = `this frontend is too old for ${options.join(", ")}; upgrade it`;
+  return new TowlineError(message, "frontend_too_old");
+}
+
 export function endedEarly(what: string): ConnectionLost {
   return new ConnectionLost(`${what} ended early`, "connection_lost");
 }

@@ -1,6 +1,6 @@
 import { headerValue, isInAHome } from "./address.js";
 import { TowlineError } from "./errors.js";
-import type { AnswerOf, Http } from "./http.js";
+import type { AnswerOf, SandboxHttp } from "./http.js";
 import type { Item } from "./openapi.js";
 import { refuseUnknown } from "./options.js";
 import type { Page } from "./page.js";
@@ -87,10 +87,10 @@ export interface Change {
 
 /** An instance's files. A relative path is under its workspace, and `~` is home. */
 export class Files {
-  readonly #http: Http;
+  readonly #http: SandboxHttp;
   #workspace: string | undefined;
 
-  constructor(http: Http) {
+  constructor(http: SandboxHttp) {
     this.#http = http;
   }
 
@@ -222,6 +222,7 @@ export class Files {
     if (overwrite === false) headers["if-none-match"] = "*";
     if (ifMatch !== undefined) headers["if-match"] = headerValue("ifMatch", ifMatch);
     const fields = { mode: octal(options.mode), sha256, in_place: inPlace || undefined };
+    if (inPlace) await this.#http.requireChecks("inPlace", options);
     const request = await this.at(path, options, fields);
     const { size = 0 } = source;
     if (resume !== false && size > RESUMABLE_FROM && !Object.keys(headers).length) {
@@ -241,6 +242,7 @@ export class Files {
     more: Q,
   ): Promise<Abortable & { query: Q & { path: string; user?: string | undefined } }> {
     const { user, signal } = options;
+    if (user !== undefined) await this.#http.requireChecks("user", options);
     return { query: { path: await this.#absolute(path, options), user, ...more }, signal };
   }
 

@@ -2,7 +2,7 @@
 
 import { idempotency, randomId, segment } from "./address.js";
 import { Answer } from "./answer.js";
-import { ApiError, hasReason } from "./errors.js";
+import { ApiError, hasReason, tooOld } from "./errors.js";
 import type { Routes } from "./openapi.js";
 import type { Chunks, Platform } from "./platform.js";
 import { RetryPolicy } from "./retry.js";
@@ -181,10 +181,24 @@ export class SandboxHttp extends Http {
   /** For the instance's routes that wake nothing. */
   readonly frontend: Http;
   hasIdleStop: boolean | undefined;
+  #checksOptions = false;
 
   constructor(settings: Settings, instanceId: string) {
     super(settings, instanceId);
     this.frontend = this.of(instanceId);
+  }
+
+  /**
+   * Throws unless the frontend refuses an option that the executor would pass over. One that does
+   * so also names the parameters that it does not know.
+   */
+  async requireChecks(option: string, { signal }: Abortable): Promise<void> {
+    if (this.#checksOptions) return;
+    const query = { probe: 1 } as QueryOf<"GET …/info">;
+    const answer = await this.open("GET …/info", { query, signal });
+    await answer.json();
+    if (!answer.header("towline-unknown-parameters")) throw tooOld([option]);
+    this.#checksOptions = true;
   }
 
   protected override async wakeTimeout({ signal }: Abortable): Promise<number> {

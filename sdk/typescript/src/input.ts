@@ -1,7 +1,7 @@
 // The request that starts a turn. Attachments make it a form, whose files are read as it is sent.
 
 import { headerValue, randomId } from "./address.js";
-import type { Http, Request } from "./http.js";
+import type { Request, SandboxHttp } from "./http.js";
 import { refuseUnknown } from "./options.js";
 import type { Platform } from "./platform.js";
 import { type Content, type Progress, type Source, sourceOf } from "./source.js";
@@ -30,7 +30,7 @@ export interface InputOptions extends Abortable {
 const OPTIONS = ["files", "images", "sessionId", "idempotencyKey", "history", "changes"] as const;
 
 export async function inputRequest(
-  http: Http,
+  http: SandboxHttp,
   prompt: string,
   options: InputOptions,
 ): Promise<Request<typeof INPUT>> {
@@ -39,6 +39,7 @@ export async function inputRequest(
   if (!Array.isArray(files) || !Array.isArray(images)) {
     throw new TypeError("files and images must be arrays");
   }
+  if (options.changes) await http.requireChecks("changes", options);
   const headers = http.once(options.idempotencyKey);
   const request = { headers, query: { changes: options.changes || undefined }, signal };
   if (!files.length && !images.length) {

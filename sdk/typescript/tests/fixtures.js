@@ -20,12 +20,12 @@ export function tenant() {
 }
 
 // An instance with its executor. `box` reaches it through `relay`, and `direct` does not.
-export async function sandbox(t, options = [], { on = frontend, settings } = {}) {
+export async function sandbox(t, options = [], { on = frontend, settings, binaries } = {}) {
   const access = { token: on === frontend ? token : on.token("--tenant=acme") };
   const client = new Client({ url: on.url, ...access });
   const direct = await client.create();
   const workspace = folder();
-  const { stop } = executor(direct.join, workspace, ...options);
+  const { stop } = executor(direct.join, workspace, options, binaries);
   const relay = await Relay.start(on.url);
   t.after(() => Promise.all([relay.stop(), stop()]));
   await direct.waitUntilRunning();

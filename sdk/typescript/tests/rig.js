@@ -12,6 +12,7 @@ import { fileURLToPath } from "node:url";
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 export const BINARIES = path.resolve(process.env.TOWLINE_BIN_DIR || `${ROOT}/target/debug`);
+export const RELEASED = `${ROOT}/target/released/debug`;
 export const ENVIRONMENT = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^TOWLINE_|^NODE_TEST|_PROXY$/i.test(name)),
 );
@@ -47,29 +48,32 @@ export function run(program, args, env = {}, cwd = undefined) {
 }
 
 function daemon(program, args, env) {
-  return run(`${BINARIES}/${program}`, [...args, "--log-level=error", "--shutdown-grace=1s"], env);
+  return run(program, [...args, "--log-level=error", "--shutdown-grace=1s"], env);
 }
 
 export class Frontend {
-  static async start(...options) {
+  static start(...options) {
+    return Frontend.startFrom(BINARIES, ...options);
+  }
+
+  static async startFrom(binaries, ...options) {
+    const program = `${binaries}/towline-frontend`;
     const state = `--state-dir=${folder()}`;
     const listeners = ["--listen=127.0.0.1:0", "--tunnel-listen=127.0.0.1:0"];
     const env = { TOWLINE_SSH_LISTEN: "127.0.0.1:0" };
-    const child = daemon("towline-frontend", [state, ...listeners, "--json", ...options], env);
+    const child = daemon(program, [state, ...listeners, "--json", ...options], env);
     const { url } = JSON.parse(await child.line());
-    return Object.assign(new Frontend(), { url, state, stop: child.stop });
+    return Object.assign(new Frontend(), { program, url, state, stop: child.stop });
   }
 
   token(...options) {
     const args = ["token", this.state, ...options];
-    return execFileSync(`${BINARIES}/towline-frontend`, args, { env: ENVIRONMENT })
-      .toString()
-      .trim();
+    return execFileSync(this.program, args, { env: ENVIRONMENT }).toString().trim();
   }
 }
 
-export function executor(join, workspace, ...options) {
-  return daemon("towline-executor", [`--workspace=${workspace}`, ...options], {
+export function executor(join, workspace, options = [], binaries = BINARIES) {
+  return daemon(`${binaries}/towline-executor`, [`--workspace=${workspace}`, ...options], {
     TOWLINE_JOIN: join,
   });
 }

@@ -1,15 +1,15 @@
 import { stat } from "node:fs/promises";
 import { join, posix, sep } from "node:path";
 import { Files, type ReadOptions, type WriteOptions, type Written } from "../files.js";
-import type { Http } from "../http.js";
+import type { SandboxHttp } from "../http.js";
 import { ifPresent, localPath, openFile, save } from "./local.js";
 import type { Copied, TreeOptions } from "./trees.js";
 
 /** An instance's files, and copies between them and this machine's. */
 export class LocalFiles extends Files {
-  readonly #http: Http;
+  readonly #http: SandboxHttp;
 
-  constructor(http: Http) {
+  constructor(http: SandboxHttp) {
     super(http);
     this.#http = http;
   }

@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { pipeline, type Transform } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
 import type { Answer } from "../answer.js";
-import { TowlineError } from "../errors.js";
+import { TowlineError, tooOld } from "../errors.js";
 import type { FileOptions } from "../files.js";
 import type { Http, QueryOf } from "../http.js";
 import { refuseUnknown } from "../options.js";
@@ -150,8 +150,7 @@ export async function downloadTree(
       answer = await http.open("GET …/files/archive", { ...request, optional: { partial: true } });
       if ((rules.gitignore || rules.exclude) && answer.header("x-filtered") !== "true") {
         answer.close();
-        const message = "this frontend is too old for gitignore and exclude; upgrade it";
-        throw new TowlineError(message, "frontend_too_old");
+        throw tooOld(["gitignore", "exclude"]);
       }
     }
     const archive = new Archive(await keep(answer, content(answer, maxSize, onProgress)));

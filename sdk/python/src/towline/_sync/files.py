@@ -62,6 +62,8 @@ class Files:
         conditions = {} if overwrite else {"If-None-Match": "*"}
         if if_match is not None:
             conditions["If-Match"] = if_match
+        if in_place:
+            self._http.require_checks("in_place")
         options = {"mode": mode, "sha256": sha256, "in_place": "true" if in_place else None}
         with open_source(source) as content:
             if resume and not conditions and content.size and content.size > _RESUMABLE_FROM:
