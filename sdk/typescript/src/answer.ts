@@ -1,6 +1,6 @@
 import { ApiError, unexpected } from "./errors.js";
-import type { Chunks, Incoming } from "./platform.js";
-import { decode, gather } from "./source.js";
+import type { Incoming } from "./platform.js";
+import { type Chunks, decode, gather } from "./source.js";
 import type { Watchdog } from "./watchdog.js";
 
 /** An answer whose body is still to be read. Reading it, in whole or in part, closes it. */

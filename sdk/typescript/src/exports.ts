@@ -6,7 +6,6 @@ export type { CreateOptions } from "./creation.js";
 export { ApiError, ConnectionLost, type Reason, TowlineError } from "./errors.js";
 export type * from "./events.js";
 export type {
-  Change,
   FileOptions,
   FilePage,
   ListFilesOptions,
@@ -42,3 +41,4 @@ export type { FollowOptions, Sessions } from "./sessions.js";
 export type { Content, Progress } from "./source.js";
 export type { AttachOptions, Terminal, TerminalEvent, TerminalOptions } from "./terminal.js";
 export type { Abortable } from "./time.js";
+export type { Change } from "./watch.js";

@@ -6,7 +6,8 @@ import { refuseUnknown } from "./options.js";
 import type { Page } from "./page.js";
 import { type Content, decode, gather, type Progress, type Source, sourceOf } from "./source.js";
 import type { Abortable } from "./time.js";
-import { COMMIT_TIMEOUT, changes, lengthOf, receive, send } from "./transfers.js";
+import { COMMIT_TIMEOUT, lengthOf, receive, send } from "./transfers.js";
+import { type Change, changes } from "./watch.js";
 
 /** A smaller file is soon sent again, and spares the requests and syncs of a resumable upload. */
 const RESUMABLE_FROM = 32 * 1024 * 1024;
@@ -77,12 +78,6 @@ export interface SearchOptions extends FileOptions {
   /** With `false`, it also searches what git ignores. */
   gitignore?: boolean;
   limit?: number;
-}
-
-/** `overflow` says that changes were missed, so list `path` again. */
-export interface Change {
-  type: "ready" | "created" | "modified" | "removed" | "overflow";
-  path: string;
 }
 
 /** An instance's files. A relative path is under its workspace, and `~` is home. */

@@ -4,10 +4,10 @@ import { idempotency, randomId, segment } from "./address.js";
 import { Answer } from "./answer.js";
 import { ApiError, hasReason, tooOld } from "./errors.js";
 import type { Routes } from "./openapi.js";
-import type { Chunks, Platform } from "./platform.js";
+import type { Platform } from "./platform.js";
 import { RetryPolicy } from "./retry.js";
 import { Socket } from "./socket.js";
-import { type Progress, type Source, sizeOf } from "./source.js";
+import { type Chunks, type Progress, type Source, sizeOf } from "./source.js";
 import type { Abortable } from "./time.js";
 import { Watchdog } from "./watchdog.js";
 

@@ -1,8 +1,6 @@
 // What differs between Node and a browser.
 
-import type { Source } from "./source.js";
-
-export type Chunks = AsyncIterable<Uint8Array>;
+import type { Chunks, Source } from "./source.js";
 
 export interface Outgoing {
   method: string;

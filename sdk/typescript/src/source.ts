@@ -1,4 +1,4 @@
-import type { Chunks } from "./platform.js";
+export type Chunks = AsyncIterable<Uint8Array>;
 
 /** A string is sent as UTF-8. A stream of bytes is read once. */
 export type Content = string | Blob | ArrayBuffer | ArrayBufferView | AsyncIterable<Uint8Array>;

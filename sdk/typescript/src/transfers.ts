@@ -1,10 +1,9 @@
 // Transfers that go on from where a cut left them.
 
 import type { Answer } from "./answer.js";
-import { endedEarly, TowlineError } from "./errors.js";
-import type { Change } from "./files.js";
+import { TowlineError } from "./errors.js";
 import type { Http, QueryOf } from "./http.js";
-import { isTransient, SILENCE } from "./retry.js";
+import { isTransient } from "./retry.js";
 import { encode, type Progress, type Source } from "./source.js";
 import type { Abortable } from "./time.js";
 
@@ -114,32 +113,4 @@ export async function* receive(
 export function lengthOf(answer: Answer): number | undefined {
   const length = answer.header("content-length");
   return length === undefined ? undefined : Number(length);
-}
-
-/** Follows a watch until what it watches is gone. */
-export async function* changes(
-  http: Http,
-  query: QueryOf<"GET …/files/watch">,
-  signal: AbortSignal | undefined,
-): AsyncGenerator<Change, void> {
-  const path = query.path.replace(/\/+\.?(?=\/|$)/g, "") || "/";
-  const retry = http.retries(signal);
-  let last: Change | undefined;
-  for (;;) {
-    let answer: Answer | undefined;
-    try {
-      answer = await http.open("GET …/files/watch", { query, minTimeout: SILENCE, signal });
-      retry.reset();
-      last = { type: last ? "overflow" : "ready", path };
-      yield last;
-      for await (last of answer.events<Change>()) yield last;
-      if (last.type === "removed" && last.path === path) return;
-      throw endedEarly("the watch");
-    } catch (error) {
-      if (!last) throw error;
-      await retry.waitOrThrow(error);
-    } finally {
-      answer?.close();
-    }
-  }
 }

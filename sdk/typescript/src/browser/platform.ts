@@ -1,8 +1,8 @@
 // Connections by what a browser has: fetch, XMLHttpRequest and WebSocket.
 
 import { fromTransport, unexpected } from "../errors.js";
-import type { Chunks, Incoming, Outgoing, Platform } from "../platform.js";
-import { gather } from "../source.js";
+import type { Incoming, Outgoing, Platform } from "../platform.js";
+import { type Chunks, gather } from "../source.js";
 import { onAbort } from "../time.js";
 
 const REDIRECT = "a redirect, which is never followed";

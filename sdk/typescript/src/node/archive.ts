@@ -3,7 +3,7 @@
 import { isUtf8 } from "node:buffer";
 import { Header } from "tar/header";
 import { ApiError, TowlineError } from "../errors.js";
-import type { Chunks } from "../platform.js";
+import type { Chunks } from "../source.js";
 import { BLOCK, padding } from "./pack.js";
 import type { Spool } from "./spool.js";
 import type { Entry } from "./walk.js";

@@ -5,8 +5,7 @@ import * as fs from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { randomId } from "../address.js";
-import type { Chunks } from "../platform.js";
-import type { Source } from "../source.js";
+import type { Chunks, Source } from "../source.js";
 
 export const CHUNK_SIZE = 256 * 1024;
 /** As many as Linux follows in one path. */

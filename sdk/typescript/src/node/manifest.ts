@@ -2,7 +2,7 @@
 
 import { posix } from "node:path";
 import { TowlineError, unexpected } from "../errors.js";
-import type { Chunks } from "../platform.js";
+import type { Chunks } from "../source.js";
 import type { Filter } from "./filter.js";
 import { stepsOf } from "./unpack.js";
 import { type Entry, entryAt } from "./walk.js";

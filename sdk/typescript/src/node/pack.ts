@@ -4,7 +4,7 @@ import { constants, type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { Header } from "tar/header";
 import { Pax } from "tar/pax";
-import type { Chunks } from "../platform.js";
+import type { Chunks } from "../source.js";
 import { CHUNK_SIZE, readAt, versionOf } from "./local.js";
 import { describe, type Entry, type Report } from "./walk.js";
 

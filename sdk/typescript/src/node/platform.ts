@@ -4,7 +4,8 @@ import { once } from "node:events";
 import http, { type Agent, type ClientRequest, type IncomingMessage } from "node:http";
 import https from "node:https";
 import { fromTransport } from "../errors.js";
-import type { Chunks, Incoming, Outgoing, Platform } from "../platform.js";
+import type { Incoming, Outgoing, Platform } from "../platform.js";
+import type { Chunks } from "../source.js";
 import { onAbort } from "../time.js";
 import { CHUNK_SIZE, openFile } from "./local.js";
 

@@ -1,7 +1,6 @@
 import { type FileHandle, open, unlink } from "node:fs/promises";
 import { join } from "node:path";
-import type { Chunks } from "../platform.js";
-import type { Source } from "../source.js";
+import type { Chunks, Source } from "../source.js";
 import { CHUNK_SIZE, readAt, temporaryBeside } from "./local.js";
 
 /** Bytes in a file without a name. */
