@@ -95,7 +95,9 @@ fn run(
         // Syncs that overlap end in any order.
         let request = waiting.swap_remove(rand::random_range(0..waiting.len()));
         match fate(request.scope, &path_of(&request.file)) {
-            Fate::Done if request.scope == Scope::FileSystem => synced.sync_everything(),
+            Fate::Done if request.scope == Scope::FileSystem => {
+                synced.sync_file_system(executor.id())
+            }
             Fate::Done => synced.sync(&request.file),
             Fate::Ignored => {}
             Fate::Stalled => continue,

@@ -39,7 +39,23 @@ impl Synced {
         synced
     }
 
-    pub(super) fn sync_everything(&mut self) {
+    /// With the files that `process` has open and has not named yet.
+    pub(super) fn sync_file_system(&mut self, process: u32) {
+        let descriptors = fs::read_dir(format!("/proc/{process}/fd")).unwrap();
+        for link in descriptors.flatten().map(|descriptor| descriptor.path()) {
+            if fs::read_link(&link).is_ok_and(|path| path.starts_with(&self.root))
+                && let Ok(file) = File::open(link)
+                // The descriptor may have been reused meanwhile.
+                && path_of(&file).starts_with(&self.root)
+                && file.metadata().unwrap().is_file()
+            {
+                self.sync(&file);
+            }
+        }
+        self.sync_everything();
+    }
+
+    fn sync_everything(&mut self) {
         self.everything().iter().for_each(|file| self.sync(file));
     }
 
