@@ -3,21 +3,18 @@
 use axum::body::Body;
 use http::header::{CONNECTION, CONTENT_TYPE, UPGRADE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use percent_encoding::utf8_percent_encode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use towline_shared::api::Feature;
-use towline_shared::api::{
-    self, Endpoint, ErrorBody, RequestBody, Route, Server, Transport, query_pairs,
-};
+use towline_shared::api::{Endpoint, ErrorBody, Feature, RequestBody, Route, Transport};
 use towline_shared::limits::MAX_HEAD_SIZE;
-use towline_shared::text::ESCAPED;
 use towline_shared::websocket::{Raw, RawUpgrade};
 use towline_shared::{ApiError, Reason, body};
 
 use super::fault::{explain, tunnel_lost, unacceptable};
+use super::options::feature_of;
 use super::reach::AnyTunnel;
-use super::{Sandbox, SandboxReply, SandboxRequest};
+use super::request::{SandboxRequest, target_of};
+use super::{Sandbox, SandboxReply};
 use crate::tunnels::{Lane, upgraded};
 
 /// The most JSON that a sandbox can make the frontend hold for one call.
@@ -75,7 +72,7 @@ impl Sandbox {
         headers: HeaderMap,
         body: Body,
     ) -> Result<Result<Body, ErrorBody>, ApiError> {
-        let request = self.request(endpoint, values, query, headers)?;
+        let request = self.request_to(endpoint, values, query, headers)?;
         let SandboxReply::Response(answer) = request.send(body, endpoint.path).await? else {
             return Err(unacceptable("an upgrade"));
         };
@@ -96,7 +93,7 @@ impl Sandbox {
             (CONNECTION, HeaderValue::from_static("upgrade")),
             (UPGRADE, HeaderValue::from_static(RawUpgrade::PROTOCOL)),
         ]);
-        let request = self.request(endpoint, &[], query, headers)?;
+        let request = self.request_to(endpoint, &[], query, headers)?;
         let answer = request.send_once(Body::empty()).await?;
         if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
             return upgraded(answer).await.map_err(explain);
@@ -105,55 +102,17 @@ impl Sandbox {
         Err(ApiError::new(Reason::RefusedBySandbox, refusal.message))
     }
 
-    fn request(
+    fn request_to(
         &self,
         route: &'static Route,
         values: &[&str],
         query: &impl Serialize,
         headers: HeaderMap,
     ) -> Result<SandboxRequest, ApiError> {
-        let pairs = query_pairs(query);
-        let mut target = route.path_with(values);
-        for (index, (name, value)) in pairs.iter().enumerate() {
-            target.extend([if index == 0 { "?" } else { "&" }, name, "="]);
-            target.extend(utf8_percent_encode(value, ESCAPED));
-        }
-        Ok(SandboxRequest {
-            sandbox: self.clone(),
-            route,
-            needs: needs(route, &pairs, &headers),
-            method: route.verb.method().unwrap_or(Method::GET),
-            target: target.try_into().map_err(ApiError::internal)?,
-            headers,
-        })
+        let method = route.verb.method().unwrap_or(Method::GET);
+        let target = target_of(route, values, query)?;
+        Ok(self.clone().request(route, method, target, headers))
     }
-}
-
-pub(super) fn feature_of(route: &Route) -> Option<Feature> {
-    match route.server {
-        Server::Executor(feature) => Some(feature),
-        Server::Frontend | Server::Port => None,
-    }
-}
-
-/// The route's feature and those of the options in use, which an older executor would pass over.
-fn needs(route: &Route, query: &[(String, String)], headers: &HeaderMap) -> Vec<Feature> {
-    let entry = api::entries().find(|entry| !query.is_empty() && entry.route.id == route.id);
-    let in_query = entry
-        .into_iter()
-        .flat_map(api::Entry::parameters)
-        .filter(|option| {
-            let mut given = query.iter().filter(|(name, _)| *name == option.name);
-            given.any(|(_, value)| !(option.is_flag && value == "false"))
-        })
-        .filter_map(|option| option.since);
-    let in_headers = route.headers.iter();
-    let in_headers = in_headers.filter(|header| headers.contains_key(header.name));
-    let in_headers = in_headers.filter_map(|header| header.since);
-    in_query
-        .chain(in_headers)
-        .chain(feature_of(route))
-        .collect()
 }
 
 /// The whole body of an executor's answer. If it breaks off, the request has run all the same.

@@ -9,8 +9,8 @@ use towline_shared::api::ports::PROXY;
 use towline_shared::websocket::{self, Raw};
 
 use super::Sandbox;
-use super::call::feature_of;
 use super::fault::{explain, unacceptable};
+use super::options::feature_of;
 use crate::tunnels::{Lane, upgraded};
 
 impl Sandbox {

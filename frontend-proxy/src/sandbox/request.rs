@@ -4,15 +4,17 @@ use axum::body::Body;
 use axum::response::Response;
 use http::header::EXPECT;
 use http::{HeaderMap, Method, Request, StatusCode, Uri};
-use towline_shared::api::Feature;
+use percent_encoding::utf8_percent_encode;
+use serde::Serialize;
 use towline_shared::api::ports::{RAW_TCP, TCP};
 use towline_shared::api::tus::header::METHOD_OVERRIDE;
-use towline_shared::api::{ReplyKind, Route, Transport};
+use towline_shared::api::{Feature, ReplyKind, Route, Transport, query_pairs};
+use towline_shared::text::ESCAPED;
 use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, Reason};
 
 use super::fault::explain;
-use super::{Sandbox, expect, resume, vet};
+use super::{Sandbox, expect, options, resume, vet};
 use crate::tunnels::{BorrowedStream, ExecutorBody, Lane, upgraded};
 
 /// How often a request that changes nothing is sent before a lost tunnel is the answer. Each try
@@ -21,20 +23,33 @@ const TRIES: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct SandboxRequest {
-    pub(crate) sandbox: Sandbox,
-    pub(crate) route: &'static Route,
-    /// The route's feature, and those of the options in use.
-    pub(crate) needs: Vec<Feature>,
-    pub(crate) method: Method,
-    /// The path and query, as the executor sees them.
-    pub(crate) target: Uri,
-    pub(crate) headers: HeaderMap,
+    sandbox: Sandbox,
+    route: &'static Route,
+    needs: Vec<Feature>,
+    method: Method,
+    target: Uri,
+    pub(super) headers: HeaderMap,
 }
 
 pub(crate) enum SandboxReply {
     Response(Response),
     /// The stream that follows a 101.
     Upgraded(Raw),
+}
+
+/// The route's path with `values` in its placeholders, and one of the contract's query types.
+pub(crate) fn target_of(
+    route: &Route,
+    values: &[&str],
+    query: &impl Serialize,
+) -> Result<Uri, ApiError> {
+    let mut target = route.path_with(values);
+    for (index, (name, value)) in query_pairs(query).iter().enumerate() {
+        target.extend([if index == 0 { "?" } else { "&" }, name, "="]);
+        target.extend(utf8_percent_encode(value, ESCAPED));
+    }
+    let too_long = |_| ApiError::invalid_parameter("a path, a user or another option is too long");
+    target.try_into().map_err(too_long)
 }
 
 impl SandboxRequest {
@@ -117,6 +132,24 @@ impl SandboxRequest {
 }
 
 impl Sandbox {
+    /// `target` is the path and query, as the executor sees them.
+    pub(crate) fn request(
+        self,
+        route: &'static Route,
+        method: Method,
+        target: Uri,
+        headers: HeaderMap,
+    ) -> SandboxRequest {
+        SandboxRequest {
+            sandbox: self,
+            route,
+            needs: options::needs(route, &target, &headers),
+            method,
+            target,
+            headers,
+        }
+    }
+
     /// Waits for a tunnel whose executor has what the request `needs`, and for room on it.
     pub(super) async fn stream(
         &self,

@@ -1,10 +1,9 @@
 //! The contract's routes, as the frontend serves them.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 use http::HeaderMap;
-use towline_shared::api::Feature;
-use towline_shared::api::{self, Entry, Parameter, Route, Server, Transport};
+use towline_shared::api::{self, Entry, Feature, Route, Server, Transport};
 use towline_shared::{ApiError, websocket};
 
 use crate::metrics::RouteName;
@@ -16,8 +15,6 @@ pub(super) static TABLE: LazyLock<Vec<Row>> =
 pub(super) struct Row {
     pub(super) route: &'static Route,
     pub(super) path: String,
-    entry: &'static Entry,
-    parameters: OnceLock<Vec<Parameter>>,
 }
 
 impl Row {
@@ -26,8 +23,6 @@ impl Row {
         Self {
             route,
             path: route.public_path(),
-            entry,
-            parameters: OnceLock::new(),
         }
     }
 
@@ -36,19 +31,6 @@ impl Row {
             method: self.route.verb.name(),
             route: &self.path,
         }
-    }
-
-    /// Those of its query.
-    pub(super) fn parameters(&self) -> &[Parameter] {
-        self.parameters.get_or_init(|| self.entry.parameters())
-    }
-
-    /// The query parameters of all the routes that need the same of an executor.
-    pub(super) fn related_parameters(&self) -> impl Iterator<Item = &'static Parameter> + Clone {
-        let related = TABLE
-            .iter()
-            .filter(|row| row.route.server == self.route.server);
-        related.flat_map(Row::parameters)
     }
 
     pub(super) fn takes_token_in_query(&self, headers: &HeaderMap) -> bool {

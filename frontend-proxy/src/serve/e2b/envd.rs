@@ -7,16 +7,15 @@ use headers::{Authorization, HeaderMapExt};
 use http::header::{AUTHORIZATION, CACHE_CONTROL};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use percent_encoding::utf8_percent_encode;
-use towline_shared::api::e2b::{DOWNLOAD, FILESYSTEM, PROCESS, UPLOAD};
+use serde::Serialize;
+use towline_shared::api::e2b::{DOWNLOAD, FILESYSTEM, FileAsUser, PROCESS, SandboxNames, UPLOAD};
 use towline_shared::api::{Access, Feature, Route, Scope};
-use towline_shared::text::ESCAPED;
 use towline_shared::{ApiError, Query, Reason, TRACE_ID};
 
 use super::signature::Signature;
 use super::{ACCESS_TOKEN, E2bDoor, Incoming, name_route, not_served};
 use crate::auth::Pass;
-use crate::sandbox::{SandboxReply, SandboxRequest};
+use crate::sandbox::{SandboxReply, target_of};
 use crate::serve::rest::admit_body;
 use crate::serve::{events, stalls};
 
@@ -37,6 +36,15 @@ struct Target {
     scope: Scope,
     /// The remote procedure, or empty for a transfer.
     procedure: String,
+}
+
+/// Its query.
+#[derive(Serialize)]
+struct Options {
+    #[serde(flatten)]
+    file: FileAsUser,
+    #[serde(flatten)]
+    names: SandboxNames,
 }
 
 impl E2bDoor {
@@ -76,14 +84,8 @@ impl E2bDoor {
         let mut headers = passed(&head.headers);
         headers.insert(TRACE_ID, audit.trace().clone());
         let user = query.get("username").or(user.as_deref());
-        let request = SandboxRequest {
-            sandbox,
-            route: target.route,
-            needs: vec![Feature::E2B],
-            method: head.method.clone(),
-            target: target.uri(&pass, query.get("path"), user)?,
-            headers,
-        };
+        let uri = target.uri(&pass, query.get("path"), user)?;
+        let request = sandbox.request(target.route, head.method.clone(), uri, headers);
         let body = events::end_body_with(self.body(&target, body)?, pass.caller.clone());
         let reply = tokio::select! {
             biased;
@@ -149,20 +151,20 @@ impl Target {
         path: Option<&str>,
         user: Option<&str>,
     ) -> Result<http::Uri, ApiError> {
-        let (id, is_start) = (pass.instance.to_string(), self.procedure == "Start");
-        let pairs = [
-            ("path", path.filter(|_| self.procedure.is_empty())),
-            ("user", user),
-            ("sandbox_id", is_start.then_some(&*id)),
-            ("template_id", is_start.then_some(&*pass.template)),
-        ];
-        let pairs = pairs.into_iter().filter_map(|(name, value)| {
-            Some(format!("{name}={}", utf8_percent_encode(value?, ESCAPED)))
-        });
-        let query = pairs.collect::<Vec<_>>().join("&");
-        let uri = format!("{}?{query}", self.route.path_with(&[&self.procedure]));
-        let too_long = |_| ApiError::invalid_parameter("the path or the user is too long");
-        uri.try_into().map_err(too_long)
+        let is_start = self.procedure == "Start";
+        let options = Options {
+            file: FileAsUser {
+                path: path
+                    .filter(|_| self.procedure.is_empty())
+                    .map(str::to_owned),
+                user: user.map(str::to_owned),
+            },
+            names: SandboxNames {
+                sandbox_id: is_start.then(|| pass.instance.to_string()),
+                template_id: is_start.then(|| pass.template.to_string()),
+            },
+        };
+        target_of(self.route, &[&self.procedure], &options)
     }
 }
 

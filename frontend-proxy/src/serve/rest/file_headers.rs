@@ -10,7 +10,7 @@ use http_body::Body as _;
 use towline_shared::api::{RequestBody, Route};
 use towline_shared::{ApiError, Reason};
 
-use super::options;
+use crate::sandbox::options;
 
 const ONLY_WHOLE: &str =
     "a request writes all of its content or none; to resume, use files/uploads";
@@ -51,7 +51,7 @@ pub(super) fn upload_method(request: &Parts, body: &Body) -> Result<Method, ApiE
     // A POST with neither a body nor its type is a slip, and must not empty the file.
     let is_declared = request.headers.contains_key(CONTENT_LENGTH) && !content_type.is_empty();
     let has_body = !body.is_end_stream() || is_declared;
-    let has_path = options::parameters(request).any(|(name, _)| name == "path");
+    let has_path = options::in_query(&request.uri).any(|(name, _)| name == "path");
     let is_raw = has_body && has_path && !content_type.starts_with(b"multipart/");
     Ok(if is_raw { Method::PUT } else { Method::POST })
 }

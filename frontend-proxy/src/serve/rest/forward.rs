@@ -6,35 +6,33 @@ use http::header::{ACCEPT, CONTENT_TYPE, EXPECT, SEC_WEBSOCKET_KEY};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName};
 use http_body::Body as _;
-use towline_shared::api::Feature;
-use towline_shared::api::{ReplyKind, RequestBody};
+use towline_shared::api::{ReplyKind, RequestBody, Route};
 use towline_shared::limits::UPLOAD_FRAMING;
 use towline_shared::websocket::{self, Upgrade};
 use towline_shared::{ApiError, TRACE_ID, body};
 
-use super::{Api, Call, conditions, file_headers, options};
-use crate::sandbox::{SandboxReply, SandboxRequest};
+use super::{Api, Call, conditions, file_headers, query};
+use crate::sandbox::SandboxReply;
 use crate::serve::events;
-use crate::serve::routes::{Row, inner_path};
+use crate::serve::routes::inner_path;
 use crate::settings::Limits;
 
 /// Only these and a route's own headers reach a sandbox, so none that could hold a credential.
 static ALWAYS_PASSED: [HeaderName; 3] = [ACCEPT, CONTENT_TYPE, SEC_WEBSOCKET_KEY];
 
-pub(super) async fn forward(call: Call, row: &Row, feature: Feature) -> Result<Response, ApiError> {
-    let unknown = options::check_query(row, &call.head)?;
-    if row.route.path.starts_with("/files/") {
-        file_headers::check(row.route, &call.head)?;
+pub(super) async fn forward(call: Call, route: &'static Route) -> Result<Response, ApiError> {
+    let unknown = query::check(route, &call.head)?;
+    if route.path.starts_with("/files/") {
+        file_headers::check(route, &call.head)?;
     }
-    let mut response = send(call, row, feature).await?;
+    let mut response = send(call, route).await?;
     if let Some(names) = unknown {
-        response.headers_mut().insert(options::UNKNOWN, names);
+        response.headers_mut().insert(query::UNKNOWN, names);
     }
     Ok(response)
 }
 
-async fn send(call: Call, row: &Row, feature: Feature) -> Result<Response, ApiError> {
-    let route = row.route;
+async fn send(call: Call, route: &'static Route) -> Result<Response, ApiError> {
     let instance = call.instance()?;
     let Call {
         api,
@@ -71,14 +69,8 @@ async fn send(call: Call, row: &Row, feature: Feature) -> Result<Response, ApiEr
     ]
     .concat();
     let target = target.try_into().map_err(ApiError::internal)?;
-    let request = SandboxRequest {
-        sandbox: api.sandboxes.get(caller.clone(), instance),
-        route,
-        needs: options::needs(row, &head).chain([feature]).collect(),
-        method,
-        target,
-        headers,
-    };
+    let sandbox = api.sandboxes.get(caller.clone(), instance);
+    let request = sandbox.request(route, method, target, headers);
 
     match request.send(body, own_address(&api, &head)).await? {
         SandboxReply::Upgraded(inner) => {

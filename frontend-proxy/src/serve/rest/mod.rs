@@ -8,8 +8,8 @@ mod handlers;
 mod health;
 mod instances;
 mod join_keys;
-mod options;
 mod previews;
+mod query;
 mod snapshots;
 mod ssh_keys;
 mod tokens;
@@ -83,7 +83,7 @@ impl Api {
             body,
         };
         match row.route.server {
-            Server::Executor(feature) => forward::forward(call, row, feature).await,
+            Server::Executor(_) => forward::forward(call, row.route).await,
             _ => handlers::find(handlers::GUARDED, row.route)?(call).await,
         }
     }
