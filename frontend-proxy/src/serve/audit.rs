@@ -15,11 +15,11 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Uri};
 use http_body::{Body as _, Frame, SizeHint};
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use towline_shared::{InstanceId, Reason, TRACE_ID};
+use towline_shared::{ApiError, InstanceId, Reason, TRACE_ID};
 
 use crate::auth::Caller;
 use crate::metrics::{METRICS, RouteName};
-use crate::sandbox::Slot;
+use crate::sandbox::{Sandboxes, Slot};
 
 const MAX_TRACE_ID: usize = 128;
 /// Of the method and the path of a request to the gateway, so that a sandbox cannot fill the log's disk.
@@ -52,7 +52,7 @@ pub(super) struct Audit {
     pub(super) tool: OnceLock<ToolUse>,
     pub(super) tool_failure: OnceLock<Reason>,
     /// Kept here, since nothing else lasts exactly as long as the request.
-    pub(super) slot: OnceLock<Option<Slot>>,
+    slot: OnceLock<Option<Slot>>,
     /// The same, for a request from a sandbox that a stop waits for.
     pub(super) tracked: OnceLock<TaskTrackerToken>,
     trace: HeaderValue,
@@ -121,6 +121,14 @@ impl Audit {
             tally: Self::received,
         });
         (audit, body)
+    }
+
+    /// Counts the request among its tenant's streams, unless it is counted already.
+    pub(super) fn take_slot(&self, sandboxes: &Sandboxes, caller: &Caller) -> Result<(), ApiError> {
+        if self.slot.get().is_none() {
+            let _ = self.slot.set(sandboxes.slot(caller)?);
+        }
+        Ok(())
     }
 
     pub(super) fn trace(&self) -> &HeaderValue {

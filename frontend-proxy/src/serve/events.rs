@@ -14,6 +14,8 @@ use towline_shared::{ApiError, Reason};
 use crate::auth::Caller;
 use crate::sandbox::is_event_stream;
 
+pub(super) const LAPSED: &str = "the token has expired or was revoked";
+
 struct Events {
     /// `None` once the token has lapsed.
     lapse: Option<BoxFuture<'static, ()>>,
@@ -40,10 +42,16 @@ pub(super) fn end_body_with(body: Body, caller: Arc<Caller>) -> Body {
     Body::new(Events { lapse, body })
 }
 
-/// The refusal of a request that is still unanswered when the caller's token is no longer good.
-pub(super) async fn lapse_of(caller: &Caller) -> ApiError {
-    caller.lapsed().await;
-    ApiError::new(Reason::InvalidToken, "the token has expired or was revoked")
+/// Refuses a request that is still unanswered when the caller's token is no longer good.
+pub(super) async fn unless_lapsed<T, E: From<ApiError>>(
+    caller: &Caller,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, E> {
+    tokio::select! {
+        biased;
+        () = caller.lapsed() => Err(ApiError::new(Reason::InvalidToken, LAPSED).into()),
+        outcome = work => outcome,
+    }
 }
 
 impl http_body::Body for Events {

@@ -1,16 +1,19 @@
-//! A request's right to its route: its token, its scope, and its tenant's quota of streams.
+//! A request's right to its route: its token, its scope, its tenant's quota of streams and its size.
 
 use std::sync::Arc;
 
 use axum::body::Body;
 use http::request::Parts;
-use towline_shared::api::Access;
-use towline_shared::{ApiError, InstanceId};
+use http_body::Body as _;
+use towline_shared::api::{Access, RequestBody};
+use towline_shared::limits::UPLOAD_FRAMING;
+use towline_shared::{ApiError, InstanceId, body};
 
 use super::audit::Audit;
 use super::routes::Row;
 use crate::auth::{Caller, Gate};
 use crate::sandbox::Sandboxes;
+use crate::settings::Limits;
 
 /// A request that has found its route.
 pub(super) struct Routed {
@@ -56,7 +59,7 @@ impl Routed {
         caller.require(access)?;
         let instance = instance.transpose()?;
         if row.counts_as_stream() {
-            let _ = audit.slot.set(sandboxes.slot(&caller)?);
+            audit.take_slot(sandboxes, &caller)?;
         }
         Ok(Authorized {
             row,
@@ -72,4 +75,23 @@ impl Routed {
 /// For a route whose path has an instance's ID.
 pub(super) fn named(instance: Option<InstanceId>) -> Result<InstanceId, ApiError> {
     instance.ok_or_else(|| ApiError::internal("the route names no instance"))
+}
+
+/// Refuses a body that declares more than its route takes, and drops one where none is taken. The
+/// executor counts what really arrives.
+pub(super) fn admit_body(
+    body: Body,
+    takes: RequestBody,
+    limits: &Limits,
+) -> Result<Body, ApiError> {
+    let (limit, framing) = match takes {
+        RequestBody::Upload => (limits.max_upload_size, UPLOAD_FRAMING),
+        RequestBody::Input => (limits.max_input_size, 0),
+        RequestBody::Archive | RequestBody::Part | RequestBody::Bytes => return Ok(body),
+        RequestBody::Nothing => return Ok(Body::empty()),
+    };
+    if body.size_hint().lower() > limit.saturating_add(framing) {
+        return Err(body::too_large(limit));
+    }
+    Ok(body)
 }

@@ -11,6 +11,7 @@ mod console;
 mod doors;
 mod e2b;
 mod events;
+mod fields;
 mod gateway;
 mod guard;
 mod listener;
@@ -27,6 +28,8 @@ mod splice;
 mod ssh;
 mod stalls;
 mod tls;
+
+use towline_shared::ApiError;
 
 #[cfg(fuzzing)]
 pub(crate) use {e2b::fuzzing as e2b_fuzzing, mcp::fuzzing as mcp_fuzzing};
@@ -46,3 +49,10 @@ pub(crate) use socket::serve_socket;
 pub(crate) use splice::WebSockets;
 pub(crate) use ssh::{Ssh, SshSockets};
 pub(crate) use tls::{Tls, reload_certificates};
+
+/// Goes on if the caller leaves, so that a change in the registry always reaches those whom it concerns.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
+) -> Result<T, ApiError> {
+    tokio::spawn(work).await?
+}

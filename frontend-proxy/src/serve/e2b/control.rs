@@ -15,8 +15,7 @@ use super::{E2bDoor, Incoming, create, metrics, name_route, not_served, sandboxe
 use crate::auth::Caller;
 use crate::ownership::not_found;
 use crate::serve::audit::Audit;
-use crate::serve::rest::fields;
-use crate::serve::stalls;
+use crate::serve::{fields, stalls};
 
 pub(super) const API_KEY: &str = "x-api-key";
 

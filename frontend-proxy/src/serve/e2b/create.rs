@@ -17,7 +17,7 @@ use super::{not_served, sandboxes};
 use crate::fleet::Launch;
 use crate::launcher::Spec;
 use crate::registry::{Description, E2bOptions, OnTimeout};
-use crate::serve::rest::fields;
+use crate::serve::fields;
 
 /// Of all keys and values together. A listing reads the metadata of many sandboxes.
 const MAX_METADATA: usize = 32 * 1024;
@@ -155,7 +155,7 @@ fn may_publish(call: &Call<'_>) -> Result<(), ApiError> {
 
 impl NewSandbox {
     fn options(&mut self) -> Result<E2bOptions, ApiError> {
-        let template = self.template_id.take().filter(|name| !name.is_empty());
+        let template = fields::given(self.template_id.take());
         let template = template.unwrap_or_else(|| "base".to_owned());
         fields::check_text("templateID", &template)?;
         let metadata = self.metadata.take().unwrap_or_default();

@@ -16,7 +16,7 @@ use super::signature::Signature;
 use super::{ACCESS_TOKEN, E2bDoor, Incoming, name_route, not_served};
 use crate::auth::Pass;
 use crate::sandbox::{SandboxReply, target_of};
-use crate::serve::rest::admit_body;
+use crate::serve::guard::admit_body;
 use crate::serve::{events, stalls};
 
 /// Only these and `X-Metadata-*` reach a sandbox, so none that could hold a credential.
@@ -78,7 +78,7 @@ impl E2bDoor {
         pass.caller.require(Access::Scope(target.scope))?;
         // A tenant at its quota must still be able to stop the work that fills it.
         if target.procedure != "SendSignal" {
-            let _ = audit.slot.set(sandboxes.slot(&pass.caller)?);
+            audit.take_slot(sandboxes, &pass.caller)?;
         }
 
         let mut headers = passed(&head.headers);
@@ -87,11 +87,7 @@ impl E2bDoor {
         let uri = target.uri(&pass, query.get("path"), user)?;
         let request = sandbox.request(target.route, head.method.clone(), uri, headers);
         let body = events::end_body_with(self.body(&target, body)?, pass.caller.clone());
-        let reply = tokio::select! {
-            biased;
-            refusal = events::lapse_of(&pass.caller) => return Err(refusal),
-            reply = request.send(body, "") => reply?,
-        };
+        let reply = events::unless_lapsed(&pass.caller, request.send(body, "")).await?;
         let SandboxReply::Response(mut response) = reply else {
             return Err(ApiError::internal("the route has no WebSocket"));
         };

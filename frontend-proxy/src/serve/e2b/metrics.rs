@@ -25,7 +25,7 @@ pub(super) async fn sample(call: Call<'_>) -> Result<Response, ApiError> {
     let start = query.parse("start")?.unwrap_or(i64::MIN);
     let wanted = start..=query.parse("end")?.unwrap_or(i64::MAX);
     let sandboxes = &call.door.proxy.sandboxes;
-    let _ = call.audit.slot.set(sandboxes.slot(&call.caller)?);
+    call.audit.take_slot(sandboxes, &call.caller)?;
     let sandbox = sandboxes.get(call.caller.clone(), id);
     let read = || async {
         let stats = sandbox

@@ -38,7 +38,6 @@ use crate::settings::Limits;
 const SANDBOX_ID: &str = "e2b-sandbox-id";
 const SANDBOX_PORT: &str = "e2b-sandbox-port";
 const ACCESS_TOKEN: &str = "x-access-token";
-pub(super) const TRAFFIC_TOKEN: &str = "e2b-traffic-access-token";
 
 /// Where E2B's own daemon, envd, listens in a sandbox. The executor answers in its place.
 const ENVD_PORT: u16 = 49983;

@@ -8,10 +8,11 @@ use towline_shared::api::e2b::token_in_key;
 use towline_shared::api::{Access, Scope};
 
 use super::control::API_KEY;
-use super::{ACCESS_TOKEN, E2bDoor, Incoming, TRAFFIC_TOKEN, name_route};
+use super::{ACCESS_TOKEN, E2bDoor, Incoming, name_route};
 use crate::preview_url::Site;
 use crate::serve::events;
-use crate::serve::ports::keep_off_origin;
+use crate::serve::proxy::headers::{TRAFFIC_TOKEN, keep_off_origin};
+use crate::serve::proxy::whole_path;
 
 impl E2bDoor {
     pub(super) async fn port(&self, port: u16, request: Incoming) -> Result<Response, ApiError> {
@@ -26,7 +27,7 @@ impl E2bDoor {
         self.admit(&pass, &head, &audit)?;
         let (caller, instance) = (pass.caller, pass.instance);
         caller.require(Access::Scope(Scope::Ports))?;
-        let _ = audit.slot.set(self.proxy.sandboxes.slot(&caller)?);
+        audit.take_slot(&self.proxy.sandboxes, &caller)?;
 
         let headers = &mut head.headers;
         headers.remove(HOST);
@@ -34,18 +35,13 @@ impl E2bDoor {
         if key.is_some_and(|token| self.gate.is_own(&String::from_utf8_lossy(&token))) {
             headers.remove(API_KEY);
         }
-        let path = head.uri.path().strip_prefix('/').map(str::to_owned);
-        let path = path.ok_or_else(|| ApiError::invalid_parameter("a path must begin with /"))?;
+        let path = whole_path(&head)?;
         let body = events::end_body_with(body, caller.clone());
         let outbound = self.proxy.prepare(head, body, audit, &path, &[])?;
         let sent = self
             .proxy
             .send(outbound, caller.clone(), Site { instance, port });
-        let mut response = tokio::select! {
-            biased;
-            refusal = events::lapse_of(&caller) => return Err(refusal),
-            response = sent => response?,
-        };
+        let mut response = events::unless_lapsed(&caller, sent).await?;
 
         // All sandboxes have the same URLs here, so a client or a cache would mix theirs up.
         let headers = response.headers_mut();

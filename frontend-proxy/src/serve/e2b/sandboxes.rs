@@ -18,7 +18,7 @@ use super::control::Call;
 use super::create::refuse_others;
 use crate::fleet::{DEFAULT_TIMEOUT, E2bSandbox};
 use crate::registry::OnTimeout;
-use crate::serve::rest::{fields, to_the_end};
+use crate::serve::{fields, to_the_end};
 
 /// Clients choose by this which of envd's features they use.
 const ENVD_VERSION: &str = "0.6.4";

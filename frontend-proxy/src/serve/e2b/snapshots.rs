@@ -12,7 +12,7 @@ use towline_shared::{ApiError, InstanceId, Query};
 use super::control::Call;
 use super::not_served;
 use super::sandboxes::{page, page_size};
-use crate::serve::rest::fields;
+use crate::serve::fields;
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
@@ -22,12 +22,11 @@ struct NewSnapshot {
 
 pub(super) async fn take(call: Call<'_>, body: Body) -> Result<Response, ApiError> {
     let (id, asked) = (call.sandbox()?, fields::read::<NewSnapshot>(body).await?);
-    let name = asked.name.as_deref().filter(|name| !name.is_empty());
-    fields::check_text("name", name.unwrap_or_default())?;
+    let name = fields::name(asked.name)?;
     let snapshot = call
         .door
         .fleet
-        .take_snapshot(&call.caller, id, name)
+        .take_snapshot(&call.caller, id, name.as_deref())
         .await?;
     Ok((StatusCode::CREATED, Json(describe(&snapshot))).into_response())
 }

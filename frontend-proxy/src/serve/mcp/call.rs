@@ -71,7 +71,7 @@ impl Call {
     }
 
     pub(super) fn take_slot(&self) -> Result<(), ApiError> {
-        self.door.take_slot(&self.caller, &self.audit)
+        self.audit.take_slot(&self.door.sandboxes, &self.caller)
     }
 
     pub(super) fn to<Q, B, A>(

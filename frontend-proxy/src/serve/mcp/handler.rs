@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use towline_shared::api::Transport;
 use towline_shared::text::one_line;
-use towline_shared::{ApiError, InstanceId, Reason, VERSION};
+use towline_shared::{ApiError, InstanceId, VERSION};
 
 use super::Mcp;
 use super::call::Call;
@@ -25,6 +25,7 @@ use super::failure::Failure;
 use super::tools::{self, Outcome, SANDBOX, Tool};
 use crate::auth::Caller;
 use crate::serve::audit::{Audit, ToolUse};
+use crate::serve::events::unless_lapsed;
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(3);
 
@@ -86,15 +87,12 @@ impl ServerHandler for Handler {
         };
         let key = self.key_of(context.id.clone());
         let _open = self.door.open_calls.open(key, &self.withdrawn);
+        let run = self.run(tool, request.arguments.unwrap_or_default());
         // A tool that is dropped stops its work.
         let outcome = tokio::select! {
             biased;
             () = context.ct.cancelled() => return Err(ErrorData::internal_error("cancelled", None)),
-            () = self.caller.lapsed() => {
-                let message = "the token has expired or was revoked";
-                Err(ApiError::new(Reason::InvalidToken, message).into())
-            }
-            outcome = self.run(tool, request.arguments.unwrap_or_default()) => outcome,
+            outcome = unless_lapsed(&self.caller, run) => outcome,
             never = report_progress(&context) => match never {},
         };
         Ok(CallToolResponse::from(match outcome {
@@ -152,7 +150,7 @@ impl Handler {
         // A tenant at its quota must still be able to stop the work that fills it.
         let is_urgent = tool.route.transport == Transport::Urgent;
         if !(is_urgent || tool.manages_sandboxes() || tool.takes_own_slot) {
-            self.door.take_slot(&self.caller, audit)?;
+            audit.take_slot(&self.door.sandboxes, &self.caller)?;
         }
         let call = Call {
             door: self.door.clone(),

@@ -26,10 +26,9 @@ use towline_shared::{ApiError, Reason};
 
 pub(crate) use self::cancel::OpenCalls;
 use self::handler::Handler;
-use super::audit::Audit;
 use super::guard::Authorized;
 use super::stalls;
-use crate::auth::{Caller, Gate};
+use crate::auth::Gate;
 use crate::cors::Cors;
 use crate::fleet::Fleet;
 use crate::previews::Previews;
@@ -72,7 +71,7 @@ impl Mcp {
         // A short message may be one that stops work, which a tenant at its quota can still send.
         let length = body.size_hint().exact();
         if length.is_none_or(|length| length > MAX_HEAD_SIZE as u64) {
-            self.take_slot(&caller, &audit)?;
+            audit.take_slot(&self.sandboxes, &caller)?;
         }
         let body = stalls::while_sent(body, self.limits.stall_timeout);
         let message = transport::read_message(body, self.limits.max_input_size).await?;
@@ -104,13 +103,5 @@ impl Mcp {
             Some(answer.map(Body::new))
         }))
         .await
-    }
-
-    /// Counts the request among its tenant's streams, unless it is counted already.
-    fn take_slot(&self, caller: &Caller, audit: &Audit) -> Result<(), ApiError> {
-        if audit.slot.get().is_none() {
-            let _ = audit.slot.set(self.sandboxes.slot(caller)?);
-        }
-        Ok(())
     }
 }

@@ -5,7 +5,7 @@ mod cookies;
 mod prefix;
 
 use axum::response::Response;
-use http::header::{CONTENT_SECURITY_POLICY, HOST, ORIGIN};
+use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use towline_shared::api::ports::HTTP;
@@ -16,8 +16,7 @@ use self::prefix::{FORWARDED_HOST, FORWARDED_PREFIX};
 use super::events;
 use super::guard::{self, Authorized};
 use super::proxy::Proxy;
-use super::proxy::headers::inner_origin;
-use crate::cors;
+use super::proxy::headers::{inner_origin, keep_off_origin};
 use crate::ownership::not_found;
 use crate::preview_url::Site;
 
@@ -25,27 +24,6 @@ const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto")
 
 /// Where the `/serverless/v1` routes go when they name no port.
 const DEFAULT_PORT: &str = "18092";
-
-/// Headers by which one answer would change how a browser treats the whole origin. With the last,
-/// nginx would send the request, and its token, to any other path.
-const ORIGIN_WIDE: [&str; 16] = [
-    "accept-ch",
-    "alt-svc",
-    "clear-site-data",
-    "critical-ch",
-    "nel",
-    "origin-agent-cluster",
-    "report-to",
-    "sec-session-registration",
-    "secure-session-registration",
-    "service-worker-allowed",
-    "set-cookie2",
-    "set-login",
-    "strict-transport-security",
-    "use-as-dictionary",
-    "www-authenticate",
-    "x-accel-redirect",
-];
 
 pub(crate) struct Ports {
     pub(crate) proxy: Proxy,
@@ -157,18 +135,6 @@ impl Ports {
         keep_off_origin(headers);
         Ok(events::end_with_token(response, caller))
     }
-}
-
-/// Leaves a program's answer no hold on the origin that it is served from, but for its cookies.
-pub(super) fn keep_off_origin(answer: &mut HeaderMap) {
-    cors::remove_grants(answer);
-    for name in ORIGIN_WIDE {
-        answer.remove(name);
-    }
-    answer.append(
-        CONTENT_SECURITY_POLICY,
-        HeaderValue::from_static("sandbox allow-scripts allow-forms"),
-    );
 }
 
 /// The request's path, from where its route has `placeholder` to the end.

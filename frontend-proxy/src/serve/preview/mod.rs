@@ -19,9 +19,9 @@ use towline_shared::{ApiError, Reason, Secret};
 
 use self::source::Source;
 use super::audit::Audit;
-use super::e2b::TRAFFIC_TOKEN;
 use super::events;
-use super::proxy::Proxy;
+use super::proxy::headers::TRAFFIC_TOKEN;
+use super::proxy::{Proxy, whole_path};
 use crate::auth::{Caller, query_value};
 use crate::cors::Origin;
 use crate::metrics::RouteName;
@@ -84,14 +84,13 @@ impl PreviewDoor {
         audit: Arc<Audit>,
     ) -> Result<Response, ApiError> {
         let _ = audit.instance.set(address.site.instance);
-        let path = head.uri.path().strip_prefix('/').map(str::to_owned);
-        let path = path.ok_or_else(|| ApiError::invalid_parameter("a path must begin with /"))?;
+        let path = whole_path(&head)?;
         if let Some(secret) = secret_in_link(&head) {
             return self.open_link(address, &secret, head, &audit).await;
         }
         let (caller, is_private) = self.admit(address, &head, &audit).await?;
         let _ = audit.caller.set(caller.clone());
-        let _ = audit.slot.set(self.proxy.sandboxes.slot(&caller)?);
+        audit.take_slot(&self.proxy.sandboxes, &caller)?;
 
         let mut outbound = self.proxy.prepare(head, body, audit, &path, &[])?;
         translate::request(outbound.headers(), address);

@@ -26,19 +26,6 @@ const FROM_INGRESS: [&str; 8] = [
     "x-scheme",
 ];
 
-/// Headers that would reach other previews, or outlast the app. With `nel` a browser would report the
-/// links that it opens, and with the last nginx would send the request to any other path.
-const BEYOND_THE_APP: [&str; 8] = [
-    "alt-svc",
-    "clear-site-data",
-    "nel",
-    "sec-session-registration",
-    "secure-session-registration",
-    "set-cookie2",
-    "strict-transport-security",
-    "x-accel-redirect",
-];
-
 pub(super) fn request(headers: &mut HeaderMap, address: &Address) {
     cookie::hide_from_app(headers);
     for name in FROM_INGRESS.into_iter().chain([FORWARDED.as_str()]) {
@@ -56,9 +43,6 @@ pub(super) fn request(headers: &mut HeaderMap, address: &Address) {
 
 pub(super) fn answer(headers: &mut HeaderMap, address: &Address) {
     cookie::confine(headers);
-    for name in BEYOND_THE_APP {
-        headers.remove(name);
-    }
     translate(headers, LOCATION, |url| outer_url(url, address));
 }
 

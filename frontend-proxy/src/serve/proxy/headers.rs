@@ -1,8 +1,13 @@
-//! The changes to headers that every door onto a port makes.
+//! The changes to headers that the doors onto a port share.
 
-use http::header::{CONNECTION, CONTENT_LENGTH, TE, TRANSFER_ENCODING};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, TE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use towline_shared::websocket;
+
+use crate::cors;
+
+/// Where E2B's clients send their pass for a sandbox's ports.
+pub(in crate::serve) const TRAFFIC_TOKEN: &str = "e2b-traffic-access-token";
 
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
@@ -13,6 +18,31 @@ const HOP_BY_HOP: [&str; 8] = [
     "te",
     "transfer-encoding",
     "upgrade",
+];
+
+/// Headers that would reach other hosts, or outlast the app. With `nel` a browser would report the
+/// links that it opens, and with the last nginx would send the request, and its token, to any other path.
+pub(super) const BEYOND_THE_APP: [&str; 8] = [
+    "alt-svc",
+    "clear-site-data",
+    "nel",
+    "sec-session-registration",
+    "secure-session-registration",
+    "set-cookie2",
+    "strict-transport-security",
+    "x-accel-redirect",
+];
+
+/// Further headers by which one answer would change how a browser treats the whole origin.
+const ORIGIN_WIDE: [&str; 8] = [
+    "accept-ch",
+    "critical-ch",
+    "origin-agent-cluster",
+    "report-to",
+    "service-worker-allowed",
+    "set-login",
+    "use-as-dictionary",
+    "www-authenticate",
 ];
 
 /// Takes out the headers that were about the last connection.
@@ -32,6 +62,18 @@ pub(in crate::serve) fn for_next_hop(headers: &mut HeaderMap, is_upgrade: bool) 
     if is_upgrade {
         websocket::ask_for(headers);
     }
+}
+
+/// Leaves a program's answer no hold on the origin that it is served from, but for its cookies.
+pub(in crate::serve) fn keep_off_origin(answer: &mut HeaderMap) {
+    cors::remove_grants(answer);
+    for name in ORIGIN_WIDE {
+        answer.remove(name);
+    }
+    answer.append(
+        CONTENT_SECURITY_POLICY,
+        HeaderValue::from_static("sandbox allow-scripts allow-forms"),
+    );
 }
 
 /// The origin that a program is told it has. The executor puts the same name in `Host`.

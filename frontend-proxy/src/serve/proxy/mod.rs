@@ -13,7 +13,7 @@ use http::{HeaderMap, Request};
 use towline_shared::websocket::{self, Upgrade};
 use towline_shared::{ApiError, TRACE_ID};
 
-use self::headers::for_next_hop;
+use self::headers::{BEYOND_THE_APP, for_next_hop};
 use super::audit::Audit;
 use super::splice::WebSockets;
 use crate::auth::{Caller, Gate};
@@ -34,6 +34,12 @@ pub(super) struct Outbound {
     target: String,
     upgrade: Option<Upgrade>,
     audit: Arc<Audit>,
+}
+
+/// For a door at which every path is the program's own: the request's, without its first slash.
+pub(super) fn whole_path(head: &Parts) -> Result<String, ApiError> {
+    let path = head.uri.path().strip_prefix('/').map(str::to_owned);
+    path.ok_or_else(|| ApiError::invalid_parameter("a path must begin with /"))
 }
 
 impl Proxy {
@@ -77,6 +83,9 @@ impl Proxy {
         let sent = sandbox.send_to_port(to.port, &outbound.target, outbound.request);
         let (mut response, inner) = sent.await?;
         for_next_hop(response.headers_mut(), inner.is_some());
+        for name in BEYOND_THE_APP {
+            response.headers_mut().remove(name);
+        }
         if let Some((upgrade, inner)) = outbound.upgrade.zip(inner) {
             self.websockets
                 .splice(upgrade.accept().1, inner, caller, outbound.audit);

@@ -1,21 +1,18 @@
 //! Passing a request into a sandbox.
 
-use axum::body::Body;
 use axum::response::Response;
 use http::header::{ACCEPT, CONTENT_TYPE, EXPECT, SEC_WEBSOCKET_KEY};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName};
-use http_body::Body as _;
 use towline_shared::api::{ReplyKind, RequestBody, Route};
-use towline_shared::limits::UPLOAD_FRAMING;
 use towline_shared::websocket::{self, Upgrade};
-use towline_shared::{ApiError, TRACE_ID, body};
+use towline_shared::{ApiError, TRACE_ID};
 
 use super::{Api, Call, conditions, file_headers, query};
 use crate::sandbox::SandboxReply;
 use crate::serve::events;
+use crate::serve::guard::admit_body;
 use crate::serve::routes::inner_path;
-use crate::settings::Limits;
 
 /// Only these and a route's own headers reach a sandbox, so none that could hold a credential.
 static ALWAYS_PASSED: [HeaderName; 3] = [ACCEPT, CONTENT_TYPE, SEC_WEBSOCKET_KEY];
@@ -46,7 +43,7 @@ async fn send(call: Call, route: &'static Route) -> Result<Response, ApiError> {
         RequestBody::Upload => file_headers::upload_method(&head, &body)?,
         _ => head.method.clone(),
     };
-    let body = admit(body, route.body, &api.limits)?;
+    let body = admit_body(body, route.body, &api.limits)?;
     let upgrade = (route.reply == ReplyKind::WebSocket)
         .then(|| Upgrade::of(&mut head))
         .transpose()?;
@@ -98,23 +95,4 @@ fn own_address<'a>(api: &Api, request: &'a Parts) -> &'a str {
         Some((_, name)) if has_prefix => name,
         _ => path,
     }
-}
-
-/// Refuses a body that declares more than its route takes, and drops one where none is taken. The
-/// executor counts what really arrives.
-pub(in crate::serve) fn admit(
-    body: Body,
-    takes: RequestBody,
-    limits: &Limits,
-) -> Result<Body, ApiError> {
-    let (limit, framing) = match takes {
-        RequestBody::Upload => (limits.max_upload_size, UPLOAD_FRAMING),
-        RequestBody::Input => (limits.max_input_size, 0),
-        RequestBody::Archive | RequestBody::Part | RequestBody::Bytes => return Ok(body),
-        RequestBody::Nothing => return Ok(Body::empty()),
-    };
-    if body.size_hint().lower() > limit.saturating_add(framing) {
-        return Err(body::too_large(limit));
-    }
-    Ok(body)
 }

@@ -9,10 +9,10 @@ use towline_shared::api::instances::{
 };
 use towline_shared::{ApiError, JoinString, Reason};
 
-use super::fields::{self, check_text};
-use super::{Call, to_the_end};
+use super::Call;
 use crate::fleet::{Launch, wants_no_network};
 use crate::registry::{Cursor, Description, Search};
+use crate::serve::{fields, to_the_end};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
@@ -22,14 +22,14 @@ pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     let request = fields::repeatable(&call.head.headers, &asked);
     let (fields, has_spec) = asked.take_rest();
     let launch = Launch {
-        template: asked.template.take().filter(|name| !name.is_empty()),
-        snapshot: asked.snapshot.take().filter(|name| !name.is_empty()),
+        template: fields::given(asked.template.take()),
+        snapshot: fields::given(asked.snapshot.take()),
         idle_stop: asked.idle_stop.map(|time| time.0),
         fields,
     };
     let description = Description {
         request,
-        ..describe(asked)?
+        ..fields::describe(asked)?
     };
     let (api, caller) = (call.api, call.caller);
     if has_spec || launch.template.is_some() || launch.snapshot.is_some() {
@@ -141,20 +141,4 @@ fn joined(join: &JoinString, ignored: Vec<String>) -> Joined {
 fn cursor(text: &str) -> Result<Cursor, ApiError> {
     let invalid = |cause| ApiError::invalid_parameter(format!("invalid after: {text:?}: {cause}"));
     text.parse().map_err(invalid)
-}
-
-pub(in crate::serve) fn describe(asked: NewInstance) -> Result<Description, ApiError> {
-    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
-    let description = Description {
-        name: given(asked.name),
-        namespace: given(asked.namespace).unwrap_or(Description::default().namespace),
-        labels: asked.labels.unwrap_or_default(),
-        expires_at: asked.ttl.map(fields::expiry),
-        gateway: asked.gateway,
-        ..Description::default()
-    };
-    check_text("name", description.name.as_deref().unwrap_or_default())?;
-    check_text("namespace", &description.namespace)?;
-    fields::check_labels(&description.labels)?;
-    Ok(description)
 }

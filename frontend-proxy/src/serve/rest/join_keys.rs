@@ -8,7 +8,8 @@ use towline_shared::api::keys::{
 };
 use towline_shared::{ApiError, InstanceId};
 
-use super::{Call, fields};
+use super::Call;
+use crate::serve::fields;
 
 pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     let asked: NewJoinKey = fields::read(call.body).await?;
@@ -37,7 +38,7 @@ pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
 }
 
 pub(super) async fn delete(call: Call) -> Result<Response, ApiError> {
-    let id = call.head.uri.path().rsplit('/').next().unwrap_or_default();
+    let id = call.last_segment();
     call.api.fleet.delete_join_key(&call.caller, id).await?;
     Ok(DELETE_JOIN_KEY.respond(Deleted::default()))
 }

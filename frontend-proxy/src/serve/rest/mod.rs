@@ -1,7 +1,6 @@
 //! The REST door: a request is answered here, or passed on to an executor.
 
 mod conditions;
-pub(super) mod fields;
 mod file_headers;
 mod forward;
 mod handlers;
@@ -23,8 +22,6 @@ use tokio_util::sync::CancellationToken;
 use towline_shared::api::Server;
 use towline_shared::{ApiError, InstanceId};
 
-pub(super) use self::forward::admit as admit_body;
-pub(super) use self::instances::describe;
 use super::audit::Audit;
 use super::guard::{self, Authorized};
 use super::routes::Row;
@@ -94,11 +91,9 @@ impl Call {
     fn instance(&self) -> Result<InstanceId, ApiError> {
         guard::named(self.instance)
     }
-}
 
-/// Goes on if the caller leaves, so that a change in the registry always reaches those whom it concerns.
-pub(super) async fn to_the_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
-) -> Result<T, ApiError> {
-    tokio::spawn(work).await?
+    /// The ID or name that ends the route's path, as it was sent.
+    fn last_segment(&self) -> &str {
+        self.head.uri.path().rsplit('/').next().unwrap_or_default()
+    }
 }

@@ -5,7 +5,8 @@ use towline_shared::ApiError;
 use towline_shared::api::Deleted;
 use towline_shared::api::previews::{CREATE, DELETE, LIST, Previews};
 
-use super::{Call, fields, to_the_end};
+use super::Call;
+use crate::serve::{fields, to_the_end};
 
 pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     let instance = call.instance()?;
@@ -24,7 +25,7 @@ pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
 
 pub(super) async fn delete(call: Call) -> Result<Response, ApiError> {
     let instance = call.instance()?;
-    let id = call.head.uri.path().rsplit('/').next().unwrap_or_default();
+    let id = call.last_segment();
     call.api.previews.delete(&call.caller, instance, id).await?;
     Ok(DELETE.respond(Deleted::default()))
 }

@@ -7,14 +7,18 @@ use towline_shared::api::Deleted;
 use towline_shared::api::snapshots::{CREATE, DELETE, LIST, NewSnapshot, Snapshots};
 use towline_shared::api::templates::{self, Templates};
 
-use super::{Call, fields};
+use super::Call;
+use crate::serve::fields;
 
 pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     let id = call.instance()?;
     let asked: NewSnapshot = fields::read(call.body).await?;
-    let name = asked.name.as_deref().filter(|name| !name.is_empty());
-    fields::check_text("name", name.unwrap_or_default())?;
-    let snapshot = call.api.fleet.take_snapshot(&call.caller, id, name).await?;
+    let name = fields::name(asked.name)?;
+    let snapshot = call
+        .api
+        .fleet
+        .take_snapshot(&call.caller, id, name.as_deref())
+        .await?;
     Ok(CREATE.respond(snapshot))
 }
 
@@ -24,8 +28,7 @@ pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
 }
 
 pub(super) async fn delete(call: Call) -> Result<Response, ApiError> {
-    let name = call.head.uri.path().rsplit('/').next().unwrap_or_default();
-    let name = percent_decode_str(name).decode_utf8_lossy();
+    let name = percent_decode_str(call.last_segment()).decode_utf8_lossy();
     fields::check_text("the snapshot's name", &name)?;
     call.api.fleet.delete_snapshot(&call.caller, &name).await?;
     Ok(DELETE.respond(Deleted::default()))

@@ -7,7 +7,8 @@ use towline_shared::api::keys::{
 };
 use towline_shared::{ApiError, body};
 
-use super::{Call, to_the_end};
+use super::Call;
+use crate::serve::to_the_end;
 
 /// The line of a 16,384-bit RSA key takes under 3 KB.
 const MAX_BODY: u64 = 16 * 1024;
@@ -25,8 +26,8 @@ pub(super) async fn list(call: Call) -> Result<Response, ApiError> {
 }
 
 pub(super) async fn delete(call: Call) -> Result<Response, ApiError> {
-    let id = call.head.uri.path().rsplit('/').next().unwrap_or_default();
-    let (id, Call { api, caller, .. }) = (id.to_ascii_lowercase(), call);
+    let id = call.last_segment().to_ascii_lowercase();
+    let Call { api, caller, .. } = call;
     to_the_end(async move { api.ssh_keys.delete(&caller, &id).await }).await?;
     Ok(DELETE_SSH_KEY.respond(Deleted::default()))
 }

@@ -7,9 +7,10 @@ use towline_shared::api::Access;
 use towline_shared::api::keys::{MINT_TOKEN, NewToken, REVOKE_TOKENS, Revocation, Revoked};
 use towline_shared::text::trim_pasted;
 
-use super::{Call, fields};
+use super::Call;
 use crate::auth::Narrowing;
-use crate::fleet;
+use crate::ownership::not_found;
+use crate::serve::fields;
 
 /// How far a caller's clock may be ahead. More is likely milliseconds given for seconds.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
@@ -24,7 +25,7 @@ pub(super) async fn mint(call: Call) -> Result<Response, ApiError> {
     });
     let instance = asked
         .instance
-        .map(|id| id.parse().map_err(|_| fleet::not_found(&id)));
+        .map(|id| id.parse().map_err(|_| not_found(&id)));
     let wish = Narrowing {
         scopes: scopes.transpose()?,
         instance: instance.transpose()?,

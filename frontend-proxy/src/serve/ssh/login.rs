@@ -10,6 +10,7 @@ use super::Ssh;
 use super::user::id_in;
 use crate::auth::Caller;
 use crate::ownership::ambiguous;
+use crate::serve::events::LAPSED;
 
 pub(super) struct Login {
     pub(super) caller: Arc<Caller>,
@@ -64,7 +65,7 @@ impl Ssh {
             }
             None => {
                 login.caller.lapsed().await;
-                "the token has expired or was revoked"
+                LAPSED
             }
         }
     }

@@ -22,6 +22,7 @@ use towline_shared::{ApiError, Reason, body};
 
 use super::path::MAX_PATH;
 use super::{Arguments, Effect, Outcome, text};
+use crate::serve::fields::given;
 use crate::serve::mcp::bounded::{Excerpt, First, MAX_TEXT, shorten};
 use crate::serve::mcp::call::{Call, MAX_ANSWER, Undo, cutoff, parse, too_large, undoable};
 use crate::serve::mcp::failure::Failure;
@@ -109,8 +110,7 @@ impl Arguments for Ask {
 
     async fn run(self, call: Call) -> Outcome {
         let deadline = call.deadline(self.wait.unwrap_or(DEFAULT_WAIT))?;
-        let [prompt, session, resume] = [self.prompt, self.session_id, self.resume]
-            .map(|text| text.filter(|text| !text.is_empty()));
+        let [prompt, session, resume] = [self.prompt, self.session_id, self.resume].map(given);
         let is_reply = self.answer.is_some() || self.cancel;
         let (place, undo) = match (prompt, resume) {
             (Some(prompt), None) if !is_reply => {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use towline_shared::ApiError;
 use towline_shared::api::previews::{CREATE, NewPreview};
 use towline_shared::api::{Route, Ttl};
 
 use super::{Arguments, Effect, Outcome, text};
 use crate::serve::mcp::call::Call;
+use crate::serve::to_the_end;
 
 /// Make a link with which the user can open a web server in the sandbox in a browser. Start the
 /// server with exec first; it may listen on localhost. Give the user the whole link, since a private
@@ -45,8 +45,8 @@ impl Arguments for Preview {
             public: Some(self.public),
         };
         // It goes on if the call is cancelled, to make its check for a token revoked meanwhile.
-        let create = tokio::spawn(async move { door.previews.create(&caller, id, asked).await });
-        let preview = create.await.map_err(ApiError::from)??;
+        let create = async move { door.previews.create(&caller, id, asked).await };
+        let preview = to_the_end(create).await?;
         text(format!(
             "{}\n[It opens port {} until {:.0}.]",
             preview.url, preview.port, preview.expires_at

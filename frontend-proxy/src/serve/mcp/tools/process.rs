@@ -14,6 +14,7 @@ use towline_shared::api::process::{
 use towline_shared::{ApiError, Reason};
 
 use super::{Arguments, Effect, Outcome, text};
+use crate::serve::fields::given;
 use crate::serve::mcp::bounded::{Excerpt, MAX_TEXT, shorten};
 use crate::serve::mcp::call::{Call, Undo, cutoff, undoable};
 use crate::serve::mcp::failure::Failure;
@@ -108,7 +109,7 @@ impl Arguments for Exec {
         let deadline = call.deadline(self.wait.unwrap_or(DEFAULT_WAIT))?;
         let spec = Spec {
             command: Some(Command::Shell(self.command)),
-            cwd: self.cwd.filter(|cwd| !cwd.is_empty()),
+            cwd: given(self.cwd),
             env: self.env,
             pty: self.tty.then(Pty::default),
             timeout: self.timeout,
@@ -182,7 +183,7 @@ impl Arguments for Kill {
 
     async fn run(self, call: Call) -> Outcome {
         let id = checked(&self.process_id)?;
-        let name = self.signal.filter(|name| !name.is_empty());
+        let name = given(self.signal);
         let name = shorten(name.as_deref().unwrap_or("KILL"), MAX_ID);
         let signal = Some(name.clone());
         call.to(&SIGNAL, SendSignal { signal })

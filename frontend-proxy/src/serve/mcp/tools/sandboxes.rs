@@ -15,10 +15,11 @@ use towline_shared::{ApiError, InstanceId};
 use super::{Arguments, Effect, Outcome, text};
 use crate::fleet::Launch;
 use crate::registry::{Description, Search};
+use crate::serve::fields::{describe, given};
 use crate::serve::mcp::bounded::{Lines, shorten};
 use crate::serve::mcp::call::{Call, Undo, undoable};
 use crate::serve::mcp::failure::Failure;
-use crate::serve::rest::describe;
+use crate::serve::to_the_end;
 
 /// So many fit in a result, whatever their names.
 const PAGE: usize = 50;
@@ -155,9 +156,7 @@ impl Arguments for Delete {
 
     async fn run(self, call: Call) -> Outcome {
         let id = call.instance()?;
-        // It goes on if the call is cancelled, so that the executor always hears of it.
-        let delete = tokio::spawn(delete(call, id));
-        delete.await.map_err(ApiError::from)??;
+        to_the_end(delete(call, id)).await?;
         text(format!("Deleted the sandbox {id}."))
     }
 }
@@ -202,8 +201,4 @@ fn summary(instance: &Instance) -> String {
         fields.retain(|_, value| !value.is_null());
     }
     fields.to_string()
-}
-
-fn given(text: Option<String>) -> Option<String> {
-    text.filter(|text| !text.is_empty())
 }

@@ -9,6 +9,7 @@ use towline_shared::api::search::{Match, SEARCH, Search};
 
 use super::path::{MAX_PATH, Path};
 use super::{Arguments, Effect, Outcome, text};
+use crate::serve::fields::given;
 use crate::serve::mcp::bounded::{First, Lines, shorten};
 use crate::serve::mcp::call::Call;
 use crate::serve::mcp::failure::Failure;
@@ -96,7 +97,7 @@ impl Arguments for Grep {
     async fn run(self, call: Call) -> Outcome {
         let query = Search {
             pattern: Some(self.pattern),
-            glob: self.glob.filter(|glob| !glob.is_empty()),
+            glob: given(self.glob),
             literal: self.literal,
             ignore_case: self.ignore_case,
             gitignore: Some(!self.include_ignored),
