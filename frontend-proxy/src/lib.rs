@@ -38,6 +38,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures_util::future::OptionFuture;
 use tokio::signal::unix::Signal;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -49,20 +50,15 @@ pub use towline_shared::api::Scopes;
 
 pub use crate::auth::{Grant, KeyCommand};
 use crate::cluster::Cluster;
-use crate::cors::Cors;
 use crate::fleet::Fleet;
 use crate::gateway::Gateway;
 use crate::joins::Joins;
 use crate::launcher::Launcher;
-use crate::passes::Passes;
 use crate::phases::Phases;
 use crate::previews::Previews;
 use crate::registry::Registry;
 use crate::sandbox::Sandboxes;
-use crate::serve::{
-    Admission, Api, Doors, E2bDoor, Front, GatewayDoor, HttpServer, Listener, Mcp, OpenCalls,
-    Ports, PreviewDoor, Proxy, Ssh, SshSockets, Tls, WebSockets,
-};
+use crate::serve::{Admission, GatewayDoor, Listener, Listeners, Servers, Services, Tls};
 use crate::settings::Limits;
 pub use crate::settings::{Settings, Storage};
 use crate::ssh_keys::SshKeys;
@@ -71,25 +67,13 @@ use crate::tunnels::{Authority, Tunnels};
 
 /// A frontend whose registry is open and whose ports are bound.
 pub struct Frontend {
-    callers: Listener,
-    executors: Listener,
-    ssh_clients: Listener,
-    ssh: Arc<Ssh>,
-    ssh_sockets: SshSockets,
-    monitors: Option<Listener>,
-    http: Arc<HttpServer>,
-    e2b: Option<(Listener, Arc<HttpServer>)>,
-    api: Arc<Api>,
-    websockets: WebSockets,
+    listeners: Listeners,
+    servers: Servers,
+    services: Services,
     tls: Option<Arc<Tls>>,
-    ssh_keys: SshKeys,
-    tokens: Arc<Tokens>,
-    admission: Arc<Admission>,
-    fleet: Arc<Fleet>,
     gateway_door: GatewayDoor,
     tunnels: Arc<Tunnels>,
     cluster: Option<Arc<Cluster>>,
-    registry: Registry,
     limits: Limits,
     phases: Phases,
     _threads: threads::Running,
@@ -120,17 +104,8 @@ impl Frontend {
         let threads =
             threads::start().context("cannot start the threads that serve connections")?;
 
-        let callers = Listener::bind(settings.listen, "--listen")?;
-        let executors = Listener::bind(settings.tunnel_listen, "--tunnel-listen")?;
-        let ssh_clients = Listener::bind(settings.ssh_listen, "--ssh-listen")?;
-        let monitors = settings.metrics_listen;
-        let monitors = monitors
-            .map(|address| Listener::bind(address, "--metrics-listen"))
-            .transpose()?;
-        let e2b = settings.e2b_listen;
-        let e2b = e2b
-            .map(|address| Listener::bind(address, "--e2b-listen"))
-            .transpose()?;
+        let listeners = Listeners::bind(&settings)?;
+        let (callers, executors) = (listeners.callers.address(), &listeners.executors);
         let tls = Tls::load(&settings.tls).await?;
         let advertised = settings
             .advertise
@@ -175,13 +150,12 @@ impl Frontend {
             gateway_door.clone(),
             phases.over.clone(),
         )?;
-        let admission = Arc::new(admission);
         let joins = Joins::load(&registry, advertised.clone(), &authority).await?;
         let node = cluster.as_deref().map(Cluster::id);
         let launcher = settings.launcher.clone();
         let launcher = launcher.in_state_dir(settings.storage.state_dir().ok());
         let launcher = Launcher::connect(launcher, &registry, &sandboxes, &joins, node).await?;
-        tracing::info!(api = %callers.address(), tunnel = %executors.address(), ssh = %ssh_clients.address(), advertised, "listening");
+        tracing::info!(api = %callers, tunnel = %executors.address(), ssh = %listeners.ssh.address(), advertised, "listening");
         let fleet = Fleet::new(
             gateway.clone(),
             tunnels.clone(),
@@ -191,111 +165,30 @@ impl Frontend {
             launcher,
             limits,
         );
-        let fleet = Arc::new(fleet);
-        let ssh_gate = Gate::beside_api(&settings, settings.ssh_listen, tokens.clone());
-        let ssh_keys = SshKeys::new(registry.clone());
-        let ssh = Ssh::new(
-            &registry,
-            ssh_gate,
-            fleet.clone(),
-            sandboxes.clone(),
-            ssh_keys.clone(),
-            limits,
-        )
-        .await?;
-        let ssh = Arc::new(ssh);
-        let ssh_sockets = SshSockets::new(ssh.clone(), callers.address(), &phases);
-
-        let gate = Arc::new(Gate::new(&settings, tokens.clone()));
-        let websockets = WebSockets::default();
-        let api_port = callers.address().port();
         let previews = Previews::new(
             registry.clone(),
             tokens.clone(),
             &settings.previews,
-            api_port,
+            callers.port(),
         );
-        let previews = Arc::new(previews);
-        let api = Arc::new(Api {
-            gate: gate.clone(),
-            fleet: fleet.clone(),
-            sandboxes: sandboxes.clone(),
-            ssh_keys: ssh_keys.clone(),
-            previews: previews.clone(),
-            websockets: websockets.clone(),
-            limits,
-            unready: phases.unready.clone(),
-            e2b_port: e2b.as_ref().map(|listener| listener.address().port()),
-        });
-        let proxy = Proxy {
-            gate: gate.clone(),
-            sandboxes: sandboxes.clone(),
-            websockets: websockets.clone(),
-        };
-        let e2b = e2b.map(|listener| {
-            let door = E2bDoor {
-                gate: Gate::beside_api(&settings, listener.address(), tokens.clone()),
-                fleet: fleet.clone(),
-                passes: Passes::new(registry.clone(), tokens.clone()),
-                previews: previews.clone(),
-                proxy: proxy.clone(),
-                cors: Cors::new(&settings.cors_origins),
-                limits,
-            };
-            tracing::info!(address = %listener.address(), "serving E2B's API");
-            let http = HttpServer::new(Front::E2b(door.into()), tls.clone(), limits, &phases);
-            (listener, Arc::new(http))
-        });
-        let mcp = Arc::new(Mcp {
-            gate: gate.clone(),
-            cors: Cors::new(&settings.cors_origins),
-            fleet: fleet.clone(),
-            sandboxes: sandboxes.clone(),
-            previews: previews.clone(),
-            limits,
-            unready: phases.unready.clone(),
-            open_calls: OpenCalls::default(),
-        });
-        let doors = Doors {
-            gate,
-            sandboxes,
-            rest: api.clone(),
-            ports: Ports {
-                proxy: proxy.clone(),
-                advertised: settings.advertise,
-                has_tls: tls.is_some(),
-            },
-            previews: PreviewDoor {
-                previews,
-                proxy,
-                frame_origins: settings.previews.preview_frame_origins,
-            },
-            cors: Cors::new(&settings.cors_origins),
-            ssh: ssh_sockets.clone(),
-            mcp,
-            admission: admission.clone(),
-        };
-        let http = HttpServer::new(Front::Api(doors.into()), tls.clone(), limits, &phases);
-        Ok(Self {
-            callers,
-            executors,
-            ssh_clients,
-            ssh,
-            ssh_sockets,
-            monitors,
-            http: Arc::new(http),
-            e2b,
-            api,
-            websockets,
-            tls,
-            ssh_keys,
+        let services = Services {
+            ssh_keys: SshKeys::new(registry.clone()),
+            registry,
             tokens,
-            admission,
-            fleet,
+            fleet: Arc::new(fleet),
+            sandboxes,
+            previews: Arc::new(previews),
+            admission: Arc::new(admission),
+        };
+        let servers = Servers::new(&settings, &listeners, tls.clone(), &services, &phases).await?;
+        Ok(Self {
+            listeners,
+            servers,
+            services,
+            tls,
             gateway_door,
             tunnels,
             cluster,
-            registry,
             limits,
             phases,
             _threads: threads,
@@ -304,22 +197,21 @@ impl Frontend {
 
     pub fn url(&self) -> String {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
-        format!("{scheme}://{}", self.callers.address())
+        format!("{scheme}://{}", self.listeners.callers.address())
     }
 
     pub fn e2b_address(&self) -> Option<SocketAddr> {
-        self.e2b.as_ref().map(|(listener, _)| listener.address())
+        self.listeners.e2b.as_ref().map(Listener::address)
     }
 
     pub fn metrics_address(&self) -> Option<SocketAddr> {
-        self.monitors.as_ref().map(Listener::address)
+        self.listeners.monitors.as_ref().map(Listener::address)
     }
 
     /// Reads the API's certificate, the gateway and the templates again, and reissues the tunnels', at each of `signals`.
     pub fn reload_on(&self, mut signals: Signal) -> impl Future<Output = ()> + use<> {
-        let (tls, admission, fleet) =
-            (self.tls.clone(), self.admission.clone(), self.fleet.clone());
-        let gateway = self.gateway_door.gateway.clone();
+        let (admission, fleet) = (self.services.admission.clone(), self.services.fleet.clone());
+        let (tls, gateway) = (self.tls.clone(), self.gateway_door.gateway.clone());
         async move {
             while signals.recv().await.is_some() {
                 if let Err(error) = gateway.reload().await {
@@ -328,26 +220,34 @@ impl Frontend {
                 if let Err(error) = fleet.reload_templates().await {
                     tracing::error!("keeping the old templates: {error:#}");
                 }
-                serve::reload_certificates(tls.as_deref(), &admission).await;
+                match admission.reissue_certificate().await {
+                    Ok(()) => tracing::info!("tunnel certificate reissued"),
+                    Err(error) => tracing::error!("keeping the old tunnel certificate: {error:#}"),
+                }
+                match OptionFuture::from(tls.as_deref().map(Tls::reload)).await {
+                    None => tracing::info!("the API has no certificate to reload"),
+                    Some(Ok(())) => tracing::info!("certificate reloaded"),
+                    Some(Err(error)) => tracing::error!("keeping the old certificate: {error:#}"),
+                }
             }
         }
     }
 
     pub fn tunnel_address(&self) -> SocketAddr {
-        self.executors.address()
+        self.listeners.executors.address()
     }
 
     pub fn ssh_address(&self) -> SocketAddr {
-        self.ssh_clients.address()
+        self.listeners.ssh.address()
     }
 
     pub fn token(&self, grant: &Grant) -> anyhow::Result<String> {
-        self.tokens.sign(grant)
+        self.services.tokens.sign(grant)
     }
 
     /// A fresh join string for the tenant's instance of that name, which is created if need be.
     pub async fn provide(&self, tenant: &str, name: &str) -> anyhow::Result<JoinString> {
-        Ok(self.fleet.provide(tenant, name).await?)
+        Ok(self.services.fleet.provide(tenant, name).await?)
     }
 
     /// Cancelled when a frontend that is stopping has no more requests to send down its tunnels.
@@ -358,18 +258,22 @@ impl Frontend {
     /// Serves until `stop`. It then goes through its [`Phases`].
     pub async fn run(self, stop: CancellationToken) {
         let Self {
-            callers,
-            executors,
-            ssh_clients,
-            ssh,
-            http,
-            e2b,
-            api,
-            admission,
+            listeners,
+            servers,
+            services,
             limits,
             phases,
             ..
         } = self;
+        let Listeners {
+            callers,
+            executors,
+            ssh: ssh_clients,
+            monitors,
+            e2b,
+        } = listeners;
+        let (http, ssh) = (&servers.http, &servers.ssh);
+        let (fleet, admission) = (&services.fleet, &services.admission);
         let Phases {
             unready,
             closing,
@@ -378,7 +282,7 @@ impl Frontend {
         } = &phases;
         let serve_callers = async {
             let serve_e2b = async {
-                let (listener, http) = e2b?;
+                let (listener, http) = e2b.zip(servers.e2b.as_ref())?;
                 let serve = |tcp, peer| http.clone().serve(tcp, peer);
                 Some(listener.serve(closing, Thread::latest, serve).await)
             };
@@ -401,12 +305,12 @@ impl Frontend {
                 }
                 // A cluster stays up, so a WebSocket that ends in time need never know of this.
                 if self.cluster.is_some() {
-                    self.websockets.ended().await;
+                    servers.websockets.ended().await;
                 }
                 self.gateway_door.requests_ended().await;
             };
             let _ = tokio::join!(timeout(limits.shutdown_grace, finished), logins.wait());
-            self.ssh_sockets.ended().await;
+            servers.ssh_sockets.ended().await;
         };
         let wind_down = async {
             stop.cancelled().await;
@@ -417,7 +321,7 @@ impl Frontend {
         let lifetime = async {
             tokio::join!(serve_callers, wind_down);
             drained.cancel();
-            self.fleet.drain_tunnels().await;
+            fleet.drain_tunnels().await;
             over.cancel();
         };
         let serve_executors = async {
@@ -437,14 +341,14 @@ impl Frontend {
         };
         // To the very end, so that a monitor sees the frontend drain.
         let serve_monitors = async {
-            if let Some(monitors) = self.monitors {
-                let report = |tcp, _| api.clone().serve_monitor(tcp, over.clone());
+            if let Some(monitors) = monitors {
+                let report = |tcp, _| servers.api.clone().serve_monitor(tcp, over.clone());
                 monitors.serve(over, Thread::current, report).await;
             }
         };
         let be_a_node = async {
             if let Some(cluster) = &self.cluster {
-                over.run_until_cancelled(cluster.upkeep(&self.tokens, &self.ssh_keys))
+                over.run_until_cancelled(cluster.upkeep(&services.tokens, &services.ssh_keys))
                     .await;
                 cluster.leave().await;
             }
@@ -454,16 +358,15 @@ impl Frontend {
             be_a_node,
             serve_executors,
             serve_monitors,
-            over.run_until_cancelled(self.tokens.upkeep()),
-            over.run_until_cancelled(api.previews.upkeep()),
+            over.run_until_cancelled(services.tokens.upkeep()),
+            over.run_until_cancelled(services.previews.upkeep()),
             over.run_until_cancelled(self.gateway_door.gateway.upkeep(&self.tunnels)),
             drained.run_until_cancelled(
-                self.fleet
-                    .with_socket(async |path| serve::serve_socket(path, &admission).await)
+                fleet.with_socket(async |path| serve::serve_socket(path, admission).await)
             ),
-            self.fleet.watch_containers(drained),
-            over.run_until_cancelled(self.fleet.upkeep())
+            fleet.watch_containers(drained),
+            over.run_until_cancelled(fleet.upkeep())
         );
-        self.registry.close().await;
+        services.registry.close().await;
     }
 }

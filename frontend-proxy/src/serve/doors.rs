@@ -24,16 +24,16 @@ use crate::metrics::RouteName;
 use crate::ownership::not_found;
 use crate::sandbox::Sandboxes;
 
-pub(crate) struct Doors {
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) sandboxes: Arc<Sandboxes>,
-    pub(crate) rest: Arc<Api>,
-    pub(crate) ports: Ports,
-    pub(crate) previews: PreviewDoor,
-    pub(crate) cors: Cors,
-    pub(crate) ssh: SshSockets,
-    pub(crate) mcp: Arc<Mcp>,
-    pub(crate) admission: Arc<Admission>,
+pub(super) struct Doors {
+    pub(super) gate: Arc<Gate>,
+    pub(super) sandboxes: Arc<Sandboxes>,
+    pub(super) rest: Arc<Api>,
+    pub(super) ports: Ports,
+    pub(super) previews: PreviewDoor,
+    pub(super) cors: Cors,
+    pub(super) ssh: SshSockets,
+    pub(super) mcp: Arc<Mcp>,
+    pub(super) admission: Arc<Admission>,
 }
 
 enum Door {

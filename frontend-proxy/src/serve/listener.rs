@@ -1,4 +1,4 @@
-//! A bound port and its accept loop.
+//! The frontend's bound ports, and the accept loop of each.
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::pending_connections;
+use crate::settings::Settings;
 use crate::threads::Thread;
 
 /// A whole fleet dials at once after a restart. The kernel caps this at `somaxconn`.
@@ -25,14 +26,37 @@ const PAUSE: Duration = Duration::from_millis(100);
 const PROBE_AFTER: Duration = Duration::from_secs(60);
 const PROBE_EVERY: Duration = Duration::from_secs(10);
 
+pub(crate) struct Listeners {
+    pub(crate) callers: Listener,
+    pub(crate) executors: Listener,
+    pub(crate) ssh: Listener,
+    pub(crate) monitors: Option<Listener>,
+    pub(crate) e2b: Option<Listener>,
+}
+
 pub(crate) struct Listener {
     tcp: TcpListener,
     address: SocketAddr,
 }
 
+impl Listeners {
+    pub(crate) fn bind(settings: &Settings) -> anyhow::Result<Self> {
+        let if_set = |address: Option<SocketAddr>, flag: &str| {
+            address.map(|it| Listener::bind(it, flag)).transpose()
+        };
+        Ok(Self {
+            callers: Listener::bind(settings.listen, "--listen")?,
+            executors: Listener::bind(settings.tunnel_listen, "--tunnel-listen")?,
+            ssh: Listener::bind(settings.ssh_listen, "--ssh-listen")?,
+            monitors: if_set(settings.metrics_listen, "--metrics-listen")?,
+            e2b: if_set(settings.e2b_listen, "--e2b-listen")?,
+        })
+    }
+}
+
 impl Listener {
     /// `flag` is the setting that the address came from.
-    pub(crate) fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<Self> {
+    fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<Self> {
         let bind = || {
             let socket = if address.is_ipv4() {
                 TcpSocket::new_v4()

@@ -23,6 +23,7 @@ mod proxy;
 mod rest;
 mod router;
 mod routes;
+mod servers;
 mod socket;
 mod splice;
 mod ssh;
@@ -35,20 +36,11 @@ use towline_shared::ApiError;
 pub(crate) use {e2b::fuzzing as e2b_fuzzing, mcp::fuzzing as mcp_fuzzing};
 
 pub(crate) use admission::Admission;
-pub(crate) use connection::{Front, HttpServer};
-pub(crate) use doors::Doors;
-pub(crate) use e2b::E2bDoor;
 pub(crate) use gateway::GatewayDoor;
-pub(crate) use listener::Listener;
-pub(crate) use mcp::{Mcp, OpenCalls};
-pub(crate) use ports::Ports;
-pub(crate) use preview::PreviewDoor;
-pub(crate) use proxy::Proxy;
-pub(crate) use rest::Api;
+pub(crate) use listener::{Listener, Listeners};
+pub(crate) use servers::{Servers, Services};
 pub(crate) use socket::serve_socket;
-pub(crate) use splice::WebSockets;
-pub(crate) use ssh::{Ssh, SshSockets};
-pub(crate) use tls::{Tls, reload_certificates};
+pub(crate) use tls::Tls;
 
 /// Goes on if the caller leaves, so that a change in the registry always reaches those whom it concerns.
 async fn to_the_end<T: Send + 'static>(

@@ -12,10 +12,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 use towline_shared::text::strip_bom;
 
-use super::admission::Admission;
 use crate::settings::TlsFiles;
 
-pub(crate) const HTTP2: &[u8] = b"h2";
+pub(super) const HTTP2: &[u8] = b"h2";
 
 pub(crate) struct Tls {
     chain: PathBuf,
@@ -39,27 +38,15 @@ impl Tls {
         })))
     }
 
-    pub(crate) fn acceptor(&self) -> TlsAcceptor {
+    pub(super) fn acceptor(&self) -> TlsAcceptor {
         self.current.lock().clone()
     }
-}
 
-/// Gives new connections what the files hold now, and new tunnels a fresh certificate. Open ones are
-/// left alone.
-pub(crate) async fn reload_certificates(tls: Option<&Tls>, tunnels: &Admission) {
-    match tunnels.reissue_certificate().await {
-        Ok(()) => tracing::info!("tunnel certificate reissued"),
-        Err(error) => tracing::error!("keeping the old tunnel certificate: {error:#}"),
-    }
-    let Some(tls) = tls else {
-        return tracing::info!("the API has no certificate to reload");
-    };
-    match configure(&tls.chain, &tls.key).await {
-        Ok(acceptor) => {
-            *tls.current.lock() = acceptor;
-            tracing::info!("certificate reloaded");
-        }
-        Err(error) => tracing::error!("keeping the old certificate: {error:#}"),
+    /// Gives new connections what the files hold now. Open ones are left alone.
+    pub(crate) async fn reload(&self) -> anyhow::Result<()> {
+        let acceptor = configure(&self.chain, &self.key).await?;
+        *self.current.lock() = acceptor;
+        Ok(())
     }
 }
 

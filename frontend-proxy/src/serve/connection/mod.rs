@@ -32,7 +32,7 @@ use crate::phases::Phases;
 use crate::settings::Limits;
 
 /// Who answers on a listener.
-pub(crate) enum Front {
+pub(super) enum Front {
     Api(Box<Doors>),
     E2b(Box<E2bDoor>),
 }
@@ -47,7 +47,7 @@ pub(crate) struct HttpServer {
 }
 
 impl HttpServer {
-    pub(crate) fn new(
+    pub(super) fn new(
         front: Front,
         tls: Option<Arc<Tls>>,
         limits: Limits,

@@ -42,14 +42,14 @@ const ACCESS_TOKEN: &str = "x-access-token";
 /// Where E2B's own daemon, envd, listens in a sandbox. The executor answers in its place.
 const ENVD_PORT: u16 = 49983;
 
-pub(crate) struct E2bDoor {
-    pub(crate) gate: Gate,
-    pub(crate) fleet: Arc<Fleet>,
-    pub(crate) passes: Passes,
-    pub(crate) previews: Arc<Previews>,
-    pub(crate) proxy: Proxy,
-    pub(crate) cors: Cors,
-    pub(crate) limits: Limits,
+pub(super) struct E2bDoor {
+    pub(super) gate: Gate,
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) passes: Passes,
+    pub(super) previews: Arc<Previews>,
+    pub(super) proxy: Proxy,
+    pub(super) cors: Cors,
+    pub(super) limits: Limits,
 }
 
 struct Incoming {

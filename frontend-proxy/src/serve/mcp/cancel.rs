@@ -24,7 +24,7 @@ pub(super) struct Key {
 
 /// This node's. Clients that share a token and an address can have calls with one key.
 #[derive(Default)]
-pub(crate) struct OpenCalls(Mutex<HashMap<Key, Vec<CancellationToken>>>);
+pub(in crate::serve) struct OpenCalls(Mutex<HashMap<Key, Vec<CancellationToken>>>);
 
 /// A call's entry, until it is dropped.
 pub(super) struct OpenCall<'a> {

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use towline_shared::limits::MAX_HEAD_SIZE;
 use towline_shared::{ApiError, Reason};
 
-pub(crate) use self::cancel::OpenCalls;
+pub(super) use self::cancel::OpenCalls;
 use self::handler::Handler;
 use super::guard::Authorized;
 use super::stalls;
@@ -35,16 +35,16 @@ use crate::previews::Previews;
 use crate::sandbox::Sandboxes;
 use crate::settings::Limits;
 
-pub(crate) struct Mcp {
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) cors: Cors,
-    pub(crate) fleet: Arc<Fleet>,
-    pub(crate) sandboxes: Arc<Sandboxes>,
-    pub(crate) previews: Arc<Previews>,
-    pub(crate) limits: Limits,
+pub(super) struct Mcp {
+    pub(super) gate: Arc<Gate>,
+    pub(super) cors: Cors,
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) sandboxes: Arc<Sandboxes>,
+    pub(super) previews: Arc<Previews>,
+    pub(super) limits: Limits,
     /// Ends the tools' waits early, so that the model comes back to another node.
-    pub(crate) unready: CancellationToken,
-    pub(crate) open_calls: OpenCalls,
+    pub(super) unready: CancellationToken,
+    pub(super) open_calls: OpenCalls,
 }
 
 impl Mcp {

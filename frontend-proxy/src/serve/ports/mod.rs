@@ -25,10 +25,10 @@ const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto")
 /// Where the `/serverless/v1` routes go when they name no port.
 const DEFAULT_PORT: &str = "18092";
 
-pub(crate) struct Ports {
-    pub(crate) proxy: Proxy,
-    pub(crate) advertised: Option<TunnelAddress>,
-    pub(crate) has_tls: bool,
+pub(super) struct Ports {
+    pub(super) proxy: Proxy,
+    pub(super) advertised: Option<TunnelAddress>,
+    pub(super) has_tls: bool,
 }
 
 struct Destination {

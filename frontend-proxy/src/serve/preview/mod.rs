@@ -32,10 +32,10 @@ use crate::previews::{Previews, SECRET_PARAMETER, Visit};
 const NO_ACCESS: &str = "this preview opens only with its link, which may have expired or been ended. \
                          A browser must accept its cookie, and a program can send a token in X-Auth";
 
-pub(crate) struct PreviewDoor {
-    pub(crate) previews: Arc<Previews>,
-    pub(crate) proxy: Proxy,
-    pub(crate) frame_origins: Vec<Origin>,
+pub(super) struct PreviewDoor {
+    pub(super) previews: Arc<Previews>,
+    pub(super) proxy: Proxy,
+    pub(super) frame_origins: Vec<Origin>,
 }
 
 /// Where a request was sent.

@@ -21,10 +21,10 @@ use crate::preview_url::Site;
 use crate::sandbox::Sandboxes;
 
 #[derive(Clone)]
-pub(crate) struct Proxy {
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) sandboxes: Arc<Sandboxes>,
-    pub(crate) websockets: WebSockets,
+pub(super) struct Proxy {
+    pub(super) gate: Arc<Gate>,
+    pub(super) sandboxes: Arc<Sandboxes>,
+    pub(super) websockets: WebSockets,
 }
 
 /// A request that is ready to be sent.

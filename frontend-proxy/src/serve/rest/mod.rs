@@ -35,15 +35,15 @@ use crate::settings::Limits;
 use crate::ssh_keys::SshKeys;
 
 pub(crate) struct Api {
-    pub(crate) gate: Arc<Gate>,
-    pub(crate) fleet: Arc<Fleet>,
-    pub(crate) sandboxes: Arc<Sandboxes>,
-    pub(crate) ssh_keys: SshKeys,
-    pub(crate) previews: Arc<Previews>,
-    pub(crate) websockets: WebSockets,
-    pub(crate) limits: Limits,
-    pub(crate) unready: CancellationToken,
-    pub(crate) e2b_port: Option<u16>,
+    pub(super) gate: Arc<Gate>,
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) sandboxes: Arc<Sandboxes>,
+    pub(super) ssh_keys: SshKeys,
+    pub(super) previews: Arc<Previews>,
+    pub(super) websockets: WebSockets,
+    pub(super) limits: Limits,
+    pub(super) unready: CancellationToken,
+    pub(super) e2b_port: Option<u16>,
 }
 
 /// What a handler is given. Its caller has the scope for its route.

@@ -35,7 +35,7 @@ use towline_shared::VERSION;
 
 use self::channel::Tasks;
 use self::connection::{Client, Connection};
-pub(crate) use self::websocket::SshSockets;
+pub(super) use self::websocket::SshSockets;
 use super::pending_connections;
 use crate::auth::Gate;
 use crate::fleet::Fleet;
@@ -77,7 +77,7 @@ pub(crate) struct Ssh {
 }
 
 impl Ssh {
-    pub(crate) async fn new(
+    pub(super) async fn new(
         registry: &Registry,
         gate: Gate,
         fleet: Arc<Fleet>,

@@ -27,7 +27,7 @@ pub(crate) struct SshSockets {
 }
 
 impl SshSockets {
-    pub(crate) fn new(ssh: Arc<Ssh>, local: SocketAddr, phases: &Phases) -> Self {
+    pub(in crate::serve) fn new(ssh: Arc<Ssh>, local: SocketAddr, phases: &Phases) -> Self {
         Self {
             ssh,
             local,
