@@ -9,6 +9,7 @@ pub(crate) mod options;
 mod port;
 mod quota;
 mod reach;
+pub(crate) mod reading;
 mod request;
 mod resume;
 mod tether;

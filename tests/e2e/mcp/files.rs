@@ -157,3 +157,21 @@ async fn a_large_directory_is_cut_and_a_large_file_is_written() {
         .await;
     assert!(stack.disk().text("large") == content);
 }
+
+mod slow {
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "reads 256 MB"]
+    async fn read_gives_the_start_of_a_huge_file_and_does_not_search_all_of_it() {
+        let stack = Stack::start().await;
+        let path = stack.disk().write("huge", "a\n".repeat(5000));
+        let file = std::fs::File::options().write(true).open(path).unwrap();
+        file.set_len(1 << 30).unwrap();
+        let mcp = Mcp::of(&stack);
+        let start = mcp.ok("read", json!({"path": "huge"})).await;
+        assert_eq!(number(&start, "offset"), 2001);
+        let far = json!({"path": "huge", "offset": 6000});
+        mcp.fails("read", far, "over 256 MB").await;
+    }
+}

@@ -6,13 +6,18 @@ use towline_tests::{FakeExecutor, Frame, Frontend, KB, MB};
 use super::{Mcp, text};
 
 #[tokio::test]
-async fn a_wait_for_output_ends_although_the_sandbox_is_silent() {
+async fn a_wait_for_output_or_a_turn_ends_although_the_sandbox_is_silent() {
     let frontend = Frontend::alone(&["--tunnel-timeout=1h"]).await;
     let instance = frontend.api().create().await;
     let _fake = FakeExecutor::join(&instance).await;
     let arguments = json!({"process_id": "p", "after": 5, "wait": 0});
-    let said = Mcp::of(&instance).ok("process_output", arguments).await;
-    assert!(said.contains("process_id=p and after=5"), "{said}");
+    let mcp = Mcp::of(&instance);
+    let (output, turn) = tokio::join!(
+        mcp.ok("process_output", arguments),
+        mcp.ok("ask", json!({"resume": "5:s", "wait": 0}))
+    );
+    assert!(output.contains("process_id=p and after=5"), "{output}");
+    assert!(turn.contains("resume=5:s"), "{turn}");
 }
 
 #[tokio::test]
@@ -28,7 +33,15 @@ async fn an_endless_answer_is_given_up_or_passed_over_in_bounded_memory() {
     let refusal = json.replace("200 OK", "404 Not Found");
     let file = json.replace("json", "octet-stream\r\ncontent-disposition: attachment");
     let write = json!({"path": "/a", "content": ""});
+    let process = json!({"process_id": "p"});
     for (tool, arguments, start, words) in [
+        ("process_kill", &process, json.to_owned(), "over 64"),
+        (
+            "process_output",
+            &process,
+            json.to_owned(),
+            "process_kill with",
+        ),
         ("write", &write, format!("{json}{{\"path\":\""), "over 8"),
         ("write", &write, refusal, "not allowed"),
         (
@@ -75,5 +88,25 @@ async fn a_change_whose_answer_is_cut_is_not_said_to_be_safe_to_repeat() {
         fake.write(&reset).await.unwrap();
         let said = text(&reply.await, true);
         assert!(said.contains("Check whether it took effect"), "{said}");
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "takes a minute"]
+    async fn a_call_that_a_sandbox_never_answers_ends_and_frees_its_stream() {
+        let frontend = Frontend::alone(&["--tunnel-timeout=1h", "--max-tenant-streams=3"]).await;
+        let instance = frontend.api().create().await;
+        let _fake = FakeExecutor::join(&instance).await;
+        let (mcp, silent) = (Mcp::of(&instance), "did not answer in 45 s");
+        tokio::join!(
+            mcp.fails("write", json!({"path": "/a", "content": ""}), silent),
+            mcp.fails("exec", json!({"command": "true"}), silent),
+            mcp.fails("read", json!({"path": "/a"}), "take too long"),
+        );
+        let look = || mcp.ok("process_output", json!({"process_id": "p", "wait": 0}));
+        tokio::join!(look(), look());
     }
 }

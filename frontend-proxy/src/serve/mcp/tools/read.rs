@@ -1,37 +1,24 @@
-//! `read`: some of a file's lines, or an image. It holds only what it returns.
+//! `read`: some of a file's lines, or an image.
 
 use std::num::NonZeroU64;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures_util::{Stream, TryStreamExt};
 use rmcp::model::ContentBlock;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::timeout_at;
 use towline_shared::api::Route;
 use towline_shared::api::files::{AtPath, DOWNLOAD};
-use towline_shared::limits::MB;
-use towline_shared::text::{Encoding, strip_bom};
-use towline_shared::{ApiError, body, image};
 
 use super::path::Path;
 use super::{Arguments, Effect, Outcome, text};
-use crate::serve::mcp::bounded::{Lines, shorten};
+use crate::sandbox::reading::{self, Content, Line, Page, Span, Unreadable};
+use crate::serve::mcp::bounded::{Lines, MAX_TEXT};
 use crate::serve::mcp::call::{Call, MAX_WAIT, cutoff};
 use crate::serve::mcp::failure::Failure;
 
 const DEFAULT_LINES: u64 = 2000;
-const MAX_LINE: usize = 8 * 1024;
-
-/// In base64 it is the 5 MB that Claude takes.
-const MAX_IMAGE: usize = 3840 * 1024;
-
-/// The most of a file that passes through the frontend in search of its lines.
-const MAX_SCAN: u64 = 256 * MB;
-
-/// The start of a file, by which its kind is known.
-const SAMPLE: usize = 8 * 1024;
 
 /// Read a file in the sandbox. Each line of text comes after its number and a tab, which are not part
 /// of the file. A long file is cut, and the last line then says how to go on. A PNG, JPEG, GIF or WebP
@@ -47,18 +34,6 @@ pub(super) struct Read {
     limit: Option<NonZeroU64>,
 }
 
-/// The lines of a file that were asked for, gathered as its bytes pass.
-struct Range {
-    first: u64,
-    limit: u64,
-    /// That of the line in `line`.
-    number: u64,
-    /// Its start, which is all that is shown of a long one.
-    line: Vec<u8>,
-    lines: Lines,
-    has_long_line: bool,
-}
-
 impl Arguments for Read {
     const NAME: &str = "read";
     const TITLE: &str = "Read a file";
@@ -67,121 +42,70 @@ impl Arguments for Read {
 
     async fn run(self, call: Call) -> Outcome {
         let path = Path::resolve(&call, &self.path).await?.text();
-        let file = call.to(&DOWNLOAD, AtPath { path }).send().await?;
-        let mut chunks = file.into_data_stream().map_err(body::incomplete);
-        let mut start = Vec::new();
-        fill(&mut start, &mut chunks, SAMPLE).await?;
-        if let Some(kind) = image::media_type(&start) {
-            fill(&mut start, &mut chunks, MAX_IMAGE + 1).await?;
-            if start.len() > MAX_IMAGE {
-                return Err(Failure::new(
-                    "the image is over 3.75 MB. Make a smaller copy with exec, and read that.",
-                ));
-            }
-            return Ok(ContentBlock::image(STANDARD.encode(start), kind));
-        }
-        check_is_text(&start)?;
-        let mut range = Range {
-            first: self.offset.unwrap_or(1).max(1),
-            limit: self.limit.map_or(DEFAULT_LINES, NonZeroU64::get),
-            number: 1,
-            line: Vec::new(),
-            lines: Lines::default(),
-            has_long_line: false,
+        let span = Span {
+            first: self.offset.unwrap_or(1),
+            most_lines: self.limit.map_or(DEFAULT_LINES, NonZeroU64::get),
+            enough_bytes: MAX_TEXT,
         };
-        let mut is_cut = !range.take(strip_bom(&start));
-        let (cutoff, mut scanned) = (cutoff(call.deadline(MAX_WAIT)?), start.len() as u64);
-        while !is_cut {
-            let next = timeout_at(cutoff, chunks.try_next()).await;
-            let Some(chunk) = next.map_err(|_| too_far("take too long to reach"))?? else {
-                break;
-            };
-            scanned += chunk.len() as u64;
-            if scanned > MAX_SCAN {
-                return Err(too_far("end over 256 MB into the file"));
+        let deadline = cutoff(call.deadline(MAX_WAIT)?);
+        let read = async {
+            let file = call.to(&DOWNLOAD, AtPath { path }).send().await?;
+            reading::read(file, span).await.map_err(explain)
+        };
+        let content = timeout_at(deadline, read).await;
+        match content.map_err(|_| too_far("take too long to reach"))?? {
+            Content::Image { media_type, bytes } => {
+                Ok(ContentBlock::image(STANDARD.encode(bytes), media_type))
             }
-            is_cut = !range.take(&chunk);
+            Content::Text(page) => show(&page),
         }
-        is_cut = is_cut || (!range.line.is_empty() && !range.end_line());
-        range.finish(is_cut)
     }
 }
 
-impl Range {
-    /// False once the file has more than is to be shown.
-    fn take(&mut self, bytes: &[u8]) -> bool {
-        bytes.split_inclusive(|&byte| byte == b'\n').all(|piece| {
-            // A few bytes over the limit show that the line is longer, whatever its end.
-            let room = MAX_LINE + 8 - self.line.len();
-            self.line.extend(&piece[..piece.len().min(room)]);
-            (self.lines.count() as u64) < self.limit && (!piece.ends_with(b"\n") || self.end_line())
-        })
-    }
-
-    /// False if the line does not fit.
-    fn end_line(&mut self) -> bool {
-        if self.number >= self.first {
-            let line = String::from_utf8_lossy(&self.line);
-            let line = line.strip_suffix('\n').unwrap_or(&line);
-            let line = line.strip_suffix('\r').unwrap_or(line);
-            let numbered = format!("{}\t{}", self.number, shorten(line, MAX_LINE));
-            if !self.lines.add(&numbered) {
-                return false;
-            }
-            self.has_long_line |= line.len() > MAX_LINE;
+fn show(page: &Page) -> Outcome {
+    match (page.lines.len(), page.skipped) {
+        (0, 0) => return text("[The file is empty.]"),
+        (0, last) => {
+            let message = format!("the file ends at line {last}. Give a lower offset.");
+            return Err(Failure::new(message));
         }
-        self.line.clear();
-        self.number += 1;
-        true
+        _ => {}
     }
-
-    fn finish(self, is_cut: bool) -> Outcome {
-        let (next, last) = (self.number, self.number - 1);
-        match (self.lines.count(), last) {
-            (0, 0) => return text("[The file is empty.]"),
-            (0, _) => {
-                let message = format!("the file ends at line {last}. Give a lower offset.");
-                return Err(Failure::new(message));
-            }
-            _ => {}
-        }
-        let long = "A line that ends in … is longer than is shown. Use exec to see the rest.";
-        let notes = [
-            self.has_long_line.then(|| long.to_owned()),
-            is_cut.then(|| format!("The file goes on. For more, read it with offset={next}.")),
-        ];
-        text(self.lines.finish(notes.into_iter().flatten()))
-    }
+    let numbered = |(number, line): (u64, &Line)| {
+        let mark = if line.is_cut { "…" } else { "" };
+        format!("{number}\t{}{mark}", line.text)
+    };
+    let first = page.skipped + 1;
+    let lines: Lines = (first..).zip(&page.lines).map(numbered).collect();
+    let (shown, left_out) = page.lines.split_at(lines.count());
+    let next = first + shown.len() as u64;
+    let long = "A line that ends in … is longer than is shown. Use exec to see the rest.";
+    let notes = [
+        shown.iter().any(|it| it.is_cut).then(|| long.to_owned()),
+        (page.has_more || !left_out.is_empty())
+            .then(|| format!("The file goes on. For more, read it with offset={next}.")),
+    ];
+    text(lines.finish(notes.into_iter().flatten()))
 }
 
-/// Reads until `bytes` has `wanted` or more, or the file ends.
-async fn fill(
-    bytes: &mut Vec<u8>,
-    chunks: &mut (impl Stream<Item = Result<bytes::Bytes, ApiError>> + Unpin),
-    wanted: usize,
-) -> Result<(), ApiError> {
-    while bytes.len() < wanted
-        && let Some(chunk) = chunks.try_next().await?
-    {
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(())
+fn explain(cause: Unreadable) -> Failure {
+    Failure::new(match cause {
+        Unreadable::LargeImage => {
+            "the image is over 3.75 MB. Make a smaller copy with exec, and read that."
+        }
+        Unreadable::Utf16 => {
+            "the file is in UTF-16. Convert it with exec, as by `iconv -f UTF-16 -t UTF-8`."
+        }
+        Unreadable::Binary => {
+            "the file is binary, and no image. Examine it with exec, as by `file` or `od`."
+        }
+        Unreadable::TooFar => return too_far("end over 256 MB into the file"),
+        Unreadable::Broken(error) => return error.into(),
+    })
 }
 
 fn too_far(cause: &str) -> Failure {
     Failure::new(format!(
         "those lines {cause}. Get them with exec, as by `sed -n 'FIRST,LASTp' FILE`."
     ))
-}
-
-fn check_is_text(start: &[u8]) -> Result<(), Failure> {
-    Err(Failure::new(match Encoding::of(start) {
-        Encoding::Utf16Le | Encoding::Utf16Be => {
-            "the file is in UTF-16. Convert it with exec, as by `iconv -f UTF-16 -t UTF-8`."
-        }
-        _ if start[..start.len().min(SAMPLE)].contains(&0) => {
-            "the file is binary, and no image. Examine it with exec, as by `file` or `od`."
-        }
-        _ => return Ok(()),
-    }))
 }
