@@ -191,3 +191,16 @@ async fn a_channel_that_the_client_leaves_open_after_both_ends_is_closed_for_it(
     let message = in_time("a close", channel.wait()).await;
     assert!(matches!(message, None | Some(ChannelMsg::Close)));
 }
+
+#[tokio::test]
+async fn a_reset_in_the_sandbox_is_not_audited_as_a_lost_tunnel() {
+    let stack = Stack::start().await;
+    let mut client = Client::of(&stack).await;
+    let tcp = connect(client.listen(0).await.unwrap()).await;
+    let _channel = client.take().await;
+    tcp.set_zero_linger().unwrap();
+    drop(tcp);
+    let frontend = stack.frontend.ssh_server();
+    let line = frontend.logs(r#"ssh="remote_forward""#).await;
+    assert!(line.contains(r#"reason="port_failed""#), "{line}");
+}

@@ -3,9 +3,10 @@
 //! russh grants a client more window only as a channel is read, and `data_bytes` waits for the
 //! client's window. So a channel that is stalled either way holds up only its own task.
 
+use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -17,15 +18,15 @@ use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use towline_shared::api::{Endpoint, Feature};
+use towline_shared::api::{Access, Endpoint, Feature, Scope};
 use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, Reason};
 
+use super::FAREWELL;
 use super::audit::Audit;
 use super::end_of_write::Stdout;
 use super::login::Login;
 use crate::sandbox::{Sandbox, Sandboxes, Slot};
-use towline_shared::api::{Access, Scope};
 
 /// How long the sandbox gets to take what a client sent before it closed the channel.
 const LINGER: Duration = Duration::from_secs(30);
@@ -57,7 +58,6 @@ pub(super) struct Channel {
     pub(super) context: Context,
     pub(super) audit: Audit,
     pub(super) stdout: Arc<Stdout>,
-    slot: OnceLock<Option<Slot>>,
     has_sent_eof: AtomicBool,
 }
 
@@ -127,6 +127,16 @@ impl Context {
         let caller = self.login.caller.clone();
         self.sandboxes.get(caller, self.login.instance)
     }
+
+    /// A stream into the sandbox, and its place in the tenant's quota.
+    pub(super) async fn open<Q: Serialize>(
+        &self,
+        endpoint: &'static Endpoint<Q, (), ()>,
+        query: &Q,
+    ) -> Result<(Raw, Option<Slot>), ApiError> {
+        let slot = self.slot()?;
+        Ok((self.sandbox().open(endpoint, query).await?, slot))
+    }
 }
 
 impl Channel {
@@ -142,18 +152,8 @@ impl Channel {
             audit,
             stdout: Arc::default(),
             has_sent_eof: AtomicBool::new(false),
-            slot: OnceLock::new(),
         };
         (channel, Input(input))
-    }
-
-    pub(super) async fn open<Q: Serialize>(
-        &self,
-        endpoint: &'static Endpoint<Q, (), ()>,
-        query: &Q,
-    ) -> Result<Raw, ApiError> {
-        let _ = self.slot.set(self.context.slot()?);
-        self.context.sandbox().open(endpoint, query).await
     }
 
     pub(super) async fn executor_has(&self, feature: Feature) -> bool {
@@ -204,11 +204,11 @@ impl Channel {
         &self,
         input: &mut Input,
         mut to: impl AsyncWrite + Unpin,
-    ) -> Result<bool, ApiError> {
+    ) -> io::Result<bool> {
         while let Some(message) = self.next(input).await {
             match message {
-                ChannelMsg::Data { data } => to.write_all(&data).await.map_err(lost)?,
-                ChannelMsg::Eof => return to.shutdown().await.map(|()| true).map_err(lost),
+                ChannelMsg::Data { data } => to.write_all(&data).await?,
+                ChannelMsg::Eof => return to.shutdown().await.map(|()| true),
                 _ => {}
             }
         }
@@ -219,14 +219,21 @@ impl Channel {
         while self.next(input).await.is_some() {}
     }
 
+    /// For a channel whose directions have both ended. Until the connection ends, russh keeps the empty
+    /// queue of each channel that the server closes first, so the client gets time to do it.
+    pub(super) async fn is_closed_soon(&self, input: &mut Input) -> bool {
+        let closed = tokio::time::timeout(FAREWELL, self.closed(input));
+        closed.await.is_ok()
+    }
+
     /// Passes on the sandbox's bytes, up to their end.
-    pub(super) async fn copy_out(&self, mut from: impl AsyncRead + Unpin) -> Result<(), ApiError> {
+    pub(super) async fn copy_out(&self, mut from: impl AsyncRead + Unpin) -> io::Result<()> {
         let mut buffer = BytesMut::new();
         loop {
             if buffer.capacity() < READ_SIZE / 4 {
                 buffer.reserve(READ_SIZE);
             }
-            if from.read_buf(&mut buffer).await.map_err(lost)? == 0 {
+            if from.read_buf(&mut buffer).await? == 0 {
                 return Ok(());
             }
             self.send(buffer.split().freeze()).await;

@@ -1,33 +1,39 @@
 //! A forwarded connection (`ssh -L`, `-D` or `-W`). It leaves from the sandbox.
 
+use std::io;
 use std::pin::pin;
 
 use russh::server::ChannelOpenHandle;
+use towline_shared::api::Scope;
 use towline_shared::api::ports::{RAW_TCP, RawTcp};
 use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, Reason, parse_port};
 
-use super::channel::{Channel, Input};
-use towline_shared::api::Scope;
+use super::channel::{Channel, Input, lost};
+use crate::sandbox::Slot;
 
 /// The longest DNS name.
 const MAX_HOST: usize = 253;
 
+/// `is_crowded` says that the connection cannot spare the channel once its work is done.
 pub(super) async fn run(
     channel: Channel,
     mut input: Input,
     opening: ChannelOpenHandle,
     host: String,
     port: u32,
+    is_crowded: bool,
 ) {
     let _ = channel.audit.kind.set("forward");
-    let stream = match connect(&channel, &host, port).await {
-        Ok(stream) => stream,
+    let (stream, slot) = match connect(&channel, &host, port).await {
+        Ok(opened) => opened,
         Err(error) => return channel.refuse(opening, error).await,
     };
     opening.accept().await;
-    if let Err(error) = carry(&channel, &mut input, stream).await {
-        channel.audit.fail(&error);
+    let has_ended = carry(&channel, &mut input, stream).await;
+    drop(slot);
+    if has_ended && !is_crowded && channel.is_closed_soon(&mut input).await {
+        return;
     }
     // Without an EOF before it, this is the nearest that SSH has to a reset.
     let _ = channel.output.close().await;
@@ -47,25 +53,40 @@ pub(super) fn no_unix_sockets() -> ApiError {
     ApiError::new(Reason::NotSupported, message)
 }
 
-async fn connect(channel: &Channel, host: &str, port: u32) -> Result<Raw, ApiError> {
+async fn connect(
+    channel: &Channel,
+    host: &str,
+    port: u32,
+) -> Result<(Raw, Option<Slot>), ApiError> {
     check_host(host)?;
     let _ = channel.audit.target.set(format!("{host}:{port}"));
     channel.context.require(Scope::Ports)?;
     let (host, port) = (Some(host.to_owned()), parse_port(&port.to_string())?);
-    channel.open(&RAW_TCP, &RawTcp { host, port }).await
+    channel.context.open(&RAW_TCP, &RawTcp { host, port }).await
 }
 
-/// Returns when both directions have ended, or the client has closed the channel.
-pub(super) async fn carry(
-    channel: &Channel,
-    input: &mut Input,
-    stream: Raw,
-) -> Result<(), ApiError> {
+/// Returns true when both directions have ended, or the client has closed the channel. A break goes in
+/// the audit line.
+pub(super) async fn carry(channel: &Channel, input: &mut Input, stream: Raw) -> bool {
+    let Err(cause) = copy_both_ways(channel, input, stream).await else {
+        return true;
+    };
+    channel.audit.fail(&match cause.kind() {
+        io::ErrorKind::ConnectionReset => ApiError::new(
+            Reason::PortFailed,
+            "the connection was reset in the sandbox",
+        ),
+        _ => lost(cause),
+    });
+    false
+}
+
+async fn copy_both_ways(channel: &Channel, input: &mut Input, stream: Raw) -> io::Result<()> {
     let (from, to) = tokio::io::split(stream);
     let mut outward = pin!(async {
         channel.copy_out(from).await?;
         channel.send_eof().await;
-        Ok(())
+        io::Result::Ok(())
     });
     let received = {
         let mut inward = pin!(channel.copy_in(input, to));

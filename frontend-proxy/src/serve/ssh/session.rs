@@ -9,12 +9,12 @@ use bytes::Bytes;
 use russh::server::ChannelOpenHandle;
 use russh::{ChannelMsg, Sig};
 use towline_shared::api::process::{RAW_EXEC, RAW_SFTP, RawExec};
+use towline_shared::api::{Feature, Scope};
 use towline_shared::process::{self, Command, Control, Frame, Pty, Spec};
 use towline_shared::{ApiError, Reason};
 
 use super::agent::Agent;
 use super::channel::{Channel, Input, lost};
-use towline_shared::api::{Feature, Scope};
 
 pub(super) const SFTP: &str = "sftp";
 
@@ -170,7 +170,10 @@ async fn add_agent(channel: &Channel, spec: &mut Spec, agent: &Agent, has_asked:
 
 async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
     let has_terminal = spec.pty.is_some();
-    let stream = channel.open(&RAW_EXEC, &RawExec { ssh: true }).await?;
+    let (stream, _slot) = channel
+        .context
+        .open(&RAW_EXEC, &RawExec { ssh: true })
+        .await?;
     let (mut sender, mut receiver) = process::split(stream);
     let start = Frame::Control(Control::Start(spec));
     sender.send(start).await.map_err(lost)?;
@@ -201,10 +204,8 @@ async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
                 // As with sshd, the status does not wait for what the command left running.
                 Frame::Control(Control::Status { returncode }) => report(channel, returncode).await,
                 Frame::Control(Control::Exit(exit)) => return Ok(Some(exit.returncode)),
-                Frame::Control(Control::Error(towline_shared::api::ErrorBody {
-                    message, ..
-                })) => {
-                    return Err(ApiError::new(Reason::NotStarted, message));
+                Frame::Control(Control::Error(error)) => {
+                    return Err(ApiError::new(Reason::NotStarted, error.message));
                 }
                 _ => {}
             }
@@ -217,7 +218,8 @@ async fn execute(channel: &Channel, input: &mut Input, spec: Spec) -> Outcome {
 }
 
 async fn transfer(channel: &Channel, input: &mut Input) -> Outcome {
-    let (from, to) = tokio::io::split(channel.open(&RAW_SFTP, &()).await?);
+    let (stream, _slot) = channel.context.open(&RAW_SFTP, &()).await?;
+    let (from, to) = tokio::io::split(stream);
     let inward = async {
         match channel.copy_in(input, to).await {
             Ok(true) => channel.closed(input).await,
@@ -227,7 +229,7 @@ async fn transfer(channel: &Channel, input: &mut Input) -> Outcome {
         }
     };
     tokio::select! {
-        sent = channel.copy_out(from) => sent.map(|()| Some(0)),
+        sent = channel.copy_out(from) => sent.map(|()| Some(0)).map_err(lost),
         () = inward => Ok(None),
     }
 }
