@@ -2,6 +2,7 @@
 //! plain executors.
 
 mod access;
+mod creating;
 mod door;
 mod files;
 mod process;
