@@ -13,7 +13,7 @@ use crate::client::{Client, has_reason};
 use crate::options::Options;
 use crate::output;
 use crate::process::Terminal;
-use crate::server::{Server, login_file, parse_url};
+use crate::server::{Server, login_file, parse_url, variable};
 use crate::signals::ExitSignals;
 
 pub(crate) async fn login(url: &str, options: &Options) -> anyhow::Result<()> {
@@ -55,7 +55,7 @@ pub(crate) async fn login(url: &str, options: &Options) -> anyhow::Result<()> {
         path.display()
     ));
     for name in ["TOWLINE_URL", "TOWLINE_TOKEN"] {
-        if std::env::var_os(name).is_some_and(|value| !value.is_empty()) {
+        if variable(name).is_some() {
             output::notice(&format!(
                 "{name} is set here, and outranks the login until you unset it."
             ));

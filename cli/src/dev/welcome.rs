@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use towline_shared::InstanceId;
 
+use crate::server::{login_file, variable};
+
 pub(super) const NO_SANDBOX: &str =
     "This is no sandbox: whoever can call it reads, writes and runs anything that you can.";
 
@@ -97,8 +99,8 @@ fn invocation() -> String {
         .and_then(|typed| std::path::absolute(typed).ok());
     let quoted = path.and_then(|path| Some(shlex::try_quote(path.to_str()?).ok()?.into_owned()));
     let program = quoted.unwrap_or_else(|| "towline".to_owned());
-    match crate::server::login_file::read() {
-        Ok(None) if std::env::var_os("TOWLINE_URL").is_none() => program,
+    match login_file::read() {
+        Ok(None) if variable("TOWLINE_URL").is_none() => program,
         _ => program + " --url dev",
     }
 }

@@ -21,11 +21,6 @@ pub(crate) struct Server {
 impl Server {
     /// A login outranks `towline dev`: starting one must not redirect what other terminals do.
     pub(crate) fn choose(options: &Options) -> anyhow::Result<Self> {
-        let variable = |name| {
-            std::env::var(name)
-                .ok()
-                .filter(|value| !value.trim().is_empty())
-        };
         let locate = |text: &str| match text.trim().eq_ignore_ascii_case("dev") {
             true => discovery::running()
                 .into_iter()
@@ -65,7 +60,7 @@ impl Server {
     /// Its URL is from a `Host` block, so a `TOWLINE_TOKEN` alone may be meant for another frontend.
     pub(crate) fn for_ssh_proxy(options: &Options) -> anyhow::Result<Self> {
         let mut server = Self::choose(options)?;
-        if options.token.is_none() && std::env::var_os("TOWLINE_URL").is_none() {
+        if options.token.is_none() && variable("TOWLINE_URL").is_none() {
             server.token = Self::kept_token(&server.url)?.or(server.token);
         }
         Ok(server)
@@ -88,6 +83,12 @@ impl Server {
     pub(crate) fn is_local(&self) -> bool {
         Url::parse(&self.url).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
     }
+}
+
+/// One that is blank counts as not set.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok();
+    value.filter(|value| !value.trim().is_empty())
 }
 
 /// The login, and then each `towline dev` that is running.

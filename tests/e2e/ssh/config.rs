@@ -69,6 +69,7 @@ async fn the_proxy_is_found_at_any_path_and_reaches_the_frontend_that_printed_it
         XDG_CONFIG_HOME=$folder/xdg "$folder/towline" ssh $BOX echo direct
         TOWLINE_URL=$OTHER TOWLINE_TOKEN=other ssh $BOX echo by the login
         TOWLINE_TOKEN=other ssh $BOX true
+        TOWLINE_URL= TOWLINE_TOKEN=other ssh $BOX true
 
         TOWLINE_URL=$URL TOWLINE_TOKEN=$TOKEN towline ssh-config 2> said > config
         grep -o 'hold no token' said
