@@ -188,6 +188,11 @@ fn with_local_paths(command: clap::Command) -> clap::Command {
 }
 
 impl ClientCommand {
+    /// Whether it exits with the code of a command in the sandbox.
+    pub(crate) fn passes_on_a_code(&self) -> bool {
+        matches!(self, Self::Exec(_) | Self::Shell(_) | Self::Ssh(_))
+    }
+
     pub(crate) async fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let server = match self {
             Self::SshProxy(_) => Server::for_ssh_proxy(options)?,
@@ -204,7 +209,7 @@ impl ClientCommand {
             Self::Ask(it) => return it.run(client, format).await,
             Self::Exec(it) => return it.run(client).await,
             Self::Shell(it) => return it.run(client).await,
-            Self::Ssh(it) => return Ok(it.run(client).await),
+            Self::Ssh(it) => it.run(client).await,
             Self::SshConfig(it) => it.run(client, format).await,
             Self::SshProxy(it) => it.run(client).await,
             Self::Create(it) => it.run(client, format).await,

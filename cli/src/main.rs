@@ -23,21 +23,32 @@ mod top;
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
+use towline_shared::Reason;
 
+use self::client::has_reason;
 use self::commands::{Command, CommandLine};
 
 /// What a shell reports for a program that SIGPIPE has ended.
 const CLOSED_PIPE: u8 = 141;
 
+/// As in `ssh`, to tell a failure to run a command from the command's own.
+const NOT_RUN: u8 = 255;
+const NOT_FOUND: u8 = 127;
+
 fn main() -> ExitCode {
     let line = CommandLine::from_arg_matches(&CommandLine::definition().get_matches())
         .unwrap_or_else(|error| error.exit());
+    let passes_on_a_code = matches!(&line.command, Command::Client(it) if it.passes_on_a_code());
     run(line).unwrap_or_else(|error| {
         if output::is_closed_pipe(&error) {
             return CLOSED_PIPE.into();
         }
         output::failure(&error);
-        ExitCode::FAILURE
+        match passes_on_a_code {
+            true if has_reason(&error, Reason::ProgramNotFound) => NOT_FOUND.into(),
+            true => NOT_RUN.into(),
+            false => ExitCode::FAILURE,
+        }
     })
 }
 

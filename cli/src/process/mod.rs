@@ -19,14 +19,13 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_tungstenite::tungstenite::Message;
 use towline_shared::api::process::RUN_LIVE;
-use towline_shared::api::{ErrorBody, Reason};
 use towline_shared::process::{Command, Control, Exit, Frame, Spec};
 use towline_shared::units::parse_duration;
 
 pub(crate) use self::list::Ps;
 pub(crate) use self::logs::Logs;
 pub(crate) use self::terminal::Terminal;
-use crate::client::{Client, Refusal, Socket, has_reason};
+use crate::client::{Client, Refusal, Socket};
 use crate::options::parse_pair;
 use crate::output;
 use crate::signals::ExitSignals;
@@ -34,10 +33,6 @@ use crate::signals::ExitSignals;
 /// Undoes what a full-screen program leaves when it is cut off: the alternate screen, a hidden cursor,
 /// colours, mouse reports, bracketed paste and the keypad's modes.
 const RESET_SCREEN: &str = "\x1b[?1047l\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\r\n";
-
-/// As in `ssh`, to tell a failure to run a command from the command's own.
-const NOT_RUN: u8 = 255;
-const NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
 pub(crate) struct Exec {
@@ -90,7 +85,9 @@ impl Exec {
             timeout: self.timeout.map(|timeout| timeout.as_secs_f64()),
             user: self.user,
         };
-        exit_code(run_remote(client, &self.name, spec, !self.no_stdin).await)
+        run_remote(client, &self.name, spec, !self.no_stdin)
+            .await
+            .map(exit_code)
     }
 }
 
@@ -102,24 +99,16 @@ impl Shell {
             user: self.user,
             ..Spec::default()
         };
-        exit_code(run_remote(client, &self.name, spec, true).await)
+        run_remote(client, &self.name, spec, true)
+            .await
+            .map(exit_code)
     }
 }
 
-fn exit_code(outcome: anyhow::Result<i32>) -> anyhow::Result<ExitCode> {
-    match outcome {
-        Ok(signal @ ..0) => Ok(128_u8.saturating_add(signal.unsigned_abs() as u8).into()),
-        Ok(code) => Ok(u8::try_from(code).unwrap_or(NOT_RUN).into()),
-        Err(error) if error.is::<io::Error>() => Err(error),
-        Err(error) => {
-            output::failure(&error);
-            Ok(if has_reason(&error, Reason::ProgramNotFound) {
-                NOT_FOUND
-            } else {
-                NOT_RUN
-            }
-            .into())
-        }
+fn exit_code(returncode: i32) -> ExitCode {
+    match returncode {
+        signal @ ..0 => 128_u8.saturating_add(signal.unsigned_abs() as u8).into(),
+        code => u8::try_from(code).unwrap_or(u8::MAX).into(),
     }
 }
 
@@ -227,17 +216,7 @@ async fn receive(mut receiver: SplitStream<Socket>) -> anyhow::Result<Exit> {
             Frame::Stdout(bytes) => (io::stdout().as_fd().try_clone_to_owned()?, bytes),
             Frame::Stderr(bytes) => (io::stderr().as_fd().try_clone_to_owned()?, bytes),
             Frame::Control(Control::Exit(exit)) => return Ok(exit),
-            Frame::Control(Control::Error(towline_shared::api::ErrorBody {
-                code,
-                reason,
-                message,
-                ..
-            })) => bail!(Refusal(ErrorBody {
-                code,
-                reason,
-                message,
-                error: None
-            })),
+            Frame::Control(Control::Error(error)) => bail!(Refusal(error)),
             _ => continue,
         };
         // On another thread and without the lock of `Stdout`, so that a reader who stalls holds up no signal.

@@ -8,18 +8,14 @@ mod settings;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
-use anyhow::anyhow;
+use anyhow::bail;
 
 pub(crate) use self::config::Config;
 pub(crate) use self::proxy::Proxy;
 use self::settings::Settings;
 use crate::client::Client;
-use crate::output;
-
-/// What `ssh` exits with for failures of its own.
-const NOT_RUN: u8 = 255;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -50,16 +46,14 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     /// `ssh` takes this process's place, so the terminal, signals and exit status are its own.
-    pub(crate) async fn run(self, client: &Client) -> ExitCode {
-        let error = match self.command(client).await.map(|mut it| it.exec()) {
-            Ok(error) if error.kind() == ErrorKind::NotFound => anyhow!(
+    pub(crate) async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let error = self.command(client).await?.exec();
+        if error.kind() == ErrorKind::NotFound {
+            bail!(
                 "there is no ssh on the PATH. Install OpenSSH's client, or use `towline shell` or `towline exec`, which need none"
-            ),
-            Ok(error) => anyhow!("cannot run ssh: {error}"),
-            Err(error) => error,
-        };
-        output::failure(&error);
-        NOT_RUN.into()
+            );
+        }
+        bail!("cannot run ssh: {error}")
     }
 
     async fn command(self, client: &Client) -> anyhow::Result<Command> {

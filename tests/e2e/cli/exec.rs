@@ -32,6 +32,9 @@ async fn exec_passes_on_input_output_arguments_and_the_exit_code() {
         ("--timeout 100ms $BOX sleep 60", 137),
         ("--user no-such-user $BOX true", 255),
         ("nobody true", 255),
+        ("--url nonsense $BOX true", 255),
+        ("$BOX cat < .", 255),
+        ("$BOX echo a > /dev/full", 255),
     ] {
         assert_eq!(
             user.starts(&format!("towline exec {command}"))
