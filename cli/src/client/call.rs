@@ -18,7 +18,7 @@ use towline_shared::websocket;
 
 use super::error::{ConnectionError, Refusal};
 use super::received::Received;
-use super::response::{DISK_TIMEOUT, READ_TIMEOUT, header, read_json, within};
+use super::response::{DISK_TIMEOUT, READ_TIMEOUT, WAKE_TIMEOUT, header, read_json, within};
 use super::round_trip::RoundTrip;
 
 pub(crate) type Socket = WebSocketStream<Upgraded>;
@@ -42,10 +42,14 @@ impl<Q, B, A> Call<Q, B, A> {
         }
     }
 
-    /// Notes in `round_trip` how soon its answer begins.
-    pub(super) fn timed(self, round_trip: &RoundTrip) -> Self {
-        let round_trip = Some(round_trip.clone());
-        Self { round_trip, ..self }
+    /// Notes in `round_trip` how soon its answer begins. A sandbox that has not answered yet may have
+    /// to wake first.
+    pub(super) fn into_sandbox(self, round_trip: &RoundTrip) -> Self {
+        Self {
+            timeout: round_trip.get().map_or(WAKE_TIMEOUT, |_| self.timeout),
+            round_trip: Some(round_trip.clone()),
+            ..self
+        }
     }
 
     pub(crate) fn query(self, query: &Q) -> Self

@@ -156,7 +156,7 @@ impl InstanceClient {
             return self
                 .client
                 .call_path(endpoint, &path)
-                .timed(&self.round_trip);
+                .into_sandbox(&self.round_trip);
         }
         self.client
             .call_at(endpoint, &[&[&*self.id.to_string()], values].concat())

@@ -14,6 +14,9 @@ use super::error::ConnectionError;
 /// Longer than the frontend waits for a tunnel and then for a listing, and than an event stream is quiet.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Longer than the frontend waits for a sandbox to wake, and then for all of that.
+pub(super) const WAKE_TIMEOUT: Duration = Duration::from_secs(4 * 60);
+
 /// For an answer that waits on a disk: syncing a large file, or removing a large tree.
 pub(crate) const DISK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 

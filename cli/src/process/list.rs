@@ -28,8 +28,7 @@ impl Ps {
 
 /// Oldest first.
 pub(super) async fn processes(instance: &InstanceClient) -> anyhow::Result<Vec<Received<Process>>> {
-    // The sandbox may have to wake.
-    let mut answer = instance.call(process::LIST).slow().answer().await?;
+    let mut answer = instance.call(process::LIST).answer().await?;
     Ok(answer.list(field!(Processes.processes)))
 }
 

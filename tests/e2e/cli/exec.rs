@@ -132,3 +132,28 @@ async fn forward_carries_a_half_closed_connection_and_resets_a_refused_one() {
     assert!(in_time("the reset", refused).await.is_err());
     forward.logs("Start the server").await;
 }
+
+mod slow {
+    use std::time::Duration;
+
+    use towline_tests::{Executor, Frontend};
+
+    use super::User;
+
+    /// As one does that wakes and has a slow startup probe.
+    #[tokio::test]
+    #[ignore = "takes over a minute"]
+    async fn a_sandbox_that_takes_over_a_minute_to_come_is_waited_for() {
+        let frontend = Frontend::start(&["--tunnel-wait=3m"]).await;
+        let (instance, user) = (frontend.api().create().await, User::calling(&frontend));
+        let commands = ["exec ID true", "ls ID:/", "ports ID"];
+        let start =
+            |words: &str| user.starts(&format!("towline {words}").replace("ID", &instance.id));
+        let commands = commands.map(start);
+        tokio::time::sleep(Duration::from_secs(65)).await;
+        let _executor = Executor::join(&instance, &[]).await;
+        for mut command in commands {
+            assert_eq!(command.exit_code().await, Some(0), "{}", command.log());
+        }
+    }
+}
