@@ -2,8 +2,8 @@
 
 use towline_shared::api::ports::{self, ListeningPort, Ports};
 
-use crate::client::{Client, field};
-use crate::output::{self, Format};
+use crate::client::{Client, Received, field};
+use crate::output::{Format, show};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -15,31 +15,26 @@ impl Arguments {
     pub(crate) async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         let instance = client.instance(&self.name).await?;
         let mut answer = instance.call(ports::LIST).answer().await?;
-        if format == Format::Json {
-            let ports = answer.list(field!(Ports.ports));
-            return Ok(ports.iter().try_for_each(|it| output::json(it.json()))?);
-        }
-        let ports = answer.get(field!(Ports.ports))?;
-        if ports.is_empty() {
-            output::note(&format!("Nothing listens in {}.", self.name));
-            return Ok(());
-        }
-        let headings = ["PORT", "ADDRESS", "REACHABLE", "PID", "PROCESS"];
-        let mut rows = vec![headings.map(str::to_owned).to_vec()];
-        rows.extend(ports.iter().map(row));
-        Ok(output::aligned(&rows)?)
+        format.table_with(
+            &answer.list(field!(Ports.ports)),
+            ["PORT", "ADDRESS", "REACHABLE", "PID", "PROCESS"],
+            row,
+            &format!("Nothing listens in {}.", self.name),
+        )
     }
 }
 
-fn row(port: &ListeningPort) -> Vec<String> {
-    let (pid, name) = match &port.process {
-        Some(process) => (process.pid.to_string(), &*process.name),
-        None => ("-".to_owned(), "-"),
+fn row(port: &Received<ListeningPort>) -> anyhow::Result<[String; 5]> {
+    let [pid, name] = match port.get(field!(ListeningPort.process))? {
+        Some(process) => [process.pid.to_string(), process.name],
+        None => ["-"; 2].map(str::to_owned),
     };
-    let (number, reachable) = (
-        port.port.to_string(),
-        if port.reachable { "yes" } else { "no" },
-    );
-    let cells = [&*number, &port.address, reachable, &pid, name];
-    cells.map(output::clean).to_vec()
+    let is_reachable = port.get(field!(ListeningPort.reachable))?;
+    Ok([
+        show(port, field!(ListeningPort.port)),
+        show(port, field!(ListeningPort.address)),
+        if is_reachable { "yes" } else { "no" }.to_owned(),
+        pid,
+        name,
+    ])
 }

@@ -6,7 +6,7 @@ use towline_shared::api::Reason;
 use towline_shared::api::agent::{self, SessionRange, Sessions, Turn};
 
 use crate::client::{InstanceClient, Received, field, has_reason};
-use crate::output::{self, Format};
+use crate::output::{Format, show};
 
 /// How much of a prompt a table shows, in characters.
 const PROMPT_WIDTH: usize = 60;
@@ -17,20 +17,17 @@ pub(super) async fn list(
     format: Format,
 ) -> anyhow::Result<()> {
     let turns = newest(instance, count.get()).await?;
-    if format == Format::Json || turns.is_empty() {
-        return Ok(format.table(&turns, &[], "No sessions.")?);
-    }
-    let mut rows = vec![["SESSION", "STATUS", "PROMPT"].map(str::to_owned).to_vec()];
-    for turn in &turns {
-        let prompt = turn.get(field!(Turn.prompt))?;
-        let line = prompt.lines().next().unwrap_or_default();
-        rows.push(vec![
-            output::show(turn, field!(Turn.session_id)),
-            output::show(turn, field!(Turn.status)),
-            output::clean(&line.chars().take(PROMPT_WIDTH).collect::<String>()),
-        ]);
-    }
-    Ok(output::aligned(&rows)?)
+    format.table_with(&turns, ["SESSION", "STATUS", "PROMPT"], row, "No sessions.")
+}
+
+fn row(turn: &Received<Turn>) -> anyhow::Result<[String; 3]> {
+    let prompt = turn.get(field!(Turn.prompt))?;
+    let line = prompt.lines().next().unwrap_or_default();
+    Ok([
+        show(turn, field!(Turn.session_id)),
+        show(turn, field!(Turn.status)),
+        line.chars().take(PROMPT_WIDTH).collect(),
+    ])
 }
 
 async fn newest(instance: &InstanceClient, count: usize) -> anyhow::Result<Vec<Received<Turn>>> {
