@@ -34,6 +34,13 @@ impl Driver {
         if launch.summary.engine != self.engine().name() {
             return Ok(());
         }
+        // A stop overtook a first start that never got on record, and the sandbox may have served.
+        if phase == Phase::Stopping
+            && !launch.summary.run.has_files()
+            && self.engine().has_run(id).await?
+        {
+            return self.note_unrecorded_run(id).await;
+        }
         if !matches!(phase, Phase::Starting | Phase::Booting) {
             self.take_snapshots(id, Some(&launch)).await?;
         }
@@ -55,9 +62,7 @@ impl Driver {
             && matches!(state, State::Ended(_) | State::Interrupted)
             && engine.has_run(id).await?
         {
-            self.registry().set_run(id, LastRun::Unknown).await?;
-            self.registry().hear_of_launch(id);
-            return Ok(());
+            return self.note_unrecorded_run(id).await;
         }
         if launch.spec.is_none() && !run.has_files() {
             if launch.unattended < ABANDONED {
@@ -94,6 +99,13 @@ impl Driver {
                 }
             }
         }
+    }
+
+    /// Puts on record that its container holds files, and has the step taken again.
+    async fn note_unrecorded_run(&self, id: InstanceId) -> anyhow::Result<()> {
+        self.registry().set_run(id, LastRun::Unknown).await?;
+        self.registry().hear_of_launch(id);
+        Ok(())
     }
 
     /// `None` if the start has been called off.

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use reqwest::Method;
+use serde_json::json;
 use towline_tests::Engine;
 use towline_tests::faults::lives::{self, Event, Fact, Plan, Step};
 use towline_tests::workload::Outcome::{Done, Refused, Unknown};
@@ -24,6 +26,26 @@ async fn sandboxes_stop_wake_and_fork_through_faults() {
     let (passed, left) = tokio::join!(lives::suite(&plan), control);
     assert_eq!(left, ["the engine still has stray"]);
     assert!(passed);
+}
+
+#[tokio::test]
+#[ignore = "needs Podman, tests/docker.sh fetch and tests/static-executor.sh"]
+async fn a_stop_that_overtakes_the_record_of_a_first_start_keeps_track_of_the_files() {
+    let engine = Engine::start("podman").await;
+    let mut frontend = engine.frontend(&[]).await;
+    let instance = frontend.api().launch(json!({})).await;
+    instance.shell("echo kept > a").await;
+    let mut registry = frontend.registry().await;
+    frontend.kill().await;
+    let overtake = sqlx::raw_sql("UPDATE launches SET phase = 'stopping', run = NULL");
+    overtake.execute(&mut registry).await.unwrap();
+    frontend.start_again().await;
+
+    instance.becomes("stopped").await;
+    let taken = instance.call(Method::POST, "/snapshots").await.ok();
+    let fields = json!({"snapshot": taken["snapshot_id"]});
+    let fork = frontend.api().launch(fields).await;
+    assert_eq!(fork.shell("cat a").await, "kept\n");
 }
 
 #[tokio::test]

@@ -95,6 +95,8 @@ pub async fn suite(plan: &Plan) -> bool {
     rig.kill_frontend().await;
     violations.append(&mut rig.panics);
     violations.extend(check(&site.history.borrow()));
+    // A caller that tries again meets the same one.
+    violations.dedup();
 
     let (seed, seconds) = (plan.seed, began.elapsed().as_secs());
     println!("Seed {seed}, {seconds} s, faults: {inflicted:?}\n");
