@@ -203,7 +203,15 @@ async fn a_pass_has_no_more_than_its_key_still_has_and_no_key_is_a_pass() {
             ended += usize::from(holder.rights.is_none());
             faults.extend(try_passes(&scene, holder, &sandbox).await);
         }
-        if !holder.kind.ends_with(" pass") {
+        if [
+            "none",
+            "not a JWT",
+            "full",
+            "a join string",
+            "a preview's secret",
+        ]
+        .contains(&&*holder.kind)
+        {
             for (way, _, call) in ways_in(&scene, &door, &holder.token) {
                 faults.extend(holder.fault(&way, outcome_of(&call.await), Outcome::Unauthorized));
             }
