@@ -71,7 +71,13 @@ start_podman() {
     export CONTAINERS_REGISTRIES_CONF=$1/registries.conf
     podman system service --time=0 "$DOCKER_HOST" &
     daemon=$!
-    trap 'kill $daemon; wait $daemon || true; podman stop --all >/dev/null; exit 0' TERM
+    trap 'kill $daemon; wait $daemon || true; stop_containers >/dev/null; exit 0' TERM
+}
+
+# Podman cannot stop a paused one, and under cgroup v1 nothing can kill it.
+stop_containers() {
+    podman ps --quiet --filter status=paused | xargs --no-run-if-empty podman unpause
+    podman stop --all
 }
 
 # Some kernels have nf_tables without the parts that iptables-nft needs.

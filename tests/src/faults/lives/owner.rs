@@ -29,6 +29,10 @@ struct Sandbox<'a> {
     site: &'a Site,
     number: u64,
     instance: Instance,
+    /// Until then its container may still be starting, however long that takes.
+    has_served: Cell<bool>,
+    /// When the snapshot that is being taken began. A paused executor cannot dial after a fault.
+    paused_since: Cell<Option<Instant>>,
 }
 
 struct Failure {
@@ -117,6 +121,8 @@ impl<'a> Owner<'a> {
         Sandbox {
             site,
             number,
+            has_served: Cell::default(),
+            paused_since: Cell::default(),
             instance: site.api.instance(made["instance_id"].as_str().unwrap()),
         }
     }
@@ -181,6 +187,7 @@ impl<'a> Owner<'a> {
         let (site, name) = (self.site, format!("snapshot-{snapshot}"));
         self.begin("snapshot", sandbox.number);
         let first = Instant::now();
+        sandbox.paused_since.set(Some(first));
         let began = loop {
             let take = sandbox.instance.call(Method::POST, "/snapshots");
             let (take, began) = (take.json(json!({"name": name})), Instant::now());
@@ -193,6 +200,7 @@ impl<'a> Owner<'a> {
                 break first;
             }
         };
+        sandbox.paused_since.set(None);
         let sandbox = sandbox.number;
         site.record(began, Fact::Snapshot { sandbox, snapshot });
     }
@@ -250,13 +258,19 @@ impl Sandbox<'_> {
     }
 
     async fn send(&self, call: Call) -> Result<Value, Failure> {
-        let began = Instant::now();
-        let expected = ["instance_stopped", "instance_failed"];
+        let (began, paused_since) = (Instant::now(), self.paused_since.get());
+        let expected = ["instance_stopped", "instance_failed", "no_tunnel"];
         let result = self.site.send(call, &expected).await;
         match result.as_ref().map_err(|failure| failure.reason.as_str()) {
             Err("instance_stopped") => self.site.record(began, Fact::Refused(self.number)),
             Err("instance_failed") => drop(self.status().await),
-            _ => {}
+            Err("no_tunnel") if self.has_served.get() => {
+                let (needs_engine, what) = (false, format!("no tunnel to sandbox {}", self.number));
+                let began = paused_since.unwrap_or(began);
+                self.site.record(began, Fact::Failed { needs_engine, what });
+            }
+            Err(_) => {}
+            Ok(_) => self.has_served.set(true),
         }
         result
     }
@@ -327,7 +341,7 @@ impl Site {
                 (Outcome::Refused, failed(false))
             }
             reason if expected.contains(&reason) => (Outcome::Refused, None),
-            "no_tunnel" | "registry_unavailable" => (Outcome::Refused, failed(false)),
+            "registry_unavailable" => (Outcome::Refused, failed(false)),
             // The connection broke, or the balancer answered.
             "" | "tunnel_lost" => (Outcome::Unknown, failed(false)),
             "snapshot_failed" => (Outcome::Refused, failed(true)),
