@@ -66,6 +66,8 @@ async fn a_command_that_a_restart_forgets_is_said_to_have_started() {
     let exec = json!({"command": "touch began; exec cat", "wait": 50});
     let reply = Mcp::of(&stack).call("exec", exec).in_background();
     until("the command starts", async || stack.disk().has("began")).await;
+    // An answer to a later request, so that the one to the start has left too.
+    stack.info().await.ok();
     stack.executor.process.kill().await;
     let _next = Executor::join(&stack, &[]).await;
     let said = text(&reply.await, true);
