@@ -140,7 +140,8 @@ impl Frontend {
         let gateway_door = GatewayDoor {
             gateway: gateway.clone(),
             limits,
-            requests: TaskTracker::new(),
+            connections: TaskTracker::new(),
+            stopping: CancellationToken::new(),
         };
         let admission = Admission::new(
             &authority,

@@ -14,7 +14,6 @@ use http::header::CONNECTION;
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, Uri};
 use http_body::{Body as _, Frame, SizeHint};
-use tokio_util::task::task_tracker::TaskTrackerToken;
 use towline_shared::{ApiError, InstanceId, Reason, TRACE_ID};
 
 use crate::auth::Caller;
@@ -53,8 +52,6 @@ pub(super) struct Audit {
     pub(super) tool_failure: OnceLock<Reason>,
     /// Kept here, since nothing else lasts exactly as long as the request.
     slot: OnceLock<Option<Slot>>,
-    /// The same, for a request from a sandbox that a stop waits for.
-    pub(super) tracked: OnceLock<TaskTrackerToken>,
     trace: HeaderValue,
     pub(super) peer: SocketAddr,
     method: Method,
@@ -98,7 +95,6 @@ impl Audit {
             tool: OnceLock::new(),
             tool_failure: OnceLock::new(),
             slot: OnceLock::new(),
-            tracked: OnceLock::new(),
             trace: given.cloned().unwrap_or_else(new_trace_id),
             peer,
             method: head.method.clone(),

@@ -99,3 +99,29 @@ async fn a_frontend_that_is_stopping_lets_an_answer_finish() {
         assert_eq!(process.exit_code().await, Some(0));
     }
 }
+
+#[tokio::test]
+async fn a_frontend_that_is_stopping_leaves_new_requests_to_the_next() {
+    let mut scene = Scene::start(&["--shutdown-grace=1h"]).await;
+    let (mut kept, mut slow) = (scene.dial("LLM_URL").await, scene.dial("LLM_URL").await);
+    kept.request("GET /", "").await;
+    scene.outside.answer().await;
+    kept.reply().await.holds(200, "fine");
+    slow.request("GET /", "").await;
+    let mut far = scene.outside.accept().await;
+    far.head().await;
+    for process in scene.stack.frontend.processes() {
+        process.signal(Signal::SIGTERM);
+    }
+    kept.ends().await;
+    let mut late = scene.dial("LLM_URL").await;
+    late.request("GET /late", "").await;
+    far.say_fine().await;
+    slow.reply().await.holds(200, "fine");
+    for process in scene.stack.frontend.processes() {
+        assert_eq!(process.exit_code().await, Some(0));
+    }
+    scene.stack.frontend.start_again().await;
+    assert!(scene.outside.answer().await.starts_with("GET /v1/late "));
+    late.reply().await.holds(200, "fine");
+}

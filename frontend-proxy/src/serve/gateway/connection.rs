@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -14,11 +15,13 @@ use http::{HeaderValue, Method, Request, Uri};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use towline_shared::api::listeners::Waiting;
 use towline_shared::text::one_line;
-use towline_shared::{ApiError, Reason, server, websocket};
+use towline_shared::{ApiError, Reason, server};
 
 use super::Source;
 use super::relay::{self, Relayed};
@@ -29,6 +32,9 @@ use crate::serve::audit::{Audit, Counted};
 
 /// Of what a sandbox says, in an error or an audit line.
 const MAX_QUOTED: usize = 300;
+
+/// How long a frontend that is stopping waits for a new connection's request.
+const FIRST_REQUEST: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
     source: Arc<Source>,
@@ -61,6 +67,7 @@ impl Connection {
         source: Arc<Source>,
         waiting: Waiting,
         place: Result<Place, ApiError>,
+        counted: TaskTrackerToken,
     ) {
         let gateway = source.door.gateway.clone();
         let mut changes = gateway.registry.gateway_changes();
@@ -77,13 +84,21 @@ impl Connection {
             is_unrestricted: AtomicBool::new(false),
             tunnel: Mutex::default(),
         };
+        let (asked, closing) = (&Notify::new(), CancellationToken::new());
+        let close_when_stopping = async {
+            connection.source.door.stopping.cancelled().await;
+            let _ = timeout(FIRST_REQUEST, asked.notified()).await;
+            closing.cancel();
+            std::future::pending::<Infallible>().await
+        };
         let serve = async {
             let service = service_fn(|request| async move {
+                asked.notify_one();
                 Ok::<_, Infallible>(connection.answer(request).await)
             });
             let timeout = Some(connection.source.door.limits.header_timeout);
-            let never = CancellationToken::new();
-            server::serve(stream, service, server::Buffer::Large, timeout, &never).await;
+            server::serve(stream, service, server::Buffer::Large, timeout, &closing).await;
+            drop(counted);
             let tunnel = connection.tunnel.lock().take();
             if let Some(tunnel) = tunnel {
                 tunnel.await;
@@ -103,6 +118,7 @@ impl Connection {
         tokio::select! {
             () = serve => {}
             () = withdrawn => {}
+            never = close_when_stopping => match never {},
         }
     }
 
@@ -120,9 +136,6 @@ impl Connection {
         let _ = audit.caller.set(self.source.payer.clone());
         let _ = audit.instance.set(self.source.instance);
         let _ = audit.route.set(RouteName::GATEWAY);
-        if head.method != Method::CONNECT && !websocket::is_asked_for(&head.headers) {
-            let _ = audit.tracked.set(self.source.door.requests.token());
-        }
         let mut response = match self.relay(head, body, &audit).await {
             Ok(Relayed { response, tunnel }) => {
                 *self.tunnel.lock() = tunnel;

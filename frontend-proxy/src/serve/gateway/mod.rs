@@ -12,6 +12,7 @@ use std::time::Duration;
 use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use towline_shared::api::Feature;
 use towline_shared::limits::LAST_DELIVERY;
@@ -33,8 +34,9 @@ const REFUSAL_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct GatewayDoor {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) limits: Limits,
-    /// The requests under way, without tunnels and WebSockets, which have no end to wait for.
-    pub(crate) requests: TaskTracker,
+    /// Those that still speak HTTP. Tunnels and WebSockets have no end to wait for.
+    pub(crate) connections: TaskTracker,
+    pub(crate) stopping: CancellationToken,
 }
 
 /// What one sandbox's connections share.
@@ -50,10 +52,12 @@ struct Source {
 
 impl GatewayDoor {
     /// For a frontend that is stopping. Returns once the answers under way have been passed on.
+    /// New connections wait in their sandboxes for the next tunnel.
     pub(crate) async fn requests_ended(&self) {
-        self.requests.close();
-        if !self.requests.is_empty() {
-            self.requests.wait().await;
+        self.stopping.cancel();
+        self.connections.close();
+        if !self.connections.is_empty() {
+            self.connections.wait().await;
             sleep(LAST_DELIVERY).await;
         }
     }
@@ -129,8 +133,13 @@ impl GatewayDoor {
 impl Source {
     async fn accept(self: &Arc<Self>, mut arrivals: Arrivals) {
         while let Some((waiting, place)) = arrivals.next(&self.payer).await {
+            // Counted first, so that a frontend that stops just now either waits for it or leaves it.
+            let counted = self.door.connections.token();
+            if self.door.stopping.is_cancelled() {
+                continue;
+            }
             let is_refused = place.is_err();
-            let connection = Connection::serve(self.clone(), waiting, place);
+            let connection = Connection::serve(self.clone(), waiting, place, counted);
             match is_refused {
                 // One at a time, so that refusals hold no more than a connection does.
                 true => drop(timeout(REFUSAL_TIME, connection).await),
