@@ -16,7 +16,7 @@ use crate::e2b::{Connected, Door, STREAM, envelope, shell, take_message};
 use crate::{KB, multipart};
 
 /// How many lines a process prints on each side of its pause.
-const LINES: u64 = 1000;
+const LINES: u64 = 300;
 
 impl Worker {
     pub(super) async fn upload_by_e2b(&mut self) {
@@ -43,7 +43,7 @@ impl Worker {
         let (began, key, ledger) = (Instant::now(), self.number(), &self.shared.plan.ledger);
         let (middle, last) = (key + LINES, key + 2 * LINES);
         let script = format!(
-            "echo {key} >> '{ledger}'; seq {key} {middle}; sleep 0.2; exec seq {} {last}",
+            "echo {key} >> '{ledger}'; seq {key} {middle}; sleep 0.1; exec seq {} {last}",
             middle + 1
         );
         let start = json!({"process": shell(&script), "stdin": false});
