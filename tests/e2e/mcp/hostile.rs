@@ -35,7 +35,7 @@ async fn an_endless_answer_is_given_up_or_passed_over_in_bounded_memory() {
     let write = json!({"path": "/a", "content": ""});
     let process = json!({"process_id": "p"});
     for (tool, arguments, start, words) in [
-        ("process_kill", &process, json.to_owned(), "over 64"),
+        ("process_kill", &process, json.to_owned(), "65536 bytes"),
         (
             "process_output",
             &process,

@@ -40,7 +40,7 @@ async fn an_editor_starts_a_server_that_outlives_its_shell_and_forwards_to_it() 
 
 #[tokio::test]
 #[ignore = "needs OpenSSH"]
-async fn a_forward_is_closed_one_direction_at_a_time_and_last_by_the_client() {
+async fn a_forward_is_closed_one_direction_at_a_time() {
     let (_stack, workstation) = start().await;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
@@ -50,12 +50,8 @@ async fn a_forward_is_closed_one_direction_at_a_time_and_last_by_the_client() {
         client.write_all(&all).await.unwrap();
     };
     workstation.folder.write("sent", noise(5 * MB));
-    let script = format!("ssh -vv -E log -W {address} box < sent | cmp - sent");
+    let script = format!("ssh -W {address} box < sent | cmp - sent");
     tokio::join!(workstation.run(&script), echo_at_the_end);
-    // The SSH library keeps memory for each channel that the server closes first.
-    let log = workstation.folder.text("log");
-    let [sent, received] = ["send close", "rcvd close"].map(|words| log.find(words).unwrap());
-    assert!(sent < received, "{log}");
 }
 
 #[tokio::test]

@@ -22,7 +22,6 @@ use towline_shared::api::{Access, Endpoint, Feature, Scope};
 use towline_shared::websocket::Raw;
 use towline_shared::{ApiError, Reason};
 
-use super::FAREWELL;
 use super::audit::Audit;
 use super::end_of_write::Stdout;
 use super::login::Login;
@@ -217,13 +216,6 @@ impl Channel {
 
     pub(super) async fn closed(&self, input: &mut Input) {
         while self.next(input).await.is_some() {}
-    }
-
-    /// For a channel whose directions have both ended. Until the connection ends, russh keeps the empty
-    /// queue of each channel that the server closes first, so the client gets time to do it.
-    pub(super) async fn is_closed_soon(&self, input: &mut Input) -> bool {
-        let closed = tokio::time::timeout(FAREWELL, self.closed(input));
-        closed.await.is_ok()
     }
 
     /// Passes on the sandbox's bytes, up to their end.

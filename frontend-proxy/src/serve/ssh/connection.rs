@@ -23,7 +23,7 @@ use super::end_of_write::Sessions;
 use super::login::Login;
 use super::remote_forward::RemoteForwards;
 use super::reverse::Reverse;
-use super::{MAX_CHANNELS, Ssh, forward, session};
+use super::{Ssh, forward, session};
 use crate::auth::Caller;
 
 /// The text in all of one channel's requests, which wait in memory while its input is stalled.
@@ -272,9 +272,9 @@ impl Handler for Connection {
         opening: ChannelOpenHandle,
         _: &mut Session,
     ) -> Result<(), Error> {
-        let (host, is_crowded) = (host.to_owned(), self.tasks.count() > MAX_CHANNELS / 4);
+        let host = host.to_owned();
         self.spawn(channel, |channel, input| {
-            forward::run(channel, input, opening, host, port, is_crowded)
+            forward::run(channel, input, opening, host, port)
         })
     }
 

@@ -15,14 +15,12 @@ use crate::sandbox::Slot;
 /// The longest DNS name.
 const MAX_HOST: usize = 253;
 
-/// `is_crowded` says that the connection cannot spare the channel once its work is done.
 pub(super) async fn run(
     channel: Channel,
     mut input: Input,
     opening: ChannelOpenHandle,
     host: String,
     port: u32,
-    is_crowded: bool,
 ) {
     let _ = channel.audit.kind.set("forward");
     let (stream, slot) = match connect(&channel, &host, port).await {
@@ -30,11 +28,9 @@ pub(super) async fn run(
         Err(error) => return channel.refuse(opening, error).await,
     };
     opening.accept().await;
-    let has_ended = carry(&channel, &mut input, stream).await;
+    carry(&channel, &mut input, stream).await;
     drop(slot);
-    if has_ended && !is_crowded && channel.is_closed_soon(&mut input).await {
-        return;
-    }
+    // `ssh -W` waits for this, so it cannot be left to the client as a remote forward's is.
     // Without an EOF before it, this is the nearest that SSH has to a reset.
     let _ = channel.output.close().await;
 }
@@ -65,11 +61,11 @@ async fn connect(
     channel.context.open(&RAW_TCP, &RawTcp { host, port }).await
 }
 
-/// Returns true when both directions have ended, or the client has closed the channel. A break goes in
+/// Returns when both directions have ended, or the client has closed the channel. A break goes in
 /// the audit line.
-pub(super) async fn carry(channel: &Channel, input: &mut Input, stream: Raw) -> bool {
+pub(super) async fn carry(channel: &Channel, input: &mut Input, stream: Raw) {
     let Err(cause) = copy_both_ways(channel, input, stream).await else {
-        return true;
+        return;
     };
     channel.audit.fail(&match cause.kind() {
         io::ErrorKind::ConnectionReset => ApiError::new(
@@ -78,7 +74,6 @@ pub(super) async fn carry(channel: &Channel, input: &mut Input, stream: Raw) -> 
         ),
         _ => lost(cause),
     });
-    false
 }
 
 async fn copy_both_ways(channel: &Channel, input: &mut Input, stream: Raw) -> io::Result<()> {

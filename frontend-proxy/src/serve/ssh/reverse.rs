@@ -16,14 +16,15 @@ use towline_shared::{ApiError, Reason};
 
 use super::audit::Audit;
 use super::channel::{Channel, Context, Input, Tasks};
-use super::{MAX_CHANNELS, forward};
+use super::{FAREWELL, MAX_CHANNELS, forward};
 use crate::sandbox::Place;
 use crate::settings::Limits;
 
 /// The rest of a connection's channels are kept for the client to open.
 const MAX_REVERSE_CHANNELS: usize = MAX_CHANNELS / 2;
 
-/// Each channel that the server closes first costs memory, so a sandbox can cause that only this often.
+/// Until the connection ends, russh keeps the empty queue of each channel that the server closes
+/// first. So the client is left to close, and a sandbox can make the server do so only this often.
 const MAX_CLOSED_FIRST: usize = 20_000;
 
 /// What the client is asked to connect to.
@@ -191,7 +192,7 @@ impl Reverse {
 
     async fn close(&self, channel: &Channel, input: &mut Input) {
         channel.send_eof().await;
-        if !channel.is_closed_soon(input).await {
+        if timeout(FAREWELL, channel.closed(input)).await.is_err() {
             let _ = channel.output.close().await;
             self.count_closed_first().await;
         }
