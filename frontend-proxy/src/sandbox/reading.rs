@@ -1,5 +1,7 @@
 //! Reading a download as an image, or as some lines of text. It holds only what it returns.
 
+use std::io::BufRead;
+
 use axum::body::{Body, BodyDataStream};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
@@ -109,8 +111,9 @@ pub(crate) async fn read(file: Body, span: Span) -> Result<Content, Unreadable> 
 }
 
 impl Picker {
-    fn take(&mut self, bytes: &[u8]) {
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+    fn take(&mut self, mut bytes: &[u8]) {
+        while let (rest, Ok(length @ 1..)) = (bytes, bytes.skip_until(b'\n')) {
+            let piece = &rest[..length];
             let count = self.page.lines.len() as u64;
             if count >= self.span.most_lines || self.size >= self.span.enough_bytes {
                 self.page.has_more = true;
