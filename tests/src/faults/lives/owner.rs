@@ -75,6 +75,10 @@ impl<'a> Owner<'a> {
                 sandbox.mark().await;
             }
             let snapshot = (stage == snapshot_stage).then_some(snapshot);
+            // One that is stopped before its first start has no files to take a snapshot of.
+            while snapshot.is_some() && !sandbox.has_served.get() {
+                sandbox.mark().await;
+            }
             match (stage, snapshot) {
                 ("stop", _) => self.stop_and_start(&sandbox, snapshot).await,
                 ("sleep", _) => self.let_sleep(&sandbox, snapshot).await,
