@@ -38,7 +38,7 @@ async fn an_endless_answer_is_given_up_or_passed_over_in_bounded_memory() {
         ("process_kill", &process, json.to_owned(), "65536 bytes"),
         (
             "process_output",
-            &process,
+            &json!({"process_id": "p", "wait": 50}),
             json.to_owned(),
             "process_kill with",
         ),
