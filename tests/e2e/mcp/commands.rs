@@ -4,6 +4,7 @@ use serde_json::json;
 use towline_tests::{Executor, Stack, in_time, until};
 
 use super::{EARLIER, LATEST, Mcp, SLEEPER, answer, given, number, sleeper, text};
+use crate::process::background::{returncode, start};
 
 #[tokio::test]
 async fn a_command_gives_its_output_and_how_it_ended() {
@@ -147,4 +148,20 @@ async fn a_frontend_that_stops_hands_back_the_process_and_the_next_one_serves_it
     assert!(output.contains("Still running"), "{output}");
     mcp.ok("process_kill", json!({"process_id": id})).await;
     ends.await;
+}
+
+#[tokio::test]
+async fn output_that_is_too_large_for_one_answer_says_how_to_end_its_command() {
+    let stack = Stack::with(&[], &["--process-buffer=4MB"]).await;
+    // In JSON, each of these bytes takes six.
+    let process = start(&stack, json!({"command": "head -c 1500000 /dev/zero"})).await;
+    returncode(&stack, &process).await;
+    let id = process.rsplit('/').next().unwrap();
+    let (arguments, advice) = (
+        json!({"process_id": id, "wait": 50}),
+        format!("process_kill with process_id={id}"),
+    );
+    Mcp::of(&stack)
+        .fails("process_output", arguments, &advice)
+        .await;
 }

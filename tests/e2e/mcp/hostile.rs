@@ -36,12 +36,6 @@ async fn an_endless_answer_is_given_up_or_passed_over_in_bounded_memory() {
     let process = json!({"process_id": "p"});
     for (tool, arguments, start, words) in [
         ("process_kill", &process, json.to_owned(), "65536 bytes"),
-        (
-            "process_output",
-            &json!({"process_id": "p", "wait": 50}),
-            json.to_owned(),
-            "process_kill with",
-        ),
         ("write", &write, format!("{json}{{\"path\":\""), "over 8"),
         ("write", &write, refusal, "not allowed"),
         (
