@@ -22,6 +22,10 @@ use usage::Usage;
 const BRIEF_CALM: Range<u64> = 50..650;
 const LONG_CALM: Range<u64> = 1000..5000;
 
+/// On a busy machine, faults come faster than operations end. So after every ten the callers may catch
+/// up, but for no more than this in all, and a second for each fault.
+const CATCH_UP: Duration = Duration::from_secs(30);
+
 /// Long enough for abandoned streams to be given up, and for idle threads to end.
 const REST: Duration = Duration::from_secs(12);
 const LONGEST_REST: Duration = Duration::from_secs(60);
@@ -30,10 +34,21 @@ pub async fn suite(seed: u64, faults: usize) -> bool {
     let (began, mut rig) = (Instant::now(), Rig::start().await);
     let mut schedule = Schedule::new(seed, Fault::ANY, BRIEF_CALM);
     let workload = rig.workload(seed, "load");
+    let mut waited = Duration::ZERO;
     for number in 1..=faults {
         schedule.strike(&mut rig).await;
         if number % 300 == 150 {
             schedule.inflict(Fault::FreezeForAMinute, &mut rig).await;
+        }
+        if number % 10 == 0 || number == faults {
+            let (since, most) = (
+                Instant::now(),
+                CATCH_UP + Duration::from_secs(number as u64),
+            );
+            while !workload.has_enough(number / 10) && waited + since.elapsed() < most {
+                sleep(Duration::from_millis(250)).await;
+            }
+            waited += since.elapsed();
         }
         if number % 100 == 0 {
             eprintln!("{number} faults after {} s", began.elapsed().as_secs());
@@ -41,6 +56,7 @@ pub async fn suite(seed: u64, faults: usize) -> bool {
     }
     rig.recover().await;
     let history = workload.finish().await;
+    println!("Faults waited {} s for the callers.", waited.as_secs());
     let verdict = check(&history, schedule.moments(), (faults / 10).max(1));
     report(seed, began, &schedule, &mut rig, verdict)
 }

@@ -61,6 +61,14 @@ pub fn check(history: &[Event], faults: &[Instant], least: usize) -> Verdict {
     }
 }
 
+/// Whether every kind has the successes that [`check`] asks for, even if tries under way fail.
+pub(super) fn has_enough(history: &[Event], least: usize) -> bool {
+    let tallies = tally(history, &[]);
+    tallies
+        .values()
+        .all(|it| it.succeeded >= least.max(it.tried / 5 + 1))
+}
+
 fn judge_alone(fact: &Fact) -> Option<String> {
     let broken = match fact {
         Fact::Read {

@@ -137,6 +137,11 @@ impl Workload {
         self.shared.history.lock().unwrap().clone()
     }
 
+    /// Whether each kind of operation has succeeded `least` times, and in over a fifth of its tries.
+    pub fn has_enough(&self, least: usize) -> bool {
+        checker::has_enough(&self.shared.history.lock().unwrap(), least)
+    }
+
     /// Lets operations end, and then reads every file, the ledger and the origin's notes. Faults must have stopped.
     pub async fn finish(mut self) -> Vec<Event> {
         self.shared.is_over.store(true, Ordering::Relaxed);
