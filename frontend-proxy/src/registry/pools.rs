@@ -10,6 +10,10 @@ use super::{Description, NewLaunch, Pending, Phase, Registry, columns, instances
 const WATCHED: &str =
     "(engine = $1 OR engine IN (SELECT name FROM engines JOIN nodes ON nodes.id = node))";
 
+/// Those on an engine that can do what `$1` can, against which a launch was checked.
+const ALIKE: &str = "(engine = $1 OR engine IN (SELECT name FROM engines
+    WHERE (no_stop, no_gateway) = (SELECT no_stop, no_gateway FROM engines WHERE name = $1)))";
+
 pub(crate) struct Unclaimed {
     pub(crate) id: InstanceId,
     pub(crate) engine: String,
@@ -50,7 +54,7 @@ impl Registry {
         let take = query(AssertSqlSafe(format!(
             "UPDATE launches SET pool = NULL, idle_stop = $3, attended_at = $4 WHERE instance_id =
              (SELECT instance_id FROM launches WHERE pool = $2 AND phase = 'ready' AND {WATCHED}
-              ORDER BY attended_at LIMIT 1 {})
+              AND {ALIKE} ORDER BY attended_at LIMIT 1 {})
              RETURNING instance_id",
             self.skip_locked()
         )));

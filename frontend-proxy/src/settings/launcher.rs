@@ -208,7 +208,7 @@ impl Settings {
         use clap::{Args, FromArgMatches};
 
         let command = Self::augment_args(clap::Command::new("test").no_binary_name(true));
-        Self::from_arg_matches(&command.get_matches_from(flags)).unwrap()
+        Self::from_arg_matches(&command.get_matches_from(flags)).expect("the flags parsed")
     }
 }
 

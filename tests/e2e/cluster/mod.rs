@@ -7,6 +7,7 @@ mod failover;
 mod faults;
 mod migrate;
 mod nodes;
+mod pools;
 mod stopping;
 
 use futures_util::future::join_all;
