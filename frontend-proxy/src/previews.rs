@@ -82,13 +82,13 @@ impl Previews {
         self.url.as_ref()
     }
 
-    /// The caller must be known to reach the instance.
     pub(crate) async fn create(
         &self,
         caller: &Caller,
         instance: InstanceId,
         asked: NewPreview,
     ) -> Result<Preview, ApiError> {
+        ownership::record(&self.registry, caller, instance).await?;
         let ttl = asked.ttl.map_or(DEFAULT_TTL, |ttl| ttl.0);
         let secret = (asked.public != Some(true)).then(Secret::random);
         self.insert(caller, (instance, asked.port.get()), ttl, secret)

@@ -55,6 +55,8 @@ async fn try_route(scene: &Scene, api: &Api, route: &str, is_socket: bool, id: &
     } else if method == "POST" && path.ends_with("/processes") {
         // An empty body would start a shell.
         call = call.body("?");
+    } else if method == "POST" && path.ends_with("/previews") {
+        call = call.json(json!({"port": scene.port()}));
     }
     let reply = match is_socket {
         false => call.await,

@@ -11,7 +11,6 @@ use crate::serve::{fields, to_the_end};
 pub(super) async fn create(call: Call) -> Result<Response, ApiError> {
     let instance = call.instance()?;
     let Call { api, caller, .. } = call;
-    api.fleet.get(&caller, instance).await?;
     let asked = fields::read(call.body).await?;
     let create = async move { api.previews.create(&caller, instance, asked).await };
     Ok(CREATE.respond(to_the_end(create).await?))

@@ -36,7 +36,6 @@ impl Arguments for Preview {
     async fn run(self, call: Call) -> Outcome {
         let id = call.instance()?;
         let Call { door, caller, .. } = call;
-        door.fleet.get(&caller, id).await?;
         let asked = NewPreview {
             port: self.port,
             ttl: self
