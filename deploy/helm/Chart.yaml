@@ -1,5 +1,5 @@
 apiVersion: v2
 name: towline
 description: A Towline frontend that launches each sandbox as a pod
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
