@@ -64,7 +64,7 @@ pub(crate) enum Command {
 #[derive(clap::Subcommand)]
 pub(crate) enum ClientCommand {
     /// Create an instance: launch its sandbox, or print the join string for its executor
-    #[command(after_help = examples!("create box --label team=search", "create --image python:3.12 --ttl 1h", "create web --image python:3.12 --memory 512MB --cmd 'python -m http.server' --probe-port 8000", "create fork --snapshot ready --idle-stop 10m", "create safe --image python:3.12 --network none --service llm --host pypi.org"))]
+    #[command(after_help = examples!("create box --label team=search", "create --image python:3.12 --ttl 1h", "create web --image python:3.12 --memory 512MB --cmd 'python -m http.server' --probe-port 8000", "create fork --snapshot ready --idle-stop 10m", "create safe --image python:3.12 --network none --service llm --host mirror.example.com"))]
     Create(Box<create::Create>),
     /// List instances
     #[command(after_help = examples!("list", "list --status running --label team=search --json"))]
@@ -88,7 +88,7 @@ pub(crate) enum ClientCommand {
     #[command(after_help = examples!("delete box"))]
     Delete(instances::Names),
     /// Show and set what a sandbox may reach through the frontend
-    #[command(subcommand, after_help = examples!("gateway show box", "gateway set box --service llm --host pypi.org --host '*.pythonhosted.org'", "gateway clear box"))]
+    #[command(subcommand, after_help = examples!("gateway show box", "gateway set box --service llm --host mirror.example.com --host '*.files.example.com'", "gateway clear box"))]
     Gateway(gateway::Command),
     /// Take, list and delete snapshots, from which `create` starts copies of a sandbox
     #[command(subcommand, after_help = examples!("snapshot create box ready", "snapshot list", "snapshot delete ready"))]

@@ -104,7 +104,7 @@ impl FromStr for Pattern {
         let text = text.trim();
         let example = text.replace('*', "1").parse::<Image>();
         example
-            .map_err(|_| "expected an image's name, with * for any text, such as ghcr.io/acme/*")?;
+            .map_err(|_| "expected an image's name, with * for any text, such as registry.example.com/acme/*")?;
         Ok(Self(Parts::of(if text == "*" { "*/*" } else { text })))
     }
 }
@@ -169,7 +169,11 @@ mod tests {
                 "python:3.12@sha256:0a",
             ),
             ("debian:latest", "debian", "debian:11"),
-            ("ghcr.io/acme/*", "GHCR.io/acme/a/b:1", "ghcr.io/acme2/a"),
+            (
+                "registry.example.com/acme/*",
+                "REGISTRY.example.com/acme/a/b:1",
+                "registry.example.com/acme2/a",
+            ),
             ("*.acme.com/*", "eu.acme.com/a", "evil.io/a.acme.com/b"),
             ("docker.io/*", "team/tool", "localhost/tool"),
             ("*/tool:1", "host:5000/tool:1", "host:5000/tool:11"),

@@ -114,7 +114,7 @@ impl FromStr for Pattern {
             Some(Self { names, port })
         };
         let parsed = parse(text.trim()).filter(|_| text.len() <= MAX_LENGTH);
-        parsed.ok_or("expected a host such as pypi.org, *.example.com or mirror.internal:8080, and not a URL")
+        parsed.ok_or("expected a host such as example.com, *.example.com or mirror.internal:8080, and not a URL")
     }
 }
 
@@ -145,11 +145,11 @@ mod tests {
     #[test]
     fn a_pattern_matches_every_spelling_of_its_hosts_and_nothing_near() {
         for (text, host, port, expected) in [
-            ("PyPI.org.", "pypi.ORG", 443, true),
-            ("pypi.org", "pypi.org.", 80, true),
-            ("pypi.org", "pypi.org", 8080, false),
-            ("pypi.org", "a.pypi.org", 443, false),
-            ("pypi.org:8080", "pypi.org", 443, false),
+            ("Example.org.", "example.ORG", 443, true),
+            ("example.org", "example.org.", 80, true),
+            ("example.org", "example.org", 8080, false),
+            ("example.org", "a.example.org", 443, false),
+            ("example.org:8080", "example.org", 443, false),
             ("*.example.com", "a.b.example.com", 443, true),
             ("*.example.com", "example.com", 443, false),
             ("*.example.com", "badexample.com", 443, false),

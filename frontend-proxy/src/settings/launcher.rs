@@ -22,7 +22,7 @@ pub(crate) struct Settings {
     /// A TOML file of named launch settings. SIGHUP reads it again
     #[arg(long, value_name = "FILE")]
     pub(crate) launcher_templates: Option<PathBuf>,
-    /// The images that tenants may name, with * for any text, such as python:3.*,ghcr.io/acme/*
+    /// The images that tenants may name, with * for any text, such as python:3.*,registry.example.com/acme/*
     /// [default: any]
     #[arg(long, value_delimiter = ',', value_name = "PATTERNS")]
     pub(crate) launcher_images: Vec<Pattern>,
