@@ -68,7 +68,7 @@ impl Driver {
             if launch.unattended < ABANDONED {
                 return Ok(());
             }
-            let cause = "the frontend stopped while it was creating the container";
+            let cause = "it has no container, and an older frontend kept no settings to make one from";
             return self.fail(id, phase, cause).await.map(drop);
         }
         match (state, run) {
