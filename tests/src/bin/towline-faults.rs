@@ -1,4 +1,4 @@
-//! The fault suites and the soak, which `docs/reliability.md` describes.
+//! The fault suites and the soak, which `docs/testing.md` describes.
 
 use std::process::ExitCode;
 use std::time::Duration;
