@@ -308,6 +308,8 @@ impl Frontend {
                 if self.cluster.is_some() {
                     servers.websockets.ended().await;
                 }
+                // Until then their commands may need the gateway.
+                logins.wait().await;
                 self.gateway_door.requests_ended().await;
             };
             let _ = tokio::join!(timeout(limits.shutdown_grace, finished), logins.wait());

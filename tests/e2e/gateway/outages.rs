@@ -2,8 +2,10 @@
 
 use nix::sys::signal::Signal;
 use reqwest::Method;
+use russh::ChannelMsg;
 use serde_json::json;
-use towline_tests::{MB, Relay, Stack, noise, until};
+use tokio::net::TcpStream;
+use towline_tests::{Frontend, MB, Relay, Stack, noise, until};
 
 use super::{Outside, Scene, variables};
 
@@ -124,4 +126,30 @@ async fn a_frontend_that_is_stopping_leaves_new_requests_to_the_next() {
     scene.stack.frontend.start_again().await;
     assert!(scene.outside.answer().await.starts_with("GET /v1/late "));
     late.reply().await.holds(200, "fine");
+}
+
+#[tokio::test]
+async fn a_frontend_that_is_stopping_keeps_the_gateway_for_a_command_on_ssh() {
+    let rules = "[services.llm]\nurl = 'http://127.0.0.1:PORT'\nenv = { LLM_URL = '{url}' }";
+    let outside = Outside::with(rules).await;
+    let frontend = Frontend::alone(&["--shutdown-grace=1h", &outside.flag()]).await;
+    let stack = Stack::on(frontend, |program, _| program).await;
+    let mut scene = Scene::on(stack, outside, json!({"services": ["llm"]})).await;
+    let client = crate::ssh::library::log_in(&scene.stack).await;
+    let mut command = client.channel_open_session().await.unwrap();
+    command.exec(true, "cat").await.unwrap();
+    command.data(&b"started"[..]).await.unwrap();
+    while !matches!(command.wait().await.unwrap(), ChannelMsg::Data { .. }) {}
+    let address = scene.stack.frontend.address().to_owned();
+    let mut kept = scene.dial("LLM_URL").await;
+    scene.stack.frontend.process.signal(Signal::SIGTERM);
+    let is_closed = async || TcpStream::connect(&address).await.is_err();
+    until("it takes no more callers", is_closed).await;
+    for _ in 0..2 {
+        kept.request("GET /", "").await;
+        scene.outside.answer().await;
+        kept.reply().await.holds(200, "fine");
+    }
+    command.eof().await.unwrap();
+    assert_eq!(scene.stack.frontend.process.exit_code().await, Some(0));
 }
