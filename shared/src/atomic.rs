@@ -161,14 +161,17 @@ pub fn is_passing_name(name: &OsStr) -> bool {
 /// Creates `directory` and its missing parents, each synced into its own parent.
 pub fn create_directories(directory: &Path) -> io::Result<()> {
     let directory: PathBuf = directory.components().collect();
-    let mut needed: Vec<_> = directory
+    let missing: Vec<_> = directory
         .ancestors()
         .take_while(|path| !path.exists())
         .collect();
     // A power cut could still take one that another thread has just made.
-    let existing = directory.ancestors().skip(needed.len());
-    needed.extend(existing.filter(|path| UNSYNCED.lock().iter().any(|it| it == path)));
-    needed
+    for path in directory.ancestors().skip(missing.len()) {
+        if UNSYNCED.lock().iter().any(|it| it == path) {
+            sync_directory(path.parent().unwrap_or(path))?;
+        }
+    }
+    missing
         .into_iter()
         .rev()
         .try_for_each(|path| create_directory(path, 0o777).map(drop))

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use towline_shared::api::Mode;
 use towline_shared::api::files::{MadeDirectory, Mkdir};
-use towline_shared::atomic::{create_directories, create_directory};
+use towline_shared::atomic::{create_directories, create_directory, sync_directory};
 use towline_shared::{ApiError, Reason};
 
 use super::os_error::OnPath;
@@ -40,6 +40,7 @@ fn make_directory(path: &Path, mode: Option<Mode>, recursive: bool) -> Result<bo
     };
     if let Some(mode) = mode {
         fs::set_permissions(path, mode.into()).on("set the mode of", path)?;
+        sync_directory(path).on("sync", path)?;
     }
     Ok(created)
 }
