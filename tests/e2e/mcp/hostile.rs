@@ -98,7 +98,7 @@ mod slow {
         tokio::join!(
             mcp.fails("write", json!({"path": "/a", "content": ""}), silent),
             mcp.fails("exec", json!({"command": "true"}), silent),
-            mcp.fails("read", json!({"path": "/a"}), "take too long"),
+            mcp.fails("read", json!({"path": "/a"}), "did not answer in time"),
         );
         let look = || mcp.ok("process_output", json!({"process_id": "p", "wait": 0}));
         tokio::join!(look(), look());

@@ -48,12 +48,12 @@ impl Arguments for Read {
             enough_bytes: MAX_TEXT,
         };
         let deadline = cutoff(call.deadline(MAX_WAIT)?);
-        let read = async {
-            let file = call.to(&DOWNLOAD, AtPath { path }).send().await?;
-            reading::read(file, span).await.map_err(explain)
-        };
-        let content = timeout_at(deadline, read).await;
-        match content.map_err(|_| too_far("take too long to reach"))?? {
+        let silent = "the sandbox did not answer in time. It may be waking, so call again.";
+        let file = timeout_at(deadline, call.to(&DOWNLOAD, AtPath { path }).send()).await;
+        let file = file.map_err(|_| Failure::new(silent))??;
+        let content = timeout_at(deadline, reading::read(file, span)).await;
+        let content = content.map_err(|_| too_far("take too long to reach"))?;
+        match content.map_err(explain)? {
             Content::Image { media_type, bytes } => {
                 Ok(ContentBlock::image(STANDARD.encode(bytes), media_type))
             }
