@@ -29,6 +29,8 @@ pub(super) struct Driver {
     pub(super) boot_ids: Mutex<HashMap<InstanceId, String>>,
     /// The instances whose last boot ended as if the engine had gone down. A second such end is their own.
     pub(super) cut_short: Mutex<HashSet<InstanceId>>,
+    /// How many starts of each instance have broken off in a row, although the engine stayed up.
+    pub(super) broken_starts: Mutex<HashMap<InstanceId, u32>>,
     /// The instances that have a task, and whether each has changed since that task last read it.
     tasks: Mutex<HashMap<InstanceId, bool>>,
     is_over: CancellationToken,
@@ -43,6 +45,7 @@ impl Driver {
             looks: Semaphore::new(MAX_LOOKS),
             boot_ids: Mutex::default(),
             cut_short: Mutex::default(),
+            broken_starts: Mutex::default(),
             tasks: Mutex::default(),
             is_over: CancellationToken::new(),
         });

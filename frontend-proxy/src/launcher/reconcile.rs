@@ -19,6 +19,8 @@ impl Driver {
         let mut listed: HashMap<_, _> = listed.collect();
         self.boot_ids.lock().retain(|id, _| listed.contains_key(id));
         self.cut_short.lock().retain(|id| listed.contains_key(id));
+        let is_launch = |id: &_| launches.iter().any(|launch| launch.id == *id);
+        self.broken_starts.lock().retain(|id, _| is_launch(id));
         let mut other_names = HashSet::new();
         for launch in &launches {
             let is_running = listed.remove(&launch.id);

@@ -18,6 +18,7 @@ use crate::registry::{LastRun, LaunchRecord, LaunchSummary, Phase};
 
 /// Of a failure's cause, in characters. Part of it comes from the sandbox.
 const MAX_CAUSE: usize = 2000;
+const MAX_BROKEN_STARTS: u32 = 10;
 /// How often a booting container is inspected at first, and at last.
 const POLLS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(2));
 /// A frontend that keeps no launch settings on record writes to the row more often than this while it
@@ -68,7 +69,8 @@ impl Driver {
             if launch.unattended < ABANDONED {
                 return Ok(());
             }
-            let cause = "it has no container, and an older frontend kept no settings to make one from";
+            let cause =
+                "it has no container, and an older frontend kept no settings to make one from";
             return self.fail(id, phase, cause).await.map(drop);
         }
         match (state, run) {
@@ -85,11 +87,13 @@ impl Driver {
             (_, LastRun::NoFiles) => engine.remove(id).await?,
             _ => {}
         }
-        match self.start_container(launch).await {
+        let started = self.start_container(launch).await;
+        let keeps_breaking = self.keeps_breaking(id, started.as_ref().err()).await;
+        match started {
             Ok(Some(run)) => Ok(self.registry().begin_run(id, phase, &run).await?),
             Ok(None) => Ok(()),
             // The registry or the engine was away, which is no fault of the launch.
-            Err(cause) if is_transient(&cause) => Err(cause),
+            Err(cause) if is_transient(&cause) && !keeps_breaking => Err(cause),
             Err(cause) => {
                 // If the row has moved on, so may another driver have.
                 let has_failed = self.fail(id, phase, &format!("{cause:#}")).await?;
@@ -99,6 +103,19 @@ impl Driver {
                 }
             }
         }
+    }
+
+    /// Notes how a start ended. One that breaks off time after time while the engine answers other
+    /// requests, as a copy onto a full disk does, will never succeed.
+    async fn keeps_breaking(&self, id: InstanceId, error: Option<&anyhow::Error>) -> bool {
+        let has_broken = error.is_some_and(anyhow::Error::is::<Unreachable>)
+            && self.engine().state(id).await.is_ok();
+        let mut counts = self.broken_starts.lock();
+        let count = counts.remove(&id).unwrap_or(0) + 1;
+        if has_broken && count < MAX_BROKEN_STARTS {
+            counts.insert(id, count);
+        }
+        has_broken && count == MAX_BROKEN_STARTS
     }
 
     /// Puts on record that its container holds files, and has the step taken again.

@@ -133,9 +133,9 @@ impl Settings {
         })
     }
 
-    /// Never 0, with which Kubernetes forgets a pod while its containers still run.
+    /// Rounded up, and so never 0, with which Kubernetes forgets a pod while its containers still run.
     pub(crate) fn stop_seconds(&self) -> u32 {
-        self.launcher_stop_timeout.as_secs_f64().ceil().max(1.0) as u32
+        self.launcher_stop_timeout.as_secs_f64().ceil() as u32
     }
 
     /// With the defaults that lie in the state directory.

@@ -80,3 +80,9 @@ async fn a_start_is_tried_again_after_an_answer_that_breaks_off_anywhere() {
         assert_eq!(cause.await, "cannot pull the image tool: denied", "{path}");
     }
 }
+
+#[tokio::test]
+async fn a_start_that_always_breaks_off_fails_if_the_engine_is_up() {
+    let cause = failure(|request| request.contains("/images/create").then(String::new)).await;
+    assert!(cause.contains("the engine did not answer"), "{cause}");
+}
