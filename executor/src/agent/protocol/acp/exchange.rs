@@ -4,8 +4,8 @@ use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use agent_client_protocol_schema::v1::{self as acp, AGENT_METHOD_NAMES as METHODS};
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use towline_shared::text::one_line;
@@ -37,6 +37,10 @@ pub(super) async fn run(
     policy: Permissions,
     mut halt: Pin<&mut impl Future<Output = Failure>>,
 ) -> Result<Text, Stop> {
+    // The prompt is sent only once its call is awaited, which would be after the cancel.
+    if let Some(failure) = halt.as_mut().now_or_never() {
+        return Err(Stop::Failed(failure));
+    }
     let turn = job.turn;
     let mut inbox = connection.listen(session);
     let request = Object::of(json!({"sessionId": session})).with("prompt", prompt);
@@ -84,7 +88,12 @@ pub(super) async fn run(
         }
     };
 
-    drop(inbox);
+    inbox.close();
+    while let Some(news) = inbox.recv().await {
+        if let FromAgent::Permission { id, .. } = news {
+            undecided.push(id);
+        }
+    }
     let stop = async {
         let cancel = acp::CancelNotification::new(session.clone());
         connection.notify(METHODS.session_cancel, &cancel).await;
