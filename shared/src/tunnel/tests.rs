@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream, duplex, split};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -21,6 +21,7 @@ use crate::budget::Budget;
 
 const MB: usize = 1024 * 1024;
 const ROUND_TRIP: Duration = Duration::from_millis(50);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 struct Tunnel {
     opener: Opener,
@@ -53,7 +54,8 @@ fn link(bytes_a_second: f64) -> (DuplexStream, DuplexStream) {
 }
 
 fn driver(io: DuplexStream, flow: Flow) -> Driver {
-    let timeout = Duration::from_secs(600);
+    // No heartbeat comes within `PATIENCE`, since one would make up for a lost wake-up.
+    let timeout = PATIENCE * 10;
     Driver::on(io, Pulse::new(), Welcome { timeout, flow })
 }
 
@@ -190,7 +192,8 @@ async fn what_a_dropped_stream_wrote_arrives_before_its_end() {
     far.write_all(&[7; WIDE]).await.unwrap();
     drop(far);
     let mut received = Vec::new();
-    near.read_to_end(&mut received).await.unwrap();
+    let read = timeout(PATIENCE, near.read_to_end(&mut received)).await;
+    read.unwrap().unwrap();
     assert!(received == [7; WIDE] && near.is_closed());
 }
 
@@ -211,7 +214,8 @@ async fn the_end_of_the_tunnel_wakes_every_reader_and_writer() {
 async fn exchange<S: AsyncRead + AsyncWrite + Unpin>(stream: S, size: usize) -> S {
     let data: Vec<u8> = (0..251).cycle().take(size).collect();
     let (mut received, (mut reader, mut writer)) = (vec![0; size], split(stream));
-    tokio::try_join!(writer.write_all(&data), reader.read_exact(&mut received)).unwrap();
+    let both = try_join(writer.write_all(&data), reader.read_exact(&mut received));
+    timeout(PATIENCE, both).await.unwrap().unwrap();
     assert!(received == data);
     reader.unsplit(writer)
 }
