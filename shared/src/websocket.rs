@@ -112,17 +112,13 @@ pub fn limited_to(limit: usize) -> WebSocketConfig {
         .max_message_size(Some(limit))
 }
 
-/// The server's end of a WebSocket whose messages may hold up to `limit` bytes.
-pub async fn server<T: AsyncRead + AsyncWrite + Unpin>(
-    connection: T,
-    limit: usize,
-) -> WebSocketStream<T> {
-    let config = limited_to(limit).read_buffer_size(32 * 1024);
-    WebSocketStream::from_raw_socket(connection, Role::Server, Some(config)).await
+/// As much of `text` as a close frame has room for.
+pub fn close_reason(text: &str) -> &str {
+    &text[..text.floor_char_boundary(123)]
 }
 
-/// As [`server`], holding little whatever the peer sends: each binary message that it gives is a
-/// [`Piece`], and it gives no text.
+/// The server's end of a WebSocket whose messages may hold up to `limit` bytes. It holds little whatever
+/// the peer sends: each binary message that it gives is a [`Piece`], and it gives no text.
 pub async fn server_in_pieces<T: AsyncRead + AsyncWrite + Unpin>(
     connection: T,
     limit: usize,

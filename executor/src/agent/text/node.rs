@@ -235,6 +235,8 @@ pub(crate) trait MaybeNode {
     fn parse<T: DeserializeOwned>(&self) -> io::Result<Option<T>>;
     fn string(&self) -> io::Result<Option<String>>;
     fn text(&self) -> io::Result<Option<Text>>;
+    /// As `text` with no copy, so it keeps the whole document for as long as it lasts.
+    fn shared_text(&self) -> Option<Text>;
 }
 
 impl MaybeNode for Option<Node> {
@@ -252,6 +254,11 @@ impl MaybeNode for Option<Node> {
 
     fn text(&self) -> io::Result<Option<Text>> {
         self.as_ref().map_or(Ok(None), Node::text)
+    }
+
+    fn shared_text(&self) -> Option<Text> {
+        let string = self.as_ref().filter(|node| node.is_string());
+        string.map(|string| Text::from_literal(string.raw()))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::agent::message::{text_part, typed};
 use crate::agent::protocol::Job;
 use crate::agent::protocol::outgoing::base64_of;
 use crate::agent::session::Failure;
-use crate::agent::text::{Document, Json, Node, Object, Text, TextSpool};
+use crate::agent::text::{Document, Json, MaybeNode, Node, Object, Text, TextSpool};
 use crate::task::spawn_blocking;
 use crate::users::User;
 
@@ -91,23 +91,19 @@ fn uri(file: &Attachment) -> String {
 fn transcript(history: &Json) -> io::Result<Text> {
     let mut text = TextSpool::new();
     text.write_plain("<system-reminder>\nThe conversation so far:\n")?;
-    let string = |node: Option<Node>| {
-        let string = node.filter(Node::is_string);
-        string.map(|string| Text::from_literal(string.raw()))
-    };
     for message in Document::new(history.rope())?.root().items() {
         let [role, content] = message?.fields(["role", "content"])?;
         text.write_plain("\n")?;
-        text.write(&string(role).unwrap_or("user".into()).then(": "))?;
+        text.write(&role.shared_text().unwrap_or("user".into()).then(": "))?;
         let mut separator = "";
         for part in content.iter().flat_map(Node::items) {
             let [words] = part?.fields(["text"])?;
-            if let Some(words) = string(words) {
+            if let Some(words) = words.shared_text() {
                 text.write_plain(std::mem::replace(&mut separator, "\n"))?;
                 text.write(&words)?;
             }
         }
-        text.write(&string(content).unwrap_or_default().then("\n"))?;
+        text.write(&content.shared_text().unwrap_or_default().then("\n"))?;
     }
     text.write_plain("</system-reminder>")?;
     Ok(text.finish())

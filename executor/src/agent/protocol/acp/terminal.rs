@@ -8,7 +8,7 @@ use towline_shared::limits::MB;
 
 use crate::agent::text::{Rope, Text, TextSpool};
 use crate::memory::Spool;
-use crate::utf8::Characters;
+use crate::utf8::{Characters, leading_fragment};
 
 /// What is kept for the tool's result.
 const MAX_OUTPUT: u64 = MB;
@@ -50,9 +50,7 @@ impl Terminal {
     pub(super) async fn into_text(self) -> io::Result<Text> {
         let output = self.older.then(self.newer.finish());
         let mut start = output.len().saturating_sub(MAX_OUTPUT);
-        let is_inside_character = |byte: &&u8| **byte & 0xc0 == 0x80;
-        let first = output.fetch(start..start + 3).await?;
-        start += first.iter().take_while(is_inside_character).count() as u64;
+        start += leading_fragment(&output.fetch(start..start + 3).await?) as u64;
         let (end, mut text) = (output.slice(start..u64::MAX), TextSpool::new());
         if let skipped @ 1.. = self.total - end.len() {
             let note = format!("[{skipped} earlier bytes are left out]\n");

@@ -126,16 +126,12 @@ impl Content {
         for item in items.items() {
             let [kind, block, path, old, new] =
                 item?.fields(["type", "content", "path", "oldText", "newText"])?;
-            let string = |node: Option<Node>| {
-                let string = node.filter(Node::is_string);
-                string.map(|string| Text::from_literal(string.raw()))
-            };
-            match (kind.string()?.as_deref(), path.string()?, string(new)) {
+            match (kind.string()?.as_deref(), path.string()?, new.shared_text()) {
                 (Some("diff"), Some(path), Some(new)) => {
-                    diff::write(&path, string(old), &new, &mut unified)?;
+                    diff::write(&path, old.shared_text(), &new, &mut unified)?;
                 }
                 (Some("content" | "terminal"), ..) => {
-                    if let Some(words) = string(text_of(&block)?) {
+                    if let Some(words) = text_of(&block)?.shared_text() {
                         text.write_plain(std::mem::replace(&mut separator, "\n"))?;
                         text.write(&words)?;
                     }

@@ -19,9 +19,6 @@ use crate::agent::{Incoming, Intake};
 /// A message that has passed this size may not stall.
 const LARGE: u64 = 48 * 1024;
 
-/// The longest payload of a control frame.
-pub(super) const MAX_CONTROL: usize = 125;
-
 pub(super) struct Reader<'a, T> {
     /// The library's own answers are discarded, since they could land inside a frame of [`send`].
     pieces: WebSocketStream<InPieces<Join<T, Sink>>>,

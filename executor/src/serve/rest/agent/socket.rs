@@ -13,10 +13,10 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control
 use towline_shared::ApiError;
 use towline_shared::api::agent::OutputOptions;
 use towline_shared::limits::LINGER;
-use towline_shared::websocket::Raw;
+use towline_shared::websocket::{Raw, close_reason};
 
 use super::conversation::Conversation;
-use super::frames::{Fault, MAX_CONTROL, Reader, Received, send};
+use super::frames::{Fault, Reader, Received, send};
 use crate::agent::text::{Json, Rope};
 use crate::agent::{Agent, error_event};
 
@@ -81,7 +81,6 @@ fn close_payload(error: &ApiError) -> Bytes {
         status if status.is_server_error() => CloseCode::Error,
         _ => CloseCode::Policy,
     };
-    let (code, reason) = (u16::from(code).to_be_bytes(), error.message());
-    let reason = &reason[..reason.floor_char_boundary(MAX_CONTROL - code.len())];
+    let (code, reason) = (u16::from(code).to_be_bytes(), close_reason(error.message()));
     [&code, reason.as_bytes()].concat().into()
 }

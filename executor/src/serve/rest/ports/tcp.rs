@@ -124,11 +124,7 @@ async fn relay(connection: Raw, mut tcp: TcpStream, half_close: bool, ping_inter
         Ok(()) => (CloseCode::Normal, String::new()),
         Err(cause) => {
             let _ = tcp.set_zero_linger();
-            // A close frame's reason holds 123 bytes.
-            (
-                CloseCode::Error,
-                cause[..cause.floor_char_boundary(123)].to_owned(),
-            )
+            (CloseCode::Error, websocket::close_reason(&cause).to_owned())
         }
     };
     drop(tcp);
