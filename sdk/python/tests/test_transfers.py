@@ -2,10 +2,12 @@ import hashlib
 import os
 import random
 import subprocess
+from pathlib import Path
 
 import pytest
 from rig import BINARIES, ENVIRONMENT, at
 from towline import ApiError, Change, TowlineError
+from towline._local import open_source
 
 MB = 1024 * 1024
 LARGE = random.Random(2).randbytes(33 * MB)
@@ -87,6 +89,20 @@ def test_a_tilde_is_the_home_of_its_side(launch, workspace, tmp_path, monkeypatc
     assert not [*tmp_path.rglob("~*")]
     for name in ["./~", "~$report.docx"]:
         assert files.upload(b"", name).path == str(workspace / name)
+
+
+def test_a_file_in_a_local_folder_called_tilde_is_not_the_homes(tmp_path, monkeypatch):
+    for folder in ["home", "~"]:
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / ".env").write_text(folder)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    # Uploads and attachments are both read through it.
+    for path in ["~/.env", Path("./~/.env")]:
+        with open_source(path) as source:
+            assert source.read() == b"~"
+    with pytest.raises(FileNotFoundError, match="home directory"), open_source("~no-such-user/a"):
+        pass
 
 
 def test_a_local_file_that_changed_is_not_resumed(files, relay, workspace, tmp_path):

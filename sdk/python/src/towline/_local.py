@@ -72,7 +72,7 @@ def open_source(content: LocalPath | bytes | IO[bytes]) -> Iterator[Source]:
     if isinstance(content, bytes | bytearray | memoryview):
         yield Source(io.BytesIO(content), memoryview(content).nbytes)
     elif isinstance(content, str | os.PathLike):
-        with open(os.path.expanduser(content), "rb") as file:
+        with open(local_path(content), "rb") as file:
             # Pipes and the files of /proc claim a size of 0.
             yield Source(file, os.fstat(file.fileno()).st_size or None)
     elif isinstance(content, io.TextIOBase):

@@ -125,7 +125,7 @@ class FileItem:
             data["path"],
             data["size"],
             data["is_directory"],
-            datetime.fromisoformat(data["modified_time"]),
+            parse_time(data["modified_time"]),
             data["mode"],
             data.get("link_target"),
         )
