@@ -1,9 +1,9 @@
 import { effect, signal } from "@preact/signals";
+import { recall, remember } from "./storage.ts";
 
-const KEY = "towline.theme";
 const system = matchMedia("(prefers-color-scheme: dark)");
 const systemTheme = () => (system.matches ? "dark" : "light");
-const chosen = () => localStorage.getItem(KEY) ?? systemTheme();
+const chosen = () => recall<string>("theme", "localStorage") ?? systemTheme();
 
 export const theme = signal(chosen());
 
@@ -17,6 +17,5 @@ effect(() => {
 /** Coming back to the system's theme follows the system again. */
 export function switchTheme(): void {
   theme.value = theme.value === "dark" ? "light" : "dark";
-  if (theme.value === systemTheme()) localStorage.removeItem(KEY);
-  else localStorage.setItem(KEY, theme.value);
+  remember("theme", theme.value === systemTheme() ? undefined : theme.value, "localStorage");
 }

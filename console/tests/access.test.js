@@ -31,14 +31,15 @@ test("a token sees only what its scopes allow", async () => {
   const page = await open(await server.linkFor({ scope: "files:read", instance: server.id }));
   const refused = [];
   page.on("response", (response) => response.status() === 403 && refused.push(response.url()));
+  await link(page, "a.txt").waitFor();
+  for (const name of ["New", "Upload"]) assert.equal(await button(page, name).count(), 0, name);
   await link(page, "a.txt").click();
   await sees(page.locator(".source"), "text");
   assert.deepEqual(await page.getByLabel("Views").getByRole("link").allInnerTexts(), [
     "Files",
     "Overview",
   ]);
-  for (const name of ["Edit", "Actions", "Upload"])
-    assert.equal(await button(page, name).count(), 0);
+  for (const name of ["Edit", "Actions"]) assert.equal(await button(page, name).count(), 0, name);
   assert.equal(await link(page, "Instances").count(), 0);
   await page.goto(`${server.url}/console/#/instances/${server.id}/terminal`);
   await sees(page, "It lacks the scope exec");
@@ -160,6 +161,22 @@ test("no view is wider than a phone, and the theme follows the system until it i
   await button(page, "Switch to the light theme").click();
   await page.reload();
   assert.equal(await background(), "rgb(250, 250, 251)");
+});
+
+test("it works where site storage is blocked", async () => {
+  const server = await dev();
+  const page = await open(`${server.url}/healthz`, { colorScheme: "dark" });
+  await page.addInitScript(() => {
+    const get = () => {
+      throw new DOMException("Access is denied for this document.", "SecurityError");
+    };
+    Object.defineProperties(window, { localStorage: { get }, sessionStorage: { get } });
+  });
+  await page.goto(server.link);
+  await button(page, "Switch to the light theme").click();
+  await page.locator("html[data-theme=light]").waitFor();
+  await choose(page, "Account", "Log out");
+  await page.getByLabel("Token").waitFor();
 });
 
 test("a sandbox's 401 logs nobody out, and a bad answer spoils only its own view", async () => {

@@ -55,7 +55,8 @@ export default {
     relay.cutAfter = [20 * MB, 30 * MB];
     await box.files.upload(`${local}/größe.bin`, "in/", { sha256, onProgress });
     assert.deepEqual([relay.cuts, last], [2, [33 * MB, 33 * MB]]);
-    assert.ok(relay.bytes < 70 * MB, "it did not start again");
+    // To start again costs 53 MB after the first cut, and 63 MB after the second.
+    assert.ok(relay.bytes < 52 * MB, `it sent ${relay.bytes} bytes`);
 
     relay.cutAfter = [relay.bytes + MB, relay.bytes + 9 * MB];
     const copy = await box.files.download("in/größe.bin", `${local}/out/`, { onProgress });
