@@ -79,3 +79,27 @@ test("a process shows its output, its port opens as a preview, and the plots fil
   await button(page, "Stop").click();
   await sees(page.getByLabel("Processes"), "Ended by signal 15");
 });
+
+test("the chosen process stays chosen when a newer one starts, and an unknown one is gone", async () => {
+  const server = await dev();
+  const start = (command) => server.call("POST", `/api/agent/${server.id}/processes`, { command });
+  await start("sleep 601");
+  const page = await open(server.link);
+  await link(page, "Processes").click();
+  await button(page, "Stop").waitFor();
+  await start("sleep 602");
+  const row = (text) => page.getByLabel("Processes").getByRole("link").filter({ hasText: text });
+  await row("sleep 602").waitFor();
+  assert.equal(await page.locator(".pane-head code").innerText(), "sleep 601");
+  await button(page, "Stop").click();
+  await sees(row("sleep 601"), "Ended by signal 15");
+
+  await button(page, "Remove").click();
+  await button(page.getByRole("dialog"), "Remove").click();
+  await sees(page.locator(".pane-head"), "sleep 602");
+  await sees(row("sleep 602"), "Running");
+
+  await page.goto(page.url().replace(/process=.*/, "process=unknown"));
+  await sees(page, "This process is gone");
+  assert.equal(await button(page, "Stop").count(), 0);
+});

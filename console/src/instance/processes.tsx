@@ -1,28 +1,41 @@
-import type { ProcessRecord } from "towline";
+import { useEffect } from "preact/hooks";
+import { type ProcessRecord, TowlineError } from "towline";
 import { useLoad } from "../load.ts";
 import { go, instanceHref, replace, route } from "../router.ts";
 import { Screen } from "../terminal/screen.tsx";
 import { asText, visible } from "../text/format.ts";
 import { Button } from "../ui/button.tsx";
 import { Dialog, Field, openDialog } from "../ui/dialog.tsx";
-import { Empty, Pending } from "../ui/states.tsx";
+import { Empty, Failed, Pending } from "../ui/states.tsx";
 import type { Sandbox } from "./sandbox.ts";
+
+const GONE = new TowlineError("there is no such process", "process_not_found");
+const named = () => route.value.query.get("process");
 
 export function ProcessesView({ instance }: Sandbox) {
   const { processes } = instance;
+  const hrefOf = (process?: string) => instanceHref(instance.id, "processes", { process });
   const load = useLoad(
     instance.id,
-    async (signal) => (await processes.list({ signal })).reverse(),
+    async (signal) => {
+      const askedFor = named();
+      const all = (await processes.list({ signal })).reverse();
+      // Only the address chooses, so that a newer process never slips under the buttons.
+      if (all[0] && !askedFor && !named() && !signal.aborted) replace(hrefOf(all[0].process_id));
+      return { all, askedFor };
+    },
     2000,
   );
+  const wanted = named();
+  useEffect(() => void (load.value && load.reload()), [wanted]);
   if (!load.value) return <Pending what="the processes" load={load} />;
-  const hrefOf = (process?: string) => instanceHref(instance.id, "processes", { process });
-  const wanted = route.value.query.get("process");
-  const chosen = load.value.find(({ process_id }) => process_id === wanted) ?? load.value[0];
+  const { all, askedFor } = load.value;
+  const chosen = all.find(({ process_id }) => process_id === wanted);
+  // A list from before the choice may lack a process that has just started.
+  const isGone = wanted && wanted === askedFor;
 
   const start = async (field: (name: string) => string) => {
     go(hrefOf(await processes.start(field("command"))));
-    load.reload();
   };
   const askToRun = () =>
     openDialog(
@@ -41,7 +54,7 @@ export function ProcessesView({ instance }: Sandbox) {
       Run a command
     </Button>
   );
-  if (!chosen) {
+  if (!all.length && !wanted) {
     return (
       <Empty icon="pulse" title="No processes yet">
         <p>Commands that Towline runs in the background appear here, with their output.</p>
@@ -50,14 +63,18 @@ export function ProcessesView({ instance }: Sandbox) {
     );
   }
 
-  const remove = async () => {
-    await processes.kill(chosen.process_id);
+  const remove = async (id: string) => {
+    await processes.kill(id);
     replace(hrefOf());
-    load.reload();
   };
-  const askToRemove = () =>
+  const askToRemove = ({ process_id }: ProcessRecord) =>
     openDialog(
-      <Dialog title="Remove this process?" action="Remove" isDangerous onSubmit={remove}>
+      <Dialog
+        title="Remove this process?"
+        action="Remove"
+        isDangerous
+        onSubmit={() => remove(process_id)}
+      >
         <p>It is killed with its children, and its output is forgotten.</p>
       </Dialog>,
     );
@@ -66,7 +83,7 @@ export function ProcessesView({ instance }: Sandbox) {
       <aside>
         {run}
         <nav class="choices" aria-label="Processes">
-          {load.value.map((process) => (
+          {all.map((process) => (
             <a
               key={process.process_id}
               href={hrefOf(process.process_id)}
@@ -78,27 +95,33 @@ export function ProcessesView({ instance }: Sandbox) {
           ))}
         </nav>
       </aside>
-      <section class="fill">
-        <header class="pane-head">
-          <code class="clipped">{commandOf(chosen)}</code>
-          <span class="push" />
-          {chosen.status === "running" && (
-            <Button
-              icon="stop"
-              onClick={() => processes.signal(chosen.process_id).then(load.reload)}
-            >
-              Stop
-            </Button>
-          )}
-          <Button kind="quiet" icon="trash" label="Remove" onClick={askToRemove} />
-        </header>
-        <Screen
-          key={chosen.process_id}
-          instance={instance}
-          process={chosen.process_id}
-          mode="read"
-        />
-      </section>
+      {chosen ? (
+        <section class="fill">
+          <header class="pane-head">
+            <code class="clipped">{commandOf(chosen)}</code>
+            <span class="push" />
+            {chosen.status === "running" && (
+              <Button
+                icon="stop"
+                onClick={() => processes.signal(chosen.process_id).then(load.reload)}
+              >
+                Stop
+              </Button>
+            )}
+            <Button kind="quiet" icon="trash" label="Remove" onClick={() => askToRemove(chosen)} />
+          </header>
+          <Screen
+            key={chosen.process_id}
+            instance={instance}
+            process={chosen.process_id}
+            mode="read"
+          />
+        </section>
+      ) : isGone ? (
+        <Failed error={GONE} />
+      ) : (
+        <Pending what="the process" load={load} />
+      )}
     </div>
   );
 }
