@@ -5,6 +5,7 @@ import { InstancePage } from "./instance/page.tsx";
 import { can, login, logOut, state } from "./login.ts";
 import { LoginPage } from "./login-page.tsx";
 import { href, instanceHref, route } from "./router.ts";
+import { isInstanceId } from "./sdk.ts";
 import { switchTheme, theme } from "./theme.ts";
 import { Button } from "./ui/button.tsx";
 import { OpenedDialog } from "./ui/dialog.tsx";
@@ -13,8 +14,6 @@ import { type Action, Menu } from "./ui/menu.tsx";
 import { Boundary, Empty, Loading, NotAllowed } from "./ui/states.tsx";
 import { Toasts } from "./ui/toasts.tsx";
 import "./app.css";
-
-const INSTANCE_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 export function App() {
   const { login, failure } = state.value;
@@ -82,7 +81,7 @@ function TopBar() {
 
 function View() {
   const [section, id = "", view] = route.value.path;
-  if (section === "instances" && INSTANCE_ID.test(id)) return <InstancePage id={id} view={view} />;
+  if (section === "instances" && isInstanceId(id)) return <InstancePage id={id} view={view} />;
   if (!section || section === "snapshots") {
     if (!can("instances")) return <NotAllowed scope="instances" />;
     return section ? <SnapshotsPage /> : <FleetPage />;

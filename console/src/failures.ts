@@ -1,5 +1,5 @@
 // Failures, in words that say what to do.
-import { ConnectionLost, type Reason, TowlineError } from "towline";
+import { ConnectionLost, TowlineError } from "towline";
 import { visible } from "./text/format.ts";
 import type { IconName } from "./ui/icon.tsx";
 
@@ -7,10 +7,6 @@ interface Explanation {
   icon: IconName;
   title: string;
   advice: string;
-}
-
-export function hasReason(error: unknown, ...reasons: Reason[]): boolean {
-  return error instanceof TowlineError && reasons.includes(error.reason);
 }
 
 /** As a sentence. */

@@ -1,8 +1,9 @@
 import { useState } from "preact/hooks";
 import { isTransient } from "towline";
-import { hasReason, messageOf } from "./failures.ts";
+import { messageOf } from "./failures.ts";
 import { pause, useTask } from "./load.ts";
 import { logIn, logInAgain } from "./login.ts";
+import { hasReason } from "./sdk.ts";
 import { Button } from "./ui/button.tsx";
 import { Logo } from "./ui/icon.tsx";
 import { Failed, Notice } from "./ui/states.tsx";

@@ -1,8 +1,9 @@
 import { signal } from "@preact/signals";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import type { Info } from "towline";
-import { hasReason, messageOf } from "../failures.ts";
+import { messageOf } from "../failures.ts";
 import { noteRefusal } from "../login.ts";
+import { hasReason } from "../sdk.ts";
 import { bytes, percent, visible } from "../text/format.ts";
 import { Button } from "../ui/button.tsx";
 import { pickFiles } from "../ui/drop-zone.tsx";

@@ -1,9 +1,10 @@
 // One session: its turns, and the stream of the one that is running.
 import { signal } from "@preact/signals";
 import { type Instance, isTransient, TowlineError, type TurnEvent } from "towline";
-import { hasReason, messageOf } from "../failures.ts";
+import { messageOf } from "../failures.ts";
 import { pause, RETRY_MS } from "../load.ts";
 import { noteRefusal } from "../login.ts";
+import { hasReason } from "../sdk.ts";
 import { recall, remember } from "../storage.ts";
 import { asText } from "../text/format.ts";
 import { apply, attachments, type Question, type Turn, withHistory } from "./turn.ts";

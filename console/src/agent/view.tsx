@@ -4,6 +4,7 @@ import { nameOf } from "../fleet/record.tsx";
 import type { Sandbox } from "../instance/sandbox.ts";
 import { type Load, useLoad, useTask } from "../load.ts";
 import { instanceHref, replace, route } from "../router.ts";
+import { randomId } from "../sdk.ts";
 import { asText, visible } from "../text/format.ts";
 import { Button } from "../ui/button.tsx";
 import { DropZone } from "../ui/drop-zone.tsx";
@@ -16,9 +17,6 @@ import { TurnView, useLinks } from "./turn-view.tsx";
 import "./agent.css";
 
 const PAGE = 50;
-/** Not `randomUUID`, which a page that came over plain HTTP lacks. */
-const newSessionId = () =>
-  crypto.getRandomValues(new BigUint64Array(2)).reduce((id, it) => id + it.toString(36), "");
 
 export function AgentView(sandbox: Sandbox) {
   const { instance } = sandbox;
@@ -80,10 +78,7 @@ interface SessionProps extends Sandbox {
 }
 
 function Session({ instance, record, info, id, sessions }: SessionProps) {
-  const conversation = useMemo(
-    () => new Conversation(instance, id ?? newSessionId()),
-    [instance, id],
-  );
+  const conversation = useMemo(() => new Conversation(instance, id ?? randomId()), [instance, id]);
   const draft = draftFor(`${instance.id} ${id ?? ""}`);
   const links = useLinks(instance, info.workspace);
   const turns = conversation.turns.value;

@@ -1,7 +1,7 @@
 import type { FileItem, Instance } from "towline";
-import { hasReason } from "../failures.ts";
 import { can } from "../login.ts";
 import { go } from "../router.ts";
+import { hasReason } from "../sdk.ts";
 import { visible } from "../text/format.ts";
 import { join, parentOf } from "../text/paths.ts";
 import { Dialog, Field, openDialog } from "../ui/dialog.tsx";

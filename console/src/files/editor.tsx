@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Instance } from "towline";
-import { hasReason } from "../failures.ts";
+import { hasReason } from "../sdk.ts";
 import { Button } from "../ui/button.tsx";
 import { Dialog, openDialog } from "../ui/dialog.tsx";
 import { Notice } from "../ui/states.tsx";

@@ -1,9 +1,9 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { FileItem, Instance } from "towline";
-import { hasReason } from "../failures.ts";
 import { useLoad } from "../load.ts";
 import { can } from "../login.ts";
 import { route } from "../router.ts";
+import { hasReason } from "../sdk.ts";
 import { Code } from "../text/code.tsx";
 import { bytes, visible } from "../text/format.ts";
 import { extensionOf } from "../text/paths.ts";

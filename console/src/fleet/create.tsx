@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
 import type { CreateOptions, Snapshot, Template } from "towline";
-import { hasReason } from "../failures.ts";
 import { useLoad } from "../load.ts";
 import { login } from "../login.ts";
 import { go, instanceHref } from "../router.ts";
+import { hasReason } from "../sdk.ts";
 import { bytes, count } from "../text/format.ts";
 import { Dialog, Field } from "../ui/dialog.tsx";
 import { reportDone } from "../ui/toasts.tsx";

@@ -1,9 +1,9 @@
 // The fleet, as last listed. It is kept between visits, so that the list is there at once.
 import { computed, signal } from "@preact/signals";
 import type { Client, InstanceRecord } from "towline";
-import { hasReason } from "../failures.ts";
 import { inTurns, pause } from "../load.ts";
 import { login, state } from "../login.ts";
+import { hasReason } from "../sdk.ts";
 import { type Sample, sample } from "./usage.ts";
 
 const PAGE = 1000;

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import type { ListeningPort, Preview } from "towline";
-import { hasReason } from "../failures.ts";
 import { useLoad } from "../load.ts";
+import { hasReason } from "../sdk.ts";
 import { asText, visible } from "../text/format.ts";
 import { Button, CopyButton } from "../ui/button.tsx";
 import { Icon } from "../ui/icon.tsx";

@@ -47,12 +47,11 @@ export class Answer {
   }
 
   /** Each whole server-sent event's JSON. One that a cut left unfinished is never seen. */
-  async *events<T>(onLife?: () => void): AsyncGenerator<T, void> {
+  async *events<T>(): AsyncGenerator<T, void> {
     if (!this.isEvents) throw await this.error();
     let data: string[] = [];
     for await (const line of lines(this.chunks())) {
       this.#watchdog.signal.throwIfAborted();
-      onLife?.();
       if (line.startsWith("data:")) {
         data.push(line.slice("data:".length));
       } else if (!line && data.length) {

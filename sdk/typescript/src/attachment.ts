@@ -7,8 +7,6 @@ import type { Socket } from "./socket.js";
 import { now } from "./time.js";
 
 const STDOUT = 1;
-/** A socket that stayed open for this many seconds was working, even if the process was quiet. */
-const STEADY = 1;
 
 export interface Exit extends Omit<Process, "process_id" | "command" | "status" | "returncode"> {
   type: "exit";
@@ -79,7 +77,7 @@ export class Attachment {
       } catch (error) {
         socket?.close();
         if (socket && !this.#signal?.aborted) this.onConnection?.(false);
-        if (now() - opened >= STEADY) retry.reset();
+        retry.resetIfSteady(opened);
         await retry.waitOrThrow(error);
       } finally {
         socket?.close();

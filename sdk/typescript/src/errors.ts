@@ -46,8 +46,11 @@ export class ConnectionLost extends TowlineError {
   override name = "ConnectionLost";
 }
 
-export function hasReason(error: unknown, ...reasons: Reason[]): error is TowlineError {
-  return error instanceof TowlineError && reasons.includes(error.reason);
+export function hasReason<R extends Reason>(
+  error: unknown,
+  ...reasons: R[]
+): error is TowlineError & { reason: R } {
+  return error instanceof TowlineError && reasons.includes(error.reason as R);
 }
 
 /** What an event stream or a WebSocket says when it fails. */

@@ -9,8 +9,6 @@ import type { Turn } from "./openapi.js";
 import { type RetryPolicy, SILENCE } from "./retry.js";
 import { type Abortable, now } from "./time.js";
 
-/** A stream that stayed open for this many seconds was working, even if the agent said nothing. */
-const STEADY = 1;
 const ACCEPT = { accept: "text/event-stream" };
 
 type Sent = TurnEvent | ({ type: "ERROR" } & Numbered & Failure);
@@ -95,7 +93,7 @@ export class Follower {
       }
     } finally {
       answer.close();
-      if (now() - opened >= STEADY) this.#retry.reset();
+      this.#retry.resetIfSteady(opened);
     }
   }
 

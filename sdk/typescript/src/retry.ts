@@ -5,6 +5,7 @@ import { now, sleep } from "./time.js";
 
 /** The server sends something every 15 s, so a longer silence than this is a dead stream. */
 export const SILENCE = 45;
+const STEADY = 1;
 const FIRST_PAUSE = 0.1;
 const LONGEST_PAUSE = 5;
 
@@ -22,6 +23,11 @@ export class RetryPolicy {
   /** Call it on progress: the next failure starts the count afresh. */
   reset(): void {
     this.#failingSince = undefined;
+  }
+
+  /** A connection that stayed open for a while was working, even if nothing came over it. */
+  resetIfSteady(opened: number): void {
+    if (now() - opened >= STEADY) this.reset();
   }
 
   /** Pauses before the next try, twice as long each time, or gives up with `error`. */
