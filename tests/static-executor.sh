@@ -19,11 +19,12 @@ if [[ ${CARGO_BIN_NAME:-} == towline-executor ]]; then
         case $argument in
         --emit=*) argument=--emit=link=$STATIC_DIR/towline-executor.new ;;
         --json=* | --error-format=*) continue ;;
-        incremental=*) argument=strip=symbols ;;
+        # Any other option will do in its place.
+        incremental=*) argument=strip=none ;;
         esac
         arguments+=("$argument")
     done
-    "${arguments[@]}" -C target-feature=+crt-static
+    "${arguments[@]}" -C target-feature=+crt-static -C strip=symbols
     mv "$STATIC_DIR/towline-executor.new" "$STATIC_DIR/towline-executor"
 fi
 exec "$@"
