@@ -215,11 +215,11 @@ async fn a_sandbox_sees_no_credential_and_cannot_show_a_page() {
     }
 }
 
-/// The answer to a `Start`, whose command waits until the workspace has a file called `go`.
+/// The answer to a `Start`, whose command waits until the workspace has a file called `go`, or is gone.
 async fn start_waiting(sandbox: &Connected, stack: &Stack) -> reqwest::Response {
     let line = format!(
-        "until [ -e {} ]; do sleep 0.05; done; exit 7",
-        stack.path("go")
+        "cd {}; while [ -d $PWD ] && [ ! -e go ]; do sleep 0.05; done; exit 7",
+        stack.disk().root()
     );
     let process = json!({"cmd": "/bin/sh", "args": ["-c", line], "cwd": "/"});
     let message = json!({"process": process}).to_string();
