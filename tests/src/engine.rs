@@ -1,11 +1,10 @@
 //! A Docker or Podman engine that one test has to itself, from `tests/docker.sh`.
 
-use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{Api, Folder, Frontend, Instance, Podman, Process, Program, until};
+use crate::{Api, Folder, Frontend, Instance, Podman, Process, Program, go_offline, until};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docker.sh");
 const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/docker/usr/bin");
@@ -30,9 +29,7 @@ impl Engine {
     /// One with its default network. This moves the test's thread, and all that it starts, to a
     /// network namespace that has nothing else.
     pub async fn with_bridge(kind: &str) -> Self {
-        unshare(CloneFlags::CLONE_NEWNET).expect("a network namespace, which takes root");
-        let loopback = Program::system("ip").args(&["link", "set", "lo", "up"]);
-        loopback.output().await;
+        go_offline().await;
         Self::serve(kind, true).await
     }
 

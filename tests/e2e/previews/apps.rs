@@ -2,9 +2,9 @@
 
 use serde_json::json;
 use tokio::net::TcpStream;
-use towline_tests::{Folder, Process, Program, until};
+use towline_tests::{Folder, Process, Program, go_offline, until};
 
-use super::site::{NODE_MODULES, browse, code_in, contained, go_offline};
+use super::site::{NODE_MODULES, browse, code_in, contained};
 
 async fn listens(app: &mut Process, port: u16) {
     until("the app listens", async || {

@@ -1,9 +1,9 @@
 //! What the nginx configuration in `docs/deploy.md` passes, and what it logs.
 
 use serde_json::json;
-use towline_tests::{Executor, Program, until};
+use towline_tests::{Executor, Program, go_offline, until};
 
-use super::site::{Site, Way, go_offline, link};
+use super::site::{Site, Way, link};
 
 #[tokio::test]
 #[ignore = "needs root, chromium, curl, Node, nginx and openssl"]

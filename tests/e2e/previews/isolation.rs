@@ -1,9 +1,9 @@
 //! What a page from a sandbox can do to other previews and to the API, and who can frame one.
 
 use serde_json::json;
-use towline_tests::Executor;
+use towline_tests::{Executor, go_offline};
 
-use super::site::{Site, Way, go_offline, link};
+use super::site::{Site, Way, link};
 
 /// The scripts serve the apps themselves, on the ports that the links name.
 async fn a_page_keeps_to_its_own_preview(way: Way, flags: &[&str]) {

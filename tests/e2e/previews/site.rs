@@ -3,7 +3,6 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use nix::sched::{CloneFlags, unshare};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -14,14 +13,6 @@ pub(super) const NODE_MODULES: &str =
 
 /// A script has many steps, so it gets longer than one wait does.
 const SCRIPT_DEADLINE: Duration = Duration::from_secs(300);
-
-/// Moves this test, and all that it starts, to a network that has only loopback. No program reaches
-/// a public host from there, and each can have its usual port.
-pub(super) async fn go_offline() {
-    unshare(CloneFlags::CLONE_NEWNET).expect("a network namespace, which takes root");
-    let loopback = Program::system("ip").args(&["link", "set", "lo", "up"]);
-    loopback.output().await;
-}
 
 /// Whatever `program` starts ends with it.
 pub(super) fn contained(program: Program) -> Program {
@@ -81,7 +72,7 @@ pub(super) enum Way {
     Tls,
 }
 
-/// A frontend that serves previews. It must be [offline](go_offline).
+/// A frontend that serves previews. It must be [offline](towline_tests::go_offline).
 pub(super) struct Site {
     pub(super) frontend: Frontend,
     pub(super) nginx: Option<Nginx>,
