@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::json;
 use towline_tests::{Folder, Instance, until};
 
-use super::super::node::{BUSYBOX, Node, SANDBOXES, launch, name_of, running};
+use super::super::node::{BUSYBOX, Node, SANDBOXES, launch, name_of, reports, running};
 use crate::operations::containers::output;
 
 /// Waits until a pod that has not got `/tmp/old` serves it, with its files.
@@ -51,11 +51,12 @@ async fn a_pod_that_is_evicted_deleted_or_lost_in_a_reboot_comes_back_with_its_f
     node.reboot();
     comes_back(&instance).await;
 
-    // Its files are gone, so it must not come back empty.
+    // The loss of its files is told, and no request brings it back empty.
     instance.call(Method::POST, "/stop").await.ok();
     node.kubectl(&["delete", "pvc", &name]).await;
+    reports(&instance, "failed", "was removed").await;
     instance
-        .call(Method::POST, "/start")
+        .download("/workspace/note")
         .await
         .error(409, "instance_failed");
     node.is_left_with(&[]).await;
