@@ -129,6 +129,7 @@ pub(super) trait Engine: Send + Sync {
     async fn stop(&self, id: InstanceId) -> anyhow::Result<()>;
 
     /// Ends it at once and removes all that it has. One that is gone counts as removed.
+    /// What lacks this registry's label is left: the schemas of one database hear each other's news.
     async fn remove(&self, id: InstanceId) -> anyhow::Result<()>;
 
     async fn list(&self) -> anyhow::Result<Vec<Listed>>;

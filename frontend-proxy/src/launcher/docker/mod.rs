@@ -289,7 +289,13 @@ impl Engine for Docker {
     }
 
     async fn remove(&self, id: InstanceId) -> anyhow::Result<()> {
-        self.remove_container(&name_of(id)).await
+        let name = name_of(id);
+        match self.inspect(&name).await? {
+            Some(found) if found.config.label(REGISTRY_LABEL) == Some(&self.mark) => {
+                self.remove_container(&name).await
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn list(&self) -> anyhow::Result<Vec<Listed>> {

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
-use crate::launcher::engine::Unreachable;
+use crate::launcher::engine::{REGISTRY_LABEL, Unreachable};
 
 /// For each of connecting, sending and the next piece of an answer.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -77,6 +77,21 @@ where
         };
         self.0.delete_opt(name, &options).await.map_err(plain)?;
         Ok(())
+    }
+
+    /// The same, if its registry's label is `mark`.
+    pub(super) async fn delete_if_marked(
+        &self,
+        name: &str,
+        mark: &str,
+        grace_seconds: Option<u32>,
+    ) -> anyhow::Result<()> {
+        let found = self.0.get_metadata_opt(name).await.map_err(plain)?;
+        let label = found.and_then(|found| found.metadata.labels?.remove(REGISTRY_LABEL));
+        match label.as_deref() == Some(mark) {
+            true => self.delete(name, grace_seconds).await,
+            false => Ok(()),
+        }
     }
 
     /// Waits for the end of a deletion.

@@ -206,9 +206,9 @@ impl Engine for Kubernetes {
     async fn remove(&self, id: InstanceId) -> anyhow::Result<()> {
         let name = name_of(id);
         tokio::try_join!(
-            self.pods.delete(&name, Some(1)),
-            self.secrets.delete(&name, None),
-            self.claims.delete(&name, None),
+            self.pods.delete_if_marked(&name, &self.mark, Some(1)),
+            self.secrets.delete_if_marked(&name, &self.mark, None),
+            self.claims.delete_if_marked(&name, &self.mark, None),
         )?;
         Ok(())
     }

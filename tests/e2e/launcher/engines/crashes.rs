@@ -1,4 +1,5 @@
-//! A frontend that is killed in the middle of each step, and a cluster whose driver is.
+//! A frontend that is killed in the middle of each step, a cluster whose driver is, and one
+//! that shares its database and its engine with another.
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use super::{act, post, snapshot};
 on_both!(
     each_step_is_finished_after_a_kill_and_nothing_leaks,
     any_node_will_do_and_another_takes_over_from_the_driver,
+    a_registry_in_another_schema_of_the_database_removes_nothing,
 );
 
 /// Sends `call`, and kills the frontend `after` so many milliseconds, whatever has come of it.
@@ -115,4 +117,20 @@ async fn any_node_will_do_and_another_takes_over_from_the_driver(engine: Engine)
     engine.folder.write("templates.toml", "");
     second.process.signal(nix::sys::signal::Signal::SIGHUP);
     engine.comes_to_hold(&before).await;
+}
+
+async fn a_registry_in_another_schema_of_the_database_removes_nothing(engine: Engine) {
+    let flags = engine.flags();
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    let node = async || Frontend::node(&Database::empty().await, &flags).await;
+    let (one, other) = tokio::join!(node(), node());
+    // Each hears of the other's launch, and finds no row for it.
+    let first = one.api().launch(json!({})).await;
+    let second = other.api().launch(json!({})).await;
+    for instance in [first, second] {
+        instance.shell("echo kept > a").await;
+        assert_eq!(act(&instance, "/stop").await, "stopped");
+        assert_eq!(act(&instance, "/start").await, "running");
+        assert_eq!(instance.shell("cat a").await, "kept\n");
+    }
 }

@@ -116,6 +116,16 @@ async fn a_frontend_that_is_killed_at_any_step_loses_and_leaks_nothing() {
     node.is_left_with(&["secret/foreign"]).await;
     let mut orphan = object("PersistentVolumeClaim", &name_of(&instance), &labels);
     orphan["spec"] = claim;
-    node.create(orphan).await;
+    node.create(orphan.clone()).await;
     node.is_left_with(&["secret/foreign"]).await;
+
+    // The label decides, and not the name.
+    orphan["metadata"]["labels"] = foreign;
+    node.create(orphan).await;
+    node.create(object("Secret", &name_of(&instance), &labels))
+        .await;
+    let kept = format!("persistentvolumeclaim/{}", name_of(&instance));
+    node.is_left_with(&[&kept, "secret/foreign"]).await;
+    let metadata = node.object("pvc", &instance).await["metadata"].take();
+    assert_eq!(metadata.get("deletionTimestamp"), None);
 }
