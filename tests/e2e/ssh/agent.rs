@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use nix::sys::signal::Signal;
 use towline_tests::{Folder, Stack, Workstation, until};
 
 use super::parity::as_tester;
@@ -74,4 +75,7 @@ async fn an_executor_that_stops_removes_the_socket() {
     ssh.prints("\n").await;
     stack.executor.process.stop().await;
     is_removed(ssh.stdout().trim()).await;
+    // Being dropped would give the script no time to end its agent.
+    ssh.signal(Signal::SIGTERM);
+    ssh.exit_code().await;
 }

@@ -58,9 +58,10 @@ impl Laptop {
         assert!(said.contains(words), "{script}: {said}");
     }
 
-    /// A command in `box` that has started, and ends when the workspace has the file `go`.
+    /// A command in `box` that has started, and ends when the workspace has the file `go`, or is gone.
     pub(super) async fn waits_in_box(&self) -> Process {
-        let script = "exec ssh box 'echo ready; until [ -e go ]; do sleep 0.05; done'";
+        let script =
+            "exec ssh box 'echo ready; while [ -d $PWD ] && [ ! -e go ]; do sleep 0.05; done'";
         let mut ssh = self.script(script).spawn();
         ssh.prints("ready").await;
         ssh

@@ -40,7 +40,8 @@ pub struct Power {
 
 impl Machine {
     pub async fn prepare() -> Self {
-        let frontend = Frontend::start(&["--tunnel-wait=100ms", "--log-level=warn"]).await;
+        // A hop that fails pauses for longer than this wait.
+        let frontend = Frontend::alone(&["--tunnel-wait=100ms", "--log-level=warn"]).await;
         let notes = Folder::empty();
         notes.write("ledger", "");
         Self {
