@@ -120,7 +120,7 @@ async fn a_frontend_that_is_killed_at_any_step_loses_and_leaks_nothing() {
     node.is_left_with(&["secret/foreign"]).await;
 
     // The label decides, and not the name.
-    orphan["metadata"]["labels"] = foreign;
+    orphan["metadata"]["labels"] = foreign.clone();
     node.create(orphan).await;
     node.create(object("Secret", &name_of(&instance), &labels))
         .await;
