@@ -1,5 +1,6 @@
 """A folder in memory and the processes that work in it, none of which outlives the benchmark."""
 
+import atexit
 import os
 import select
 import shutil
@@ -208,9 +209,16 @@ def locate(program: str) -> str:
 
 
 def free_port() -> int:
-    """Choose a port for a program that cannot bind port 0."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """Choose a port for a program that cannot bind port 0.
+
+    It stays bound, so that the kernel gives it to nobody else. Servers set SO_REUSEADDR, which lets
+    them listen on it all the same.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    atexit.register(holder.close)
+    return int(holder.getsockname()[1])
 
 
 def accepts(port: int) -> bool:
