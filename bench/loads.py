@@ -34,6 +34,8 @@ class Files:
         self.packed = folder / "packed"
         self.packed.mkdir()
         self.download = random_file(self.packed / "download", DOWNLOAD_MB)
+        # A file's entry has one more header while it is new, so two archives of it could differ.
+        os.utime(self.download, (0, 0))
         self.attachment = random_file(folder / "attachment", 9)
         self.output = _text_file(folder / "output", 20)
         self.result = _text_file(folder / "result", 15)
