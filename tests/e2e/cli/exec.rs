@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpSocket, TcpStream};
 use towline_tests::{MB, Stack, in_time, noise};
 
 use super::User;
@@ -104,15 +104,22 @@ async fn a_lost_sandbox_is_a_failure_and_sigterm_ends_the_command() {
 }
 
 #[tokio::test]
-async fn forward_carries_a_half_closed_connection_and_resets_a_refused_one() {
+async fn forward_resets_a_refused_connection_and_carries_a_half_closed_one() {
     let (stack, content) = (Stack::start().await, noise(4 * MB));
-    let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    // It refuses until it listens. A dropped listener may live on in a child that another test forks.
+    let server = TcpSocket::new_v4().unwrap();
+    server.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let user = User::of(&stack);
     let mut forward = user.starts(&format!(
         "towline forward --json $BOX 0:{}",
         server.local_addr().unwrap().port()
     ));
     let address = forward.ready().await["listen"].as_str().unwrap().to_owned();
+    let refused = async { TcpStream::connect(&address).await?.read(&mut [0]).await };
+    assert!(in_time("the reset", refused).await.is_err());
+    forward.logs("Start the server").await;
+
+    let server = server.listen(1).unwrap();
     let echo = async {
         let (mut tcp, mut all) = (server.accept().await.unwrap().0, Vec::new());
         tcp.read_to_end(&mut all).await.unwrap();
@@ -126,11 +133,6 @@ async fn forward_carries_a_half_closed_connection_and_resets_a_refused_one() {
         assert!(all == content);
     };
     in_time("the echo", async { tokio::join!(echo, call) }).await;
-
-    drop(server);
-    let refused = async { TcpStream::connect(&address).await?.read(&mut [0]).await };
-    assert!(in_time("the reset", refused).await.is_err());
-    forward.logs("Start the server").await;
 }
 
 mod slow {
