@@ -11,7 +11,7 @@ use sqlx::{AnyConnection, Connection};
 use tokio::net::TcpSocket;
 
 use crate::balancer::Balancer;
-use crate::middlebox::unused_address;
+use crate::port::{reserve, unused_address};
 use crate::{Api, Build, Database, Folder, Process, Program};
 
 pub struct Frontend {
@@ -56,7 +56,7 @@ impl Frontend {
         }
     }
 
-    /// One process on SQLite, for a test of its file, or of a limit that each node has for itself.
+    /// One process on SQLite, for a test that needs that, as of its file, a node's own limit or a shutdown.
     pub async fn alone(flags: &[&str]) -> Self {
         Self::alone_of(Build::Today, flags).await
     }
@@ -66,12 +66,7 @@ impl Frontend {
     }
 
     async fn alone_with(build: Build, variables: &[(&str, &str)], flags: &[&str]) -> Self {
-        let ports = [(); 3].map(|()| {
-            let socket = TcpSocket::new_v4().unwrap();
-            socket.set_reuseaddr(true).unwrap();
-            socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
-            socket
-        });
+        let ports = [Ipv4Addr::LOCALHOST; 3].map(reserve);
         let [api, tunnel, ssh] = ports
             .each_ref()
             .map(|port| port.local_addr().unwrap().to_string());

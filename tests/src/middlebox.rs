@@ -1,9 +1,10 @@
 //! Other people's proxies, on loopback: nginx in front of a frontend, tinyproxy in front of a sandbox.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 
 use tokio::net::TcpStream;
 
+use crate::port::unused_address;
 use crate::{Folder, Process, Program, until};
 
 /// An ingress that ends TLS, with a certificate from an authority of its own.
@@ -122,13 +123,6 @@ impl Tinyproxy {
     pub fn url(&self, password: &str) -> String {
         format!("http://sandbox:{password}@{}", self.address)
     }
-}
-
-/// For programs that do not take port 0. On a loopback address of its own, no other test can take the port.
-pub(crate) fn unused_address() -> SocketAddr {
-    let byte = || rand::random_range(1..255);
-    let listener = TcpListener::bind((Ipv4Addr::new(127, byte(), byte(), byte()), 0));
-    listener.unwrap().local_addr().unwrap()
 }
 
 pub(crate) async fn listening(program: Program, address: SocketAddr) -> Process {

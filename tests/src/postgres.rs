@@ -10,7 +10,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, geteuid};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, query, query_scalar};
 
-use crate::middlebox::{listening, unused_address};
+use crate::middlebox::listening;
+use crate::port::unused_address;
 use crate::{Folder, Process, Program, until};
 
 /// Shared by the tests that do not stop or reconfigure it. It lasts as long as the test process.

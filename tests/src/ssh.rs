@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::middlebox::{listening, unused_address};
+use crate::middlebox::listening;
+use crate::port::unused_address;
 use crate::{Api, Folder, Process, Program, Stack};
 
 /// OpenSSH finds its files by the password database and not by `HOME`, so each client is wrapped.

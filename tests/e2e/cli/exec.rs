@@ -120,19 +120,21 @@ async fn forward_resets_a_refused_connection_and_carries_a_half_closed_one() {
     forward.logs("Start the server").await;
 
     let server = server.listen(1).unwrap();
-    let echo = async {
+    let echo = async || {
         let (mut tcp, mut all) = (server.accept().await.unwrap().0, Vec::new());
         tcp.read_to_end(&mut all).await.unwrap();
         tcp.write_all(&all).await.unwrap();
     };
-    let call = async {
+    let call = async || {
         let (mut tcp, mut all) = (TcpStream::connect(&address).await.unwrap(), Vec::new());
         tcp.write_all(&content).await.unwrap();
         tcp.shutdown().await.unwrap();
         tcp.read_to_end(&mut all).await.unwrap();
         assert!(all == content);
     };
-    in_time("the echo", async { tokio::join!(echo, call) }).await;
+    for _ in 0..2 {
+        in_time("the echo", async { tokio::join!(echo(), call()) }).await;
+    }
 }
 
 mod slow {

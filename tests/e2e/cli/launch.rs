@@ -1,9 +1,7 @@
 //! A launched sandbox's life, on a real Podman.
 
-use std::net::TcpListener;
-
 use serde_json::Value;
-use towline_tests::{Engine, Frontend, until};
+use towline_tests::{Engine, Frontend, free_port, until};
 
 use super::User;
 
@@ -24,8 +22,7 @@ async fn a_sandbox_is_launched_with_every_option_forked_stopped_and_started() {
     let engine = Engine::start("podman").await;
     let frontend = engine.frontend(&[]).await;
     let mut user = user_of(&frontend);
-    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
-    user.set("PORT", free.unwrap().port().to_string());
+    user.set("PORT", free_port().to_string());
     let create = r#"towline create box --image $IMAGE --user 1234 --cpu 0.5 --memory 96MB \
         --processes 64 --workspace /home/w --env 'WHO=a b' --network default \
         --agent 'tr a-z A-Z' --agent-protocol text --probe-port $PORT \

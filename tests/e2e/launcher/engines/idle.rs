@@ -6,9 +6,9 @@ use futures_util::future::join_all;
 use reqwest::{Method, Url};
 use serde_json::json;
 use tokio::time::sleep;
-use towline_tests::{Engine, until};
+use towline_tests::{Engine, free_port, until};
 
-use super::{act, counting_boots, free_port, has_booted, post};
+use super::{act, counting_boots, has_booted, post};
 
 on_both!(
     watching_wakes_nothing_and_requests_wake_it_once,

@@ -1,9 +1,9 @@
 //! Which images run, where they come from, and what is odd in them.
 
 use serde_json::{Value, json};
-use towline_tests::{Engine, Frontend, Process, Program, until};
+use towline_tests::{Engine, Frontend, Process, Program, free_port, until};
 
-use super::{failure, free_port};
+use super::failure;
 
 on_both!(
     the_workspace_goes_to_the_user_and_their_group_past_links,

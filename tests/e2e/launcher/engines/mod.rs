@@ -30,8 +30,6 @@ mod stopping;
 mod templates;
 mod users;
 
-use std::net::TcpListener;
-
 use nix::sys::signal::Signal;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -61,11 +59,6 @@ fn hang_up(frontend: &mut Frontend) {
     for process in frontend.processes() {
         process.signal(Signal::SIGHUP);
     }
-}
-
-fn free_port() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.local_addr().unwrap().port()
 }
 
 /// `cmds` that add a line to `/workspace/boots` at each start.

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use towline_tests::{Engine, KB, Relay, until};
+use towline_tests::{Engine, KB, Relay, free_port, until};
 
-use super::free_port;
 use super::images::{of_image, push, registry};
 
 on_both!(a_launch_outlasts_a_power_cut_and_a_shutdown_during_its_pull);
