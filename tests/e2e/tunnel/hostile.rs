@@ -339,9 +339,9 @@ async fn notices_without_end_get_no_more_than_the_limit_even_if_no_end_is_confir
                 .await;
             fake.send(notices, &Frame::tethered(NOTICE.as_bytes()))
                 .await;
-            if count < 128 {
-                fake.hears(connection, "HTTP/1.1 403").await;
-            }
+            // A request whose connection has already ended is neither answered nor logged.
+            let status = if count < 128 { "1.1 403" } else { "1.1 429" };
+            fake.hears(connection, status).await;
             fake.send(connection, &END_OF_TETHER).await;
         }
         holder.logs("too_many_connections").await;
