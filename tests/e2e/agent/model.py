@@ -1,8 +1,9 @@
 """A model for Claude's, Codex's and Gemini's own programs: `model.py PORT`.
 
 It reads the whole conversation as text. A prompt that says `please-run` or `please-write` gets one
-call of the agent's own tool for that, and `please-mcp` one of Towline's `read`. Every answer ends
-with what the model was shown: each word that starts with `seen-`, and `image` if there was a PNG.
+call of the agent's own tool for that, and `please-mcp` one of Towline's `read`. `please-pid` has
+Claude write its process ID to `pid`. Every answer ends with what the model was shown: each word
+that starts with `seen-`, and `image` if there was a PNG.
 """
 
 import json
@@ -22,7 +23,7 @@ class Reply:
 
     def __init__(self, conversation, result_marker):
         text = json.dumps(conversation)
-        wishes = list(re.finditer(r"please-(run|write|mcp)", text))
+        wishes = list(re.finditer(r"please-(run|write|mcp|pid)", text))
         is_open = wishes and result_marker not in text[wishes[-1].end() :]
         self.tool = wishes[-1][1] if is_open else None
         seen = sorted(set(re.findall(r"seen-[a-z]+", text))) + ["image"] * (PNG_IN_BASE64 in text)
@@ -42,6 +43,7 @@ def anthropic(request):
             "run": ("Bash", {"command": COMMAND}),
             "write": ("Write", {"file_path": FILE, "content": CONTENT}),
             "mcp": ("mcp__towline__read", {"path": "word"}),
+            "pid": ("Bash", {"command": "echo $PPID >pid"}),
         }[reply.tool]
         call = {"type": "tool_use", "id": f"toolu_{reply.id}", "name": name, "input": {}}
         blocks.append((call, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}))

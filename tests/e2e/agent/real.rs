@@ -64,13 +64,12 @@ async fn claude_takes_attachments_runs_tools_and_remembers() {
 #[ignore = "needs root, podman, tests/images.sh and tests/agents.sh claude"]
 async fn claude_goes_on_after_losing_the_process_of_a_session() {
     let sandbox = Sandbox::start(Agent::Claude, "").await;
-    sandbox.ask("-s s seen-before").await;
-    let of_the_session = sandbox.processes("claude").await;
-    assert!(!of_the_session.is_empty());
-    let kill = format!("kill -9 {}", of_the_session.join(" "));
-    sandbox.runs(&kill).await;
+    sandbox.ask("-s s 'seen-before please-pid'").await;
+    let pid = sandbox.home.text("work/pid").trim().to_owned();
+    assert!(sandbox.processes("claude").await.contains(&pid));
+    sandbox.runs(&format!("kill -9 {pid}")).await;
     until("its process has gone", async || {
-        sandbox.processes("claude").await.is_empty()
+        !sandbox.processes("claude").await.contains(&pid)
     })
     .await;
     let ask = sandbox.ask("-s s seen-after").await;
